@@ -1,0 +1,147 @@
+//! A local estimate of another machine's clock, and the tie between that clock and frames.
+
+use core::time::Duration;
+
+use crate::filter::lower_median;
+use crate::time::micros;
+use crate::{Frame, Rate, Time};
+
+/// Ties frames to a shared clock: `frame` is due `at`, and the others at the session's rate.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Anchor {
+    /// The frame.
+    pub frame: Frame,
+    /// When it is due.
+    pub at: Time,
+}
+
+impl Anchor {
+    /// When `frame` is due.
+    #[must_use]
+    pub fn due(self, frame: Frame, rate: Rate) -> Time {
+        if frame >= self.frame {
+            self.at + rate.duration_of(frame.since(self.frame))
+        } else {
+            self.at - rate.duration_of(self.frame.since(frame))
+        }
+    }
+
+    /// The first frame that is not yet due at `now`.
+    #[must_use]
+    pub fn frames_due(self, now: Time, rate: Rate) -> Frame {
+        if now >= self.at {
+            self.frame + rate.frames_in(now.since(self.at)) + 1
+        } else {
+            self.frame + 1 - rate.frames_covering(self.at.since(now))
+        }
+    }
+}
+
+/// Only the quickest round trip of each second is kept, because queues spoil the slower ones.
+const BUCKET: Duration = Duration::from_secs(1);
+const BUCKETS: usize = 9;
+/// With fewer buckets, jitter would pass for drift.
+const BUCKETS_FOR_DRIFT: usize = 4;
+const MILLION: i64 = 1_000_000;
+const MAX_DRIFT_PPM: i64 = 20_000;
+/// A correction changes the clock's speed by at most one part in this many.
+const SLEW_DIVISOR: u64 = 20;
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Sample {
+    at: i64,
+    offset: i64,
+    round_trip: Duration,
+}
+
+/// Estimates a remote clock from round trips. It follows drift of up to 2%, and after its first
+/// reading it corrects itself by running at most 5% fast or slow, so it never jumps.
+#[derive(Debug, Clone, Default)]
+pub struct SharedClock {
+    /// The newest is first.
+    buckets: [Sample; BUCKETS],
+    len: usize,
+    bucket_ends: Time,
+    /// The estimated offset at `buckets[0].at`.
+    offset: i64,
+    drift_ppm: i64,
+    /// The local time of the last reading, and the offset that it used.
+    reading: Option<(Time, i64)>,
+}
+
+impl SharedClock {
+    /// Adds a measurement: a reply that left at `remote` arrived at `local`, after `round_trip`.
+    pub fn observe(&mut self, local: Time, remote: Time, round_trip: Duration) {
+        let at = signed(local);
+        let sample = Sample { at, offset: signed(remote + round_trip / 2) - at, round_trip };
+        if self.len == 0 || local >= self.bucket_ends {
+            self.buckets.rotate_right(1);
+            self.len = (self.len + 1).min(BUCKETS);
+            self.bucket_ends = local + BUCKET;
+        } else if round_trip >= self.buckets[0].round_trip {
+            return;
+        }
+        self.buckets[0] = sample;
+        self.fit();
+    }
+
+    /// The best estimate of the remote time at `local`, which may jump. None before a measurement.
+    #[must_use]
+    pub fn estimate(&self, local: Time) -> Option<Time> {
+        (self.len > 0).then(|| shifted(local, self.target(local)))
+    }
+
+    /// The remote time at `local`, slewed. None before a measurement.
+    pub fn read(&mut self, local: Time) -> Option<Time> {
+        if self.len == 0 {
+            return None;
+        }
+        let target = self.target(local);
+        let offset = self.reading.map_or(target, |(last, offset)| {
+            let step = (micros(local.since(last)) / SLEW_DIVISOR) as i64;
+            target.clamp(offset.saturating_sub(step), offset.saturating_add(step))
+        });
+        self.reading = Some((local, offset));
+        Some(shifted(local, offset))
+    }
+
+    fn target(&self, local: Time) -> i64 {
+        self.offset + self.drift_over(signed(local) - self.buckets[0].at)
+    }
+
+    fn drift_over(&self, micros: i64) -> i64 {
+        micros.saturating_mul(self.drift_ppm) / MILLION
+    }
+
+    /// A Theil–Sen line through the buckets: medians, so that a few bad ones do not move it.
+    fn fit(&mut self) {
+        let buckets = &self.buckets[..self.len];
+        if self.len < BUCKETS_FOR_DRIFT {
+            let best = buckets.iter().min_by_key(|sample| sample.round_trip);
+            self.offset = best.map_or(0, |sample| sample.offset);
+            return;
+        }
+        let mut slopes = [0; BUCKETS * (BUCKETS - 1) / 2];
+        let mut pairs = 0;
+        for (index, newer) in buckets.iter().enumerate() {
+            for older in &buckets[index + 1..] {
+                let rise = (newer.offset - older.offset).saturating_mul(MILLION);
+                slopes[pairs] = rise / (newer.at - older.at).max(1);
+                pairs += 1;
+            }
+        }
+        self.drift_ppm = lower_median(&mut slopes[..pairs]).clamp(-MAX_DRIFT_PPM, MAX_DRIFT_PPM);
+        let mut offsets = self.buckets.map(|it| it.offset + self.drift_over(buckets[0].at - it.at));
+        self.offset = lower_median(&mut offsets[..self.len]);
+    }
+}
+
+/// Bounded, so that no sum or difference of a few times overflows.
+fn signed(time: Time) -> i64 {
+    time.as_micros().min(1 << 60) as i64
+}
+
+fn shifted(time: Time, offset: i64) -> Time {
+    Time::from_micros(time.as_micros().saturating_add_signed(offset))
+}

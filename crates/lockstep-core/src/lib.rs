@@ -1,0 +1,37 @@
+//! The deterministic heart of lockstep: a rollback [`Engine`], the [`Stamper`] that puts local
+//! input on the timeline, [`run_ahead`] pacing and [`SharedClock`] maths.
+//!
+//! Nothing here reads a clock, touches a socket or uses a float.
+#![no_std]
+#![deny(clippy::float_arithmetic)]
+
+extern crate alloc;
+
+mod budget;
+mod checkpoints;
+mod clock;
+mod delay;
+mod engine;
+mod filter;
+mod ids;
+mod input;
+pub mod run_ahead;
+mod simulation;
+mod stamper;
+mod sync_test;
+mod time;
+mod timeline;
+
+pub use budget::{CommandBudget, CommandLimits};
+pub use checkpoints::Checkpoint;
+pub use clock::{Anchor, SharedClock};
+pub use delay::{AdaptiveDelay, AdaptiveDelayOptions, Damper};
+pub use engine::{Engine, EngineOptions, EngineStats, Prediction};
+pub use filter::MedianFilter;
+pub use ids::{Checksum, CommandId, Frame, MAX_SLOTS, OutOfRange, Slot, SlotSet};
+pub use input::{SlotInput, Status};
+pub use simulation::{Pass, Simulation, StateError};
+pub use stamper::{CommandError, Stamper};
+pub use sync_test::{Divergence, DivergenceCause, SyncTest};
+pub use time::{Rate, Time};
+pub use timeline::InputError;

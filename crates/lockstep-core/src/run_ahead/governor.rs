@@ -1,0 +1,121 @@
+//! Turns latencies and logic rates into a run-ahead and a rate.
+
+use core::time::Duration;
+
+use super::RunAheadCommand;
+use crate::time::micros;
+use crate::{CommandId, Frame, Rate, Slot};
+
+/// The highest run-ahead.
+pub const MAX_RUN_AHEAD_FRAMES: u32 = 64;
+
+/// What the governor knows about one player.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PlayerMetrics {
+    /// The player.
+    pub slot: Slot,
+    /// The smoothed round trip to the router, plus the wait to be sent, plus one frame period.
+    /// Zero means not measured yet.
+    pub latency: Duration,
+    /// Logic frames a second, as reported by [`FrameMetrics`](super::FrameMetrics).
+    pub logic_rate_hz: u32,
+}
+
+/// The governor's settings. It keeps no state; a [`Damper`](crate::Damper) steadies its result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Governor {
+    /// The rate that the session was created with, which caps every other.
+    pub session_rate: Rate,
+    /// The match slows to its slowest machine down to this rate. Default: the session's rate.
+    pub min_rate: Rate,
+    /// Headroom on top of the latency. More stalls less, and lags more. Default 10.
+    pub slack_percent: u32,
+    /// The floor, at which a match starts. 1 stutters, and 4 lags even on loopback. Default 2.
+    pub min_run_ahead_frames: u32,
+}
+
+/// What the [`Governor`] wants the match to use.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The run-ahead.
+    pub run_ahead_frames: u32,
+    /// The rate for everyone but the slowest player.
+    pub rate: Rate,
+    /// The player with the lowest logic rate, or the lowest slot of several.
+    pub slowest: Slot,
+    /// That player's rate, a little higher so that it can show that it has recovered.
+    pub slowest_rate: Rate,
+}
+
+impl Governor {
+    /// The default governor for a session at `session_rate`.
+    #[must_use]
+    pub fn new(session_rate: Rate) -> Self {
+        Self { session_rate, min_rate: session_rate, slack_percent: 10, min_run_ahead_frames: 2 }
+    }
+
+    /// The run-ahead and rate for `players`, in a match that runs at `current`.
+    #[must_use]
+    pub fn decide(&self, current: Rate, players: &[PlayerMetrics]) -> Decision {
+        let slowest = players.iter().map(|it| (it.logic_rate_hz, it.slot)).min();
+        let (mut hz, slowest) = slowest.unwrap_or((current.hz(), Slot::default()));
+        if (current.hz() * 9 / 10..current.hz()).contains(&hz) {
+            hz = current.hz();
+        }
+        let rate = Rate::new(hz.max(self.min_rate.hz()).min(self.session_rate.hz()));
+        Decision {
+            run_ahead_frames: self.run_ahead_for(top_two_mean(players), rate),
+            rate,
+            slowest,
+            slowest_rate: self.one_step_faster(rate),
+        }
+    }
+
+    /// The run-ahead that covers `latency` with the slack, rounded up and clamped.
+    #[must_use]
+    pub fn run_ahead_for(&self, latency: Duration, rate: Rate) -> u32 {
+        let scaled = u128::from(micros(latency)) * (100 + u128::from(self.slack_percent));
+        let frames = (scaled * u128::from(rate.hz())).div_ceil(100_000_000);
+        frames.max(self.min_run_ahead_frames.into()).min(MAX_RUN_AHEAD_FRAMES.into()) as u32
+    }
+
+    /// 10% or 1 Hz above `rate`, whichever is more, up to the session's rate.
+    #[must_use]
+    pub fn one_step_faster(&self, rate: Rate) -> Rate {
+        Rate::new((rate.hz() * 11 / 10).max(rate.hz() + 1).min(self.session_rate.hz()))
+    }
+}
+
+impl Decision {
+    /// The pair of commands that announce it: the others' copy, and the slowest player's.
+    #[must_use]
+    pub fn commands(&self, id: CommandId, frame: Frame) -> [RunAheadCommand; 2] {
+        let run_ahead_frames = self.run_ahead_frames;
+        [self.rate, self.slowest_rate].map(|rate| RunAheadCommand {
+            id,
+            frame,
+            run_ahead_frames,
+            rate,
+        })
+    }
+}
+
+/// The longest that a player may hold data before sending it: half the run-ahead, from 1 to 500 ms.
+/// The router uses half of this.
+#[must_use]
+pub fn grouping_interval(run_ahead_frames: u32, rate: Rate) -> Duration {
+    let millis = 1000 * u64::from(run_ahead_frames) / u64::from(rate.hz());
+    Duration::from_millis((millis / 2).clamp(1, 500))
+}
+
+/// Through a relay, the mean of the two longest round trips is the longest one-way path.
+fn top_two_mean(players: &[PlayerMetrics]) -> Duration {
+    let (mut first, mut second) = (Duration::ZERO, Duration::ZERO);
+    for player in players {
+        second = second.max(first.min(player.latency));
+        first = first.max(player.latency);
+    }
+    if second.is_zero() { first } else { first.saturating_add(second) / 2 }
+}
