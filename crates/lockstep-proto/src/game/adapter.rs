@@ -1,0 +1,122 @@
+//! Presents a typed [`Game`] to the engine as a [`Simulation`] over bytes.
+
+use alloc::borrow::ToOwned;
+use alloc::vec::Vec;
+use core::fmt;
+
+use lockstep_core::{Frame, Simulation, Slot, SlotInput, StateError};
+
+use crate::{Game, Rollback, Step, codec};
+
+/// Encodes and decodes a game's inputs and commands, in buffers that last from frame to frame.
+///
+/// Bytes that do not decode become neutral input, or no command, alike on every peer.
+pub struct Adapter<G: Game> {
+    neutral: Vec<u8>,
+    /// The bytes that each of `inputs` came from, so that an unchanged input is not decoded again.
+    held: Vec<Vec<u8>>,
+    inputs: Vec<G::Input>,
+    commands: Vec<(Slot, G::Command)>,
+}
+
+impl<G: Game> Default for Adapter<G> {
+    fn default() -> Self {
+        let mut neutral = Vec::new();
+        codec::put(&G::Input::default(), &mut neutral);
+        Self { neutral, held: Vec::new(), inputs: Vec::new(), commands: Vec::new() }
+    }
+}
+
+impl<G: Game> Adapter<G> {
+    /// Lends `game` to an engine.
+    pub fn wrap<'a>(&'a mut self, game: &'a mut G) -> Typed<'a, G> {
+        Typed { adapter: self, game }
+    }
+
+    /// Replaces `out` by the bytes of `input`. The neutral input has none.
+    pub fn encode_input(&self, input: &G::Input, out: &mut Vec<u8>) {
+        out.clear();
+        codec::put(input, out);
+        if *out == self.neutral {
+            out.clear();
+        }
+    }
+
+    /// Replaces `out` by the bytes of `command`.
+    pub fn encode_command(command: &G::Command, out: &mut Vec<u8>) {
+        out.clear();
+        codec::put(command, out);
+    }
+
+    fn decode_input(bytes: &[u8]) -> G::Input {
+        if bytes.is_empty() { G::Input::default() } else { codec::whole(bytes).unwrap_or_default() }
+    }
+
+    fn decode(&mut self, raw: &[SlotInput]) {
+        self.held.resize_with(raw.len(), Vec::new);
+        self.inputs.resize_with(raw.len(), G::Input::default);
+        self.commands.clear();
+        for (index, raw) in raw.iter().enumerate() {
+            if self.held[index] != raw.held() {
+                raw.held().clone_into(&mut self.held[index]);
+                self.inputs[index] = Self::decode_input(raw.held());
+            }
+            for (_, bytes) in raw.commands() {
+                self.commands
+                    .extend(codec::whole(bytes).map(|command| (Slot::new(index), command)));
+            }
+        }
+    }
+}
+
+impl<G: Game> fmt::Debug for Adapter<G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Adapter").finish_non_exhaustive()
+    }
+}
+
+/// A [`Game`] on loan to an engine, from [`Adapter::wrap`].
+#[derive(Debug)]
+pub struct Typed<'a, G: Game> {
+    adapter: &'a mut Adapter<G>,
+    game: &'a mut G,
+}
+
+impl<G: Game> Typed<'_, G> {
+    /// The game.
+    #[must_use]
+    pub fn game(&self) -> &G {
+        self.game
+    }
+}
+
+impl<G: Game> Simulation for Typed<'_, G> {
+    type Saved = <G::Rollback as Rollback<G>>::Saved;
+
+    fn advance(&mut self, frame: Frame, raw: &[SlotInput]) {
+        self.adapter.decode(raw);
+        let Adapter { inputs, commands, .. } = &*self.adapter;
+        self.game.advance(&Step { frame, raw, inputs, commands });
+    }
+
+    fn save(&self, reuse: Option<Self::Saved>) -> Self::Saved {
+        G::Rollback::save(self.game, reuse)
+    }
+
+    fn load(&mut self, saved: &Self::Saved) {
+        G::Rollback::load(self.game, saved);
+    }
+
+    fn write_state(&self, out: &mut Vec<u8>) {
+        self.game.write_state(out);
+    }
+
+    fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
+        self.game.read_state(bytes)
+    }
+
+    fn predict(&self, slot: Slot, held: &mut Vec<u8>) {
+        let guess = self.game.predict(slot, Adapter::<G>::decode_input(held));
+        self.adapter.encode_input(&guess, held);
+    }
+}

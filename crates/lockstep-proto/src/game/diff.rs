@@ -1,0 +1,138 @@
+//! Names the places where two serialized states differ.
+//!
+//! The states are compared as CBOR value trees. Unlike JSON's, those allow any map key, and unlike
+//! the crates that compare trees, they need no std.
+
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+use core::fmt;
+
+use ciborium::Value;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::codec;
+
+const MAX_DIFFERENCES: usize = 32;
+const MAX_SHOWN_CHARS: usize = 80;
+
+/// One place where two states differ. It prints like `units[3].hp: 40 vs 41`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Difference {
+    /// The field, or `byte N`. A serde state that differs only in its bytes has a map or set whose
+    /// order is not fixed.
+    pub path: String,
+    /// The value in the first state.
+    pub left: String,
+    /// The value in the second state.
+    pub right: String,
+}
+
+impl Difference {
+    /// A difference at `path`.
+    pub fn new(path: impl fmt::Display, left: impl fmt::Display, right: impl fmt::Display) -> Self {
+        Self { path: path.to_string(), left: left.to_string(), right: right.to_string() }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {} vs {}", self.path, self.left, self.right)
+    }
+}
+
+pub(super) fn first_byte(left: &[u8], right: &[u8]) -> Option<Difference> {
+    let offset = (0..left.len().max(right.len())).find(|&at| left.get(at) != right.get(at))?;
+    let show =
+        |bytes: &[u8]| bytes.get(offset).map_or("the end".into(), |byte| format!("{byte:#04x}"));
+    Some(Difference::new(format!("byte {offset}"), show(left), show(right)))
+}
+
+/// None if either side is not a `T`.
+pub(super) fn fields<T: Serialize + DeserializeOwned>(
+    left: &[u8],
+    right: &[u8],
+) -> Option<Vec<Difference>> {
+    let tree = |bytes| Value::serialized(&codec::whole_state::<T>(bytes).ok()?).ok();
+    let mut found = Vec::new();
+    walk(&format_args!(""), Some(&tree(left)?), Some(&tree(right)?), &mut found);
+    Some(found)
+}
+
+fn walk(
+    path: &dyn fmt::Display,
+    left: Option<&Value>,
+    right: Option<&Value>,
+    found: &mut Vec<Difference>,
+) {
+    if found.len() == MAX_DIFFERENCES {
+        return;
+    }
+    match (left, right) {
+        (Some(Value::Array(left)), Some(Value::Array(right))) => {
+            for index in 0..left.len().max(right.len()) {
+                walk(&format_args!("{path}[{index}]"), left.get(index), right.get(index), found);
+            }
+        }
+        (Some(Value::Map(left)), Some(Value::Map(right))) => {
+            let by_key =
+                |entries: &'_ [(Value, Value)]| -> alloc::collections::BTreeMap<String, usize> {
+                    entries.iter().enumerate().map(|(index, (key, _))| (step(key), index)).collect()
+                };
+            let (in_left, in_right) = (by_key(left), by_key(right));
+            for (key, value) in left {
+                let step = step(key);
+                let other = in_right.get(&step).map(|&index| &right[index].1);
+                walk(&format_args!("{path}{step}"), Some(value), other, found);
+            }
+            for (step, &index) in in_right.iter().filter(|(step, _)| !in_left.contains_key(*step)) {
+                walk(&format_args!("{path}{step}"), None, Some(&right[index].1), found);
+            }
+        }
+        (Some(Value::Float(left)), Some(Value::Float(right)))
+            if left.to_bits() == right.to_bits() => {}
+        (Some(left), Some(right)) if left == right && !left.is_float() => {}
+        _ => {
+            let path = path.to_string();
+            let path = if path.is_empty() { "state" } else { path.trim_start_matches('.') };
+            let show = |value: Option<&Value>| -> String {
+                value.map_or("nothing".into(), |value| {
+                    text(value).chars().take(MAX_SHOWN_CHARS).collect()
+                })
+            };
+            found.push(Difference::new(path, show(left), show(right)));
+        }
+    }
+}
+
+/// How a path goes on to the entry under `key`.
+fn step(key: &Value) -> String {
+    match key {
+        Value::Text(name) if name.chars().all(|c| c.is_alphanumeric() || c == '_') => {
+            format!(".{name}")
+        }
+        key => format!("[{}]", text(key)),
+    }
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Integer(number) => i128::from(*number).to_string(),
+        Value::Float(number) => format!("{number:?}"),
+        Value::Bool(flag) => flag.to_string(),
+        Value::Text(text) => format!("{text:?}"),
+        Value::Null => "None".into(),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(text).collect::<Vec<_>>().join(", "))
+        }
+        Value::Map(entries) => {
+            let entry = |(key, value): &(Value, Value)| {
+                format!("{}: {}", step(key).trim_start_matches('.'), text(value))
+            };
+            format!("{{{}}}", entries.iter().map(entry).collect::<Vec<_>>().join(", "))
+        }
+        other => format!("{other:?}"),
+    }
+}

@@ -1,0 +1,95 @@
+//! What a game implements: typed input and commands, one function, and a state that serde can write.
+
+mod adapter;
+mod diff;
+mod rollback;
+mod step;
+mod sync_test;
+
+use alloc::vec::Vec;
+
+pub use adapter::{Adapter, Typed};
+pub use diff::Difference;
+use lockstep_core::{Slot, StateError};
+pub use rollback::{ByBytes, ByClone, NoRollback, Rollback};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+pub use step::Step;
+pub use sync_test::{SyncError, SyncTest, SyncTestInputs};
+
+use crate::{MatchInfo, codec};
+
+/// A deterministic game: the same state and the same [`Step`] give the same next state, on every
+/// machine.
+///
+/// Later releases add only methods that have a default.
+pub trait Game: State + Sized {
+    /// What a player holds during a frame, such as a stick and buttons. It may be repeated by a
+    /// prediction, a substitute or a change of delay. `Default` is the neutral input.
+    type Input: Clone + Default + Serialize + DeserializeOwned;
+
+    /// An order that runs exactly once, such as "build a tank". Use `()` if there is none.
+    type Command: Serialize + DeserializeOwned;
+
+    /// How the state is saved for a rollback: [`ByClone`], [`ByBytes`] or [`NoRollback`].
+    type Rollback: Rollback<Self>;
+
+    /// Runs one frame.
+    fn advance(&mut self, step: &Step<'_, Self>);
+
+    /// Sets up frame 0 from the player count, the seed and the settings. It is called once, before
+    /// anything else.
+    fn start(&mut self, info: &MatchInfo) {
+        let _ = info;
+    }
+
+    /// Joins two inputs that were read between two frames. The default keeps the newer one. To keep
+    /// a short tap, combine the buttons of both.
+    fn merge_inputs(older: Self::Input, newer: Self::Input) -> Self::Input {
+        let _ = older;
+        newer
+    }
+
+    /// Guesses a slot's next input from its previous one. Only
+    /// [`Prediction::Game`](lockstep_core::Prediction::Game) calls this. The default repeats it.
+    fn predict(&self, slot: Slot, previous: Self::Input) -> Self::Input {
+        let _ = slot;
+        previous
+    }
+}
+
+/// A state as bytes, for checksums and snapshots. Every type with `Serialize` and `Deserialize` has
+/// this already; implement it for one that has not, such as an ECS world.
+pub trait State {
+    /// Appends the whole state to `out`. Equal states must give equal bytes on every machine.
+    fn write_state(&self, out: &mut Vec<u8>);
+
+    /// Replaces the state by one from [`State::write_state`].
+    ///
+    /// # Errors
+    /// If the bytes are not a state of this game.
+    fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError>;
+
+    /// Where two written states differ, up to the first 32 places. The default gives the offset of
+    /// the first byte that differs; a serde state gives its fields.
+    #[must_use]
+    fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
+        diff::first_byte(left, right).into_iter().collect()
+    }
+}
+
+impl<T: Serialize + DeserializeOwned> State for T {
+    fn write_state(&self, out: &mut Vec<u8>) {
+        codec::put(self, out);
+    }
+
+    fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
+        *self = codec::whole_state(bytes).map_err(StateError::new)?;
+        Ok(())
+    }
+
+    fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
+        let fields = diff::fields::<T>(left, right).filter(|fields| !fields.is_empty());
+        fields.unwrap_or_else(|| diff::first_byte(left, right).into_iter().collect())
+    }
+}

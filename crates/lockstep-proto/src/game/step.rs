@@ -1,0 +1,53 @@
+//! What a game sees of one frame.
+
+use core::fmt;
+
+use lockstep_core::{Frame, Slot, SlotInput, Status};
+
+use crate::Game;
+
+/// One frame's inputs and commands. It holds only what every peer comes to agree on.
+pub struct Step<'a, G: Game> {
+    pub(super) frame: Frame,
+    pub(super) raw: &'a [SlotInput],
+    pub(super) inputs: &'a [G::Input],
+    pub(super) commands: &'a [(Slot, G::Command)],
+}
+
+impl<'a, G: Game> Step<'a, G> {
+    /// The frame to run.
+    #[must_use]
+    pub fn frame(&self) -> Frame {
+        self.frame
+    }
+
+    /// Every slot's held input, indexed by slot.
+    #[must_use]
+    pub fn inputs(&self) -> &'a [G::Input] {
+        self.inputs
+    }
+
+    /// The frame's commands, by slot, and within a slot in the order sent.
+    #[must_use]
+    pub fn commands(&self) -> &'a [(Slot, G::Command)] {
+        self.commands
+    }
+
+    /// Whether a slot's player is present, substituted or gone. A slot that the match does not have
+    /// is gone.
+    #[must_use]
+    pub fn status(&self, slot: Slot) -> Status {
+        self.raw.get(slot.index()).map_or(Status::Gone, SlotInput::status)
+    }
+
+    /// The match's slots, in order.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> + Clone + use<G> {
+        Slot::all(self.raw.len())
+    }
+}
+
+impl<G: Game> fmt::Debug for Step<'_, G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Step").field("frame", &self.frame).field("inputs", &self.raw).finish()
+    }
+}

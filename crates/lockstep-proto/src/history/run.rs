@@ -1,0 +1,141 @@
+//! The encoding of one slot's consecutive inputs, as tokens that each say what changed.
+//!
+//! A token starts with one byte: `L KK xxxxx`. `L` marks the last token of a slot in a batch. `KK`
+//! is 0 for a repeat of the previous input, without its commands, on `xxxxx + 1` frames. Otherwise it
+//! is the status of one frame, and `xxxxx` is `C HHHH`: whether commands follow, and the length of
+//! the held input.
+
+use alloc::vec::Vec;
+
+use lockstep_core::{CommandId, SlotInput, Status};
+
+use crate::DecodeError;
+use crate::codec::{put, take, take_bytes};
+
+const LAST: u8 = 0b1000_0000;
+const KIND: u8 = 0b0110_0000;
+const REPEAT: u8 = 0b0000_0000;
+const PRESENT: u8 = 0b0010_0000;
+const SUBSTITUTED: u8 = 0b0100_0000;
+const GONE: u8 = 0b0110_0000;
+const REPEATS: u8 = 0b0001_1111;
+const HAS_COMMANDS: u8 = 0b0001_0000;
+const HELD: u8 = 0b0000_1111;
+const HELD_UNCHANGED: u8 = 14;
+const HELD_LENGTH_FOLLOWS: u8 = 15;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct RunWriter {
+    pub(super) bytes: Vec<u8>,
+    /// The latest input, without its commands.
+    pub(super) previous: SlotInput,
+    /// Where the latest token starts.
+    pub(super) last_token: usize,
+}
+
+impl RunWriter {
+    /// Appends one frame.
+    #[inline]
+    pub(super) fn push(&mut self, input: &SlotInput) {
+        if *input != self.previous {
+            return self.push_change(input, input.held() == self.previous.held());
+        }
+        match self.bytes.get_mut(self.last_token) {
+            Some(token) if *token < REPEAT | REPEATS => *token += 1,
+            _ => self.start_token(REPEAT),
+        }
+    }
+
+    /// Appends one frame that can be read without those before it.
+    pub(super) fn push_standalone(&mut self, input: &SlotInput) {
+        self.push_change(input, false);
+    }
+
+    /// How many frames the run has, if it is one repeat token and nothing else.
+    pub(super) fn only_repeats(&self) -> Option<u8> {
+        match *self.bytes {
+            [] => Some(0),
+            [token] if token & KIND == REPEAT => Some(token + 1),
+            _ => None,
+        }
+    }
+
+    pub(super) fn mark_last(&mut self) {
+        self.bytes[self.last_token] |= LAST;
+    }
+
+    fn start_token(&mut self, first_byte: u8) {
+        self.last_token = self.bytes.len();
+        self.bytes.push(first_byte);
+    }
+
+    fn push_change(&mut self, input: &SlotInput, held_unchanged: bool) {
+        let held = input.held();
+        let kind = match input.status() {
+            Status::Substituted => SUBSTITUTED,
+            Status::Gone => GONE,
+            _ => PRESENT,
+        };
+        let held_code = match u8::try_from(held.len()) {
+            _ if held_unchanged => HELD_UNCHANGED,
+            Ok(len) if len < HELD_UNCHANGED => len,
+            _ => HELD_LENGTH_FOLLOWS,
+        };
+        self.start_token(kind | held_code | if input.has_commands() { HAS_COMMANDS } else { 0 });
+        match held_code {
+            HELD_UNCHANGED => {}
+            HELD_LENGTH_FOLLOWS => put(held, &mut self.bytes),
+            _ => self.bytes.extend_from_slice(held),
+        }
+        if let Some((first, _)) = input.commands().next() {
+            put(&(first, input.commands().count() as u32), &mut self.bytes);
+            input.commands().for_each(|(_, command)| put(command, &mut self.bytes));
+        }
+        self.previous.set(input.status(), held);
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Token {
+    /// How many frames have the input.
+    pub(super) frames: u8,
+    pub(super) is_repeat: bool,
+    pub(super) is_last: bool,
+}
+
+/// Reads one token, turning `input` from the previous frame's into the token's.
+#[inline]
+pub(super) fn read_token(bytes: &mut &[u8], input: &mut SlotInput) -> Result<Token, DecodeError> {
+    let first = take_bytes(bytes, 1)?[0];
+    let is_last = first & LAST != 0;
+    if first & KIND == REPEAT {
+        input.repeat_as(input.status());
+        return Ok(Token { frames: (first & REPEATS) + 1, is_repeat: true, is_last });
+    }
+    read_change(first, bytes, input)?;
+    Ok(Token { frames: 1, is_repeat: false, is_last })
+}
+
+fn read_change(first: u8, bytes: &mut &[u8], input: &mut SlotInput) -> Result<(), DecodeError> {
+    let status = match first & KIND {
+        PRESENT => Status::Present,
+        SUBSTITUTED => Status::Substituted,
+        _ => Status::Gone,
+    };
+    match first & HELD {
+        HELD_UNCHANGED => input.repeat_as(status),
+        HELD_LENGTH_FOLLOWS => input.set(status, take(bytes)?),
+        len => input.set(status, take_bytes(bytes, len.into())?),
+    }
+    if first & HAS_COMMANDS != 0 {
+        // Each command takes at least a byte, so a false count soon fails.
+        let (id, count): (CommandId, u32) = take(bytes)?;
+        for _ in 0..count {
+            input.push_command(id, take(bytes)?);
+        }
+    }
+    if status == Status::Gone && (input.has_commands() || !input.held().is_empty()) {
+        return Err(DecodeError::new("a slot that is gone has input"));
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! What the relay says on the live lane.
+
+use lockstep_core::run_ahead::RunAheadCommand;
+use lockstep_core::{Anchor, Checkpoint, Frame, SlotSet};
+use serde::{Deserialize, Serialize};
+
+use super::{List, Rest, Secret, messages};
+use crate::coded_enum::coded_enum;
+use crate::{MatchInfo, Refusal};
+
+coded_enum! {
+    /// Whether a player holds the match up, and by what.
+    #[derive(Default)]
+    pub enum Holdup {
+        /// The player keeps up.
+        #[default]
+        None = 0 "none",
+        /// The player's link is lossy, slow or silent.
+        Link = 1 "link",
+        /// The player's machine cannot run the game at the session's rate.
+        Cpu = 2 "cpu",
+    } else None
+}
+
+/// The relay's view of one slot.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    /// The round trip to the relay.
+    pub round_trip_ms: u16,
+    /// The loss in the worse direction.
+    pub loss_percent: u8,
+    /// The player's input delay.
+    pub input_delay_frames: u8,
+    /// Whether the player holds the match up.
+    pub holdup: Holdup,
+}
+
+messages! {
+    /// A message from the relay to a client.
+    pub enum ToClient<'a> {
+        /// The next published inputs of all slots. The receiver's own are its acknowledgement.
+        1 => Inputs {
+            /// See [`BatchWriter`](crate::history::BatchWriter).
+            batch: Rest<'a>,
+        },
+        /// The request to join, watch or resume was granted.
+        2 => Welcome {
+            /// The match.
+            info: MatchInfo,
+            /// The client's slots; none for a spectator.
+            slots: SlotSet,
+        },
+        /// A token that takes the seat back. A later one replaces it.
+        3 => Token {
+            /// The token, which only a relay with the same key can make.
+            token: Secret<'a>,
+        },
+        /// The relay turns the client away, and closes the link.
+        4 => Refused {
+            /// Why.
+            refusal: Refusal,
+        },
+        /// Starts the match, or moves its clock after a stall.
+        5 => Clock {
+            /// When a frame is due, on the relay's clock.
+            anchor: Anchor,
+        },
+        /// The end of the history so far. Batches carry on from it.
+        6 => History {
+            /// See [`History::excerpt`](crate::history::History::excerpt).
+            excerpt: Rest<'a>,
+        },
+        /// Changes the run-ahead.
+        7 => RunAhead {
+            /// This client's copy of the command.
+            command: RunAheadCommand,
+        },
+        /// What suits this player's link.
+        8 => Advice {
+            /// The input delay that it needs.
+            delay_frames: u32,
+            /// How many frames it may wait before sending an input, to group it with later ones.
+            hold_frames: u32,
+        },
+        /// Checksums differ.
+        9 => Desync {
+            /// The checksum's frame.
+            frame: Frame,
+            /// The minority, or none if that is undecided.
+            blamed: SlotSet,
+        },
+        /// For spectators: a checksum that the players agreed on.
+        10 => Agreed {
+            /// The frame and its checksum.
+            checkpoint: Checkpoint,
+        },
+        /// Which players have no connection, while their seats are held.
+        11 => Away {
+            /// All of them.
+            slots: SlotSet,
+        },
+        /// The session is full, and waits for players who are loading.
+        12 => Loading {
+            /// All of them.
+            slots: SlotSet,
+        },
+        /// How everyone is doing.
+        13 => Standings {
+            /// One per slot.
+            standings: List<'a, Standing>,
+        },
+        /// A restarted relay asks for the end of the client's history.
+        14 => SendOffer,
+        /// Asks for a [`Parcel::State`](super::Parcel::State).
+        15 => SendState {
+            /// A checksum frame.
+            frame: Frame,
+        },
+        /// Asks for a [`Parcel::History`](super::Parcel::History).
+        16 => SendHistory {
+            /// The first frame.
+            from: Frame,
+            /// The frame after the last.
+            until: Frame,
+        },
+        /// The relay cannot get a state to heal the client with.
+        17 => CannotHeal,
+    }
+}

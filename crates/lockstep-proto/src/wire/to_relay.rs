@@ -1,0 +1,153 @@
+//! What a client says on the live lane.
+
+use lockstep_core::run_ahead::RunAheadCommand;
+use lockstep_core::{Checkpoint, Frame};
+use serde::{Deserialize, Serialize};
+
+use super::{List, Rest, Secret, messages};
+use crate::coded_enum::coded_enum;
+use crate::{MatchId, Pacing};
+
+/// A random number that a client keeps across reconnects, and a new process does not.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientId(pub u64);
+
+/// What a joiner would like if it creates the session. The relay's config fills in the rest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wishes {
+    /// The number of slots.
+    pub players: Option<u32>,
+    /// The rate.
+    pub sim_rate_hz: Option<u32>,
+    /// The pacing.
+    pub pacing: Option<Pacing>,
+}
+
+coded_enum! {
+    /// How a client would like to be brought up to date.
+    pub enum Need {
+        /// With inputs. A snapshot will do only if they are gone.
+        Inputs = 0 "inputs",
+        /// With a snapshot if that is quicker, and otherwise with inputs.
+        Quickest = 1 "quickest",
+    }
+}
+
+/// How a player's machine has done over the last second.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// Logic frames a second, or the current rate after a self-slug.
+    pub logic_rate_hz: u32,
+    /// It had to wait for other players' input.
+    pub stalled: bool,
+    /// It never had to wait, and still ran too few frames.
+    pub overloaded: bool,
+    /// It is further behind the match than its `max_backlog_frames`.
+    pub behind: bool,
+}
+
+messages! {
+    /// A message from a client to the relay.
+    pub enum ToRelay<'a> {
+        /// The next frames of the client's slots, equally many for each.
+        1 => Inputs {
+            /// See [`BatchWriter`](crate::history::BatchWriter).
+            batch: Rest<'a>,
+        },
+        /// Starts a new stream of batches: on every connection, and to skip substituted frames.
+        2 => Seek {
+            /// The first frame of the next batch.
+            frame: Frame,
+        },
+        /// The checksum of a confirmed state.
+        3 => Checksum {
+            /// The frame and its checksum.
+            checkpoint: Checkpoint,
+        },
+        /// Asks for a seat, creating the session if there is none.
+        4 => Join {
+            /// The session's key.
+            key: &'a str,
+            /// Only equal versions play together.
+            game_version: &'a str,
+            /// A join ticket, or empty.
+            ticket: Secret<'a>,
+            /// Lets a repeated request find its seat again.
+            client: ClientId,
+            /// How many slots the seat needs.
+            local_players: u8,
+            /// The options for a new session.
+            wishes: Wishes,
+            /// Opaque settings for a new session.
+            settings: &'a [u8],
+        },
+        /// Asks to watch a session.
+        5 => Spectate {
+            /// The session's key.
+            key: &'a str,
+            /// Only equal versions play together.
+            game_version: &'a str,
+            /// A join ticket, or empty.
+            ticket: Secret<'a>,
+            /// The match being watched, when reconnecting.
+            watching: Option<MatchId>,
+            /// The first frame that the client lacks.
+            from: Frame,
+            /// How to bring it up to date.
+            need: Need,
+        },
+        /// Takes a seat back.
+        6 => Resume {
+            /// The seat's token.
+            token: Secret<'a>,
+            /// Only equal versions play together.
+            game_version: &'a str,
+            /// The client.
+            client: ClientId,
+            /// It has not held the seat yet, so it takes over from whoever does.
+            takes_over: bool,
+            /// The first frame that the client lacks.
+            from: Frame,
+            /// How to bring it up to date.
+            need: Need,
+        },
+        /// Asks for what follows a parcel, or to start over.
+        7 => Follow {
+            /// The first frame that the client lacks.
+            from: Frame,
+            /// How to bring it up to date.
+            need: Need,
+        },
+        /// The game has loaded.
+        8 => Ready,
+        /// Gives the seat up for good, after the inputs sent so far.
+        9 => Leave,
+        /// The input delay of the frames that follow.
+        10 => Delay {
+            /// The delay.
+            frames: u32,
+        },
+        /// How the player's machine is doing.
+        11 => Report {
+            /// The figures.
+            report: Report,
+        },
+        /// The answer to [`ToClient::SendOffer`](super::ToClient::SendOffer).
+        12 => Offer {
+            /// Whether the client has seen the match start.
+            started: bool,
+            /// The oldest frame that it holds.
+            oldest: Frame,
+            /// The latest run-ahead commands that it has.
+            run_ahead: List<'a, RunAheadCommand>,
+            /// An excerpt with the end of its history.
+            tail: Rest<'a>,
+        },
+        /// The client does not have the state or history that it was last asked for.
+        13 => Decline,
+        /// Asks for an agreed state, to replace one that has diverged.
+        14 => Heal,
+        /// The client has replaced its state, and its checksums count again.
+        15 => Healed,
+    }
+}
