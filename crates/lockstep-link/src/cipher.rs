@@ -1,0 +1,69 @@
+//! Seals and opens datagrams, and refuses any that it has opened before.
+
+use snow::StatelessTransportState;
+
+use crate::packet::{ConnectionId, HEADER_BYTES, Header, Kind, expand};
+
+pub(crate) const TAG_BYTES: usize = 16;
+/// Just below the wire's wrap, so that every link crosses it in its first seconds and not only a
+/// rare long one.
+const FIRST_NUMBER: u64 = u16::MAX as u64 - 100;
+
+#[derive(Debug)]
+pub(crate) struct Cipher {
+    noise: StatelessTransportState,
+    pub(crate) id: ConnectionId,
+    next_number: u64,
+    /// The highest number opened. Bit N of `seen` stands for the one N below it.
+    newest: u64,
+    seen: u128,
+}
+
+/// A genuine datagram, seen for the first time.
+#[derive(Debug)]
+pub(crate) struct Opened<'a> {
+    pub(crate) kind: Kind,
+    /// How far its number is above the highest before it. Negative if others overtook it.
+    pub(crate) lead: i64,
+    pub(crate) plain: &'a [u8],
+}
+
+impl Cipher {
+    pub(crate) fn new(noise: StatelessTransportState, id: ConnectionId) -> Self {
+        Self { noise, id, next_number: FIRST_NUMBER, newest: FIRST_NUMBER - 1, seen: u128::MAX }
+    }
+
+    /// Replaces `out` by a datagram.
+    pub(crate) fn seal(&mut self, kind: Kind, plain: &[u8], out: &mut Vec<u8>) {
+        out.clear();
+        Header { kind, id: self.id, number: self.next_number as u16 }.write(out);
+        out.resize(HEADER_BYTES + plain.len() + TAG_BYTES, 0);
+        self.noise
+            .write_message(nonce(self.next_number, kind), plain, &mut out[HEADER_BYTES..])
+            .expect("the buffer has room for the tag");
+        self.next_number += 1;
+    }
+
+    pub(crate) fn open<'a>(&mut self, datagram: &[u8], buffer: &'a mut [u8]) -> Option<Opened<'a>> {
+        let (header, sealed) =
+            Header::parse(datagram).filter(|(header, _)| header.id == self.id)?;
+        let number = expand(header.number, u16::BITS, self.newest - u64::from(u128::BITS - 1));
+        if number <= self.newest && self.seen >> (self.newest - number) & 1 == 1 {
+            return None;
+        }
+        let len = self.noise.read_message(nonce(number, header.kind), sealed, buffer).ok()?;
+
+        let lead = number.wrapping_sub(self.newest) as i64;
+        if lead > 0 {
+            self.seen = self.seen.unbounded_shl(lead as u32);
+            self.newest = number;
+        }
+        self.seen |= 1 << (self.newest - number);
+        Some(Opened { kind: header.kind, lead, plain: &buffer[..len] })
+    }
+}
+
+/// The kind is part of the nonce, so a datagram whose kind was changed does not open.
+fn nonce(number: u64, kind: Kind) -> u64 {
+    number << 3 | kind as u64
+}

@@ -1,0 +1,47 @@
+//! The handshake: a stateless cookie proves the client's address, and only then does the server
+//! spend anything on Noise NX, which shows the client the server's key.
+//!
+//! The client sends the same request twice, the second time with the cookie. The [`Envelope`] and
+//! the denial of a version keep their layout in every version of the protocol.
+
+mod connector;
+mod listener;
+mod noise;
+
+pub use connector::{ConnectError, Connector};
+pub use listener::Listener;
+pub(crate) use noise::public_key_of;
+
+const MAGIC: [u8; 4] = *b"\xffLKS";
+type Nonce = [u8; 16];
+type Cookie = [u8; 16];
+
+/// A cookie, then Noise's first message.
+const REQUEST: u8 = 1;
+/// A cookie.
+const RETRY: u8 = 2;
+/// Noise's second message, whose payload is the connection ID.
+const ACCEPT: u8 = 3;
+/// The server's code for its reason. For another version, the envelope says it all.
+const DENY: u8 = 4;
+
+/// What every handshake datagram starts with. A reply repeats the nonce, which only someone on the
+/// path can know.
+#[derive(Debug, Clone, Copy)]
+struct Envelope {
+    kind: u8,
+    version: u16,
+    nonce: Nonce,
+}
+
+impl Envelope {
+    fn parse(datagram: &[u8]) -> Option<(Self, &[u8])> {
+        let (&[kind, high, low], rest) = datagram.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let (&nonce, body) = rest.split_first_chunk()?;
+        Some((Self { kind, version: u16::from_be_bytes([high, low]), nonce }, body))
+    }
+
+    fn wrap(self, body: &[u8]) -> Vec<u8> {
+        [&MAGIC[..], &[self.kind], &self.version.to_be_bytes(), &self.nonce, body].concat()
+    }
+}

@@ -1,0 +1,95 @@
+//! Measures the round trip, the loss and the peer's clock, with a few bytes that ride on live
+//! datagrams: the sender's time, the receiver's last time plus how long that was held, and the loss.
+
+use std::time::Duration;
+
+use lockstep_core::{MedianFilter, Time};
+
+pub(crate) const PROBE_BYTES: usize = 11;
+const INTERVAL: Duration = Duration::from_millis(90);
+/// Until it has this many samples, a link probes in every datagram.
+const FIRST_SAMPLES: u8 = 3;
+/// Probes that waited in a queue together count as one sample.
+const MIN_SAMPLE_GAP: Duration = Duration::from_millis(40);
+/// Loss is counted over about this many packets.
+const LOSS_WINDOW: u32 = 512;
+
+/// One measurement of the peer's clock, for a [`SharedClock`](lockstep_core::SharedClock).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClockSample {
+    /// When the probe arrived.
+    pub local: Time,
+    /// When it left, on the peer's clock.
+    pub remote: Time,
+    /// The round trip that it ended.
+    pub round_trip: Duration,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Probes {
+    next_probe: Time,
+    /// The time in the peer's latest probe, and when that arrived.
+    echo: Option<(Time, Time)>,
+    next_sample: Time,
+    samples: u8,
+    pub(crate) round_trip: MedianFilter,
+    pub(crate) clock_sample: Option<ClockSample>,
+    expected: u32,
+    arrived: u32,
+    pub(crate) outgoing_loss_percent: u8,
+}
+
+impl Probes {
+    /// Counts a packet whose number is `lead` above the highest before it.
+    pub(crate) fn count(&mut self, lead: i64) {
+        self.expected += lead.clamp(0, LOSS_WINDOW.into()) as u32;
+        self.arrived += 1;
+        if self.expected > LOSS_WINDOW {
+            self.expected /= 2;
+            self.arrived = self.arrived.div_ceil(2);
+        }
+    }
+
+    /// An early loss counts against a hundred packets, not against the few there have been.
+    pub(crate) fn incoming_loss_percent(&self) -> u8 {
+        (self.expected.saturating_sub(self.arrived) * 100 / self.expected.max(100)) as u8
+    }
+
+    pub(crate) fn poll(&mut self, now: Time) -> Option<[u8; PROBE_BYTES]> {
+        if now < self.next_probe && self.samples >= FIRST_SAMPLES {
+            return None;
+        }
+        self.next_probe = now + INTERVAL;
+        // Zero says that there is nothing to echo.
+        let echo =
+            self.echo.map_or(0, |(time, at)| ((time + now.since(at)).as_micros() as u32).max(1));
+        let mut probe = [0; PROBE_BYTES];
+        probe[..6].copy_from_slice(&now.as_micros().to_le_bytes()[..6]);
+        probe[6..10].copy_from_slice(&echo.to_le_bytes());
+        probe[10] = self.incoming_loss_percent();
+        Some(probe)
+    }
+
+    /// Takes a probe from the newest datagram so far.
+    pub(crate) fn accept(&mut self, now: Time, probe: [u8; PROBE_BYTES]) {
+        let [a, b, c, d, e, f, echo @ .., loss] = probe;
+        let remote = Time::from_micros(u64::from_le_bytes([a, b, c, d, e, f, 0, 0]));
+        self.echo = Some((remote, now));
+        self.outgoing_loss_percent = loss.min(100);
+
+        let echo = u32::from_le_bytes(echo);
+        if echo == 0 {
+            return;
+        }
+        // On a very short path, drift between the clocks can make this negative.
+        let micros = (now.as_micros() as u32).wrapping_sub(echo).cast_signed().max(0);
+        let round_trip = Duration::from_micros(micros as u64);
+        self.clock_sample = Some(ClockSample { local: now, remote, round_trip });
+        if now >= self.next_sample {
+            self.next_sample = now + MIN_SAMPLE_GAP;
+            self.samples = self.samples.saturating_add(1);
+            self.round_trip.push(round_trip);
+        }
+    }
+}
