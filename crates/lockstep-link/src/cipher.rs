@@ -23,6 +23,7 @@ pub(crate) struct Cipher {
 #[derive(Debug)]
 pub(crate) struct Opened<'a> {
     pub(crate) kind: Kind,
+    pub(crate) number: u64,
     /// How far its number is above the highest before it. Negative if others overtook it.
     pub(crate) lead: i64,
     pub(crate) plain: &'a [u8],
@@ -59,7 +60,7 @@ impl Cipher {
             self.newest = number;
         }
         self.seen |= 1 << (self.newest - number);
-        Some(Opened { kind: header.kind, lead, plain: &buffer[..len] })
+        Some(Opened { kind: header.kind, number, lead, plain: &buffer[..len] })
     }
 }
 

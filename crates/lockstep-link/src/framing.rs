@@ -86,3 +86,74 @@ pub(crate) fn unframe(bytes: &[u8], output: impl FnMut(&[u8])) {
         SHARED.with_borrow_mut(|laminar| laminar.receive(bytes, output));
     }
 }
+
+/// What the lanes take for granted about laminar, so that an upgrade which changes it fails here.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn send(laminar: &mut Laminar, packet: Packet) -> Vec<Vec<u8>> {
+        let mut datagrams = Vec::new();
+        laminar.send(packet, |bytes| datagrams.push(bytes.to_vec()));
+        datagrams
+    }
+
+    fn chunk(laminar: &mut Laminar, payload: &[u8]) -> Vec<u8> {
+        send(laminar, Packet::reliable_ordered(LABEL, payload.into(), Some(9))).concat()
+    }
+
+    #[test]
+    fn an_unreliable_packet_has_a_five_byte_header_and_keeps_no_state() {
+        for payload in [&[][..], &[7; 1173], &[7; 1173]] {
+            let (mut packet, mut received) = (Vec::new(), Vec::new());
+            frame(payload.into(), |bytes| packet.extend_from_slice(bytes));
+            assert!(has_type(&packet, UNRELIABLE));
+            assert_eq!(&packet[UNRELIABLE_HEADER_BYTES..], payload);
+            (0..2).for_each(|_| unframe(&packet, |bytes| received.push(bytes.to_vec())));
+            assert_eq!(received, [payload; 2]);
+        }
+    }
+
+    #[test]
+    fn only_unreliable_packets_reach_the_shared_connection() {
+        let mut payloads = 0;
+        unframe(&chunk(&mut Laminar::new(), b"chunk"), |_| payloads += 1);
+        assert_eq!(payloads, 0);
+    }
+
+    #[test]
+    fn a_chunk_has_its_number_twice_and_then_its_stream() {
+        let mut laminar = Laminar::new();
+        for number in 0..300u16 {
+            let packet = chunk(&mut laminar, b"x");
+            assert!(has_type(&packet, RELIABLE_ORDERED));
+            assert_eq!([&packet[5..7], &packet[13..15]], [number.to_be_bytes(); 2]);
+            assert_eq!(packet[15..], [9, b'x']);
+        }
+    }
+
+    #[test]
+    fn fragments_start_just_above_the_largest_chunk() {
+        let datagrams = [0, 1].map(|extra| {
+            let payload = vec![0; crate::MAX_CHUNK_BYTES + extra];
+            send(&mut Laminar::new(), Packet::reliable_ordered(LABEL, payload, None)).len()
+        });
+        assert_eq!(datagrams, [1, 2]);
+    }
+
+    #[test]
+    fn an_acknowledgement_covers_the_newest_chunk_and_the_32_before_it() {
+        let (mut sender, mut receiver) = (Laminar::new(), Laminar::new());
+        let chunks: Vec<_> = (0..=32).map(|number| chunk(&mut sender, &[number])).collect();
+        let mut delivered = Vec::new();
+        for number in [32, 1, 31, 1, 0, 0] {
+            receiver.receive(&chunks[number], |payload| delivered.extend_from_slice(payload));
+        }
+        assert_eq!(delivered, [0, 1], "in order, and once");
+
+        let ack = send(&mut receiver, Packet::reliable_unordered(LABEL, vec![9])).concat();
+        assert!(has_type(&ack, RELIABLE_UNORDERED));
+        assert_eq!(ack[7..], [0, 32, 0b1100_0000, 0, 0, 1, 9]);
+        sender.receive(&ack, |output| assert_eq!(output, [9], "laminar resends nothing itself"));
+    }
+}

@@ -90,6 +90,8 @@ pub struct Link {
     drained_at: Time,
     last_sent: Time,
     last_heard: Time,
+    /// The highest number of a live datagram. Chunks that overtake one do not make it stale.
+    newest_live: u64,
     live_bytes_received: u64,
 }
 
@@ -111,6 +113,7 @@ impl Link {
             drained_at: now,
             last_sent: now,
             last_heard: now,
+            newest_live: 0,
             live_bytes_received: 0,
         }
     }
@@ -184,7 +187,8 @@ impl Link {
         self.receiver.next_message()
     }
 
-    /// Starts a transfer of less than 4 GiB, in place of any that is still running.
+    /// Starts a transfer of less than 4 GiB, in place of any that is still running. One that the
+    /// peer does not take makes no progress until it is cancelled.
     pub fn start_transfer(&mut self, message: &[u8], chunk_bytes: usize) {
         self.outgoing_id = self.outgoing_id.wrapping_add(1);
         let round_trip = self.probes.round_trip.median().unwrap_or(ASSUMED_ROUND_TRIP);
@@ -273,15 +277,17 @@ impl Link {
         self.last_heard = now;
         self.probes.count(packet.lead);
         if packet.kind == Kind::Transfer {
-            self.receive_transfer(now, packet.plain);
+            self.receive_transfer(now, packet.number, packet.plain);
             return true;
         }
         self.live_bytes_received += datagram.len() as u64;
         framing::unframe(packet.plain, |payload| match (packet.kind, payload.try_into()) {
-            (Kind::Live, _) => _ = self.receive_live(now, from, packet.lead, payload),
+            (Kind::Live, _) => _ = self.receive_live(now, from, packet.number, payload),
             (Kind::Challenge, Ok(token)) => self.path.response_owed = Some(token),
             (Kind::Response, Ok(token)) => self.path.accept_response(from, token),
-            (Kind::Goodbye, _) => self.phase = Phase::Closed(CloseReason::Goodbye),
+            (Kind::Goodbye, _) if self.close_reason().is_none() => {
+                self.phase = Phase::Closed(CloseReason::Goodbye);
+            }
             _ => {}
         });
         true
@@ -334,7 +340,7 @@ impl Link {
         &mut self,
         now: Time,
         from: SocketAddr,
-        lead: i64,
+        number: u64,
         payload: &[u8],
     ) -> Option<()> {
         let (&[a, b, c, d], mut segment) = payload.split_first_chunk()?;
@@ -344,14 +350,17 @@ impl Link {
         } else {
             segment.split_off(..PROBE_BYTES)?.try_into().ok()
         };
-        if lead > 0 {
+        if number > self.newest_live {
+            self.newest_live = number;
             self.path.observe(now, from);
+            let was_blocked = self.sender.is_blocked();
             self.sender.acknowledge(now, ack & !HAS_PROBE);
+            self.flushing |= was_blocked && self.sender.has_unsent();
             if let Some(probe) = probe {
                 self.probes.accept(now, probe);
             }
         }
-        if lead >= -live::MAX_REORDERING {
+        if self.newest_live - number <= live::MAX_REORDERING {
             self.receiver.accept(offset, segment);
             // A full datagram is part of a backlog, which moves only as fast as it is acknowledged.
             self.flushing |= segment.len() == SEGMENT_BYTES;
@@ -359,11 +368,11 @@ impl Link {
         Some(())
     }
 
-    fn receive_transfer(&mut self, now: Time, packet: &[u8]) {
+    fn receive_transfer(&mut self, now: Time, number: u64, packet: &[u8]) {
         if framing::has_type(packet, RELIABLE_ORDERED) {
-            self.incoming.accept(now, packet);
+            self.incoming.accept(now, number, packet);
         } else if let Some(sender) = &mut self.outgoing {
-            sender.accept(now, packet);
+            sender.accept(now, packet, self.probes.round_trip.median().unwrap_or_default());
             self.outgoing.take_if(|sender| sender.is_done());
         }
     }

@@ -18,7 +18,7 @@ const REDUNDANT_BYTES: u64 = 384;
 const WINDOW_BYTES: u64 = 16 << 10;
 pub(crate) const ACK_BITS: u32 = 15;
 /// The offset of a datagram that more than this many overtook could be expanded wrongly.
-pub(crate) const MAX_REORDERING: i64 = 24;
+pub(crate) const MAX_REORDERING: u64 = 24;
 /// The most segments kept while an earlier one is missing.
 const MAX_EARLY_SEGMENTS: usize = 64;
 /// Just below the wire's wrap, so that every link crosses it in its first seconds.
@@ -72,6 +72,11 @@ impl Sender {
     /// Whether new data is waiting that the window has room for.
     pub(crate) fn has_unsent(&self) -> bool {
         self.sent < self.end().min(self.acknowledged + WINDOW_BYTES)
+    }
+
+    /// Whether the window is full.
+    pub(crate) fn is_blocked(&self) -> bool {
+        self.sent == self.acknowledged + WINDOW_BYTES
     }
 
     /// The next datagram's part of the stream, and its offset.

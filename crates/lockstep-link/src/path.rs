@@ -47,9 +47,10 @@ impl Path {
         self.next_challenge = now + CHALLENGE_INTERVAL;
     }
 
-    /// Each token gets one answer, right or wrong, so it cannot be found by trying.
+    /// A wrong answer changes nothing: it may be a late one to an earlier challenge, and a new token
+    /// would make the answers on their way wrong in turn.
     pub(crate) fn accept_response(&mut self, from: SocketAddr, token: Token) {
-        if self.candidate.take() == Some((from, token)) {
+        if self.candidate.take_if(|candidate| *candidate == (from, token)).is_some() {
             self.address = from;
         }
     }

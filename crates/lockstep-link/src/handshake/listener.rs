@@ -22,6 +22,9 @@ use crate::{ConnectionId, Link, ServerKey};
 const COOKIE_PERIOD: Duration = Duration::from_secs(5);
 const FIRST_MESSAGE_BYTES: usize = 32;
 
+/// One connector's requests, which may carry different cookies.
+type Attempt = (SocketAddr, Nonce);
+
 /// Answers handshakes. It keeps nothing for an address that has not proved itself, and sends such
 /// an address no more than it was sent.
 pub struct Listener {
@@ -30,8 +33,8 @@ pub struct Listener {
     cookie_mac: Hmac<Sha256>,
     /// The answers given while their cookies are good, so that a repeated request makes no second
     /// link. The owner's limit on handshakes bounds them.
-    accepted: HashMap<Cookie, Vec<u8>>,
-    expiries: VecDeque<(Time, Cookie)>,
+    accepted: HashMap<Attempt, Vec<u8>>,
+    expiries: VecDeque<(Time, Attempt)>,
     rng: ChaCha20Rng,
 }
 
@@ -69,7 +72,7 @@ impl Listener {
         if request.version != version {
             return Some((reply(DENY, &[]), None));
         }
-        let (cookie, message) =
+        let (cookie, message): (&Cookie, _) =
             body.split_first_chunk().filter(|(_, it)| it.len() == FIRST_MESSAGE_BYTES)?;
 
         let period = now.as_micros() / COOKIE_PERIOD.as_micros() as u64;
@@ -85,7 +88,8 @@ impl Listener {
         while let Some((_, expired)) = self.expiries.pop_front_if(|(at, _)| *at <= now) {
             self.accepted.remove(&expired);
         }
-        if let Some(accept) = self.accepted.get(cookie) {
+        let attempt = (from, request.nonce);
+        if let Some(accept) = self.accepted.get(&attempt) {
             return Some((accept.clone(), None));
         }
         let id = match admit() {
@@ -100,8 +104,8 @@ impl Listener {
         let cipher = Cipher::new(noise.into_stateless_transport_mode().ok()?, id);
 
         let accept = reply(ACCEPT, &answer[..len]);
-        self.accepted.insert(*cookie, accept.clone());
-        self.expiries.push_back((now + COOKIE_PERIOD * 2, *cookie));
+        self.accepted.insert(attempt, accept.clone());
+        self.expiries.push_back((now + COOKIE_PERIOD * 2, attempt));
         Some((accept, Some(Link::new(now, cipher, Path::new(from, &mut self.rng)))))
     }
 

@@ -17,6 +17,7 @@ pub const MAX_CHUNK_BYTES: usize = 1024;
 pub const MIN_CHUNK_BYTES: usize = 64;
 /// The most chunks on their way at once, which is what one acknowledgement covers.
 const WINDOW_CHUNKS: u16 = 32;
+const LENGTH_BYTES: usize = 4;
 
 /// How far a transfer has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

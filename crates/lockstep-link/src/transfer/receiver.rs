@@ -5,11 +5,10 @@ use std::time::Duration;
 use laminar::Packet;
 use lockstep_core::Time;
 
-use super::{MAX_CHUNK_BYTES, Progress, TransferTooLarge, WINDOW_CHUNKS, field};
+use super::{LENGTH_BYTES, MAX_CHUNK_BYTES, Progress, TransferTooLarge, WINDOW_CHUNKS, field};
 use crate::framing::{LABEL, Laminar};
 
 const CHUNK_HEADER_BYTES: usize = 16;
-const LENGTH_BYTES: usize = 4;
 /// A laminar connection takes about a millisecond to make, so a peer may not start them any faster.
 const MIN_START_GAP: Duration = Duration::from_millis(100);
 
@@ -25,6 +24,8 @@ pub(crate) struct Incoming {
     max_bytes: Option<usize>,
     /// The latest transfer. The first is 1.
     id: u8,
+    /// The highest datagram number of a chunk. Only the newest chunk can start a transfer.
+    newest: u64,
     running: Option<Running>,
     next_start: Time,
     /// The latest acknowledgement. A finished transfer repeats it to chunks that come again.
@@ -47,13 +48,15 @@ impl Incoming {
     }
 
     /// Takes a reliable-ordered packet.
-    pub(crate) fn accept(&mut self, now: Time, packet: &[u8]) -> Option<()> {
+    pub(crate) fn accept(&mut self, now: Time, number: u64, packet: &[u8]) -> Option<()> {
         let (sequence, [id]) = (field(packet, 5)?, field(packet, 15)?);
         let payload_bytes = packet.len() - CHUNK_HEADER_BYTES;
         if field(packet, 13)? != sequence || !(1..=MAX_CHUNK_BYTES).contains(&payload_bytes) {
             return None;
         }
-        if id.wrapping_sub(self.id).cast_signed() > 0
+        self.newest = self.newest.max(number);
+        if id != self.id
+            && number == self.newest
             && self.max_bytes.is_some()
             && now >= self.next_start
         {

@@ -7,20 +7,22 @@ use std::time::Duration;
 use laminar::Packet;
 use lockstep_core::Time;
 
-use super::{MAX_CHUNK_BYTES, MIN_CHUNK_BYTES, Progress, WINDOW_CHUNKS, field};
+use super::{LENGTH_BYTES, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES, Progress, WINDOW_CHUNKS, field};
 use crate::framing::{LABEL, Laminar, RELIABLE_UNORDERED, has_type};
 
 const MIN_WINDOW_CHUNKS: usize = 2;
 /// A round trip this far above the best one means that a queue is building.
 const MAX_QUEUE_DELAY: Duration = Duration::from_millis(50);
-const RESEND_MARGIN: Duration = Duration::from_millis(100);
-const MAX_RESEND_WAIT: Duration = Duration::from_secs(2);
+/// Covers a peer that looks at its socket once a frame.
+const RESEND_MARGIN: Duration = Duration::from_millis(20);
+/// While no acknowledgement comes, the wait between resends grows to this.
+const MAX_RESEND_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 struct Chunk {
     packet: Vec<u8>,
     sent_at: Time,
-    resends: u32,
+    resent: bool,
     acknowledged: bool,
 }
 
@@ -36,8 +38,10 @@ pub(crate) struct Sender {
     window: usize,
     round_trip: Duration,
     best_round_trip: Duration,
-    /// When the latest-sent chunk that has been acknowledged was sent.
-    newest_acknowledged: Time,
+    /// How far a round trip typically lies from `round_trip`.
+    deviation: Duration,
+    /// When the peer last acknowledged anything, once a chunk has been sent.
+    last_heard: Option<Time>,
 }
 
 impl Sender {
@@ -52,13 +56,15 @@ impl Sender {
             window: MIN_WINDOW_CHUNKS,
             round_trip,
             best_round_trip: Duration::MAX,
-            newest_acknowledged: Time::ZERO,
+            deviation: MAX_QUEUE_DELAY,
+            last_heard: None,
         }
     }
 
     pub(crate) fn progress(&self) -> Progress {
-        let total_bytes = self.data.len();
-        Progress { done_bytes: (self.done_chunks * self.chunk_bytes).min(total_bytes), total_bytes }
+        let total_bytes = self.data.len() - LENGTH_BYTES;
+        let done_bytes = (self.done_chunks * self.chunk_bytes).saturating_sub(LENGTH_BYTES);
+        Progress { done_bytes: done_bytes.min(total_bytes), total_bytes }
     }
 
     pub(crate) fn is_done(&self) -> bool {
@@ -76,27 +82,30 @@ impl Sender {
     pub(crate) fn poll(&mut self, now: Time) -> Option<&[u8]> {
         if let Some(index) = self.chunks.iter().position(|chunk| self.resend_at(chunk) <= now) {
             let chunk = &mut self.chunks[index];
-            chunk.resends += 1;
+            chunk.resent = true;
             chunk.sent_at = now;
             return Some(&chunk.packet);
         }
         let payload = self.next_chunk()?.to_vec();
+        self.last_heard.get_or_insert(now);
         let mut packet = Vec::new();
         self.laminar.send(Packet::reliable_ordered(LABEL, payload, Some(self.id)), |bytes| {
             packet = bytes.into()
         });
-        self.chunks.push_back(Chunk { packet, sent_at: now, resends: 0, acknowledged: false });
+        self.chunks.push_back(Chunk { packet, sent_at: now, resent: false, acknowledged: false });
         self.chunks.back().map(|chunk| chunk.packet.as_slice())
     }
 
     /// Takes an acknowledgement: a reliable-unordered packet whose payload is the transfer's ID.
-    pub(crate) fn accept(&mut self, now: Time, packet: &[u8]) -> Option<()> {
+    /// `probed` is the link's round trip, which keeps rising even if every chunk is resent too soon.
+    pub(crate) fn accept(&mut self, now: Time, packet: &[u8], probed: Duration) -> Option<()> {
         if !has_type(packet, RELIABLE_UNORDERED) || packet.get(13..)? != [self.id] {
             return None;
         }
         let newest = u16::from_be_bytes(field(packet, 7)?);
         let covered = u64::from(u32::from_be_bytes(field(packet, 9)?)) << 1 | 1;
         self.laminar.receive(packet, |_| {});
+        self.last_heard = Some(now);
 
         for index in 0..self.chunks.len() {
             let age = newest.wrapping_sub((self.done_chunks + index) as u16);
@@ -106,12 +115,12 @@ impl Sender {
             }
             chunk.acknowledged = true;
             // After a resend, nobody knows which copy arrived.
-            if chunk.resends == 0 {
+            if !chunk.resent {
                 let sent_at = chunk.sent_at;
-                self.newest_acknowledged = self.newest_acknowledged.max(sent_at);
                 self.measure(now.since(sent_at));
             }
         }
+        self.round_trip = self.round_trip.max(probed);
         while self.chunks.pop_front_if(|chunk| chunk.acknowledged).is_some() {
             self.done_chunks += 1;
         }
@@ -120,9 +129,13 @@ impl Sender {
 
     fn measure(&mut self, sample: Duration) {
         self.best_round_trip = self.best_round_trip.min(sample);
+        self.deviation = (self.deviation * 7 + sample.abs_diff(self.round_trip)) / 8;
         self.round_trip = (self.round_trip * 3 + sample) / 4;
-        let queued = sample > self.best_round_trip + MAX_QUEUE_DELAY;
-        let window = if queued { self.window - 1 } else { self.window + 1 };
+        let window = match sample - self.best_round_trip {
+            queued if queued > MAX_QUEUE_DELAY => self.window - 1,
+            queued if queued > MAX_QUEUE_DELAY / 2 => self.window,
+            _ => self.window + 1,
+        };
         self.window = window.clamp(MIN_WINDOW_CHUNKS, WINDOW_CHUNKS.into());
     }
 
@@ -137,13 +150,11 @@ impl Sender {
 
     fn resend_at(&self, chunk: &Chunk) -> Time {
         if chunk.acknowledged {
-            Time::NEVER
-        } else if chunk.sent_at <= self.newest_acknowledged {
-            // One sent no earlier has arrived, so this one is probably lost.
-            chunk.sent_at + self.round_trip * 5 / 4 + RESEND_MARGIN / 5
-        } else {
-            let wait = self.round_trip * 3 / 2 + RESEND_MARGIN;
-            chunk.sent_at + (wait * chunk.resends.max(1)).min(MAX_RESEND_WAIT.max(wait))
+            return Time::NEVER;
         }
+        let wait = self.round_trip + self.deviation * 4 + RESEND_MARGIN;
+        // Loss alone is no reason to wait longer, but a peer that has fallen silent is.
+        let silence = self.last_heard.map_or(Duration::ZERO, |heard| chunk.sent_at.since(heard));
+        chunk.sent_at + wait.max((silence / 2).min(MAX_RESEND_WAIT))
     }
 }
