@@ -17,7 +17,8 @@ const MAGIC: &[u8; 8] = b"LKSTPRPL";
 pub const FORMAT_VERSION: u16 = 1;
 /// The usual extension of a replay file.
 pub const FILE_EXTENSION: &str = "replay";
-const RECORD_HEADER_BYTES: usize = 12;
+const LENGTHS_BYTES: usize = 8;
+const RECORD_HEADER_BYTES: usize = LENGTHS_BYTES + 4;
 
 messages! {
     /// One record of a replay.
@@ -112,17 +113,17 @@ impl Replay {
         };
         let (version, mut rest) = rest.split_first_chunk().ok_or(ReplayError::NoHeader)?;
         let version = u16::from_le_bytes(*version);
-        if version > FORMAT_VERSION {
-            return Err(ReplayError::NewerVersion(version));
+        match version {
+            0 => return Err(ReplayError::NotAReplay),
+            1..=FORMAT_VERSION => {}
+            _ => return Err(ReplayError::NewerVersion(version)),
         }
         let mut replay = None;
         loop {
             let offset = file.len() - rest.len();
             let damaged = |cause| ReplayError::Damaged { offset, cause };
             let Some(body) = take_record(&mut rest).map_err(damaged)? else {
-                return replay
-                    .map(|it| Self { whole_bytes: offset, ..it })
-                    .ok_or(ReplayError::NoHeader);
+                return replay.map(|it| Self::finish(it, offset)).ok_or(ReplayError::NoHeader);
             };
             match (Record::decode(body).map_err(damaged)?, &mut replay) {
                 (None, _) => {}
@@ -214,12 +215,7 @@ impl Replay {
                     None => self.history = Some(part),
                 }
             }
-            Record::Checksum { checkpoint } => {
-                match self.checkpoints.binary_search_by_key(&checkpoint.frame, |it| it.frame) {
-                    Ok(index) => self.checkpoints[index] = checkpoint,
-                    Err(index) => self.checkpoints.insert(index, checkpoint),
-                }
-            }
+            Record::Checksum { checkpoint } => self.checkpoints.push(checkpoint),
             Record::Snapshot { frame, state } => {
                 let state = decompress(state.0, self.info.rules.max_snapshot_bytes as usize)?;
                 self.snapshot = Some((frame, state));
@@ -227,6 +223,14 @@ impl Replay {
             Record::End => {}
         }
         Ok(())
+    }
+
+    /// Of two checksums for one frame, the one written later stands.
+    fn finish(mut self, whole_bytes: usize) -> Self {
+        self.checkpoints.reverse();
+        self.checkpoints.sort_by_key(|checkpoint| checkpoint.frame);
+        self.checkpoints.dedup_by_key(|checkpoint| checkpoint.frame);
+        Self { whole_bytes, ..self }
     }
 }
 
@@ -237,18 +241,21 @@ fn take_record<'a>(rest: &mut &'a [u8]) -> Result<Option<&'a [u8]>, DecodeError>
     };
     let [len, complement, expected] =
         core::array::from_fn(|at| u32::from_le_bytes(header.as_chunks().0[at]));
-    if len != !complement {
-        // After a power cut, a file can be longer than what reached the disk, and end in zeros.
-        let unwritten = rest.iter().all(|&byte| byte == 0);
-        return if unwritten {
+    // After a power cut, a file can be longer than what reached the disk, and end in zeros.
+    let damaged_unless_blank_from = |at: usize, cause| {
+        if rest[at..].iter().all(|&byte| byte == 0) {
             Ok(None)
         } else {
-            Err(DecodeError::new("a record's length is wrong"))
-        };
+            Err(DecodeError::new(cause))
+        }
+    };
+    if len != !complement {
+        return damaged_unless_blank_from(LENGTHS_BYTES - 1, "a record's length is wrong");
     }
     let Some((body, tail)) = tail.split_at_checked(len as usize) else { return Ok(None) };
     if hash(body) != expected {
-        return Err(DecodeError::new("a record does not match its hash"));
+        let last = RECORD_HEADER_BYTES + body.len() - 1;
+        return damaged_unless_blank_from(last, "a record does not match its hash");
     }
     *rest = tail;
     Ok(Some(body))

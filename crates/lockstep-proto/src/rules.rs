@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::DecodeError;
 use crate::coded_enum::coded_enum;
+use crate::history::MAX_INPUT_BYTES;
 
 coded_enum! {
     /// How a match keeps its players in step.
@@ -86,7 +87,7 @@ pub struct Rules {
     pub min_sim_rate_hz: Rate,
     /// The most frames in one message.
     pub max_batch_frames: u32,
-    /// The size of one held input.
+    /// The size of one held input, at most [`MAX_INPUT_BYTES`].
     pub max_input_bytes: u32,
     /// How far past the last complete frame a player may stamp.
     pub max_frames_ahead: u32,
@@ -158,6 +159,7 @@ impl Rules {
         let possible = (1..=MAX_SLOTS).contains(&self.players())
             && (1..=MAX_RUN_AHEAD_FRAMES).contains(&self.min_run_ahead_frames)
             && self.max_batch_frames > 0
+            && self.max_input_bytes as usize <= MAX_INPUT_BYTES
             && (1..=1 << 16).contains(&self.max_frames_ahead);
         if possible { Ok(()) } else { Err(DecodeError::new("the session's rules are impossible")) }
     }

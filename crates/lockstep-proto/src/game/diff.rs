@@ -3,6 +3,7 @@
 //! The states are compared as CBOR value trees. Unlike JSON's, those allow any map key, and unlike
 //! the crates that compare trees, they need no std.
 
+use alloc::collections::BTreeMap;
 use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -56,18 +57,20 @@ pub(super) fn fields<T: Serialize + DeserializeOwned>(
     right: &[u8],
 ) -> Option<Vec<Difference>> {
     let tree = |bytes| Value::serialized(&codec::whole_state::<T>(bytes).ok()?).ok();
-    let mut found = Vec::new();
+    let mut found = Found::default();
     walk(&format_args!(""), Some(&tree(left)?), Some(&tree(right)?), &mut found);
-    Some(found)
+    Some(if found.values.is_empty() { found.order.into_iter().collect() } else { found.values })
 }
 
-fn walk(
-    path: &dyn fmt::Display,
-    left: Option<&Value>,
-    right: Option<&Value>,
-    found: &mut Vec<Difference>,
-) {
-    if found.len() == MAX_DIFFERENCES {
+#[derive(Default)]
+struct Found {
+    values: Vec<Difference>,
+    /// The first map whose keys come in two orders. It matters only if every value is equal.
+    order: Option<Difference>,
+}
+
+fn walk(path: &dyn fmt::Display, left: Option<&Value>, right: Option<&Value>, found: &mut Found) {
+    if found.values.len() == MAX_DIFFERENCES {
         return;
     }
     match (left, right) {
@@ -77,11 +80,13 @@ fn walk(
             }
         }
         (Some(Value::Map(left)), Some(Value::Map(right))) => {
-            let by_key =
-                |entries: &'_ [(Value, Value)]| -> alloc::collections::BTreeMap<String, usize> {
-                    entries.iter().enumerate().map(|(index, (key, _))| (step(key), index)).collect()
-                };
+            let by_key = |entries: &'_ [(Value, Value)]| -> BTreeMap<String, usize> {
+                entries.iter().enumerate().map(|(index, (key, _))| (step(key), index)).collect()
+            };
             let (in_left, in_right) = (by_key(left), by_key(right));
+            if found.order.is_none() && in_left != in_right {
+                found.order = Some(Difference::new(name(path), "one key order", "another"));
+            }
             for (key, value) in left {
                 let step = step(key);
                 let other = in_right.get(&step).map(|&index| &right[index].1);
@@ -95,16 +100,19 @@ fn walk(
             if left.to_bits() == right.to_bits() => {}
         (Some(left), Some(right)) if left == right && !left.is_float() => {}
         _ => {
-            let path = path.to_string();
-            let path = if path.is_empty() { "state" } else { path.trim_start_matches('.') };
             let show = |value: Option<&Value>| -> String {
                 value.map_or("nothing".into(), |value| {
                     text(value).chars().take(MAX_SHOWN_CHARS).collect()
                 })
             };
-            found.push(Difference::new(path, show(left), show(right)));
+            found.values.push(Difference::new(name(path), show(left), show(right)));
         }
     }
+}
+
+fn name(path: &dyn fmt::Display) -> String {
+    let path = path.to_string();
+    if path.is_empty() { "state" } else { path.trim_start_matches('.') }.into()
 }
 
 /// How a path goes on to the entry under `key`.

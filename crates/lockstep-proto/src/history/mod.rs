@@ -13,8 +13,11 @@ pub use track::Track;
 use track::{Cursor, MARK_INTERVAL_FRAMES};
 
 use crate::DecodeError;
-use crate::codec::{finish, put, take};
+use crate::codec::{finish, put, take, take_bytes};
 
+/// The size of the largest held input that any session may allow. One byte of an excerpt can repeat
+/// an input on 32 frames, so this too bounds the work of reading one.
+pub const MAX_INPUT_BYTES: usize = 1024;
 /// An excerpt holds at most this many inputs, over all slots, which bounds the work of reading one.
 const MAX_EXCERPT_INPUTS: u32 = 1 << 19;
 /// An excerpt starts before this frame, so that no arithmetic on its frames saturates.
@@ -121,7 +124,9 @@ impl History {
     /// Encodes the frames from `from` up to `until`, as far as they are held and fit one excerpt.
     #[must_use]
     pub fn excerpt(&self, from: Frame, until: Frame) -> Vec<u8> {
-        let from = from.min(self.complete()).max(self.start);
+        // An excerpt that started after the end of a match would move that end.
+        let latest = self.complete() - u32::from(self.is_over());
+        let from = from.min(latest).max(self.start);
         let part = self.part(from, until.min(from + self.max_excerpt_frames()));
         let mut out = Vec::new();
         put(&from, &mut out);
@@ -140,13 +145,18 @@ impl History {
         history.start = take(&mut bytes)?;
         let limit = history.start.min(MAX_EXCERPT_START) + history.max_excerpt_frames();
         for track in &mut history.tracks {
-            let (next_command, mut tokens): (CommandId, &[u8]) = take(&mut bytes)?;
+            // A track can be longer than the codec lets one value be.
+            let (next_command, len): (CommandId, u32) = take(&mut bytes)?;
+            let mut tokens = take_bytes(&mut bytes, len as usize)?;
             *track = Track::new(history.start, next_command);
             let mut input = SlotInput::default();
             while !tokens.is_empty() {
                 let frames = run::read_token(&mut tokens, &mut input)?.frames;
                 if track.is_gone() || track.end() + frames.into() > limit {
                     return Err(DecodeError::new("an excerpt has too many frames"));
+                }
+                if input.held().len() > MAX_INPUT_BYTES {
+                    return Err(DecodeError::new("a held input is too large"));
                 }
                 (0..frames).for_each(|_| track.push(&input));
             }
@@ -190,10 +200,6 @@ impl History {
         }
         self.check_overlap(older)?;
         let part = older.part(older.start, self.start);
-        if self.tracks.iter().zip(&part.tracks).any(|(ours, old)| old.is_gone() && !ours.is_gone())
-        {
-            return Err(JoinError::Conflict(self.start));
-        }
         self.tracks.iter_mut().zip(part.tracks).for_each(|(track, older)| track.prepend(older));
         self.start = older.start;
         Ok(())

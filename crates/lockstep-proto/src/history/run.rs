@@ -73,7 +73,11 @@ impl RunWriter {
         let held = input.held();
         let kind = match input.status() {
             Status::Substituted => SUBSTITUTED,
-            Status::Gone => GONE,
+            Status::Gone => {
+                // Readers refuse any input from a slot that is gone, so none is written.
+                self.previous.set(Status::Gone, &[]);
+                return self.start_token(GONE);
+            }
             _ => PRESENT,
         };
         let held_code = match u8::try_from(held.len()) {
