@@ -23,7 +23,9 @@ impl Anchor {
         if frame >= self.frame {
             self.at + rate.duration_of(frame.since(self.frame))
         } else {
-            self.at - rate.duration_of(self.frame.since(frame))
+            // Rounded down, so that the frame is due by `frames_due` too.
+            let micros = u64::from(self.frame.since(frame)) * MILLION as u64 / u64::from(rate.hz());
+            self.at - Duration::from_micros(micros)
         }
     }
 
@@ -66,7 +68,7 @@ pub struct SharedClock {
     /// The estimated offset at `buckets[0].at`.
     offset: i64,
     drift_ppm: i64,
-    /// The local time of the last reading, and the offset that it used.
+    /// The local time up to which it has slewed, and the offset that it had got to.
     reading: Option<(Time, i64)>,
 }
 
@@ -98,11 +100,12 @@ impl SharedClock {
             return None;
         }
         let target = self.target(local);
-        let offset = self.reading.map_or(target, |(last, offset)| {
-            let step = (micros(local.since(last)) / SLEW_DIVISOR) as i64;
-            target.clamp(offset.saturating_sub(step), offset.saturating_add(step))
-        });
-        self.reading = Some((local, offset));
+        let (last, offset) = self.reading.unwrap_or((local, target));
+        let step = micros(local.since(last)) / SLEW_DIVISOR;
+        let offset = target
+            .clamp(offset.saturating_sub_unsigned(step), offset.saturating_add_unsigned(step));
+        // The remainder carries over, or a caller in a tight loop would never see a correction.
+        self.reading = Some((last + Duration::from_micros(step * SLEW_DIVISOR), offset));
         Some(shifted(local, offset))
     }
 

@@ -190,6 +190,7 @@ impl<Saved> Engine<Saved> {
         self.roll_back(game, known, &mut observe);
         let can_advance = self.frame < known + self.options.max_prediction_frames;
         if can_advance {
+            self.save_if_guessing(game, known);
             self.run(game, known, false, &mut observe);
         }
         self.confirm(known);
@@ -270,7 +271,19 @@ impl<Saved> Engine<Saved> {
 
         self.frame = from;
         for _ in 0..depth {
+            // The state at `from` is the one just loaded, so its save still stands.
+            if self.frame > from {
+                self.save_if_guessing(game, known);
+            }
             self.run(game, known, true, observe);
+        }
+    }
+
+    fn save_if_guessing(&mut self, game: &impl Simulation<Saved = Saved>, known: Frame) {
+        if self.frame >= known {
+            let index = self.frame.0 as usize % self.saves.len();
+            self.saves[index] = Some(game.save(self.saves[index].take()));
+            self.stats.saves += 1;
         }
     }
 
@@ -284,13 +297,6 @@ impl<Saved> Engine<Saved> {
         S: Simulation<Saved = Saved>,
     {
         let frame = self.frame;
-        let predicted = frame >= known;
-        if predicted {
-            let index = frame.0 as usize % self.saves.len();
-            self.saves[index] = Some(game.save(self.saves[index].take()));
-            self.stats.saves += 1;
-        }
-
         let (prediction, guess) = (self.options.prediction, &mut self.guess);
         let inputs = self.timeline.complete_row(frame, |slot, last, cell| match prediction {
             Prediction::RepeatLast => cell.set(Status::Present, last),
@@ -307,7 +313,7 @@ impl<Saved> Engine<Saved> {
         if self.frame.0.is_multiple_of(self.options.checksum_interval_frames) {
             self.checkpoints.capture(self.frame, |out| game.write_state(out));
         }
-        observe(game, Pass { frame, predicted, resimulated });
+        observe(game, Pass { frame, predicted: frame >= known, resimulated });
     }
 
     fn confirm(&mut self, known: Frame) {

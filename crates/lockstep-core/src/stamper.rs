@@ -43,6 +43,8 @@ pub struct Stamper {
     commands: VecDeque<Queued>,
     first_command: CommandId,
     stamped_commands: usize,
+    /// How many of `commands` have ever been stamped. No other can have been published.
+    sent_commands: usize,
     budget: CommandBudget,
     spare_stamps: Vec<SlotInput>,
     spare_commands: Vec<Vec<u8>>,
@@ -61,6 +63,7 @@ impl Stamper {
             commands: VecDeque::new(),
             first_command: CommandId::default(),
             stamped_commands: 0,
+            sent_commands: 0,
             budget: CommandBudget::new(limits, rate),
             spare_stamps: Vec::new(),
             spare_commands: Vec::new(),
@@ -115,6 +118,7 @@ impl Stamper {
             command.frame = execution;
             self.stamped_commands += 1;
         }
+        self.sent_commands = self.sent_commands.max(self.stamped_commands);
         true
     }
 
@@ -136,13 +140,14 @@ impl Stamper {
 
         let published = next_command.since(self.first_command) as usize;
         self.first_command = next_command;
-        if published > self.commands.len() {
+        if published > self.sent_commands {
             // The numbering is not ours: another process held the seat, or the history was replaced.
-            self.stamped_commands = 0;
+            (self.stamped_commands, self.sent_commands) = (0, 0);
             return;
         }
         self.spare_commands.extend(self.commands.drain(..published).map(|queued| queued.bytes));
         self.stamped_commands = self.stamped_commands.saturating_sub(published);
+        self.sent_commands -= published;
         // A relay takes commands only in order, so those behind a missed one are lost with it.
         if self.commands.front().is_some_and(|oldest| oldest.frame < end) {
             self.stamped_commands = 0;
