@@ -1,7 +1,4 @@
-//! The deterministic heart of lockstep: a rollback [`Engine`], the [`Stamper`] that puts local
-//! input on the timeline, [`run_ahead`] pacing and [`SharedClock`] maths.
-//!
-//! Nothing here reads a clock, touches a socket or uses a float.
+#![doc = include_str!("../README.md")]
 #![no_std]
 #![deny(clippy::float_arithmetic)]
 

@@ -88,10 +88,14 @@ impl<Saved> SyncTest<Saved> {
                 inputs: inputs.into(),
                 after: after.clone(),
             });
-            game.load(&self.recent[0].before);
-            for run in &self.recent {
-                game.advance(run.frame, &run.inputs);
-                compare(run.frame, DivergenceCause::Rollback, &run.after, game)?;
+            // One frame back first: a field that is not saved is then blamed on the frame that
+            // changed it, and not on the oldest one replayed.
+            for from in [self.recent.len() - 1, 0] {
+                game.load(&self.recent[from].before);
+                for run in self.recent.range(from..) {
+                    game.advance(run.frame, &run.inputs);
+                    compare(run.frame, DivergenceCause::Rollback, &run.after, game)?;
+                }
             }
         }
 
