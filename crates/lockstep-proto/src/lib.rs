@@ -1,7 +1,4 @@
-//! How lockstep turns things into bytes: a typed [`Game`], the [`wire`] messages, the input
-//! [`history`] and the [`replay`] format. Every decoder is bounded by the size of its input.
-//!
-//! Games get what they need of this through lockstep-client.
+#![doc = include_str!("../README.md")]
 #![no_std]
 
 extern crate alloc;
