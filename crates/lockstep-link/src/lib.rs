@@ -1,8 +1,4 @@
-//! One secure connection, as a state machine that never touches a socket.
-//!
-//! A [`Connector`] and a [`Listener`] shake hands, and each gets a [`Link`]. It carries small
-//! ordered messages on its live lane, where every datagram repeats what is not yet acknowledged, and
-//! large ones on its transfer lane. Every datagram is a laminar packet inside Noise encryption.
+#![doc = include_str!("../README.md")]
 
 mod cipher;
 mod framing;
