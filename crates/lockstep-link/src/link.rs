@@ -389,7 +389,8 @@ impl Link {
 
     fn live_payload(&mut self, now: Time) -> Vec<u8> {
         let round_trip = self.probes.round_trip.high().unwrap_or(ASSUMED_ROUND_TRIP);
-        let (offset, segment) = self.sender.segment(now, round_trip + KEEP_ALIVE, SEGMENT_BYTES);
+        let (timeout, is_congested) = (round_trip + KEEP_ALIVE, self.probes.is_congested());
+        let (offset, segment) = self.sender.segment(now, timeout, is_congested, SEGMENT_BYTES);
         let probe = self.probes.poll(now);
         let ack = self.receiver.received as u16 & !HAS_PROBE | probe.map_or(0, |_| HAS_PROBE);
         let probe = probe.as_ref().map_or(&[][..], |probe| probe);

@@ -14,6 +14,9 @@ use crate::packet::expand;
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// The most that one datagram repeats.
 const REDUNDANT_BYTES: u64 = 384;
+/// A queue leaves more unacknowledged, and repeating all that would keep the queue full. So on a
+/// congested path, a datagram repeats only this much, or what was new in the one before.
+const CONGESTED_REDUNDANT_BYTES: u64 = 64;
 /// The most that is on its way at once. Acknowledgements have 15 bits, and offsets 16.
 const WINDOW_BYTES: u64 = 16 << 10;
 pub(crate) const ACK_BITS: u32 = 15;
@@ -35,6 +38,8 @@ pub(crate) struct Sender {
     /// Where new data starts. A timeout moves it back.
     sent: u64,
     highest_sent: u64,
+    /// How far the latest datagram moved `sent`.
+    last_step: u64,
     /// Since when the oldest byte on its way has waited.
     waiting_since: Time,
 }
@@ -46,6 +51,7 @@ impl Sender {
             acknowledged: FIRST_OFFSET,
             sent: FIRST_OFFSET,
             highest_sent: FIRST_OFFSET,
+            last_step: 0,
             waiting_since: Time::ZERO,
         }
     }
@@ -80,13 +86,21 @@ impl Sender {
     }
 
     /// The next datagram's part of the stream, and its offset.
-    pub(crate) fn segment(&mut self, now: Time, timeout: Duration, room: usize) -> (u16, &[u8]) {
+    pub(crate) fn segment(
+        &mut self,
+        now: Time,
+        timeout: Duration,
+        is_congested: bool,
+        room: usize,
+    ) -> (u16, &[u8]) {
         if self.sent == self.acknowledged || now >= self.waiting_since + timeout {
             self.sent = self.acknowledged;
             self.waiting_since = now;
         }
-        let start = self.acknowledged.max(self.sent - REDUNDANT_BYTES);
-        self.sent = self.end().min(start + room as u64).min(self.acknowledged + WINDOW_BYTES);
+        let least = if is_congested { CONGESTED_REDUNDANT_BYTES } else { REDUNDANT_BYTES };
+        let start = self.acknowledged.max(self.sent - self.last_step.clamp(least, REDUNDANT_BYTES));
+        let end = self.end().min(start + room as u64).min(self.acknowledged + WINDOW_BYTES);
+        (self.sent, self.last_step) = (end, end - self.sent);
         self.highest_sent = self.highest_sent.max(self.sent);
         let range = (start - self.acknowledged) as usize..(self.sent - self.acknowledged) as usize;
         (start as u16, &self.bytes[range])

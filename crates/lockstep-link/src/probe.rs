@@ -11,6 +11,10 @@ const INTERVAL: Duration = Duration::from_millis(90);
 const FIRST_SAMPLES: u8 = 3;
 /// Probes that waited in a queue together count as one sample.
 const MIN_SAMPLE_GAP: Duration = Duration::from_millis(40);
+/// A round trip this far above its floor means that the path is congested.
+const CONGESTED_DELAY: Duration = Duration::from_millis(100);
+/// The floor rises by this with each sample, so a path that has become longer is soon the norm.
+const FLOOR_RISE: Duration = Duration::from_millis(1);
 /// Loss is counted over about this many packets.
 const LOSS_WINDOW: u32 = 512;
 
@@ -34,6 +38,8 @@ pub(crate) struct Probes {
     next_sample: Time,
     samples: u8,
     pub(crate) round_trip: MedianFilter,
+    /// The lowest recent median.
+    floor: Option<Duration>,
     pub(crate) clock_sample: Option<ClockSample>,
     expected: u32,
     arrived: u32,
@@ -54,6 +60,10 @@ impl Probes {
     /// An early loss counts against a hundred packets, not against the few there have been.
     pub(crate) fn incoming_loss_percent(&self) -> u8 {
         (self.expected.saturating_sub(self.arrived) * 100 / self.expected.max(100)) as u8
+    }
+
+    pub(crate) fn is_congested(&self) -> bool {
+        self.round_trip.median() > self.floor.map(|floor| floor + CONGESTED_DELAY)
     }
 
     pub(crate) fn poll(&mut self, now: Time) -> Option<[u8; PROBE_BYTES]> {
@@ -90,6 +100,8 @@ impl Probes {
             self.next_sample = now + MIN_SAMPLE_GAP;
             self.samples = self.samples.saturating_add(1);
             self.round_trip.push(round_trip);
+            let risen = self.floor.map_or(Duration::MAX, |floor| floor + FLOOR_RISE);
+            self.floor = self.round_trip.median().map(|median| median.min(risen));
         }
     }
 }

@@ -155,3 +155,26 @@ fn an_owner_that_does_not_read_holds_the_sender_back_and_loses_nothing() {
     pair.run(ms(3000));
     assert!(pair.server.messages().into_iter().eq((0..200).map(|index| [index; 1000])));
 }
+
+#[test]
+fn repetition_does_not_keep_a_narrow_path_congested() {
+    for (rate, message_bytes, limit) in [(20_000, 8, 5000), (20_000, 24, 5000), (10_000, 8, 25_000)]
+    {
+        let wire = Wire { bytes_per_second: Some(rate), ..Wire::with_round_trip(100) };
+        let mut pair = Pair::settled(1, wire);
+        pair.client.link.set_pace(ms(16));
+        pair.server.link.send(&[0; 8000]);
+        let start = pair.now;
+        for _ in 0..7500 {
+            pair.server.send_now(&vec![0; message_bytes]);
+            pair.run(ms(16));
+        }
+        pair.run(ms(3000));
+        assert_eq!(pair.client.inbox.len(), 7501);
+        let arrivals = (0..).zip(&pair.client.inbox[1..]);
+        let is_late = |(frame, (at, _)): &(u64, &(Time, _))| *at > start + ms(16 * frame + 100);
+        let recovery = ms(16 * arrivals.filter(is_late).last().unwrap().0);
+        println!("{message_bytes} B a frame at {rate} B/s: on time {recovery:.1?} after a burst");
+        assert!(recovery < ms(limit));
+    }
+}
