@@ -94,7 +94,7 @@ messages! {
             /// The frame and its checksum.
             checkpoint: Checkpoint,
         },
-        /// Which players have no connection, while their seats are held.
+        /// Which players have no connection, for now or for good.
         11 => Away {
             /// All of them.
             slots: SlotSet,

@@ -1,0 +1,20 @@
+//! A relay for deterministic multiplayer games. It never runs the game: it orders and keeps the
+//! players' inputs, compares their checksums, and keeps a match going when one of them fails.
+//!
+//! [`Relay`] is the whole logic as a state machine, for any transport.
+
+mod config;
+mod connections;
+mod context;
+mod relay;
+mod report;
+mod session;
+mod timers;
+mod token;
+
+pub use config::{Config, ConfigError, CreatorLimits, Limits, SessionConfig};
+pub use lockstep_core::{Checkpoint, Checksum, Frame, Rate, Time};
+pub use lockstep_link::{PublicKey, ServerKey};
+pub use lockstep_proto::{InputSubstitution, MatchId, MatchInfo, Pacing, RefusalReason, Rules};
+pub use relay::Relay;
+pub use report::{RelayEvent, RelayStats, SessionPhase, SessionSummary};

@@ -1,0 +1,142 @@
+//! Answers a connection's first message: finds or creates its session, and checks that it may enter.
+
+use lockstep_core::Rate;
+use lockstep_link::ConnectionId;
+use lockstep_proto::wire::{ToRelay, Wishes};
+use lockstep_proto::{MatchId, MatchInfo, Refusal, RefusalReason, Rules};
+use rand_chacha::rand_core::Rng;
+
+use super::directory::Directory;
+use crate::Config;
+use crate::context::Context;
+use crate::session::{Request, Session, malformed};
+use crate::token::Charter;
+
+const MAX_GAME_VERSION_BYTES: usize = 128;
+/// The most slots of one client.
+const MAX_LOCAL_PLAYERS: u8 = 8;
+
+pub(super) fn admit(
+    cx: &mut Context,
+    directory: &mut Directory,
+    connection: ConnectionId,
+    message: ToRelay<'_>,
+) -> Result<(), Refusal> {
+    match message {
+        ToRelay::Join { key, game_version, ticket: _, client, local_players, wishes, settings } => {
+            check_names(&cx.config, key, game_version)?;
+            if !(1..=MAX_LOCAL_PLAYERS).contains(&local_players) {
+                return Err(not_allowed(format_args!(
+                    "one client has from 1 to {MAX_LOCAL_PLAYERS} players"
+                )));
+            }
+            let session = match directory.find_key(key) {
+                Some(session) => session,
+                None => {
+                    let info = new_match(cx, wishes, settings)?;
+                    let charter =
+                        Charter { info, key: key.into(), game_version: game_version.into() };
+                    directory.open(cx, charter, Session::new)?
+                }
+            };
+            check_version(directory.get(session).charter(), game_version)?;
+            directory.get_mut(session).join(cx, connection, client, local_players.into())
+        }
+        ToRelay::Spectate { key, game_version, ticket: _, watching, from, need } => {
+            check_names(&cx.config, key, game_version)?;
+            let session = watching
+                .map_or_else(|| directory.find_key(key), |id| directory.find(id))
+                .filter(|&session| directory.get(session).charter().key == key)
+                .ok_or_else(|| {
+                    Refusal::new(RefusalReason::NoSuchSession, "nobody is playing under this key")
+                })?;
+            check_version(directory.get(session).charter(), game_version)?;
+            let request = Request { from, need, may_predate_restart: watching.is_some() };
+            directory.get_mut(session).spectate(cx, connection, request)
+        }
+        ToRelay::Resume { token, game_version, client, takes_over, from, need } => {
+            let claims = cx.token_key.verify(token.0, cx.unix_ms())?;
+            check_version(&claims.charter, game_version)?;
+            let (id, is_from_earlier_run) = (claims.charter.info.id, claims.boot != cx.boot);
+            let session = match directory.find(id) {
+                Some(session) => session,
+                None if is_from_earlier_run && !directory.has_ended(id) => {
+                    directory.open(cx, claims.charter.clone(), Session::recovering)?
+                }
+                None => {
+                    return Err(Refusal::new(RefusalReason::MatchOver, "every player has left"));
+                }
+            };
+            let request = Request { from, need, may_predate_restart: is_from_earlier_run };
+            directory.get_mut(session).resume(cx, connection, &claims, client, takes_over, request)
+        }
+        _ => Err(malformed("the first message must ask for a session")),
+    }
+}
+
+fn check_names(config: &Config, key: &str, game_version: &str) -> Result<(), Refusal> {
+    let limit = config.session.max_key_length;
+    if key.len() > limit as usize {
+        let detail = format_args!("the key has {} bytes, and the limit is {limit}", key.len());
+        return Err(Refusal::new(RefusalReason::KeyTooLong, detail));
+    }
+    if game_version.len() > MAX_GAME_VERSION_BYTES {
+        let detail = format_args!("a game version has at most {MAX_GAME_VERSION_BYTES} bytes");
+        return Err(Refusal::new(RefusalReason::GameVersion, detail));
+    }
+    Ok(())
+}
+
+fn check_version(charter: &Charter, game_version: &str) -> Result<(), Refusal> {
+    if charter.game_version == game_version {
+        return Ok(());
+    }
+    let theirs = &charter.game_version;
+    let detail =
+        format_args!("the session plays version {theirs:?}, and this client {game_version:.128?}");
+    Err(Refusal::new(RefusalReason::GameVersion, detail))
+}
+
+fn new_match(cx: &mut Context, wishes: Wishes, settings: &[u8]) -> Result<MatchInfo, Refusal> {
+    let limit = cx.config.creators.max_settings_bytes;
+    if settings.len() > limit as usize {
+        return Err(not_allowed(format_args!(
+            "the settings have {} bytes, and the limit is {limit}",
+            settings.len()
+        )));
+    }
+    let rules = rules_for(&cx.config, wishes)?;
+    let id = MatchId(u128::from(cx.rng.next_u64()) << 64 | u128::from(cx.rng.next_u64()));
+    Ok(MatchInfo::new(id, rules, cx.rng.next_u64(), settings.into()))
+}
+
+fn rules_for(config: &Config, wishes: Wishes) -> Result<Rules, Refusal> {
+    let (mut session, limits) = (config.session.clone(), &config.creators);
+    if let Some(players) = wishes.players {
+        let max = limits.max_players;
+        session.players_per_session = u8::try_from(players)
+            .ok()
+            .filter(|players| (1..=max).contains(players))
+            .ok_or_else(|| {
+                not_allowed(format_args!("a session has from 1 to {max} players, not {players}"))
+            })?;
+    }
+    if let Some(hz) = wishes.sim_rate_hz {
+        let (min, max) = (Rate::MIN, limits.max_sim_rate_hz);
+        let rate = Rate::try_from(hz).ok().filter(|&rate| rate <= max);
+        session.sim_rate_hz = Some(rate.ok_or_else(|| {
+            not_allowed(format_args!("a session runs at {min} to {max}, not {hz} Hz"))
+        })?);
+    }
+    if let Some(pacing) = wishes.pacing {
+        if pacing != session.pacing && !limits.pacings.contains(&pacing) {
+            return Err(not_allowed(format_args!("this relay does not offer {pacing} pacing")));
+        }
+        session.pacing = pacing;
+    }
+    Ok(session.rules())
+}
+
+fn not_allowed(detail: impl std::fmt::Display) -> Refusal {
+    Refusal::new(RefusalReason::OptionsNotAllowed, detail)
+}

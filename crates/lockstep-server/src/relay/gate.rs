@@ -1,0 +1,93 @@
+//! Decides who gets a connection.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use lockstep_core::Time;
+use lockstep_link::{Listener, ServerKey};
+use lockstep_proto::RefusalReason;
+use lockstep_proto::wire::PROTOCOL_VERSION;
+use rand_chacha::rand_core::Rng;
+
+use crate::config::millis;
+use crate::connections::{Role, network_of};
+use crate::context::Context;
+
+/// Room for the largest request that a config allows. Only a player may send more.
+const MAX_REQUEST_BYTES: usize = 32 << 10;
+
+#[derive(Debug)]
+pub(super) struct Gate {
+    listener: Listener,
+    handshakes: Handshakes,
+}
+
+/// The handshakes of the current second.
+#[derive(Debug, Default)]
+struct Handshakes {
+    until: Time,
+    total: u32,
+    per_network: HashMap<IpAddr, u32>,
+}
+
+impl Gate {
+    pub(super) fn new(key: &ServerKey, rng: &mut impl Rng) -> Self {
+        let mut entropy = [0; 32];
+        rng.fill_bytes(&mut entropy);
+        Self {
+            listener: Listener::new(key, PROTOCOL_VERSION, entropy),
+            handshakes: Handshakes::default(),
+        }
+    }
+
+    /// Takes a datagram that belongs to no link, and returns the reply to it.
+    pub(super) fn receive(
+        &mut self,
+        cx: &mut Context,
+        from: SocketAddr,
+        datagram: &[u8],
+    ) -> Option<Vec<u8>> {
+        let (reply, link) = self.listener.receive(cx.now, from, datagram, || {
+            match self.handshakes.admit(cx, network_of(from)) {
+                Ok(()) => Ok(cx.connections.next_id(cx.rng.next_u32())),
+                Err(reason) => {
+                    *cx.connections.refusals.entry(reason).or_default() += 1;
+                    Err(reason.code())
+                }
+            }
+        })?;
+        if let Some(mut link) = link {
+            let limits = &cx.config.limits;
+            link.set_timeout(millis(limits.link_timeout_ms));
+            link.set_max_message_bytes(MAX_REQUEST_BYTES);
+            cx.connections
+                .insert(link, Role::Visitor { until: cx.now + millis(limits.join_timeout_ms) });
+            cx.stats.handshakes += 1;
+        }
+        Some(reply)
+    }
+}
+
+impl Handshakes {
+    fn admit(&mut self, cx: &Context, network: IpAddr) -> Result<(), RefusalReason> {
+        let limits = &cx.config.limits;
+        if cx.connections.len() >= limits.max_connections as usize {
+            return Err(RefusalReason::TooManyConnections);
+        }
+        if cx.connections.count_in(network) >= limits.max_connections_per_address {
+            return Err(RefusalReason::TooManyFromAddress);
+        }
+        if cx.now >= self.until {
+            *self = Self { until: cx.now + Duration::from_secs(1), ..Self::default() };
+        }
+        let from_network = self.per_network.get(&network).copied().unwrap_or(0);
+        let limit = limits.max_handshakes_per_second;
+        if self.total >= limit || from_network >= limit.div_ceil(2) {
+            return Err(RefusalReason::TooManyHandshakes);
+        }
+        self.total += 1;
+        self.per_network.insert(network, from_network + 1);
+        Ok(())
+    }
+}

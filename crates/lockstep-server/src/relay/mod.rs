@@ -1,0 +1,244 @@
+//! The relay as a state machine: routes datagrams to links, and messages to sessions.
+
+mod admission;
+mod directory;
+mod gate;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use directory::Directory;
+use gate::Gate;
+use lockstep_core::{Checkpoint, Frame, Time};
+use lockstep_link::{ConnectionId, ServerKey};
+use lockstep_proto::history::History;
+use lockstep_proto::wire::ToRelay;
+use lockstep_proto::{MatchId, Refusal, RefusalReason};
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+
+use crate::connections::{Connections, Role};
+use crate::context::{Context, TransferLimit};
+use crate::session::{RefereeNews, Session, malformed};
+use crate::token::{BootId, TokenKey};
+use crate::{Config, ConfigError, RelayEvent, RelayStats, SessionSummary};
+
+/// Hosts any number of sessions, without a socket or a clock.
+///
+/// Give it what has arrived with [`Relay::handle_datagram`], then call [`Relay::poll_transmit`]
+/// until it has no more. Do that again at [`Relay::deadline`] if nothing arrives sooner.
+pub struct Relay {
+    cx: Context,
+    gate: Gate,
+    directory: Directory,
+    /// Replies to handshakes, which belong to no link.
+    replies: VecDeque<(SocketAddr, Vec<u8>)>,
+    message: Vec<u8>,
+}
+
+/// Past this many unsent handshake replies, requests are dropped.
+const MAX_REPLIES: usize = 4096;
+
+impl Relay {
+    /// A relay whose [`Time::ZERO`] is `origin` on the calendar, by which tokens expire. `entropy`
+    /// must be random and secret, and new on every start.
+    ///
+    /// # Errors
+    /// If the config is not valid.
+    pub fn new(
+        config: Config,
+        key: &ServerKey,
+        origin: SystemTime,
+        entropy: [u8; 32],
+    ) -> Result<Self, ConfigError> {
+        config.validate()?;
+        let mut rng = ChaCha20Rng::from_seed(entropy);
+        let gate = Gate::new(key, &mut rng);
+        let cx = Context {
+            now: Time::ZERO,
+            unix_origin: origin.duration_since(UNIX_EPOCH).unwrap_or_default(),
+            connections: Connections::new(config.limits.max_backlog_bytes as usize),
+            transfers: TransferLimit::new(config.limits.max_concurrent_transfers as usize),
+            token_key: TokenKey::new(key),
+            boot: BootId(rng.next_u64()),
+            stats: RelayStats::default(),
+            events: None,
+            config,
+            rng,
+        };
+        Ok(Self {
+            cx,
+            gate,
+            directory: Directory::default(),
+            replies: VecDeque::new(),
+            message: Vec::new(),
+        })
+    }
+
+    /// Takes one datagram. Any bytes are safe.
+    pub fn handle_datagram(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) {
+        self.cx.now = now;
+        self.cx.stats.datagrams_received += 1;
+        self.cx.stats.bytes_received += datagram.len() as u64;
+        let accepted = match ConnectionId::of(datagram) {
+            Some(id) => self.handle_link_datagram(id, from, datagram),
+            None if self.replies.len() < MAX_REPLIES => self
+                .gate
+                .receive(&mut self.cx, from, datagram)
+                .map(|reply| self.replies.push_back((from, reply))),
+            None => None,
+        };
+        self.cx.stats.datagrams_dropped += u64::from(accepted.is_none());
+    }
+
+    /// Does what is due, replaces `out` by the next datagram, and returns where to send it.
+    pub fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
+        self.cx.now = now;
+        self.directory.poll(&mut self.cx);
+        let destination = match self.replies.pop_front() {
+            Some((to, reply)) => {
+                reply.clone_into(out);
+                to
+            }
+            None => self.cx.connections.poll_transmit(now, out)?,
+        };
+        self.cx.stats.datagrams_sent += 1;
+        self.cx.stats.bytes_sent += out.len() as u64;
+        Some(destination)
+    }
+
+    /// When [`Relay::poll_transmit`] next has something to do; [`Time::NEVER`] on an idle relay.
+    #[must_use]
+    pub fn deadline(&self) -> Time {
+        if self.replies.is_empty() {
+            self.directory.deadline().min(self.cx.connections.deadline())
+        } else {
+            Time::ZERO
+        }
+    }
+
+    /// Has the relay report every match from now on through [`Relay::poll_event`], which the host
+    /// must then keep calling.
+    pub fn record(&mut self) {
+        self.cx.events.get_or_insert_default();
+    }
+
+    /// The next part of the record.
+    pub fn poll_event(&mut self) -> Option<RelayEvent> {
+        self.cx.events.as_mut()?.pop_front()
+    }
+
+    /// Says whether a referee follows the match. While one does, its checksums settle every vote.
+    pub fn set_refereed(&mut self, id: MatchId, refereed: bool) {
+        self.tell_session(id, RefereeNews::Following(refereed));
+    }
+
+    /// Takes the referee's checksum of a frame.
+    pub fn referee_checkpoint(&mut self, id: MatchId, checkpoint: Checkpoint) {
+        self.tell_session(id, RefereeNews::Checkpoint(checkpoint));
+    }
+
+    /// Takes the referee's answer to [`RelayEvent::StateWanted`]: the state, if it still has it.
+    pub fn referee_state(&mut self, id: MatchId, frame: Frame, state: Option<&[u8]>) {
+        self.tell_session(id, RefereeNews::State(frame, state));
+    }
+
+    /// Stops starting sessions, and closes those that are not full. Running matches go on, and
+    /// still take reconnects and spectators. The drain is over when no session is left.
+    pub fn drain(&mut self, now: Time) {
+        self.cx.now = now;
+        self.directory.drain(&mut self.cx);
+    }
+
+    /// Brings the record up to date, before the relay is dropped with matches still running. Their
+    /// players take them up again if a relay with the same key appears.
+    pub fn flush_record(&mut self) {
+        self.directory.sessions_mut().for_each(|session| session.flush_record(&mut self.cx));
+    }
+
+    /// What the relay holds and has counted.
+    #[must_use]
+    pub fn stats(&self) -> RelayStats {
+        RelayStats {
+            connections: self.cx.connections.len(),
+            sessions: self.directory.len(),
+            transfers: self.cx.transfers.running(),
+            refusals: self.cx.connections.refusals.clone(),
+            ..self.cx.stats
+        }
+    }
+
+    /// Every session.
+    pub fn sessions(&self) -> impl Iterator<Item = SessionSummary> {
+        self.directory.sessions().map(Session::summary)
+    }
+
+    /// The inputs that the relay has published in a match, as far back as it holds them.
+    #[must_use]
+    pub fn history(&self, id: MatchId) -> Option<&History> {
+        self.directory.find(id).map(|session| self.directory.get(session).history())
+    }
+
+    fn tell_session(&mut self, id: MatchId, news: RefereeNews<'_>) {
+        if let Some(session) = self.directory.find(id) {
+            self.directory.get_mut(session).hear_referee(&mut self.cx, news);
+        }
+    }
+
+    fn handle_link_datagram(
+        &mut self,
+        id: ConnectionId,
+        from: SocketAddr,
+        datagram: &[u8],
+    ) -> Option<()> {
+        let (now, limit) = (self.cx.now, self.cx.config.limits.max_bytes_per_second);
+        let connection = self.cx.connections.get_mut(id)?;
+        let before = connection.link.stats().live_bytes_received;
+        connection.link.receive(now, from, datagram).then_some(())?;
+
+        let bytes = connection.link.stats().live_bytes_received - before;
+        let outcome = if connection.charge(now, bytes, limit) {
+            if let Role::Member(session, member) = connection.role {
+                self.directory.get_mut(session).hear(now, member);
+            }
+            self.handle_messages(id)
+        } else {
+            Err(Refusal::new(
+                RefusalReason::TooManyBytes,
+                format_args!("the limit is {limit} bytes a second"),
+            ))
+        };
+        if let Err(refusal) = outcome {
+            self.cx.connections.refuse(now, id, refusal);
+        }
+        Some(())
+    }
+
+    fn handle_messages(&mut self, id: ConnectionId) -> Result<(), Refusal> {
+        while let Some(connection) = self.cx.connections.get_mut(id) {
+            let Some(bytes) = connection.link.next_message().map_err(malformed)? else { break };
+            bytes.clone_into(&mut self.message);
+            let Some(message) = ToRelay::decode(&self.message).map_err(malformed)? else {
+                continue;
+            };
+            match connection.role {
+                Role::Visitor { .. } => {
+                    admission::admit(&mut self.cx, &mut self.directory, id, message)?
+                }
+                Role::Member(session, member) => {
+                    self.directory.get_mut(session).handle(&mut self.cx, member, message)?
+                }
+                Role::Closing => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Relay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Relay").field("stats", &self.stats()).finish_non_exhaustive()
+    }
+}

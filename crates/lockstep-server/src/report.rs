@@ -1,0 +1,132 @@
+//! What a relay tells its host.
+
+use std::collections::HashMap;
+
+use lockstep_core::{Checkpoint, Frame};
+use lockstep_proto::{MatchId, MatchInfo, Pacing, RefusalReason};
+
+/// The record of the matches, for replays and referees. See [`Relay::record`](crate::Relay::record).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RelayEvent {
+    /// A match has started, or has been taken up again after a restart.
+    #[non_exhaustive]
+    MatchStarted {
+        /// The match.
+        info: MatchInfo,
+        /// The session's key. It is text from a client, so it must never choose a path.
+        key: String,
+        /// The version that its players gave.
+        game_version: String,
+    },
+    /// The match's next frames, which some player is known to hold. After a restart they begin
+    /// with the oldest frame that the players could supply.
+    #[non_exhaustive]
+    Inputs {
+        /// The match.
+        id: MatchId,
+        /// The frame after the last.
+        until: Frame,
+        /// The frames, as an excerpt of lockstep-proto's `History`.
+        excerpt: Vec<u8>,
+    },
+    /// The players agreed on a checksum.
+    #[non_exhaustive]
+    Agreed {
+        /// The match.
+        id: MatchId,
+        /// The frame and its checksum.
+        checkpoint: Checkpoint,
+    },
+    /// The referee should answer with [`Relay::referee_state`](crate::Relay::referee_state).
+    #[non_exhaustive]
+    StateWanted {
+        /// The match.
+        id: MatchId,
+        /// A frame whose checksum the referee gave.
+        frame: Frame,
+    },
+    /// Every player has left for good, and all the inputs have been given.
+    #[non_exhaustive]
+    MatchEnded {
+        /// The match.
+        id: MatchId,
+    },
+}
+
+/// What a relay holds now, and what it has counted since it started.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RelayStats {
+    /// Connections now.
+    pub connections: usize,
+    /// Sessions now.
+    pub sessions: usize,
+    /// Transfers now.
+    pub transfers: usize,
+    /// Datagrams received, good or bad.
+    pub datagrams_received: u64,
+    /// Datagrams that were junk, forged, replayed or for no connection.
+    pub datagrams_dropped: u64,
+    /// Datagrams sent.
+    pub datagrams_sent: u64,
+    /// UDP payload received.
+    pub bytes_received: u64,
+    /// UDP payload sent.
+    pub bytes_sent: u64,
+    /// Handshakes completed.
+    pub handshakes: u64,
+    /// Matches started.
+    pub matches_started: u64,
+    /// Matches taken up again after a restart.
+    pub matches_recovered: u64,
+    /// Matches that every player has left.
+    pub matches_ended: u64,
+    /// Seats taken back with a token.
+    pub reconnects: u64,
+    /// Inputs that the relay wrote for late players.
+    pub substituted_frames: u64,
+    /// Desyncs announced.
+    pub desyncs: u64,
+    /// Snapshots sent.
+    pub snapshots: u64,
+    /// Refusals, by reason.
+    pub refusals: HashMap<RefusalReason, u64>,
+}
+
+/// Where a session is in its life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SessionPhase {
+    /// Waiting for players to join or to load.
+    Lobby,
+    /// Waiting for players to return after a restart.
+    Recovering,
+    /// Being played.
+    Running,
+    /// Over, but for spectators who have not seen the end.
+    Over,
+}
+
+/// A session as an operator may see it: without its key.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SessionSummary {
+    /// The match.
+    pub id: MatchId,
+    /// Where it is in its life.
+    pub phase: SessionPhase,
+    /// Its pacing.
+    pub pacing: Pacing,
+    /// Its slots.
+    pub players: usize,
+    /// The slots whose player is connected.
+    pub connected_players: usize,
+    /// Its spectators.
+    pub spectators: usize,
+    /// The first frame that lacks some slot's input.
+    pub frame: Frame,
+    /// The size of its history.
+    pub history_bytes: usize,
+}

@@ -1,0 +1,148 @@
+//! Rebuilds a match after the relay has restarted, from the histories that its players hold: first
+//! their ends, so that play can go on, and then the rest.
+
+use lockstep_core::run_ahead::{RunAheadCommand, splice};
+use lockstep_core::{Frame, Slot, SlotSet, Time};
+use lockstep_proto::Rules;
+use lockstep_proto::history::{History, JoinError};
+use lockstep_proto::wire::{Parcel, ToClient};
+
+use super::roster::Roster;
+use super::transfer::{Fetch, Outcome};
+use crate::context::Context;
+
+/// What one returning player holds.
+#[derive(Debug)]
+pub(super) struct Offer {
+    pub(super) seat: Slot,
+    pub(super) slots: SlotSet,
+    pub(super) started: bool,
+    pub(super) oldest: Frame,
+    pub(super) run_ahead: Vec<RunAheadCommand>,
+    pub(super) tail: History,
+}
+
+/// The wait for a match's players.
+#[derive(Debug)]
+pub(super) struct Recovery {
+    pub(super) until: Time,
+    offers: Vec<Offer>,
+}
+
+#[derive(Debug)]
+pub(super) struct Recovered {
+    pub(super) history: History,
+    pub(super) run_ahead: Vec<RunAheadCommand>,
+    pub(super) backfill: Backfill,
+    /// The seats whose offers were left out, because they contradict the others.
+    pub(super) conflicting: SlotSet,
+}
+
+impl Recovery {
+    pub(super) fn new(until: Time) -> Self {
+        Self { until, offers: Vec::new() }
+    }
+
+    pub(super) fn accept(&mut self, offer: Offer) {
+        self.offers.retain(|other| other.seat != offer.seat);
+        self.offers.push(offer);
+    }
+
+    /// Whether every slot has returned, or is known to be gone.
+    pub(super) fn is_complete(&self, players: usize) -> bool {
+        let settles =
+            |offer: &Offer, slot| offer.slots.contains(slot) || offer.tail.track(slot).is_gone();
+        Slot::all(players).all(|slot| self.offers.iter().any(|offer| settles(offer, slot)))
+    }
+
+    /// Joins the offers into one history that keeps all that any of them holds. None if nobody has
+    /// seen the match start.
+    pub(super) fn splice(&mut self) -> Option<Recovered> {
+        let mut offers = std::mem::take(&mut self.offers);
+        offers.retain(|offer| offer.started);
+        offers.sort_by_key(|offer| (offer.tail.start(), offer.seat));
+        let mut history = offers.first()?.tail.clone();
+        let mut conflicting = SlotSet::EMPTY;
+        offers.retain(|offer| match history.extend(&offer.tail) {
+            Ok(()) => true,
+            // The earlier offers stop short of this one, and the backfill will bridge the gap.
+            Err(JoinError::Gap) => {
+                history = offer.tail.clone();
+                true
+            }
+            Err(_) => {
+                conflicting = conflicting | offer.seat.into();
+                false
+            }
+        });
+        let run_ahead = splice(offers.iter().map(|offer| offer.run_ahead.iter().copied()));
+        let sources = offers.iter().map(|offer| Source {
+            seat: offer.seat,
+            oldest: offer.oldest,
+            until: offer.tail.complete(),
+        });
+        Some(Recovered {
+            history,
+            run_ahead,
+            conflicting,
+            backfill: Backfill { sources: sources.collect(), fetch: None },
+        })
+    }
+}
+
+#[derive(Debug)]
+struct Source {
+    seat: Slot,
+    oldest: Frame,
+    until: Frame,
+}
+
+/// Fetches the history before the spliced tail, one excerpt at a time, from the newest back.
+#[derive(Debug)]
+pub(super) struct Backfill {
+    sources: Vec<Source>,
+    fetch: Option<(Slot, Fetch)>,
+}
+
+impl Backfill {
+    /// Moves on, and returns false once there is no more to get, or no room for it.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context,
+        rules: &Rules,
+        roster: &Roster,
+        history: &mut History,
+    ) -> bool {
+        if let Some((seat, fetch)) = &mut self.fetch {
+            let start = history.start();
+            match fetch.poll(cx) {
+                Outcome::Pending => return true,
+                Outcome::Done(parcel) => _ = prepend(&parcel, history),
+                Outcome::Failed => {}
+            }
+            if history.start() == start {
+                self.sources.retain(|source| source.seat != *seat);
+            }
+            self.fetch = None;
+        }
+        if history.size_bytes() >= cx.config.limits.max_history_bytes as usize {
+            return false;
+        }
+        let until = history.start();
+        let able =
+            self.sources.iter().filter(|source| source.oldest < until && until <= source.until);
+        let best = able
+            .filter_map(|it| Some((it.oldest, it.seat, roster.get(it.seat)?.connection()?)))
+            .min();
+        let Some((oldest, seat, connection)) = best else { return false };
+        let request =
+            ToClient::SendHistory { from: oldest.max(until - history.max_excerpt_frames()), until };
+        self.fetch = Fetch::start(cx, connection, rules, &request).map(|fetch| (seat, fetch));
+        true
+    }
+}
+
+fn prepend(parcel: &[u8], history: &mut History) -> Option<()> {
+    let Parcel::History { excerpt } = Parcel::decode(parcel).ok()?? else { return None };
+    history.prepend(&History::from_excerpt(history.tracks().len(), excerpt.0).ok()?).ok()
+}

@@ -1,0 +1,194 @@
+//! The relay as run-ahead's packet router: governs the run-ahead and the rate, and says how long each
+//! player may hold its inputs to group them.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use lockstep_core::run_ahead::{
+    Decision, Governor, PlayerMetrics, RunAheadCommand, grouping_interval,
+};
+use lockstep_core::{CommandId, Damper, Frame, Rate, Slot, Time};
+use lockstep_link::{ConnectionId, Link};
+use lockstep_proto::Rules;
+use lockstep_proto::wire::ToClient;
+
+use super::feed::Feed;
+use super::roster::Roster;
+use crate::context::Context;
+
+/// Joiners are sent this many of the latest commands, which covers any not yet in force.
+const KEPT_COMMANDS: usize = 4;
+/// After a change of rate, this long passes before reports are about the new one.
+const RATE_SETTLES: Duration = Duration::from_millis(2500);
+/// On a link that loses this much, grouping would make each loss cost too long.
+const LOSSY_PERCENT: u8 = 2;
+
+#[derive(Debug)]
+pub(super) struct Router {
+    governor: Governor,
+    damper: Damper,
+    /// The copies for all but the slowest player, oldest first.
+    commands: VecDeque<RunAheadCommand>,
+    /// Who has been given a higher rate than the others.
+    favoured: Option<Slot>,
+    rate_settled_at: Time,
+    metrics: Vec<PlayerMetrics>,
+}
+
+impl Router {
+    /// A router that carries on from `commands`, which are empty in a new match.
+    pub(super) fn new(rules: &Rules, start: Time, mut commands: VecDeque<RunAheadCommand>) -> Self {
+        let mut governor = Governor::new(rules.sim_rate_hz);
+        governor.min_rate = rules.min_sim_rate_hz;
+        governor.slack_percent = rules.run_ahead_slack_percent;
+        governor.min_run_ahead_frames = rules.min_run_ahead_frames;
+        commands.drain(..commands.len().saturating_sub(KEPT_COMMANDS));
+        let mut router = Self {
+            governor,
+            damper: Damper::new(0),
+            commands,
+            favoured: None,
+            rate_settled_at: start + RATE_SETTLES,
+            metrics: Vec::new(),
+        };
+        router.damper = Damper::new(router.current().0);
+        router
+    }
+
+    pub(super) fn greet(&self, cx: &mut Context, connection: ConnectionId) {
+        self.commands.iter().for_each(|&command| {
+            cx.connections.queue([connection], &ToClient::RunAhead { command })
+        });
+    }
+
+    pub(super) fn govern(
+        &mut self,
+        cx: &mut Context,
+        rules: &Rules,
+        roster: &mut Roster,
+        feed: &mut Feed,
+        spectators: impl Iterator<Item = ConnectionId>,
+    ) {
+        let (run_ahead_frames, rate) = self.current();
+        self.measure(cx, roster, rate);
+        if self.metrics.is_empty() {
+            return;
+        }
+        let mut decision = self.governor.decide(rate, &self.metrics);
+        self.advise(cx, rules, roster, decision);
+        let router_grouping = grouping_interval(decision.run_ahead_frames, decision.rate) / 2;
+        feed.max_hold = router_grouping.max(decision.rate.period());
+
+        decision.run_ahead_frames = self.damper.update(cx.now, decision.run_ahead_frames);
+        let favoured = (decision.slowest_rate > decision.rate).then_some(decision.slowest);
+        if (decision.run_ahead_frames, decision.rate, favoured)
+            != (run_ahead_frames, rate, self.favoured)
+        {
+            if decision.rate != rate {
+                self.rate_settled_at = cx.now + RATE_SETTLES;
+            }
+            self.favoured = favoured;
+            // No player can have run this frame, since the others' inputs for it come after the command.
+            self.announce(cx, roster, spectators, decision, feed.history().end());
+        }
+    }
+
+    fn current(&self) -> (u32, Rate) {
+        let first = (self.governor.min_run_ahead_frames, self.governor.session_rate);
+        self.commands.back().map_or(first, |command| (command.run_ahead_frames, command.rate))
+    }
+
+    fn measure(&mut self, cx: &Context, roster: &Roster, rate: Rate) {
+        let is_settled = cx.now >= self.rate_settled_at;
+        self.metrics.clear();
+        for seat in roster.seats() {
+            let Some(player) = &seat.player else { continue };
+            let round_trip =
+                cx.connections.link(player.connection).and_then(|link| link.round_trip().high());
+            // One period, plus the mean wait to be sent. Any longer hold comes out of spare cushion,
+            // so it cannot raise the run-ahead, and with it the hold.
+            let latency =
+                round_trip.map_or(Duration::ZERO, |round_trip| round_trip + rate.period() * 3 / 2);
+            let reported = Some(player.report.logic_rate_hz).filter(|&hz| hz > 0 && is_settled);
+            self.metrics.push(PlayerMetrics {
+                slot: seat.name,
+                latency,
+                logic_rate_hz: reported.unwrap_or(rate.hz()),
+            });
+        }
+        // Nobody can run faster than the others let them, so a match that keeps up must try for more.
+        if is_settled && self.metrics.iter().all(|it| it.logic_rate_hz + 1 >= rate.hz()) {
+            let faster = self.governor.one_step_faster(rate).hz();
+            self.metrics.iter_mut().for_each(|it| it.logic_rate_hz = faster);
+        }
+    }
+
+    fn advise(&self, cx: &mut Context, rules: &Rules, roster: &mut Roster, decision: Decision) {
+        let Decision { run_ahead_frames, rate, .. } = decision;
+        let has_own_delay = rules.per_player_delay || rules.substitutes();
+        let reserve = (run_ahead_frames * rules.run_ahead_slack_percent).div_ceil(100);
+        let mut longest_hold = rate.frames_in(grouping_interval(run_ahead_frames, rate));
+        if rules.substitutes() {
+            longest_hold = longest_hold.min(rules.input_substitution_grace_frames / 4);
+        }
+
+        let mut shortest_hold = u32::MAX;
+        for own in &self.metrics {
+            let Some(player) = roster.get_mut(own.slot).and_then(|seat| seat.player.as_mut())
+            else {
+                continue;
+            };
+            let others = self
+                .metrics
+                .iter()
+                .filter(|other| other.slot != own.slot)
+                .map(|other| other.latency);
+            let mut path = (own.latency + others.max().unwrap_or(own.latency)) / 2;
+            if has_own_delay {
+                path = path.max(own.latency);
+            }
+            // The half period that stays in the path is the room that players' phases need.
+            let spare = run_ahead_frames
+                .saturating_sub(reserve + rate.frames_covering(path.saturating_sub(rate.period())));
+            let may_hold = !rules.per_player_delay
+                && !cx.connections.link(player.connection).is_none_or(is_lossy);
+            let hold_frames = if may_hold { spare.min(longest_hold) } else { 0 };
+            shortest_hold = shortest_hold.min(hold_frames);
+
+            let needed =
+                if has_own_delay { self.governor.run_ahead_for(own.latency, rate) } else { 0 };
+            player.advisor.advise(cx, player.connection, needed, hold_frames);
+        }
+        for connection in roster.connections() {
+            if let Some(connection) = cx.connections.get_mut(connection) {
+                connection.link.set_pace(rate.period() * 3 / 2 + rate.duration_of(shortest_hold));
+            }
+        }
+    }
+
+    fn announce(
+        &mut self,
+        cx: &mut Context,
+        roster: &Roster,
+        spectators: impl Iterator<Item = ConnectionId>,
+        decision: Decision,
+        frame: Frame,
+    ) {
+        let id = self.commands.back().map_or(CommandId::default(), |last| last.id + 1);
+        let [for_others, for_slowest] = decision.commands(id, frame);
+        let slowest = roster.get(decision.slowest).and_then(|seat| seat.connection());
+        let others = roster.connections().filter(|&connection| Some(connection) != slowest);
+        cx.connections.queue(others.chain(spectators), &ToClient::RunAhead { command: for_others });
+        cx.connections.queue(slowest, &ToClient::RunAhead { command: for_slowest });
+
+        if self.commands.len() == KEPT_COMMANDS {
+            self.commands.pop_front();
+        }
+        self.commands.push_back(for_others);
+    }
+}
+
+fn is_lossy(link: &Link) -> bool {
+    let stats = link.stats();
+    stats.incoming_loss_percent.max(stats.outgoing_loss_percent) >= LOSSY_PERCENT
+}

@@ -1,0 +1,186 @@
+//! Compares the players' checksums, frame by frame. A seat has one vote, under its name, and a missing
+//! vote is no mismatch.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet, Time};
+
+/// How long a ballot waits for votes that could change its outcome.
+const VOTING_TIME: Duration = Duration::from_secs(2);
+/// A vote on an older frame than these is ignored.
+const MAX_BALLOTS: usize = 128;
+
+/// A checksum, and the seats that have it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Side {
+    pub(super) checkpoint: Checkpoint,
+    pub(super) seats: SlotSet,
+    pub(super) has_referee: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Finding {
+    Agreed(Checkpoint),
+    /// Announced once per episode. `blamed` is empty if neither of the two `sides` has a majority.
+    Desync {
+        blamed: SlotSet,
+        sides: [Side; 2],
+    },
+}
+
+/// Whose votes a ballot needs.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Electorate {
+    pub(super) seated: SlotSet,
+    pub(super) connected: SlotSet,
+}
+
+#[derive(Debug)]
+struct Ballot {
+    frame: Frame,
+    closes: Time,
+    sides: Vec<Side>,
+    agreed: Option<Checksum>,
+    is_open: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Vote {
+    ballots: VecDeque<Ballot>,
+    /// Seats known to have diverged, with the frame at which they did. They no longer count.
+    diverged: Vec<(Slot, Frame)>,
+    /// The frame at which the match split without a majority, while it stays so.
+    undecided: Option<Frame>,
+    pub(super) refereed: bool,
+    pub(super) findings: VecDeque<Finding>,
+}
+
+impl Vote {
+    /// The newest agreed checksum, and who has it.
+    pub(super) fn latest_agreed(&self) -> Option<Side> {
+        self.ballots.iter().rev().find_map(|ballot| {
+            ballot
+                .sides
+                .iter()
+                .find(|side| Some(side.checkpoint.checksum) == ballot.agreed)
+                .copied()
+        })
+    }
+
+    /// The first frame whose agreed state would heal `seat`. None while nobody knows who is right.
+    pub(super) fn healing_from(&self, seat: Slot) -> Option<Frame> {
+        let diverged = self.diverged.iter().find(|(name, _)| *name == seat);
+        self.undecided.is_none().then(|| diverged.map_or(Frame::ZERO, |(_, frame)| *frame))
+    }
+
+    /// The seat has a new state, so its earlier votes no longer stand.
+    pub(super) fn pardon(&mut self, seat: Slot) {
+        self.diverged.retain(|(name, _)| *name != seat);
+        for ballot in &mut self.ballots {
+            let agreed = ballot.agreed;
+            let losing =
+                ballot.sides.iter_mut().filter(|side| Some(side.checkpoint.checksum) != agreed);
+            losing.for_each(|side| side.seats = side.seats - seat.into());
+        }
+    }
+
+    /// Takes the checksum of a seat, or with `None` the referee's.
+    pub(super) fn cast(
+        &mut self,
+        now: Time,
+        voter: Option<Slot>,
+        checkpoint: Checkpoint,
+        electorate: Electorate,
+    ) {
+        let Some(index) = self.ballot_for(now, checkpoint.frame) else { return };
+        let (sides, seats) = (&mut self.ballots[index].sides, voter.into_iter().collect());
+        sides.retain_mut(|side| {
+            side.seats = side.seats - seats;
+            side.has_referee || !side.seats.is_empty()
+        });
+        match sides.iter_mut().find(|side| side.checkpoint == checkpoint) {
+            Some(side) => {
+                *side = Side {
+                    seats: side.seats | seats,
+                    has_referee: side.has_referee || voter.is_none(),
+                    ..*side
+                }
+            }
+            None => sides.push(Side { checkpoint, seats, has_referee: voter.is_none() }),
+        }
+        self.count(now, index, electorate);
+    }
+
+    /// Settles the ballots that have waited long enough.
+    pub(super) fn close_overdue(&mut self, now: Time, electorate: Electorate) {
+        for index in 0..self.ballots.len() {
+            if self.ballots[index].is_open {
+                self.count(now, index, electorate);
+            }
+        }
+    }
+
+    fn ballot_for(&mut self, now: Time, frame: Frame) -> Option<usize> {
+        let mut index = match self.ballots.binary_search_by_key(&frame, |ballot| ballot.frame) {
+            Ok(index) => return Some(index),
+            Err(index) => index,
+        };
+        if self.ballots.len() == MAX_BALLOTS {
+            index = index.checked_sub(1)?;
+            self.ballots.pop_front();
+        }
+        let sides = Vec::with_capacity(1);
+        self.ballots.insert(
+            index,
+            Ballot { frame, closes: now + VOTING_TIME, sides, agreed: None, is_open: true },
+        );
+        Some(index)
+    }
+
+    fn count(&mut self, now: Time, index: usize, electorate: Electorate) {
+        let diverged: SlotSet = self.diverged.iter().map(|(name, _)| *name).collect();
+        let ballot = &mut self.ballots[index];
+        let weight = |side: &Side| (side.has_referee, (side.seats - diverged).len());
+        ballot.sides.sort_by_key(|side| std::cmp::Reverse(weight(side)));
+        let voted =
+            ballot.sides.iter().fold(SlotSet::EMPTY, |all, side| all | side.seats) - diverged;
+        let Some(&leader) = ballot.sides.first() else { return };
+        let leads = |voters: SlotSet| leader.has_referee || weight(&leader).1 * 2 > voters.len();
+
+        let is_certain = leads((electorate.seated - diverged) | voted)
+            || (electorate.connected - diverged - voted).is_empty();
+        let awaits_referee = self.refereed && !leader.has_referee;
+        if ballot.is_open && now < ballot.closes && (awaits_referee || !is_certain) {
+            return;
+        }
+        ballot.is_open = false;
+
+        let frame = ballot.frame;
+        let dissent =
+            ballot.sides[1..].iter().find(|side| weight(side).1 > 0).map(|&side| [leader, side]);
+        let agreed = leads(voted).then_some(leader.checkpoint.checksum);
+        if std::mem::replace(&mut ballot.agreed, agreed) != agreed && agreed.is_some() {
+            self.findings.push_back(Finding::Agreed(leader.checkpoint));
+        }
+        match (agreed, dissent) {
+            (Some(_), Some(sides)) => {
+                let blamed = voted - leader.seats;
+                self.undecided = None;
+                self.diverged.extend(blamed.iter().map(|name| (name, frame)));
+                self.findings.push_back(Finding::Desync { blamed, sides });
+            }
+            (None, Some(sides)) if self.undecided.is_none() => {
+                self.undecided = Some(frame);
+                self.findings.push_back(Finding::Desync { blamed: SlotSet::EMPTY, sides });
+            }
+            (Some(_), None) => {
+                self.undecided = self.undecided.filter(|&at| {
+                    at >= frame || !(electorate.seated - diverged - voted).is_empty()
+                });
+                self.diverged.retain(|&(name, at)| at >= frame || !leader.seats.contains(name));
+            }
+            (None, _) => {}
+        }
+    }
+}

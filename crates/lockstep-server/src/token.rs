@@ -1,0 +1,84 @@
+//! Seat tokens. One holds all that a relay needs to rebuild its match, and only a relay with the same
+//! key can have made it.
+//!
+//! A token is a version byte, the [`Claims`], and an HMAC-SHA-256 of both.
+
+use std::fmt;
+
+use hmac::{Hmac, KeyInit, Mac};
+use lockstep_core::SlotSet;
+use lockstep_link::ServerKey;
+use lockstep_proto::{MatchInfo, Refusal, RefusalReason, wire};
+use serde::{Deserialize, Serialize};
+use sha2::Sha256;
+
+const FORMAT_VERSION: u8 = 1;
+const TAG_BYTES: usize = 32;
+
+/// Tells one run of a relay from another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct BootId(pub(crate) u64);
+
+/// Tells apart the seats that held one slot in turn, before the match started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SeatId(pub(crate) u64);
+
+/// What a session is, whichever relay runs it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Charter {
+    pub(crate) info: MatchInfo,
+    pub(crate) key: String,
+    pub(crate) game_version: String,
+}
+
+/// Whoever knows a session's key can join it, so the key is left out.
+impl fmt::Debug for Charter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Charter").field("info", &self.info).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Claims {
+    pub(crate) charter: Charter,
+    pub(crate) seat: SeatId,
+    pub(crate) slots: SlotSet,
+    pub(crate) boot: BootId,
+    pub(crate) expires_unix_ms: u64,
+}
+
+pub(crate) struct TokenKey(Hmac<Sha256>);
+
+impl TokenKey {
+    pub(crate) fn new(key: &ServerKey) -> Self {
+        Self(
+            Hmac::new_from_slice(&key.derive("lockstep seat token"))
+                .expect("HMAC takes a key of any length"),
+        )
+    }
+
+    pub(crate) fn sign(&self, claims: &Claims) -> Vec<u8> {
+        let mut token = vec![FORMAT_VERSION];
+        wire::encode(claims, &mut token);
+        let tag = self.0.clone().chain_update(&token).finalize().into_bytes();
+        token.extend_from_slice(&tag);
+        token
+    }
+
+    pub(crate) fn verify(&self, token: &[u8], unix_ms: u64) -> Result<Claims, Refusal> {
+        let refuse = |why| Refusal::new(RefusalReason::BadToken, why);
+        let (signed, _) = token
+            .split_last_chunk::<TAG_BYTES>()
+            .filter(|(signed, tag)| self.0.clone().chain_update(signed).verify_slice(*tag).is_ok())
+            .ok_or_else(|| refuse("the token is damaged, or a relay with another key made it"))?;
+        let claims: Claims = signed
+            .strip_prefix(&[FORMAT_VERSION])
+            .and_then(|claims| wire::decode(claims).ok())
+            .ok_or_else(|| refuse("a later release made the token"))?;
+        if unix_ms < claims.expires_unix_ms {
+            Ok(claims)
+        } else {
+            Err(refuse("the token has expired"))
+        }
+    }
+}
