@@ -8,13 +8,17 @@ mod connections;
 mod context;
 mod relay;
 mod report;
+#[cfg(feature = "tokio")]
+mod server;
 mod session;
 mod timers;
 mod token;
 
-pub use config::{Config, ConfigError, CreatorLimits, Limits, SessionConfig};
+pub use config::{Config, ConfigError, CreatorLimits, Limits, Preset, SessionConfig};
 pub use lockstep_core::{Checkpoint, Checksum, Frame, Rate, Time};
 pub use lockstep_link::{PublicKey, ServerKey};
 pub use lockstep_proto::{InputSubstitution, MatchId, MatchInfo, Pacing, RefusalReason, Rules};
 pub use relay::Relay;
 pub use report::{RelayEvent, RelayStats, SessionPhase, SessionSummary};
+#[cfg(feature = "tokio")]
+pub use server::{Handle, Server, ServerError, ServerThread, load_or_create_key, random_key};

@@ -1,10 +1,12 @@
 //! What an operator can set. A config file has one table per field of [`Config`].
 
 mod limits;
+mod preset;
 mod session;
 mod validate;
 
 pub use limits::{CreatorLimits, Limits};
+pub use preset::Preset;
 use serde::{Deserialize, Serialize};
 pub use session::SessionConfig;
 pub use validate::ConfigError;

@@ -13,6 +13,12 @@ pub struct ConfigError {
     problem: String,
 }
 
+impl ConfigError {
+    pub(super) fn new(key: &str, problem: impl std::fmt::Display) -> Self {
+        Self { key: key.into(), problem: problem.to_string() }
+    }
+}
+
 impl Config {
     /// Checks every value.
     ///

@@ -1,0 +1,74 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use lockstep_server::Preset;
+use tracing::level_filters::LevelFilter;
+
+/// A UDP relay for deterministic multiplayer games.
+#[derive(Debug, Parser)]
+#[command(version, args_conflicts_with_subcommands = true)]
+pub(crate) struct Args {
+    /// The UDP address to serve on; [::]:7777 is every IPv6 and IPv4 address
+    #[arg(long, env = "LOCKSTEP_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7777")]
+    pub(crate) listen: SocketAddr,
+
+    /// The server's secret key, created if missing. Without one, no match outlives a restart
+    #[arg(long, env = "LOCKSTEP_KEY_FILE", value_name = "FILE")]
+    pub(crate) key_file: Option<PathBuf>,
+
+    /// How long running matches get to finish after SIGTERM or Ctrl-C
+    #[arg(
+        long,
+        env = "LOCKSTEP_DRAIN_TIMEOUT_SECS",
+        value_name = "SECONDS",
+        default_value_t = 600
+    )]
+    pub(crate) drain_timeout_secs: u32,
+
+    /// How log lines are written to standard error
+    #[arg(
+        long,
+        env = "LOCKSTEP_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
+    pub(crate) log_format: LogFormat,
+
+    /// The least severe lines to log: off, error, warn, info or debug
+    #[arg(long, env = "LOCKSTEP_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
+    pub(crate) log_level: LevelFilter,
+
+    #[command(flatten)]
+    pub(crate) config: ConfigArgs,
+
+    /// Print the effective config as TOML, and exit
+    #[arg(long, help_heading = "Config")]
+    pub(crate) print_config: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Config")]
+pub(crate) struct ConfigArgs {
+    /// Start from the settings for a kind of game: fighting, action or strategy
+    #[arg(long, env = "LOCKSTEP_PRESET", value_name = "NAME")]
+    pub(crate) preset: Option<Preset>,
+
+    /// A TOML file, which overrides the preset
+    #[arg(long = "config", env = "LOCKSTEP_CONFIG", value_name = "FILE")]
+    pub(crate) file: Option<PathBuf>,
+
+    /// One setting, such as session.players_per_session=4. It overrides the file, and variables
+    /// such as LOCKSTEP_SESSION_PLAYERS_PER_SESSION
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}

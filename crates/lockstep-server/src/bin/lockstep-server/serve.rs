@@ -1,0 +1,41 @@
+//! Runs the server until a signal has drained or stopped it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use lockstep_server::{Config, Handle, Server, load_or_create_key, random_key};
+use tracing::{info, warn};
+
+use crate::args::Args;
+use crate::signals::Signals;
+
+/// The relay has a thread to itself, and this one has everything else.
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn serve(args: &Args, config: Config) -> Result<()> {
+    let signals = Signals::new()?;
+    let key = args.key_file.as_ref().map_or_else(random_key, load_or_create_key)?;
+    let server = Server::bind(args.listen, config, &key)?;
+    let server = server.spawn()?;
+    info!(address = %server.local_addr(), public_key = %key.public_key(), "listening");
+    if args.key_file.is_none() {
+        warn!("without --key-file, no match outlives a restart and no client can pin the key");
+    }
+
+    let timeout = Duration::from_secs(args.drain_timeout_secs.into());
+    tokio::select! {
+        () = server.stopped() => {}
+        () = shut_down(&server, signals, timeout) => {}
+    }
+    server.join()?;
+    info!("stopped");
+    Ok(())
+}
+
+async fn shut_down(server: &Handle, mut signals: Signals, timeout: Duration) {
+    signals.next().await;
+    server.drain();
+    info!(sessions = server.stats().sessions, ?timeout, "draining; a second signal stops at once");
+    let _ = tokio::time::timeout(timeout, signals.next()).await;
+    warn!(sessions = server.stats().sessions, "stopping before the drain is over");
+    server.stop();
+}

@@ -1,0 +1,124 @@
+//! Watches and ends a running server from any thread.
+
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use tokio::sync::watch;
+
+use super::ServerError;
+use crate::{Relay, RelayStats, SessionSummary};
+
+/// How far a server is on its way out. It only ever moves forward.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    Serving,
+    Draining,
+    Stopping,
+    Stopped,
+}
+
+/// Watches and ends a [`Server`](super::Server) from any thread. It needs no runtime.
+#[derive(Debug, Clone)]
+pub struct Handle {
+    relay: Arc<Mutex<Relay>>,
+    pub(super) stage: watch::Sender<Stage>,
+}
+
+impl Handle {
+    pub(super) fn new(relay: Relay) -> Self {
+        Self { relay: Arc::new(Mutex::new(relay)), stage: watch::Sender::new(Stage::Serving) }
+    }
+
+    /// What the relay holds and has counted.
+    #[must_use]
+    pub fn stats(&self) -> RelayStats {
+        self.relay().stats()
+    }
+
+    /// Every session.
+    #[must_use]
+    pub fn sessions(&self) -> Vec<SessionSummary> {
+        self.relay().sessions().collect()
+    }
+
+    /// Whether the server takes new sessions: it is neither draining nor stopped.
+    #[must_use]
+    pub fn is_ready(&self) -> bool {
+        *self.stage.borrow() == Stage::Serving
+    }
+
+    /// Has the server start no more sessions, and stop once its matches are over.
+    pub fn drain(&self) {
+        self.advance(Stage::Draining);
+    }
+
+    /// Has the server flush its replays and stop. Players are told nothing, so they take their
+    /// matches up again if a server with the same key appears at the address.
+    pub fn stop(&self) {
+        self.advance(Stage::Stopping);
+    }
+
+    /// Waits until the server has stopped, for whatever reason.
+    pub async fn stopped(&self) {
+        // This handle is a sender, so the channel cannot close.
+        let _ = self.stage.subscribe().wait_for(|&stage| stage == Stage::Stopped).await;
+    }
+
+    pub(super) fn advance(&self, to: Stage) {
+        self.stage.send_modify(|stage| *stage = to.max(*stage));
+    }
+
+    /// After a panic the relay is only read, so its poison can be ignored.
+    pub(super) fn relay(&self) -> MutexGuard<'_, Relay> {
+        self.relay.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A server on a thread of its own, from [`Server::spawn`](super::Server::spawn). It has the
+/// methods of a [`Handle`]. Dropping it stops the server, and waits for that.
+#[derive(Debug)]
+#[must_use = "dropping this stops the server"]
+pub struct ServerThread {
+    pub(super) handle: Handle,
+    pub(super) local_addr: std::net::SocketAddr,
+    pub(super) thread: Option<JoinHandle<Result<(), ServerError>>>,
+}
+
+impl ServerThread {
+    /// The address that the server listens on.
+    #[must_use]
+    pub fn local_addr(&self) -> std::net::SocketAddr {
+        self.local_addr
+    }
+
+    /// A handle to give to another thread.
+    #[must_use]
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Waits until the server has been drained or stopped.
+    ///
+    /// # Errors
+    /// As [`Server::run`](super::Server::run).
+    pub fn join(mut self) -> Result<(), ServerError> {
+        self.thread.take().map_or(Ok(()), |thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
+impl Deref for ServerThread {
+    type Target = Handle;
+    fn deref(&self) -> &Handle {
+        &self.handle
+    }
+}
+
+impl Drop for ServerThread {
+    fn drop(&mut self) {
+        self.handle.stop();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
