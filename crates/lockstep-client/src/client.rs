@@ -1,0 +1,317 @@
+//! The public face of a client: a thin driver between a [`Transport`] and the session's state machine.
+
+use std::fmt;
+use std::io::Write;
+use std::net::ToSocketAddrs;
+use std::time::Instant;
+
+use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
+use lockstep_link::MAX_DATAGRAM_BYTES;
+use lockstep_proto::{Game, MatchInfo};
+
+use crate::session::Session;
+use crate::transport::NoTransport;
+use crate::{Error, Event, Monitor, Options, Phase, Recording, SeatToken, Transport, UdpTransport};
+
+/// The most datagrams that one call takes, so that a flood cannot hold the game.
+const MAX_DATAGRAMS_PER_CALL: usize = 1024;
+
+/// How a client enters a match.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Entry<'a> {
+    /// Plays in the session with this key, creating it if there is none.
+    Join(&'a str),
+    /// Watches the session with this key.
+    Spectate(&'a str),
+    /// Takes a seat back.
+    Resume(&'a SeatToken),
+    /// Plays alone, with every slot local. Only the transport's clock is used.
+    Offline,
+}
+
+/// One machine's part in a match of the game `G`. No call blocks, and no runtime is needed.
+///
+/// Dropping it gives its seat up, with one datagram that may be lost. [`Client::leave`] does so
+/// reliably, and [`Client::disconnect`] keeps the seat.
+pub struct Client<G: Game> {
+    transport: Box<dyn Transport>,
+    session: Session<G>,
+    datagram: Vec<u8>,
+}
+
+impl<G: Game> Client<G> {
+    /// Joins the session `key` on `relay`, creating it if there is none. The match starts when it is
+    /// full.
+    ///
+    /// # Errors
+    /// If no socket can be opened. The relay's answer comes later, as an [`Event`].
+    pub fn join(relay: impl ToSocketAddrs, key: &str, options: Options) -> Result<Self, Error> {
+        Self::with_transport(UdpTransport::connect(relay)?, Entry::Join(key), options)
+    }
+
+    /// Watches the existing session `key` on `relay`.
+    ///
+    /// # Errors
+    /// As [`Client::join`].
+    pub fn spectate(relay: impl ToSocketAddrs, key: &str, options: Options) -> Result<Self, Error> {
+        Self::with_transport(UdpTransport::connect(relay)?, Entry::Spectate(key), options)
+    }
+
+    /// Takes a seat back with its [`Client::token`], for a game that starts anew.
+    ///
+    /// # Errors
+    /// As [`Client::join`].
+    pub fn resume(
+        relay: impl ToSocketAddrs,
+        token: &SeatToken,
+        options: Options,
+    ) -> Result<Self, Error> {
+        Self::with_transport(UdpTransport::connect(relay)?, Entry::Resume(token), options)
+    }
+
+    /// Plays without a relay, with [`Options::local_players`] slots and no input delay.
+    ///
+    /// # Errors
+    /// If the player count or the rate is out of range.
+    pub fn offline(options: Options) -> Result<Self, Error> {
+        Self::with_transport(NoTransport(Instant::now()), Entry::Offline, options)
+    }
+
+    /// Enters a match over any transport.
+    ///
+    /// # Errors
+    /// If the transport has no randomness, or an option is out of range.
+    pub fn with_transport(
+        mut transport: impl Transport + 'static,
+        entry: Entry<'_>,
+        options: Options,
+    ) -> Result<Self, Error> {
+        let session = Session::new(entry, options, transport.entropy()?)?;
+        Ok(Self {
+            transport: Box::new(transport),
+            session,
+            datagram: Vec::with_capacity(MAX_DATAGRAM_BYTES),
+        })
+    }
+
+    /// Talks to the relay, corrects any wrong prediction, and runs the frames that are due, with
+    /// `input` as what the local player holds. Returns how many new frames it ran: at most
+    /// [`Options::max_frames_per_call`], and none before the match starts.
+    ///
+    /// Call it once per rendered frame, at any render rate, always with the same game. A spectator's
+    /// input is ignored.
+    ///
+    /// # Errors
+    /// See [`Error`].
+    pub fn run_frames(&mut self, game: &mut G, input: G::Input) -> Result<u32, Error> {
+        self.run_frames_with(game, &[input], |_, _| {})
+    }
+
+    /// [`Client::run_frames`] with one input per local slot, in order. `on_frame` sees the game after
+    /// every frame, new or run again, which is the place to start and cancel sounds.
+    ///
+    /// # Errors
+    /// See [`Error`].
+    pub fn run_frames_with(
+        &mut self,
+        game: &mut G,
+        inputs: &[G::Input],
+        on_frame: impl FnMut(&G, Pass),
+    ) -> Result<u32, Error> {
+        let now = self.receive();
+        let frames = self.session.run_frames(now, game, inputs, on_frame);
+        self.transmit(now);
+        frames
+    }
+
+    /// Talks to the relay without running the game: while it loads, and while leaving.
+    ///
+    /// # Errors
+    /// See [`Error`].
+    pub fn poll(&mut self) -> Result<(), Error> {
+        let now = self.receive();
+        self.transmit(now);
+        self.session.check()
+    }
+
+    /// Has `command` run exactly once, on the same frame everywhere, after those sent before it.
+    ///
+    /// # Errors
+    /// See [`CommandError`].
+    pub fn send_command(&mut self, command: &G::Command) -> Result<(), CommandError> {
+        self.send_command_as(self.slot().ok_or(CommandError::NotPlaying)?, command)
+    }
+
+    /// [`Client::send_command`] for one of several local slots.
+    ///
+    /// # Errors
+    /// See [`CommandError`].
+    pub fn send_command_as(
+        &mut self,
+        slot: Slot,
+        command: &G::Command,
+    ) -> Result<(), CommandError> {
+        self.session.send_command(slot, command)
+    }
+
+    /// The oldest event that has not been taken. Unlike [`Client::events`], it leaves the client free
+    /// to act on each.
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.session.next_event()
+    }
+
+    /// Takes the events, oldest first.
+    pub fn events(&mut self) -> impl Iterator<Item = Event> {
+        std::iter::from_fn(|| self.next_event())
+    }
+
+    /// Says that the game has loaded. See [`Options::wait_for_ready`].
+    pub fn set_ready(&mut self) {
+        self.session.set_ready();
+    }
+
+    /// Under rollback, replaces the session's input delay for this client, and ends any adaptive
+    /// delay. The relay may still ask for more.
+    pub fn set_input_delay_frames(&mut self, frames: u32) {
+        self.session.set_input_delay_frames(frames);
+    }
+
+    /// Replaces a diverged state without leaving the match: by a snapshot if the session has them,
+    /// and otherwise by running the match again from its start. The player's input goes on counting.
+    /// It ends in [`Event::ResumedFromSnapshot`], [`Event::ResumedFromStart`] or
+    /// [`Event::ResyncFailed`].
+    pub fn resync(&mut self) {
+        self.session.resync(self.now());
+    }
+
+    /// Records the match to `out` from its start; or, after a late join, from the next checksum.
+    ///
+    /// # Errors
+    /// If the thread that writes cannot be started.
+    pub fn record(&mut self, out: impl Write + Send + 'static) -> Result<Recording, Error> {
+        let (recording, chunks) = Recording::start(out)?;
+        self.session.record(chunks);
+        Ok(recording)
+    }
+
+    /// Gives the seat up for good, after the input stamped so far. Go on polling until the phase is
+    /// [`Phase::Ended`], which takes a round trip, and at most 2 s.
+    pub fn leave(&mut self) {
+        let now = self.now();
+        self.session.leave(now, true);
+        self.transmit(now);
+    }
+
+    /// Closes the connection, and leaves the seat held for [`Client::resume`].
+    pub fn disconnect(mut self) {
+        self.session.leave(self.now(), false);
+    }
+
+    /// Where the client is in its life.
+    #[must_use]
+    pub fn phase(&self) -> Phase {
+        self.session.phase()
+    }
+
+    /// Whether the match has started, and the client is still in it.
+    #[must_use]
+    pub fn is_running(&self) -> bool {
+        self.session.is_running()
+    }
+
+    /// Whether the client only watches.
+    #[must_use]
+    pub fn is_spectating(&self) -> bool {
+        self.session.is_spectating()
+    }
+
+    /// The local player's slot, or the lowest of several. None for a spectator, and before joining.
+    #[must_use]
+    pub fn slot(&self) -> Option<Slot> {
+        self.slots().first()
+    }
+
+    /// All the local slots.
+    #[must_use]
+    pub fn slots(&self) -> SlotSet {
+        self.session.joined().map_or(SlotSet::EMPTY, |joined| joined.slots())
+    }
+
+    /// The session's options, seed and settings, once the client has joined.
+    #[must_use]
+    pub fn match_info(&self) -> Option<&MatchInfo> {
+        self.session.joined().map(|joined| joined.info())
+    }
+
+    /// The secret that takes this seat back from a new process.
+    #[must_use]
+    pub fn token(&self) -> Option<&SeatToken> {
+        self.session.token()
+    }
+
+    /// The frame that the game's state is at.
+    #[must_use]
+    pub fn frame(&self) -> Frame {
+        self.session.joined().map_or(Frame::ZERO, |joined| joined.frame())
+    }
+
+    /// The frames before this one will never be rolled back.
+    #[must_use]
+    pub fn confirmed_frame(&self) -> Frame {
+        self.session.joined().map_or(Frame::ZERO, |joined| joined.confirmed_frame())
+    }
+
+    /// How far the last call was from the latest frame to the next, from 0 to 1, for drawing between
+    /// two states.
+    #[must_use]
+    pub fn interpolation(&self) -> f32 {
+        self.session.joined().map_or(0.0, |joined| joined.interpolation())
+    }
+
+    /// Frames, delays, rollbacks, the link and the other players, for a HUD.
+    #[must_use]
+    pub fn monitor(&self) -> Monitor {
+        self.session.monitor()
+    }
+
+    fn now(&self) -> Time {
+        Time::ZERO + self.transport.now()
+    }
+
+    fn receive(&mut self) -> Time {
+        let now = self.now();
+        let mut buffer = [0; MAX_DATAGRAM_BYTES];
+        for _ in 0..MAX_DATAGRAMS_PER_CALL {
+            let Some(len) = self.transport.receive(&mut buffer) else { break };
+            self.session.handle_datagram(now, &buffer[..len.min(MAX_DATAGRAM_BYTES)]);
+        }
+        self.session.update(now);
+        now
+    }
+
+    fn transmit(&mut self, now: Time) {
+        while self.session.poll_transmit(now, &mut self.datagram) {
+            self.transport.send(&self.datagram);
+        }
+    }
+}
+
+/// A game that panics keeps its seat, as it would in any other crash.
+impl<G: Game> Drop for Client<G> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.leave();
+        }
+    }
+}
+
+impl<G: Game> fmt::Debug for Client<G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("phase", &self.phase())
+            .field("slots", &self.slots())
+            .field("frame", &self.frame())
+            .finish_non_exhaustive()
+    }
+}

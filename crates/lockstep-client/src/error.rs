@@ -1,0 +1,68 @@
+//! Why a client cannot go on.
+
+use std::sync::Arc;
+
+use lockstep_core::StateError;
+use lockstep_link::PublicKey;
+use lockstep_proto::{DecodeError, Refusal};
+
+/// Why a client cannot start or go on. Once a client has ended with one, every later call gives it
+/// again. Only [`Error::InputTooLarge`] and [`Error::InputCount`] leave it as it was.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The relay turned the client away.
+    #[error("the relay refused ({0})")]
+    Refused(Refusal),
+    /// The relay did not answer within the connect or reconnect timeout.
+    #[error("the relay does not answer")]
+    Unreachable,
+    /// The relay has this key, and not the one that was pinned or that it had before.
+    #[error("the relay's public key is {0}, which is not the expected one")]
+    WrongServerKey(PublicKey),
+    /// The game's state has left the match, and could not be brought back.
+    #[error("the game has diverged from the match, and could not be resynced")]
+    ResyncFailed,
+    /// The game could not read a snapshot.
+    #[error(transparent)]
+    State(#[from] StateError),
+    /// The relay sent something that no relay should.
+    #[error("the relay sent a bad message: {0}")]
+    Protocol(String),
+    /// A held input is larger than the session allows. No frame was run.
+    #[error("the input has {bytes} bytes, and the session allows {limit}")]
+    #[non_exhaustive]
+    InputTooLarge {
+        /// Its size, once serialized.
+        bytes: usize,
+        /// The session's `max_input_bytes`.
+        limit: usize,
+    },
+    /// There is not one input per local player. No frame was run.
+    #[error("{given} inputs were given for {players} local players")]
+    #[non_exhaustive]
+    InputCount {
+        /// The inputs given.
+        given: usize,
+        /// The local players.
+        players: usize,
+    },
+    /// An option has a value that cannot work.
+    #[error("{0}")]
+    Options(String),
+    /// The address could not be resolved, or the system refused a socket or randomness.
+    #[error(transparent)]
+    Io(Arc<std::io::Error>),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Io(Arc::new(error))
+    }
+}
+
+impl From<DecodeError> for Error {
+    fn from(error: DecodeError) -> Self {
+        Self::Protocol(error.to_string())
+    }
+}

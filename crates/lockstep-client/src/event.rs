@@ -1,0 +1,184 @@
+//! What a client tells its game.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use lockstep_core::{Checksum, Frame, Rate, Slot, SlotSet};
+use lockstep_proto::{Difference, Refusal, State};
+
+/// Something that has happened. Events are for the screen and for decisions such as leaving. They
+/// come at different frames on different peers, so they must never change the simulation.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// The client is in the session. [`Client::match_info`](crate::Client::match_info) describes it.
+    #[non_exhaustive]
+    Joined {
+        /// Its lowest slot; none for a spectator.
+        slot: Option<Slot>,
+    },
+    /// The relay turned the client away, on joining or later. The client has ended.
+    #[non_exhaustive]
+    Refused {
+        /// Why.
+        refusal: Refusal,
+    },
+    /// [`Client::token`](crate::Client::token) has a new token, for a game that stores it.
+    TokenIssued,
+    /// The session is full, and waits for players who are loading.
+    #[non_exhaustive]
+    WaitingForLoad {
+        /// Those players.
+        slots: SlotSet,
+    },
+    /// The match has been scheduled, or is running already.
+    Started,
+    /// A checksum of a confirmed state. A player has sent it to the relay; a spectator only keeps it.
+    #[non_exhaustive]
+    Checksum {
+        /// The state's frame.
+        frame: Frame,
+        /// Its checksum.
+        checksum: Checksum,
+    },
+    /// The session's run-ahead is in force from this frame on. The first comes with frame 0.
+    #[non_exhaustive]
+    RunAheadChanged {
+        /// The frame, which is the same on every peer.
+        frame: Frame,
+        /// The run-ahead.
+        run_ahead_frames: u32,
+        /// The rate at which this client runs.
+        rate: Rate,
+    },
+    /// A player has lost its connection, or has left. It may return until its seat is released.
+    #[non_exhaustive]
+    PeerLeft {
+        /// The player.
+        slot: Slot,
+    },
+    /// A player that had left is connected again.
+    #[non_exhaustive]
+    PeerReturned {
+        /// The player.
+        slot: Slot,
+    },
+    /// A player is gone for good.
+    #[non_exhaustive]
+    SeatReleased {
+        /// The player.
+        slot: Slot,
+        /// The first frame on which the game sees it as gone. A client that joined later than
+        /// that through a snapshot gives the frame before its own first.
+        frame: Frame,
+    },
+    /// This machine is more than `max_backlog_frames` behind. It comes once per episode.
+    #[non_exhaustive]
+    FellBehind {
+        /// How far.
+        backlog_frames: u32,
+    },
+    /// The relay has fallen silent, and the client is trying to reach it again.
+    Reconnecting,
+    /// The relay answers again.
+    Reconnected,
+    /// Part of a snapshot, of the history or of a desync report has arrived.
+    #[non_exhaustive]
+    TransferProgress {
+        /// The bytes so far.
+        done_bytes: usize,
+        /// All its bytes.
+        total_bytes: usize,
+    },
+    /// The game's state has been replaced by one that the players agreed on.
+    #[non_exhaustive]
+    ResumedFromSnapshot {
+        /// The state's frame.
+        frame: Frame,
+    },
+    /// The game's state has been put back to frame 0, from where the match is being run again.
+    ResumedFromStart,
+    /// The players' checksums differ. A blamed one may call [`Client::resync`](crate::Client::resync).
+    #[non_exhaustive]
+    Desync {
+        /// The checksum's frame.
+        frame: Frame,
+        /// The minority; empty if that is undecided.
+        blamed: SlotSet,
+    },
+    /// The other side's state at a desync has arrived.
+    #[non_exhaustive]
+    DesyncReport {
+        /// Both states.
+        report: DesyncReport,
+    },
+    /// This client's state has left the match. It runs no frame until
+    /// [`Client::resync`](crate::Client::resync) has brought it back.
+    #[non_exhaustive]
+    ResyncRequired {
+        /// The frame at which that showed.
+        frame: Frame,
+    },
+    /// A resync was not possible, or has been tried too often.
+    ResyncFailed,
+    /// A spectator has run the match's last frame.
+    #[non_exhaustive]
+    MatchEnded {
+        /// The frame that the state is at.
+        frame: Frame,
+    },
+}
+
+/// The two sides' serialized states at a desync.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DesyncReport {
+    /// The states' frame.
+    pub frame: Frame,
+    /// Whose state `theirs` is; none for the referee's.
+    pub slot: Option<Slot>,
+    /// This client's state.
+    pub ours: Vec<u8>,
+    /// The other side's state.
+    pub theirs: Vec<u8>,
+}
+
+impl DesyncReport {
+    /// Where the states of the game `G` differ, with ours on the left. It decodes both, so on a large
+    /// state it is work for another thread.
+    #[must_use]
+    pub fn differences<G: State>(&self) -> Vec<Difference> {
+        G::differences(&self.ours, &self.theirs)
+    }
+}
+
+impl fmt::Debug for DesyncReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DesyncReport")
+            .field("frame", &self.frame)
+            .field("slot", &self.slot)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A game that takes no events loses the oldest, routine ones first.
+const MAX_EVENTS: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(crate) struct Events(VecDeque<Event>);
+
+impl Events {
+    pub(crate) fn push(&mut self, event: Event) {
+        if self.0.len() == MAX_EVENTS {
+            let is_routine = |event: &Event| {
+                matches!(event, Event::Checksum { .. } | Event::TransferProgress { .. })
+            };
+            self.0.remove(self.0.iter().position(is_routine).unwrap_or(0));
+        }
+        self.0.push_back(event);
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Event> {
+        self.0.pop_front()
+    }
+}

@@ -1,0 +1,219 @@
+//! What a game may choose about its client.
+
+use std::fmt;
+use std::time::Duration;
+
+use lockstep_core::{AdaptiveDelayOptions, EngineOptions, Prediction};
+use lockstep_link::PublicKey;
+use lockstep_proto::history::Reader;
+use lockstep_proto::wire::Wishes;
+use lockstep_proto::{Pacing, Rules};
+
+/// The longest that the relay may take to ask for a state after its checksum was sent.
+const STATE_LIFETIME: Duration = Duration::from_secs(6);
+/// A relay holds a seat from when it notices the loss, which is later than the client does.
+const RECONNECT_MARGIN: Duration = Duration::from_secs(10);
+
+/// A client's options. The defaults suit most games, and follow the session where they can.
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(crate) game_version: String,
+    pub(crate) ticket: Option<String>,
+    pub(crate) server_key: Option<PublicKey>,
+    pub(crate) local_players: usize,
+    pub(crate) wait_for_ready: bool,
+    pub(crate) wishes: Wishes,
+    pub(crate) settings: Vec<u8>,
+    prediction: Prediction,
+    max_prediction_frames: Option<u32>,
+    server_authoritative_local_input: Option<bool>,
+    pub(crate) adaptive_input_delay: Option<AdaptiveDelayOptions>,
+    pub(crate) max_frames_per_call: u32,
+    pub(crate) max_backlog_frames: u32,
+    pub(crate) max_resyncs: u32,
+    pub(crate) max_history_bytes: usize,
+    pub(crate) connect_timeout: Duration,
+    reconnect_timeout: Option<Duration>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            game_version: String::new(),
+            ticket: None,
+            server_key: None,
+            local_players: 1,
+            wait_for_ready: false,
+            wishes: Wishes::default(),
+            settings: Vec::new(),
+            prediction: Prediction::default(),
+            max_prediction_frames: None,
+            server_authoritative_local_input: None,
+            adaptive_input_delay: None,
+            max_frames_per_call: 4,
+            max_backlog_frames: 60,
+            max_resyncs: 3,
+            max_history_bytes: 32 << 20,
+            connect_timeout: Duration::from_secs(10),
+            reconnect_timeout: None,
+        }
+    }
+}
+
+impl Options {
+    /// The game's version, of at most 128 bytes. Only equal versions play together. Default: empty.
+    pub fn game_version(mut self, version: impl Into<String>) -> Self {
+        self.game_version = version.into();
+        self
+    }
+
+    /// The join ticket from the game's backend, for a relay that requires one.
+    pub fn ticket(mut self, ticket: impl Into<String>) -> Self {
+        self.ticket = Some(ticket.into());
+        self
+    }
+
+    /// Talks only to a relay with this key. By default the client trusts the first key it sees.
+    pub fn server_key(mut self, key: PublicKey) -> Self {
+        self.server_key = Some(key);
+        self
+    }
+
+    /// How many slots are played on this machine: at most 8 online. Default 1.
+    pub fn local_players(mut self, players: usize) -> Self {
+        self.local_players = players;
+        self
+    }
+
+    /// Holds the match's start until [`Client::set_ready`](crate::Client::set_ready), so that the
+    /// game can load what the session's settings name. Default off.
+    pub fn wait_for_ready(mut self, wait: bool) -> Self {
+        self.wait_for_ready = wait;
+        self
+    }
+
+    /// The number of slots, if this client creates the session. Default: the relay's.
+    pub fn players(mut self, players: usize) -> Self {
+        self.wishes.players = Some(players.try_into().unwrap_or(u32::MAX));
+        self
+    }
+
+    /// The simulation's rate, if this client creates the session. Default: the relay's.
+    pub fn sim_rate_hz(mut self, hz: u32) -> Self {
+        self.wishes.sim_rate_hz = Some(hz);
+        self
+    }
+
+    /// The pacing, if this client creates the session. Default: the relay's.
+    pub fn pacing(mut self, pacing: Pacing) -> Self {
+        self.wishes.pacing = Some(pacing);
+        self
+    }
+
+    /// Opaque bytes for every member, such as a map or a mode, if this client creates the session.
+    pub fn settings(mut self, settings: impl Into<Vec<u8>>) -> Self {
+        self.settings = settings.into();
+        self
+    }
+
+    /// How missing input is guessed. Default: repeat the last.
+    pub fn prediction(mut self, prediction: Prediction) -> Self {
+        self.prediction = prediction;
+        self
+    }
+
+    /// The most frames run on predicted input before the game stalls, up to 256. Each costs a saved
+    /// state, and may be run again. Default: 8 plus the session's substitution grace under
+    /// rollback, and 0 under run-ahead.
+    pub fn max_prediction_frames(mut self, frames: u32) -> Self {
+        self.max_prediction_frames = Some(frames);
+        self
+    }
+
+    /// Counts local input as confirmed only once the relay has published it, so that a substitute
+    /// can always be replayed. Default: on if the session substitutes.
+    pub fn server_authoritative_local_input(mut self, on: bool) -> Self {
+        self.server_authoritative_local_input = Some(on);
+        self
+    }
+
+    /// Under rollback, lets the input delay follow this client's round trip. Default off.
+    pub fn adaptive_input_delay(mut self, options: AdaptiveDelayOptions) -> Self {
+        self.adaptive_input_delay = Some(options);
+        self
+    }
+
+    /// The most new frames in one call, from 1 to 128. More catches up sooner, in longer calls.
+    /// Default 4.
+    pub fn max_frames_per_call(mut self, frames: u32) -> Self {
+        self.max_frames_per_call = frames.clamp(1, Reader::FEED_AHEAD_FRAMES / 2);
+        self
+    }
+
+    /// How far the machine may fall behind before [`Event::FellBehind`](crate::Event::FellBehind).
+    /// Default 60.
+    pub fn max_backlog_frames(mut self, frames: u32) -> Self {
+        self.max_backlog_frames = frames;
+        self
+    }
+
+    /// How many resyncs may follow one another, each within five minutes of the last. Default 3.
+    pub fn max_resyncs(mut self, resyncs: u32) -> Self {
+        self.max_resyncs = resyncs;
+        self
+    }
+
+    /// How much input history is kept, to restore a restarted relay and to resync without a
+    /// snapshot. An hour of 8 players takes about 2 MB. Default 32 MiB.
+    pub fn max_history_bytes(mut self, bytes: usize) -> Self {
+        self.max_history_bytes = bytes;
+        self
+    }
+
+    /// How long to try to reach the relay at first. Default 10 s.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.connect_timeout = timeout;
+        self
+    }
+
+    /// How long to try to reach the relay again. Default: a little longer than it holds a seat.
+    pub fn reconnect_timeout(mut self, timeout: Duration) -> Self {
+        self.reconnect_timeout = Some(timeout);
+        self
+    }
+
+    pub(crate) fn reconnect_timeout_for(&self, rules: &Rules) -> Duration {
+        self.reconnect_timeout
+            .unwrap_or(Duration::from_millis(rules.seat_hold_ms.into()) + RECONNECT_MARGIN)
+    }
+
+    pub(crate) fn engine(&self, rules: &Rules, may_predict: bool) -> EngineOptions {
+        let mut engine = EngineOptions::default();
+        let usual_cap = match rules.pacing {
+            Pacing::RunAhead => 0,
+            _ => engine.max_prediction_frames.saturating_add(rules.input_substitution_grace_frames),
+        };
+        let cap = self.max_prediction_frames.unwrap_or(usual_cap).min(Reader::FEED_AHEAD_FRAMES);
+        let interval = rules.checksum_interval_frames;
+        engine.max_prediction_frames = if may_predict { cap } else { 0 };
+        engine.prediction = self.prediction;
+        engine.checksum_interval_frames = interval;
+        engine.kept_states =
+            (rules.sim_rate_hz.frames_in(STATE_LIFETIME) / interval.max(1)) as usize + 2;
+        engine.server_authoritative_local_input =
+            self.server_authoritative_local_input.unwrap_or(rules.substitutes());
+        engine
+    }
+}
+
+/// The ticket is a secret, so it is left out.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("game_version", &self.game_version)
+            .field("local_players", &self.local_players)
+            .field("wishes", &self.wishes)
+            .finish_non_exhaustive()
+    }
+}

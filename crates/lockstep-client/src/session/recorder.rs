@@ -1,0 +1,114 @@
+//! Turns the client's history and checksums into the records of a replay.
+
+use std::sync::mpsc::SyncSender;
+use std::time::Duration;
+
+use lockstep_core::{Checkpoint, Frame, Time};
+use lockstep_proto::MatchInfo;
+use lockstep_proto::history::History;
+use lockstep_proto::replay::Record;
+use lockstep_proto::wire::{Rest, compress};
+
+use super::Context;
+
+/// The most of a match that a crash can cost its replay.
+const INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub(super) struct Recorder {
+    /// None once the replay has been cut short.
+    out: Option<SyncSender<Vec<u8>>>,
+    /// The first frame not yet recorded; none until the replay has a state to start from.
+    next: Option<Frame>,
+    chunk: Vec<u8>,
+    next_write: Time,
+}
+
+impl Recorder {
+    pub(super) fn new(out: SyncSender<Vec<u8>>) -> Self {
+        Self { out: Some(out), next: None, chunk: Vec::new(), next_write: Time::ZERO }
+    }
+
+    /// Notes a checksum. A replay that cannot start at frame 0 starts at its `state`.
+    pub(super) fn checkpoint(
+        &mut self,
+        cx: &Context,
+        info: &MatchInfo,
+        history: &History,
+        checkpoint: Checkpoint,
+        state: Option<&[u8]>,
+    ) {
+        self.begin_at_start(cx, info, history);
+        match (self.next, state) {
+            (Some(_), _) if self.out.is_some() => {
+                Record::Checksum { checkpoint }.append_to(&mut self.chunk)
+            }
+            (None, Some(state)) => {
+                self.begin(cx, info, checkpoint.frame);
+                Record::Snapshot { frame: checkpoint.frame, state: Rest(&compress(state)) }
+                    .append_to(&mut self.chunk);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn poll(&mut self, cx: &Context, info: &MatchInfo, history: &History) {
+        if cx.now >= self.next_write {
+            self.next_write = cx.now + INTERVAL;
+            self.append_inputs(cx, info, history);
+            self.write();
+        }
+    }
+
+    pub(super) fn finish(mut self, cx: &Context, info: &MatchInfo, history: &History) {
+        self.begin_at_start(cx, info, history);
+        self.append_inputs(cx, info, history);
+        if self.next.is_some() {
+            Record::End.append_to(&mut self.chunk);
+            self.write();
+        }
+    }
+
+    /// The history has been replaced by one that does not carry on from what was recorded.
+    pub(super) fn cut(&mut self) {
+        if self.next.is_some() {
+            self.write();
+            self.out = None;
+        }
+    }
+
+    fn begin_at_start(&mut self, cx: &Context, info: &MatchInfo, history: &History) {
+        // An empty history may yet be skipped by a snapshot.
+        if self.next.is_none() && history.start() == Frame::ZERO && history.complete() > Frame::ZERO
+        {
+            self.begin(cx, info, Frame::ZERO);
+        }
+    }
+
+    fn begin(&mut self, cx: &Context, info: &MatchInfo, frame: Frame) {
+        Record::Header { info: info.clone(), game_version: &cx.options.game_version }
+            .append_to(&mut self.chunk);
+        self.next = Some(frame);
+    }
+
+    fn append_inputs(&mut self, cx: &Context, info: &MatchInfo, history: &History) {
+        self.begin_at_start(cx, info, history);
+        if self.next.is_some_and(|next| next < history.start()) {
+            self.cut();
+        }
+        let Some(next) = self.next.as_mut().filter(|_| self.out.is_some()) else { return };
+        while *next < history.complete() {
+            let until = history.complete().min(*next + history.max_excerpt_frames());
+            Record::Inputs { excerpt: Rest(&history.excerpt(*next, until)) }
+                .append_to(&mut self.chunk);
+            *next = until;
+        }
+    }
+
+    fn write(&mut self) {
+        let chunk = std::mem::take(&mut self.chunk);
+        if !chunk.is_empty() {
+            self.out.take_if(|out| out.try_send(chunk).is_err());
+        }
+    }
+}

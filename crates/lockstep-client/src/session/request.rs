@@ -1,0 +1,120 @@
+//! What a client asks for on each new link, and which refusals are worth another try.
+
+use lockstep_core::Frame;
+use lockstep_proto::wire::{ClientId, Need, Secret, ToRelay};
+use lockstep_proto::{MatchId, RefusalReason};
+use rand_chacha::rand_core::Rng;
+
+use super::Context;
+use crate::{Entry, Error, Options, SeatToken};
+
+/// No relay reads a larger request, so it is refused here with its real cause.
+const MAX_REQUEST_BYTES: usize = 30 << 10;
+
+/// How far a client has got in its match.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Position {
+    pub(super) id: MatchId,
+    pub(super) has_started: bool,
+    pub(super) from: Frame,
+    pub(super) need: Need,
+}
+
+#[derive(Debug)]
+pub(super) struct Request {
+    /// None if the client has only ever had a token.
+    key: Option<String>,
+    is_to_watch: bool,
+    token: Option<SeatToken>,
+    client: ClientId,
+}
+
+impl Request {
+    pub(super) fn new(
+        entry: Entry<'_>,
+        options: &Options,
+        rng: &mut impl Rng,
+    ) -> Result<Self, Error> {
+        let (key, token) = match entry {
+            Entry::Join(key) | Entry::Spectate(key) => (Some(key.to_owned()), None),
+            Entry::Resume(token) => (None, Some(token.clone())),
+            Entry::Offline => (None, None),
+        };
+        let texts = [key.as_ref(), options.ticket.as_ref(), Some(&options.game_version)];
+        let bytes =
+            options.settings.len() + texts.into_iter().flatten().map(String::len).sum::<usize>();
+        if key.is_some() && bytes > MAX_REQUEST_BYTES {
+            let cause = format!(
+                "the key, version, ticket and settings have {bytes} bytes, and a relay reads {MAX_REQUEST_BYTES}"
+            );
+            return Err(Error::Options(cause));
+        }
+        Ok(Self {
+            key,
+            is_to_watch: matches!(entry, Entry::Spectate(_)),
+            token,
+            client: ClientId(rng.next_u64()),
+        })
+    }
+
+    pub(super) fn is_to_watch(&self) -> bool {
+        self.is_to_watch
+    }
+
+    pub(super) fn token(&self) -> Option<&SeatToken> {
+        self.token.as_ref()
+    }
+
+    pub(super) fn keep(&mut self, token: SeatToken) {
+        self.token = Some(token);
+    }
+
+    pub(super) fn send(&self, cx: &mut Context, position: Option<Position>) {
+        let Context { options, uplink, .. } = cx;
+        let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
+        let (key, game_version, client) =
+            (self.key.as_deref().unwrap_or_default(), &options.game_version, self.client);
+        let ticket = Secret(options.ticket.as_deref().unwrap_or_default().as_bytes());
+        uplink.tell(&match &self.token {
+            Some(token) => {
+                let takes_over = position.is_none();
+                ToRelay::Resume {
+                    token: Secret(&token.bytes),
+                    game_version,
+                    client,
+                    takes_over,
+                    from,
+                    need,
+                }
+            }
+            None if self.is_to_watch => {
+                let watching = position.filter(|it| it.has_started).map(|it| it.id);
+                ToRelay::Spectate { key, game_version, ticket, watching, from, need }
+            }
+            None => {
+                let local_players = options.local_players.try_into().unwrap_or(u8::MAX);
+                let (wishes, settings) = (options.wishes, &options.settings);
+                ToRelay::Join { key, game_version, ticket, client, local_players, wishes, settings }
+            }
+        });
+    }
+
+    /// Whether to ask again after a refusal. `has_started` is none if the client never got in.
+    pub(super) fn may_retry(&mut self, reason: RefusalReason, has_started: Option<bool>) -> bool {
+        use RefusalReason as Why;
+        match (reason, has_started) {
+            (Why::TooManyHandshakes | Why::Backlog | Why::JoinTimeout, _) => true,
+            // A busy relay may have room soon, and a draining one may be replaced.
+            (Why::TooManyConnections | Why::TooManyFromAddress, Some(_)) => true,
+            (Why::TooManySessions | Why::Draining, Some(true)) => true,
+            // After a restart, the players may not have brought the match back yet. And the relay may
+            // still count this spectator's old connection.
+            (Why::NoSuchSession | Why::TooManySpectators, Some(_)) => true,
+            // A seat in a lobby is not held, but the client can ask for another.
+            (Why::SeatReleased | Why::MatchOver, Some(false)) => {
+                self.key.is_some() && self.token.take().is_some()
+            }
+            _ => false,
+        }
+    }
+}
