@@ -6,6 +6,7 @@
 mod config;
 mod connections;
 mod context;
+mod referee;
 mod relay;
 mod report;
 #[cfg(feature = "tokio")]
@@ -17,7 +18,10 @@ mod token;
 pub use config::{Config, ConfigError, CreatorLimits, Limits, Preset, SessionConfig};
 pub use lockstep_core::{Checkpoint, Checksum, Frame, Rate, Time};
 pub use lockstep_link::{PublicKey, ServerKey};
-pub use lockstep_proto::{InputSubstitution, MatchId, MatchInfo, Pacing, RefusalReason, Rules};
+pub use lockstep_proto::{
+    Game, InputSubstitution, MatchId, MatchInfo, Pacing, RefusalReason, Rules,
+};
+pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
 pub use report::{RelayEvent, RelayStats, SessionPhase, SessionSummary};
 #[cfg(feature = "tokio")]

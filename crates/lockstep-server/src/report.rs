@@ -54,6 +54,20 @@ pub enum RelayEvent {
     },
 }
 
+impl RelayEvent {
+    /// The match that the event is about.
+    #[must_use]
+    pub fn match_id(&self) -> MatchId {
+        match self {
+            Self::MatchStarted { info, .. } => info.id,
+            Self::Inputs { id, .. }
+            | Self::Agreed { id, .. }
+            | Self::StateWanted { id, .. }
+            | Self::MatchEnded { id } => *id,
+        }
+    }
+}
+
 /// What a relay holds now, and what it has counted since it started.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -90,6 +104,8 @@ pub struct RelayStats {
     pub desyncs: u64,
     /// Snapshots sent.
     pub snapshots: u64,
+    /// Replays that a `Server` had to cut short, because the disk was slow or failed.
+    pub replays_failed: u64,
     /// Refusals, by reason.
     pub refusals: HashMap<RefusalReason, u64>,
 }
