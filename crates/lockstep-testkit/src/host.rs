@@ -1,0 +1,87 @@
+//! The simulated machine that runs the relay, which can pause, crash and start again.
+
+use std::net::SocketAddr;
+use std::time::{Duration, SystemTime};
+
+use lockstep_core::Time;
+use lockstep_server::{Config, Relay, ServerKey};
+
+use crate::Rng;
+
+/// What a socket holds for a process that is not reading.
+const MAX_QUEUED_DATAGRAMS: usize = 4096;
+/// Where the simulation starts on the calendar.
+const START: Duration = Duration::from_secs(1_800_000_000);
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    config: Config,
+    pub(crate) key: ServerKey,
+    rng: Rng,
+    /// None while it is down.
+    pub(crate) relay: Option<Relay>,
+    booted_at: Duration,
+    pub(crate) paused_until: Duration,
+    inbox: Vec<(SocketAddr, Vec<u8>)>,
+    datagram: Vec<u8>,
+}
+
+impl Host {
+    pub(crate) fn new(config: Config, mut rng: Rng) -> Self {
+        let key = ServerKey::from_secret(rng.entropy());
+        let (booted_at, paused_until) = (Duration::ZERO, Duration::ZERO);
+        let mut host = Self {
+            config,
+            key,
+            rng,
+            relay: None,
+            booted_at,
+            paused_until,
+            inbox: Vec::new(),
+            datagram: Vec::new(),
+        };
+        host.boot(Duration::ZERO);
+        host
+    }
+
+    pub(crate) fn boot(&mut self, now: Duration) {
+        let origin = SystemTime::UNIX_EPOCH + START + now;
+        let relay = Relay::new(self.config.clone(), &self.key, origin, self.rng.entropy());
+        let mut relay = relay.unwrap_or_else(|error| panic!("the config is not valid: {error}"));
+        relay.record();
+        (self.relay, self.booted_at, self.paused_until) = (Some(relay), now, now);
+        self.inbox.clear();
+    }
+
+    /// The relay's clock, which starts with its process.
+    pub(crate) fn clock(&self, now: Duration) -> Time {
+        Time::ZERO + (now - self.booted_at)
+    }
+
+    pub(crate) fn recovery_wait(&self) -> Duration {
+        Duration::from_millis(self.config.session.recovery_wait_ms.into())
+    }
+
+    pub(crate) fn deliver(&mut self, from: SocketAddr, datagram: Vec<u8>) {
+        if self.relay.is_some() && self.inbox.len() < MAX_QUEUED_DATAGRAMS {
+            self.inbox.push((from, datagram));
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        let due = if self.inbox.is_empty() { self.relay.as_ref()?.deadline() } else { Time::ZERO };
+        (due < Time::NEVER).then(|| (self.booted_at + due.since(Time::ZERO)).max(self.paused_until))
+    }
+
+    /// Runs the relay, if it has anything to do.
+    pub(crate) fn run(&mut self, now: Duration, mut send: impl FnMut(SocketAddr, &[u8])) {
+        let (is_due, clock) = (self.deadline().is_some_and(|due| due <= now), self.clock(now));
+        let Some(relay) = self.relay.as_mut().filter(|_| is_due) else { return };
+        for (from, datagram) in self.inbox.drain(..) {
+            relay.handle_datagram(clock, from, &datagram);
+        }
+        while let Some(to) = relay.poll_transmit(clock, &mut self.datagram) {
+            send(to, &self.datagram);
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! A bad network in front of a real transport.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use lockstep_client::{MAX_DATAGRAM_BYTES, Transport};
+
+use crate::conditions::{Direction, Leg, Schedule};
+use crate::{Conditions, Rng};
+
+/// Delays, loses and repeats the datagrams of another transport. A delayed one moves on when the
+/// client is next called, so call it often.
+#[derive(Debug)]
+pub struct Impaired<T> {
+    inner: T,
+    conditions: ImpairedHandle,
+    up: (Leg, Schedule<Vec<u8>>),
+    down: (Leg, Schedule<Vec<u8>>),
+}
+
+/// Changes the conditions of an [`Impaired`] transport that a client has taken over.
+#[derive(Debug, Clone)]
+pub struct ImpairedHandle(Arc<Mutex<Conditions>>);
+
+impl ImpairedHandle {
+    /// Applies `conditions` to every datagram from now on.
+    pub fn set(&self, conditions: Conditions) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = conditions;
+    }
+
+    fn get(&self) -> Conditions {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<T: Transport> Impaired<T> {
+    /// Puts `conditions` in front of `inner`.
+    pub fn new(inner: T, conditions: Conditions, seed: u64) -> Self {
+        let mut rng = Rng::new(seed);
+        Self {
+            inner,
+            conditions: ImpairedHandle(Arc::new(Mutex::new(conditions))),
+            up: (Leg::new(Direction::Up, rng.fork()), Schedule::new()),
+            down: (Leg::new(Direction::Down, rng.fork()), Schedule::new()),
+        }
+    }
+
+    /// A way to change the conditions later.
+    pub fn handle(&self) -> ImpairedHandle {
+        self.conditions.clone()
+    }
+
+    fn release(&mut self, now: Duration) {
+        while let Some(datagram) = self.up.1.pop_due(now) {
+            self.inner.send(&datagram);
+        }
+    }
+}
+
+impl<T: Transport> Transport for Impaired<T> {
+    fn now(&self) -> Duration {
+        self.inner.now()
+    }
+
+    fn send(&mut self, datagram: &[u8]) {
+        let (now, (leg, queue)) = (self.inner.now(), &mut self.up);
+        leg.arrivals(&self.conditions.get(), now, datagram.len())
+            .for_each(|at| queue.push(at, datagram.into()));
+        self.release(now);
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+        let (now, conditions) = (self.inner.now(), self.conditions.get());
+        self.release(now);
+        let (leg, queue) = &mut self.down;
+        let mut arrived = [0; MAX_DATAGRAM_BYTES];
+        while let Some(len) = self.inner.receive(&mut arrived) {
+            leg.arrivals(&conditions, now, len)
+                .for_each(|at| queue.push(at, arrived[..len].into()));
+        }
+        queue.pop_due(now).map(|datagram| crate::port::copy_into(buffer, &datagram))
+    }
+
+    fn entropy(&mut self) -> io::Result<[u8; 32]> {
+        self.inner.entropy()
+    }
+}

@@ -1,0 +1,68 @@
+//! A game in which every input, command and status of every frame leaves its mark on the state.
+
+use std::sync::Arc;
+
+use lockstep_client::{ByClone, Game, MatchInfo, Status, Step};
+use lockstep_testkit::Turn;
+use serde::{Deserialize, Serialize};
+
+/// A command.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    /// Tells it from the others.
+    pub number: u32,
+    /// Makes it as large as a test needs.
+    pub padding: Vec<u8>,
+}
+
+/// The game.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    /// All that has happened, mixed.
+    pub mix: u64,
+    /// By slot: the commands that have run.
+    pub commands: Vec<u32>,
+    /// By slot: the frames on which it was substituted.
+    pub substituted: Vec<u32>,
+    /// Makes the state as large as a test needs.
+    pub padding: Arc<Vec<u8>>,
+}
+
+impl Tally {
+    fn stir(&mut self, value: u64) {
+        self.mix = (self.mix ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
+    }
+}
+
+impl Game for Tally {
+    type Input = [u8; 4];
+    type Command = Order;
+    type Rollback = ByClone;
+
+    fn start(&mut self, info: &MatchInfo) {
+        self.mix = info.seed;
+        self.commands = vec![0; info.rules.players()];
+        self.substituted = self.commands.clone();
+    }
+
+    fn advance(&mut self, step: &Step<'_, Self>) {
+        for (slot, &input) in step.slots().zip(step.inputs()) {
+            let status = step.status(slot);
+            self.stir(u64::from(u32::from_le_bytes(input)) << 8 | status as u64);
+            self.substituted[slot.index()] += u32::from(status == Status::Substituted);
+        }
+        for (slot, order) in step.commands() {
+            self.stir(u64::from(order.number) << 32 | order.padding.len() as u64);
+            self.commands[slot.index()] += 1;
+        }
+    }
+}
+
+/// Changes the held input about every 8 frames, and sends a command about every 30.
+pub fn play(turn: &mut Turn<'_, Tally>) -> [u8; 4] {
+    if turn.rng().one_in(30) {
+        let number = turn.rng().below(u32::MAX);
+        turn.command(&Order { number, padding: Vec::new() });
+    }
+    if turn.rng().one_in(8) { turn.rng().below(u32::MAX).to_le_bytes() } else { *turn.held() }
+}
