@@ -40,7 +40,7 @@ pub(super) fn admit(
                 }
             };
             check_version(directory.get(session).charter(), game_version)?;
-            directory.get_mut(session).join(cx, connection, client, local_players.into())
+            directory.get_mut(session).join(cx, connection, client, None, local_players.into())
         }
         ToRelay::Spectate { key, game_version, ticket: _, watching, from, need } => {
             check_names(&cx.config, key, game_version)?;

@@ -40,6 +40,7 @@ use play::Play;
 use rand_chacha::rand_core::Rng;
 use recovery::{Offer, Recovered, Recovery};
 use roster::Holder;
+pub(crate) use roster::Identity;
 
 use crate::config::millis;
 use crate::connections::{Member, SessionId, Upload};
@@ -157,6 +158,7 @@ impl Session {
         cx: &mut Context,
         connection: ConnectionId,
         client: ClientId,
+        identity: Option<Identity>,
         players: usize,
     ) -> Result<(), Refusal> {
         let roster = &self.members.roster;
@@ -167,9 +169,15 @@ impl Session {
             .find_map(|seat| Some((seat.slots, seat.holder.filter(|it| it.client == client)?)));
         let (slots, holder) = match (own, &self.phase) {
             (Some(own), _) => own,
+            (None, _) if identity.is_some_and(|identity| roster.has_identity(identity)) => {
+                return Err(Refusal::new(
+                    RefusalReason::BadTicket,
+                    "the ticket's holder has a seat in this session already",
+                ));
+            }
             (None, Phase::Lobby(_)) => (
                 lobby::free_slots(&self.charter.info.rules, roster, players)?,
-                Holder { id: SeatId(cx.rng.next_u64()), client },
+                Holder { id: SeatId(cx.rng.next_u64()), client, identity },
             ),
             (None, _) => {
                 return Err(Refusal::new(RefusalReason::SessionFull, "the match has started"));
@@ -190,7 +198,14 @@ impl Session {
         request: Request,
     ) -> Result<(), Refusal> {
         let name = self.members.find_claimed(claims, client, takes_over)?;
-        self.seat(cx, connection, claims.slots, Holder { id: claims.seat, client }, request)?;
+        let identity = self.members.roster.get(name).and_then(|seat| seat.holder?.identity);
+        self.seat(
+            cx,
+            connection,
+            claims.slots,
+            Holder { id: claims.seat, client, identity },
+            request,
+        )?;
         if takes_over {
             self.arbiter.pardon(name);
         }
