@@ -12,6 +12,8 @@ mod report;
 #[cfg(feature = "tokio")]
 mod server;
 mod session;
+#[cfg(feature = "tickets")]
+mod ticket;
 mod timers;
 mod token;
 
@@ -26,3 +28,5 @@ pub use relay::Relay;
 pub use report::{RelayEvent, RelayStats, SessionPhase, SessionSummary};
 #[cfg(feature = "tokio")]
 pub use server::{Handle, Server, ServerError, ServerThread, load_or_create_key, random_key};
+#[cfg(feature = "tickets")]
+pub use ticket::{ShortSecret, Ticket, TicketKey, TicketRole};

@@ -36,6 +36,12 @@ enum News {
 }
 
 impl Ruling {
+    /// The match that the ruling is about.
+    #[must_use]
+    pub fn match_id(&self) -> MatchId {
+        self.id
+    }
+
     /// Tells the relay.
     pub fn apply(self, relay: &mut Relay) {
         match self.news {

@@ -1,4 +1,4 @@
-//! What an operator can set. A config file has one table per field of [`Config`].
+//! What an operator can set. The tables of a config file are the fields of [`Config`].
 
 mod limits;
 mod preset;
@@ -22,6 +22,11 @@ pub struct Config {
     pub creators: CreatorLimits,
     /// What the relay as a whole will bear.
     pub limits: Limits,
+    /// With a key, nobody joins or watches without a ticket that it signed. It is a secret, so no
+    /// config file holds it. Default: none.
+    #[cfg(feature = "tickets")]
+    #[serde(skip)]
+    pub ticket_key: Option<crate::TicketKey>,
 }
 
 pub(crate) fn millis(ms: u32) -> std::time::Duration {

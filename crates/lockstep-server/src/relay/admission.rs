@@ -9,7 +9,7 @@ use rand_chacha::rand_core::Rng;
 use super::directory::Directory;
 use crate::Config;
 use crate::context::Context;
-use crate::session::{Request, Session, malformed};
+use crate::session::{Identity, Request, Session, malformed};
 use crate::token::Charter;
 
 const MAX_GAME_VERSION_BYTES: usize = 128;
@@ -23,13 +23,14 @@ pub(super) fn admit(
     message: ToRelay<'_>,
 ) -> Result<(), Refusal> {
     match message {
-        ToRelay::Join { key, game_version, ticket: _, client, local_players, wishes, settings } => {
+        ToRelay::Join { key, game_version, ticket, client, local_players, wishes, settings } => {
             check_names(&cx.config, key, game_version)?;
             if !(1..=MAX_LOCAL_PLAYERS).contains(&local_players) {
                 return Err(not_allowed(format_args!(
                     "one client has from 1 to {MAX_LOCAL_PLAYERS} players"
                 )));
             }
+            let identity = check_ticket(cx, ticket.0, key, Some(local_players))?;
             let session = match directory.find_key(key) {
                 Some(session) => session,
                 None => {
@@ -40,10 +41,11 @@ pub(super) fn admit(
                 }
             };
             check_version(directory.get(session).charter(), game_version)?;
-            directory.get_mut(session).join(cx, connection, client, None, local_players.into())
+            directory.get_mut(session).join(cx, connection, client, identity, local_players.into())
         }
-        ToRelay::Spectate { key, game_version, ticket: _, watching, from, need } => {
+        ToRelay::Spectate { key, game_version, ticket, watching, from, need } => {
             check_names(&cx.config, key, game_version)?;
+            check_ticket(cx, ticket.0, key, None)?;
             let session = watching
                 .map_or_else(|| directory.find_key(key), |id| directory.find(id))
                 .filter(|&session| directory.get(session).charter().key == key)
@@ -72,6 +74,34 @@ pub(super) fn admit(
         }
         _ => Err(malformed("the first message must ask for a session")),
     }
+}
+
+/// Checks the ticket of so many `players`, or of a spectator, if the relay needs one.
+#[cfg(feature = "tickets")]
+fn check_ticket(
+    cx: &Context,
+    ticket: &[u8],
+    key: &str,
+    players: Option<u8>,
+) -> Result<Option<Identity>, Refusal> {
+    use sha2::{Digest, Sha256};
+
+    use crate::TicketRole::{Player, Spectator};
+
+    let Some(ticket_key) = &cx.config.ticket_key else { return Ok(None) };
+    let role = if players.is_some() { Player } else { Spectator };
+    let identity = ticket_key.check(ticket, cx.unix_ms(), key, role, players.unwrap_or(0))?;
+    Ok(Some(Identity(Sha256::digest(identity).into())))
+}
+
+#[cfg(not(feature = "tickets"))]
+fn check_ticket(
+    _: &Context,
+    _: &[u8],
+    _: &str,
+    _: Option<u8>,
+) -> Result<Option<Identity>, Refusal> {
+    Ok(None)
 }
 
 fn check_names(config: &Config, key: &str, game_version: &str) -> Result<(), Refusal> {

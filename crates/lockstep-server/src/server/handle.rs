@@ -1,6 +1,7 @@
 //! Watches and ends a running server from any thread.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
@@ -23,17 +24,25 @@ pub(super) enum Stage {
 pub struct Handle {
     relay: Arc<Mutex<Relay>>,
     pub(super) stage: watch::Sender<Stage>,
+    pub(super) replays_failed: Arc<AtomicU64>,
 }
 
 impl Handle {
     pub(super) fn new(relay: Relay) -> Self {
-        Self { relay: Arc::new(Mutex::new(relay)), stage: watch::Sender::new(Stage::Serving) }
+        Self {
+            relay: Arc::new(Mutex::new(relay)),
+            stage: watch::Sender::new(Stage::Serving),
+            replays_failed: Arc::default(),
+        }
     }
 
     /// What the relay holds and has counted.
     #[must_use]
     pub fn stats(&self) -> RelayStats {
-        self.relay().stats()
+        RelayStats {
+            replays_failed: self.replays_failed.load(Ordering::Relaxed),
+            ..self.relay().stats()
+        }
     }
 
     /// Every session.

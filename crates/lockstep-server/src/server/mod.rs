@@ -1,27 +1,31 @@
 //! Runs a [`Relay`] on a UDP socket and the system's clock.
 
+mod driver;
 mod error;
 mod handle;
 mod key_file;
+mod observers;
+mod referees;
+mod replays;
 mod socket;
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant, SystemTime};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Instant, SystemTime};
 
 pub use error::ServerError;
 use handle::Stage;
 pub use handle::{Handle, ServerThread};
 pub use key_file::{load_or_create_key, random_key};
-use lockstep_core::Time;
 use lockstep_link::ServerKey;
+use lockstep_proto::{Game, MatchInfo};
+use observers::Observers;
+use referees::Referees;
+use replays::Replays;
 use socket::Socket;
 
-use crate::{Config, Relay};
-
-/// The longest sleep, which keeps an idle relay's deadline within what a timer can hold.
-const MAX_SLEEP: Duration = Duration::from_secs(1);
-/// How long a drained server stays for its last words to reach the clients.
-const LINGER: Duration = Duration::from_secs(1);
+use crate::{Config, MatchResult, Relay};
 
 /// A relay on a UDP socket. Await [`Server::run`] on a tokio runtime, or call [`Server::spawn`].
 #[derive(Debug)]
@@ -29,6 +33,8 @@ pub struct Server {
     socket: std::net::UdpSocket,
     local_addr: SocketAddr,
     origin: Instant,
+    max_sessions: usize,
+    observers: Observers,
     owner: Owner,
 }
 
@@ -48,15 +54,47 @@ impl Server {
     /// # Errors
     /// If the config is not valid, or the address cannot be used.
     pub fn bind(address: SocketAddr, config: Config, key: &ServerKey) -> Result<Self, ServerError> {
-        let origin = Instant::now();
+        let (origin, max_sessions) = (Instant::now(), config.limits.max_sessions as usize);
         let relay = Relay::new(config, key, SystemTime::now(), key_file::random_bytes()?)?;
         let socket = socket::bind(address).map_err(|cause| ServerError::Bind { address, cause })?;
         Ok(Self {
             local_addr: socket.local_addr()?,
             socket,
             origin,
+            max_sessions,
+            observers: Observers::default(),
             owner: Owner(Handle::new(relay)),
         })
+    }
+
+    /// Records every match in `dir`, as `<match id>.replay`. A file that a restart interrupted is
+    /// taken up again. A slow or full disk cuts replays short, and never stalls a match.
+    ///
+    /// # Errors
+    /// If the directory cannot be created, or takes no files.
+    pub fn record_replays(mut self, dir: impl AsRef<Path>) -> Result<Self, ServerError> {
+        let dir = dir.as_ref();
+        let replays = Replays::start(dir, Arc::clone(&self.owner.0.replays_failed))
+            .map_err(|cause| ServerError::ReplayDir { path: dir.into(), cause })?;
+        self.observers.replays = Some(replays);
+        self.owner.0.relay().record();
+        Ok(self)
+    }
+
+    /// Gives every match a [`Referee`](crate::Referee) on a thread of its own, where both functions
+    /// are called. `on_result` is called once for a match. If its game panics or falls about a minute
+    /// behind, the match goes on without a referee, and the result says so.
+    #[must_use]
+    pub fn referee<G: Game + 'static>(
+        mut self,
+        new_game: impl Fn(&MatchInfo) -> G + Send + Sync + 'static,
+        on_result: impl Fn(MatchResult<G>) + Send + Sync + 'static,
+    ) -> Self {
+        // A referee can still be finishing when its session's place is taken again.
+        let max_threads = self.max_sessions.saturating_mul(2);
+        self.observers.referees = Some(Referees::new(max_threads, new_game, on_result));
+        self.owner.0.relay().record();
+        self
     }
 
     /// The address that the server listens on.
@@ -83,61 +121,15 @@ impl Server {
         Ok(ServerThread { handle, local_addr, thread: Some(thread) })
     }
 
-    /// Serves until a [`Handle`] has drained or stopped the server.
+    /// Serves until a [`Handle`] has drained or stopped the server. Then it waits up to 10 s for
+    /// replays to be written and results to be handed over.
     ///
     /// # Errors
     /// If the runtime cannot watch the socket. Nothing that arrives on it is an error.
     pub async fn run(self) -> Result<(), ServerError> {
-        let Self { socket, origin, owner: Owner(ref handle), .. } = self;
-        let now = || Time::ZERO + origin.elapsed();
-        let mut socket = Socket::new(socket)?;
-        let mut stages = handle.stage.subscribe();
-        let mut drain = None;
-        loop {
-            let stage = *stages.borrow_and_update();
-            if stage >= Stage::Stopping {
-                return Ok(());
-            }
-            let deadline = {
-                let mut relay = handle.relay();
-                if stage == Stage::Draining && drain.is_none() {
-                    drain = Some(Drain::begin(&mut relay, now()));
-                }
-                // What has arrived comes first, so that no input in the socket is judged late.
-                socket.receive(|from, datagram| relay.handle_datagram(now(), from, datagram));
-                let turn = now();
-                socket.send(|datagram| relay.poll_transmit(turn, datagram));
-                if drain.as_mut().is_some_and(|drain| drain.is_over(&relay, turn)) {
-                    return Ok(());
-                }
-                relay.deadline().min(turn + MAX_SLEEP)
-            };
-            // A socket that is always readable must not starve the runtime's other tasks.
-            tokio::task::coop::consume_budget().await;
-            tokio::select! {
-                readable = socket.readable() => readable?,
-                () = tokio::time::sleep_until((origin + deadline.since(Time::ZERO)).into()) => {}
-                _ = stages.changed() => {}
-            }
-        }
-    }
-}
-
-/// A drain in progress.
-#[derive(Debug)]
-struct Drain {
-    linger_until: Option<Time>,
-}
-
-impl Drain {
-    fn begin(relay: &mut Relay, now: Time) -> Self {
-        relay.drain(now);
-        Self { linger_until: None }
-    }
-
-    fn is_over(&mut self, relay: &Relay, now: Time) -> bool {
-        relay.sessions().next().is_none()
-            && (relay.stats().connections == 0
-                || now >= *self.linger_until.get_or_insert(now + LINGER))
+        let Self { socket, origin, ref owner, mut observers, .. } = self;
+        let outcome = driver::drive(&owner.0, Socket::new(socket)?, origin, &mut observers).await;
+        observers.finish(&owner.0).await;
+        Ok(outcome?)
     }
 }

@@ -3,9 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 use lockstep_server::Preset;
 use tracing::level_filters::LevelFilter;
+
+use crate::tickets::MintArgs;
 
 /// A UDP relay for deterministic multiplayer games.
 #[derive(Debug, Parser)]
@@ -18,6 +20,18 @@ pub(crate) struct Args {
     /// The server's secret key, created if missing. Without one, no match outlives a restart
     #[arg(long, env = "LOCKSTEP_KEY_FILE", value_name = "FILE")]
     pub(crate) key_file: Option<PathBuf>,
+
+    /// Record every match in this directory, which is created if missing
+    #[arg(long, env = "LOCKSTEP_REPLAY_DIR", value_name = "DIR")]
+    pub(crate) replay_dir: Option<PathBuf>,
+
+    /// Serve /healthz, /readyz, /metrics and /sessions over HTTP on this private address
+    #[arg(long, env = "LOCKSTEP_ADMIN_LISTEN", value_name = "ADDR")]
+    pub(crate) admin_listen: Option<SocketAddr>,
+
+    /// Let nobody join or watch without a ticket signed with the secret in this file
+    #[arg(long, env = "LOCKSTEP_TICKET_SECRET_FILE", value_name = "FILE")]
+    pub(crate) ticket_secret_file: Option<PathBuf>,
 
     /// How long running matches get to finish after SIGTERM or Ctrl-C
     #[arg(
@@ -48,6 +62,26 @@ pub(crate) struct Args {
     /// Print the effective config as TOML, and exit
     #[arg(long, help_heading = "Config")]
     pub(crate) print_config: bool,
+
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Print the public key that clients can pin
+    PublicKey {
+        /// The server's secret key, created if missing
+        #[arg(long, env = "LOCKSTEP_KEY_FILE", value_name = "FILE")]
+        key_file: PathBuf,
+    },
+    /// Print a signed join ticket
+    MintTicket(MintArgs),
+    /// Say what a replay holds, without the game
+    DescribeReplay {
+        /// The replay
+        file: PathBuf,
+    },
 }
 
 #[derive(Debug, clap::Args)]

@@ -1,16 +1,21 @@
 //! The standalone relay.
 
+mod admin;
 mod args;
+mod describe;
+mod metrics;
 mod serve;
 mod settings;
 mod signals;
+mod tickets;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use args::{Args, LogFormat};
+use args::{Args, Command, LogFormat};
 use clap::Parser;
+use lockstep_server::load_or_create_key;
 
 fn main() -> ExitCode {
     match run(&Args::parse()) {
@@ -31,9 +36,14 @@ fn run(args: &Args) -> Result<()> {
         LogFormat::Text => logs.init(),
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
-    let config = settings::load(&args.config)?;
-    if args.print_config {
-        return Ok(io::stdout().write_all(settings::print(config)?.as_bytes())?);
-    }
-    serve::serve(args, config)
+    let output = match &args.command {
+        Some(Command::PublicKey { key_file }) => {
+            load_or_create_key(key_file)?.public_key().to_string()
+        }
+        Some(Command::MintTicket(ticket)) => tickets::mint(ticket)?,
+        Some(Command::DescribeReplay { file }) => describe::describe(file)?,
+        None if args.print_config => settings::print(settings::load(&args.config)?)?,
+        None => return serve::serve(args, settings::load(&args.config)?),
+    };
+    Ok(writeln!(io::stdout(), "{}", output.trim_end())?)
 }

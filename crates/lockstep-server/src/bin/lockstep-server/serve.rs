@@ -1,5 +1,6 @@
 //! Runs the server until a signal has drained or stopped it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,13 +9,24 @@ use tracing::{info, warn};
 
 use crate::args::Args;
 use crate::signals::Signals;
+use crate::{admin, tickets};
 
 /// The relay has a thread to itself, and this one has everything else.
 #[tokio::main(flavor = "current_thread")]
-pub(crate) async fn serve(args: &Args, config: Config) -> Result<()> {
+pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     let signals = Signals::new()?;
     let key = args.key_file.as_ref().map_or_else(random_key, load_or_create_key)?;
-    let server = Server::bind(args.listen, config, &key)?;
+    config.ticket_key = args.ticket_secret_file.as_deref().map(tickets::read_key).transpose()?;
+    for path in args.key_file.iter().chain(&args.ticket_secret_file) {
+        warn_if_public(path);
+    }
+    let mut server = Server::bind(args.listen, config, &key)?;
+    if let Some(dir) = &args.replay_dir {
+        server = server.record_replays(dir)?;
+    }
+    if let Some(address) = args.admin_listen {
+        admin::spawn(address, server.handle()).await?;
+    }
     let server = server.spawn()?;
     info!(address = %server.local_addr(), public_key = %key.public_key(), "listening");
     if args.key_file.is_none() {
@@ -39,3 +51,16 @@ async fn shut_down(server: &Handle, mut signals: Signals, timeout: Duration) {
     warn!(sessions = server.stats().sessions, "stopping before the drain is over");
     server.stop();
 }
+
+#[cfg(unix)]
+fn warn_if_public(secret: &Path) {
+    use std::os::unix::fs::PermissionsExt;
+    const OTHERS: u32 = 0o007;
+    if secret.metadata().is_ok_and(|file| file.permissions().mode() & OTHERS != 0) {
+        warn!(file = ?secret, "the secret is open to every user of this machine; chmod 600 it");
+    }
+}
+
+/// Elsewhere a file takes its access from its directory.
+#[cfg(not(unix))]
+fn warn_if_public(_: &Path) {}

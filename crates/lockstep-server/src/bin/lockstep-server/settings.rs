@@ -35,6 +35,7 @@ pub(crate) fn load(args: &ConfigArgs) -> Result<Config> {
     }
     let config: Config = layers.values.try_into()?;
     config.validate()?;
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(config)
 }
 

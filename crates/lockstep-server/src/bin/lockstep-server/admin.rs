@@ -1,0 +1,80 @@
+//! The admin server: read-only HTTP for probes, metrics and the list of sessions.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Json, Router};
+use lockstep_server::{Handle, Pacing, SessionPhase, SessionSummary};
+use serde::Serialize;
+use tokio::net::TcpListener;
+
+use crate::metrics;
+
+/// Serves until the runtime ends.
+pub(crate) async fn spawn(address: SocketAddr, server: Handle) -> Result<()> {
+    let listener = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address} for --admin-listen"))?;
+    tracing::info!(admin_address = %listener.local_addr()?, "serving admin routes");
+    let routes = Router::new()
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(scrape))
+        .route("/sessions", get(sessions))
+        .with_state(server);
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(())
+}
+
+/// Reading the statistics waits for the relay's turn to end, so a stuck relay gives no answer.
+async fn health(State(server): State<Handle>) -> &'static str {
+    let _ = server.stats();
+    "ok\n"
+}
+
+async fn readiness(State(server): State<Handle>) -> (StatusCode, &'static str) {
+    if server.is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
+    }
+}
+
+async fn scrape(State(server): State<Handle>) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(&server))
+}
+
+async fn sessions(State(server): State<Handle>) -> Json<Vec<Session>> {
+    Json(server.sessions().into_iter().map(Session::from).collect())
+}
+
+#[derive(Debug, Serialize)]
+struct Session {
+    id: String,
+    phase: SessionPhase,
+    pacing: Pacing,
+    players: usize,
+    connected_players: usize,
+    spectators: usize,
+    frame: u32,
+    history_bytes: usize,
+}
+
+impl From<SessionSummary> for Session {
+    fn from(summary: SessionSummary) -> Self {
+        Self {
+            id: summary.id.to_string(),
+            phase: summary.phase,
+            pacing: summary.pacing,
+            players: summary.players,
+            connected_players: summary.connected_players,
+            spectators: summary.spectators,
+            frame: summary.frame.0,
+            history_bytes: summary.history_bytes,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! The relay's statistics as Prometheus reads them. No label holds text from a client.
+
+use lockstep_server::{Handle, RefusalReason};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
+
+pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) fn render(server: &Handle) -> String {
+    let stats = server.stats();
+    let mut registry = Registry::with_prefix("lockstep");
+    for (name, help, value) in [
+        ("ready", "Whether new sessions are taken", server.is_ready().into()),
+        ("connections", "Connections", stats.connections),
+        ("sessions", "Sessions", stats.sessions),
+        ("transfers", "Snapshots and histories on their way", stats.transfers),
+    ] {
+        registry.register(name, help, ConstGauge::new(value as i64));
+    }
+    for (name, help, value) in [
+        ("datagrams_received", "Datagrams received, good or bad", stats.datagrams_received),
+        ("datagrams_dropped", "Junk, forged and replayed datagrams", stats.datagrams_dropped),
+        ("datagrams_sent", "Datagrams sent", stats.datagrams_sent),
+        ("received_bytes", "UDP payload received", stats.bytes_received),
+        ("sent_bytes", "UDP payload sent", stats.bytes_sent),
+        ("handshakes", "Handshakes completed", stats.handshakes),
+        ("matches_started", "Matches started", stats.matches_started),
+        ("matches_recovered", "Matches taken up after a restart", stats.matches_recovered),
+        ("matches_ended", "Matches that every player has left", stats.matches_ended),
+        ("reconnects", "Seats taken back with a token", stats.reconnects),
+        ("substituted_frames", "Inputs written for late players", stats.substituted_frames),
+        ("desyncs", "Desyncs announced", stats.desyncs),
+        ("snapshots", "Snapshots sent", stats.snapshots),
+        ("replays_failed", "Replays cut short by a slow or failing disk", stats.replays_failed),
+    ] {
+        registry.register(name, help, ConstCounter::new(value));
+    }
+
+    // Every reason is listed from the start, so that a rate sees its first refusal.
+    let refusals = Family::<[(&str, &str); 1], Counter>::default();
+    for reason in (0..=u8::MAX).filter_map(RefusalReason::from_code) {
+        let count = stats.refusals.get(&reason).copied().unwrap_or(0);
+        refusals.get_or_create(&[("reason", reason.name())]).inc_by(count);
+    }
+    registry.register("refusals", "Clients turned away", refusals);
+
+    let mut text = String::new();
+    encode(&mut text, &registry).expect("a string takes any text");
+    text
+}

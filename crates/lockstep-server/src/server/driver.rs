@@ -1,0 +1,76 @@
+//! The server's loop: datagrams in, datagrams out, and sleep until there is more to do.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use lockstep_core::Time;
+
+use super::handle::{Handle, Stage};
+use super::observers::Observers;
+use super::socket::Socket;
+use crate::Relay;
+
+/// The longest sleep, which keeps an idle relay's deadline within what a timer can hold.
+const MAX_SLEEP: Duration = Duration::from_secs(1);
+/// How long a drained server stays for its last words to reach the clients.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// Returns once the server has been drained or stopped. `origin` is the relay's [`Time::ZERO`].
+pub(super) async fn drive(
+    handle: &Handle,
+    mut socket: Socket,
+    origin: Instant,
+    observers: &mut Observers,
+) -> io::Result<()> {
+    let now = || Time::ZERO + origin.elapsed();
+    let mut stages = handle.stage.subscribe();
+    let mut drain = None;
+    loop {
+        let stage = *stages.borrow_and_update();
+        if stage >= Stage::Stopping {
+            return Ok(());
+        }
+        let deadline = {
+            let relay = &mut *handle.relay();
+            if stage == Stage::Draining && drain.is_none() {
+                drain = Some(Drain::begin(relay, now()));
+            }
+            // What has arrived comes first, so that no input in the socket is judged late.
+            socket.receive(|from, datagram| relay.handle_datagram(now(), from, datagram));
+            let turn = now();
+            socket.send(|datagram| relay.poll_transmit(turn, datagram));
+            observers.exchange(relay);
+            if drain.as_mut().is_some_and(|drain| drain.is_over(relay, turn)) {
+                return Ok(());
+            }
+            relay.deadline().min(turn + MAX_SLEEP)
+        };
+        // A socket that is always readable must not starve the runtime's other tasks.
+        tokio::task::coop::consume_budget().await;
+        tokio::select! {
+            readable = socket.readable() => readable?,
+            () = tokio::time::sleep_until((origin + deadline.since(Time::ZERO)).into()) => {}
+            () = observers.have_news() => {}
+            _ = stages.changed() => {}
+        }
+    }
+}
+
+/// A drain in progress.
+#[derive(Debug)]
+struct Drain {
+    linger_until: Option<Time>,
+}
+
+impl Drain {
+    fn begin(relay: &mut Relay, now: Time) -> Self {
+        relay.drain(now);
+        Self { linger_until: None }
+    }
+
+    fn is_over(&mut self, relay: &Relay, now: Time) -> bool {
+        relay.sessions().next().is_none()
+            && (relay.stats().connections == 0
+                || now >= *self.linger_until.get_or_insert(now + LINGER))
+    }
+}

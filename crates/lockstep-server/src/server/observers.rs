@@ -1,0 +1,63 @@
+//! Passes the relay's record to the threads that follow it, and their answers back.
+
+use std::time::Duration;
+
+use super::Handle;
+use super::referees::Referees;
+use super::replays::Replays;
+use crate::Relay;
+
+/// How long a stopping server waits for a disk or a referee that may never answer.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Default)]
+pub(super) struct Observers {
+    pub(super) replays: Option<Replays>,
+    pub(super) referees: Option<Referees>,
+}
+
+impl Observers {
+    /// Never blocks.
+    pub(super) fn exchange(&mut self, relay: &mut Relay) {
+        if let Some(referees) = &mut self.referees {
+            referees.apply_rulings(relay);
+        }
+        while let Some(event) = relay.poll_event() {
+            if let Some(referees) = &mut self.referees {
+                referees.handle(&event, relay);
+            }
+            if let Some(replays) = &mut self.replays {
+                replays.handle(event);
+            }
+        }
+    }
+
+    /// Waits until an exchange has something to tell the relay.
+    pub(super) async fn have_news(&mut self) {
+        match &mut self.referees {
+            Some(referees) => referees.ruled().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Hands over the rest of the record, and waits until it has been dealt with.
+    pub(super) async fn finish(mut self, handle: &Handle) {
+        handle.stop();
+        handle.relay().flush_record();
+        self.exchange(&mut handle.relay());
+        let replays = async {
+            if let Some(replays) = self.replays {
+                replays.finish().await;
+            }
+        };
+        let referees = async {
+            if let Some(referees) = self.referees {
+                referees.finish().await;
+            }
+        };
+        let both = async { tokio::join!(replays, referees) };
+        if tokio::time::timeout(FINISH_TIMEOUT, both).await.is_err() {
+            tracing::warn!("stopping with replays unwritten or referees still running");
+        }
+    }
+}

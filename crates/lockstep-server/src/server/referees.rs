@@ -1,0 +1,124 @@
+//! Runs each match's [`Referee`] on a thread of its own, so that a slow one holds up neither the
+//! relay nor another match.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
+use std::{fmt, io, thread};
+
+use lockstep_proto::{Game, MatchId, MatchInfo};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::{MatchResult, Referee, Relay, RelayEvent, Ruling};
+
+/// How far a referee may fall behind: about a minute, at two events a second.
+const MAX_QUEUED_EVENTS: usize = 128;
+
+/// Referees one match, from its queue of events, until that closes.
+type Follow = dyn Fn(MatchId, Receiver<RelayEvent>, &UnboundedSender<Ruling>) + Send + Sync;
+
+pub(super) struct Referees {
+    follow: Arc<Follow>,
+    /// A thread stuck in a game cannot be ended, so it counts for good.
+    max_threads: usize,
+    queues: HashMap<MatchId, SyncSender<RelayEvent>>,
+    /// Every thread holds a clone. Rulings answer queued events, which bounds them.
+    rule: UnboundedSender<Ruling>,
+    rulings: UnboundedReceiver<Ruling>,
+    received: Vec<Ruling>,
+}
+
+impl Referees {
+    pub(super) fn new<G: Game + 'static>(
+        max_threads: usize,
+        new_game: impl Fn(&MatchInfo) -> G + Send + Sync + 'static,
+        on_result: impl Fn(MatchResult<G>) + Send + Sync + 'static,
+    ) -> Self {
+        let new_game = Arc::new(new_game);
+        let follow = move |id, events: Receiver<RelayEvent>, rule: &UnboundedSender<Ruling>| {
+            let new_game = Arc::clone(&new_game);
+            let mut referee = Referee::new(move |info| new_game(info));
+            let result = events
+                .into_iter()
+                .find_map(|event| referee.handle(&event, |ruling| _ = rule.send(ruling)));
+            if let Some(result) = result.or_else(|| referee.interrupt(id)) {
+                if let Err(cause) = &result.state {
+                    tracing::warn!(%id, %cause, "the referee has no result");
+                }
+                on_result(result);
+            }
+        };
+        let (rule, rulings) = unbounded_channel();
+        Self {
+            follow: Arc::new(follow),
+            max_threads,
+            queues: HashMap::new(),
+            rule,
+            rulings,
+            received: Vec::new(),
+        }
+    }
+
+    /// Never blocks.
+    pub(super) fn handle(&mut self, event: &RelayEvent, relay: &mut Relay) {
+        let id = event.match_id();
+        match event {
+            RelayEvent::Agreed { .. } => return,
+            RelayEvent::MatchStarted { .. } => {
+                if let Err(cause) = self.start(id) {
+                    tracing::warn!(%id, %cause, "the match gets no referee");
+                }
+            }
+            _ => {}
+        }
+        let Some(queue) = self.queues.get(&id) else { return };
+        let sent = queue.try_send(event.clone());
+        if let Err(TrySendError::Full(_)) = sent {
+            tracing::warn!(%id, "the referee is too slow, and the match goes on without it");
+        }
+        if sent.is_err() || matches!(event, RelayEvent::MatchEnded { .. }) {
+            self.queues.remove(&id);
+            relay.set_refereed(id, false);
+        }
+    }
+
+    /// Waits for a ruling, which the next [`Referees::apply_rulings`] applies.
+    pub(super) async fn ruled(&mut self) {
+        self.rulings.recv_many(&mut self.received, usize::MAX).await;
+    }
+
+    /// A referee that has been dismissed is no longer heard.
+    pub(super) fn apply_rulings(&mut self, relay: &mut Relay) {
+        let waiting = std::iter::from_fn(|| self.rulings.try_recv().ok());
+        for ruling in self.received.drain(..).chain(waiting) {
+            if self.queues.contains_key(&ruling.match_id()) {
+                ruling.apply(relay);
+            }
+        }
+    }
+
+    /// Waits until every referee has handed over its result.
+    pub(super) async fn finish(mut self) {
+        drop((self.queues, self.rule));
+        while self.rulings.recv().await.is_some() {}
+    }
+
+    fn start(&mut self, id: MatchId) -> io::Result<()> {
+        if self.rule.strong_count() > self.max_threads {
+            return Err(io::Error::other("too many referees are running"));
+        }
+        let (queue, events) = sync_channel(MAX_QUEUED_EVENTS);
+        let (follow, rule) = (Arc::clone(&self.follow), self.rule.clone());
+        thread::Builder::new()
+            .name("lockstep-referee".into())
+            .spawn(move || follow(id, events, &rule))?;
+        self.queues.insert(id, queue);
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Referees {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Referees").field("matches", &self.queues.len()).finish_non_exhaustive()
+    }
+}
