@@ -1,5 +1,6 @@
 //! What the scenarios share: a game that notices everything, and short ways to set a match up.
 
+pub mod chaos;
 mod tally;
 
 use std::time::Duration;

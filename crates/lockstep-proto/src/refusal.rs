@@ -70,6 +70,8 @@ coded_enum! {
         Malformed = 28 "malformed",
         /// The client did not ask for a session within `join_timeout_ms`.
         JoinTimeout = 29 "join-timeout",
+        /// The relay has restarted, and waits for the session's players. Clients try again by themselves.
+        Recovering = 30 "recovering",
     } else Other
 }
 

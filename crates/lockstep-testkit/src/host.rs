@@ -69,7 +69,8 @@ impl Host {
     }
 
     pub(crate) fn deadline(&self) -> Option<Duration> {
-        let due = if self.inbox.is_empty() { self.relay.as_ref()?.deadline() } else { Time::ZERO };
+        let due = self.relay.as_ref()?.deadline();
+        let due = if self.inbox.is_empty() { due } else { Time::ZERO };
         (due < Time::NEVER).then(|| (self.booted_at + due.since(Time::ZERO)).max(self.paused_until))
     }
 

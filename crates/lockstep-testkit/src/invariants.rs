@@ -146,14 +146,16 @@ pub(crate) fn check_states(
         let (Some(&(_, frame, _)), Some(&(last_time, last_frame, _))) = (first, last) else {
             continue;
         };
-        // Only others can contradict a corrupted player.
+        // Only sound players can contradict a corrupted peer.
         let has_judges = witnesses.iter().any(|it| {
             it.is_active && !it.slots.is_empty() && it.id != witness.id && !it.record.is_corrupted
         });
+        let is_alone = witnesses.iter().all(|it| it.id == witness.id || !it.record.is_corrupted);
         let is_lasting = witness.record.states.last().is_some_and(|(time, ..)| *time == last_time);
         let must_know = is_settled
             && witness.is_active
-            && (!is_corrupted || (has_judges && is_lasting && witness.record.is_corrupted));
+            && (!is_corrupted
+                || (has_judges && is_alone && is_lasting && witness.record.is_corrupted));
         if !has_cause || (must_know && !witness.was_told(last_time, last_frame)) {
             violations.push((frame, witness.id));
         }

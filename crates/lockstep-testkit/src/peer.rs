@@ -302,7 +302,9 @@ impl<G: Game> Peer<G> {
         change(&mut self.game);
     }
 
-    pub(crate) fn is_active(&self) -> bool {
+    /// Whether the process still runs, and its client has not ended.
+    #[must_use]
+    pub fn is_active(&self) -> bool {
         !self.is_killed && self.client.phase() != Phase::Ended
     }
 

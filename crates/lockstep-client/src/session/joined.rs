@@ -401,8 +401,7 @@ impl<G: Game> Joined<G> {
         }
         self.peers.notice_releases(self.mirror.history(), self.confirmed_frame(), &mut cx.events);
 
-        if !self.has_arrived {
-            self.backlog.expect_catch_up();
+        if !self.has_arrived || !self.pace.has_clock() {
             return;
         }
         let (session_rate, rate) = (self.info.rules.sim_rate_hz, self.pace.rate());
@@ -461,7 +460,10 @@ impl<G: Game> Joined<G> {
         let from = part.complete();
         match self.mirror.merge(part, goes_live) {
             Ok(()) if !goes_live => cx.uplink.tell(&ToRelay::Follow { from, need: Need::Inputs }),
-            Ok(()) if !std::mem::replace(&mut self.has_arrived, true) => self.pace.skip_to(from),
+            Ok(()) if !std::mem::replace(&mut self.has_arrived, true) => {
+                self.pace.skip_to(from);
+                self.backlog.expect_catch_up();
+            }
             Ok(()) => {}
             Err(Conflict(frame)) => {
                 self.runner.halt();

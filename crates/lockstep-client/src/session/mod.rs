@@ -78,7 +78,7 @@ impl<G: Game> Session<G> {
                 Uplink::online(Connection::new(pinned, rng))
             }
         };
-        Ok(Self {
+        let mut session = Self {
             is_ready: !options.wait_for_ready,
             cx: Context { now: Time::ZERO, options, uplink, events: Events::default() },
             request,
@@ -88,7 +88,9 @@ impl<G: Game> Session<G> {
             recorder: None,
             input_delay_frames: None,
             message: Vec::new(),
-        })
+        };
+        session.tell_if_ready();
+        Ok(session)
     }
 
     pub(crate) fn handle_datagram(&mut self, now: Time, datagram: &[u8]) {
@@ -102,6 +104,7 @@ impl<G: Game> Session<G> {
                     &mut self.cx,
                     self.joined.as_ref().map(|it| it.position(self.recorder.is_some())),
                 );
+                self.tell_if_ready();
                 Ok(())
             }
             Err(ConnectError::WrongKey(key)) => Err(Error::WrongServerKey(key)),
@@ -176,9 +179,7 @@ impl<G: Game> Session<G> {
 
     pub(crate) fn set_ready(&mut self) {
         self.is_ready = true;
-        if self.is_welcome && !self.is_spectating() {
-            self.cx.uplink.tell(&ToRelay::Ready);
-        }
+        self.tell_if_ready();
     }
 
     pub(crate) fn set_input_delay_frames(&mut self, frames: u32) {
@@ -240,6 +241,13 @@ impl<G: Game> Session<G> {
         Monitor { phase: self.phase(), network: self.cx.uplink.stats(), ..monitor }
     }
 
+    /// It follows the request on every link, so a game that need not load costs no round trip.
+    fn tell_if_ready(&mut self) {
+        if self.is_ready && !self.is_spectating() {
+            self.cx.uplink.tell(&ToRelay::Ready);
+        }
+    }
+
     fn is_staying(&self) -> bool {
         matches!(self.stay, Stay::Present | Stay::Absent { .. })
     }
@@ -267,9 +275,6 @@ impl<G: Game> Session<G> {
                 }
                 joined.iter().for_each(|joined| joined.prepare_link(&mut self.cx));
                 self.is_welcome = true;
-                if self.is_ready {
-                    self.set_ready();
-                }
             }
             (ToClient::Token { token }, _) => {
                 if let Some(server_key) = self.cx.uplink.server_key() {

@@ -103,7 +103,7 @@ impl Request {
     pub(super) fn may_retry(&mut self, reason: RefusalReason, has_started: Option<bool>) -> bool {
         use RefusalReason as Why;
         match (reason, has_started) {
-            (Why::TooManyHandshakes | Why::Backlog | Why::JoinTimeout, _) => true,
+            (Why::TooManyHandshakes | Why::Backlog | Why::JoinTimeout | Why::Recovering, _) => true,
             // A busy relay may have room soon, and a draining one may be replaced.
             (Why::TooManyConnections | Why::TooManyFromAddress, Some(_)) => true,
             (Why::TooManySessions | Why::Draining, Some(true)) => true,

@@ -89,6 +89,14 @@ pub(crate) fn malformed(cause: impl std::fmt::Display) -> Refusal {
     Refusal::new(RefusalReason::Malformed, cause)
 }
 
+/// It may turn out to be a match or only a lobby, so a newcomer cannot be answered yet.
+fn recovering() -> Refusal {
+    Refusal::new(
+        RefusalReason::Recovering,
+        "the relay has restarted, and waits for the session's players",
+    )
+}
+
 impl Session {
     pub(crate) fn new(cx: &Context, id: SessionId, charter: Charter) -> Self {
         let rules = &charter.info.rules;
@@ -179,6 +187,7 @@ impl Session {
                 lobby::free_slots(&self.charter.info.rules, roster, players)?,
                 Holder { id: SeatId(cx.rng.next_u64()), client, identity },
             ),
+            (None, Phase::Recovering(_)) => return Err(recovering()),
             (None, _) => {
                 return Err(Refusal::new(RefusalReason::SessionFull, "the match has started"));
             }
@@ -219,6 +228,9 @@ impl Session {
         connection: ConnectionId,
         request: Request,
     ) -> Result<(), Refusal> {
+        if matches!(self.phase, Phase::Recovering(_)) && !request.may_predate_restart {
+            return Err(recovering());
+        }
         let limit = cx.config.session.max_spectators_per_session;
         if self.members.audience.len() >= limit as usize {
             return Err(Refusal::new(

@@ -1,0 +1,139 @@
+//! What can go wrong in a seed's match.
+
+use lockstep_client::Phase;
+use lockstep_testkit::{PeerId, Rng, Sim};
+
+use super::setup::{conditions, pick};
+use crate::{Order, Tally, millis};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Fault {
+    NewPath,
+    Outage,
+    Freeze,
+    SlowMachine,
+    NewAddress,
+    NewDelay,
+    LargeCommands,
+    Kill,
+    Leave,
+    Spectator,
+    Corruption,
+    RelayPause,
+    RelayCrash,
+}
+
+#[derive(Debug)]
+pub(super) struct Faults {
+    /// Each seed draws from a few kinds, so that those meet one another often.
+    menu: Vec<Fault>,
+    killed: Vec<PeerId>,
+    pub(super) crashes: u32,
+    pub(super) corruptions: u32,
+    /// Faults that can keep a player from offering its whole history after a crash.
+    pub(super) absences: u32,
+}
+
+impl Faults {
+    pub(super) fn new(rng: &mut Rng) -> Self {
+        use Fault::*;
+        let all = [
+            Outage,
+            Freeze,
+            SlowMachine,
+            NewAddress,
+            NewDelay,
+            LargeCommands,
+            Kill,
+            Leave,
+            Spectator,
+            Corruption,
+            RelayPause,
+            RelayCrash,
+        ];
+        let menu = all.into_iter().filter(|_| rng.one_in(2)).chain([NewPath]).collect();
+        Self { menu, killed: Vec::new(), crashes: 0, corruptions: 0, absences: 0 }
+    }
+
+    /// Does one thing to the match, and says what.
+    pub(super) fn strike(&mut self, sim: &mut Sim<Tally>, rng: &mut Rng) -> Option<String> {
+        if let Some(dead) = self.killed.pop_if(|_| rng.one_in(2)) {
+            return Some(format!("{dead} starts again as {}", sim.restart(dead)));
+        }
+        let present: Vec<_> = sim
+            .peers()
+            .filter(|&id| sim[id].is_active() && sim[id].client().phase() != Phase::Leaving)
+            .collect();
+        let id = *present.get(rng.below(present.len() as u32) as usize)?;
+        let is_playing = sim[id].client().is_running() && sim[id].client().token().is_some();
+        let duration = millis(pick(rng, &[50, 200, 700, 3000, 7000]));
+
+        let fault = pick(rng, &self.menu);
+        self.absences +=
+            u32::from(matches!(fault, Fault::Outage | Fault::Freeze | Fault::Kill | Fault::Leave));
+        match fault {
+            Fault::NewPath => _ = sim[id].set_conditions(conditions(rng)),
+            Fault::Outage => {
+                let path = sim[id].conditions();
+                sim[id].set_conditions(pick(
+                    rng,
+                    &[path.cut(), path.uplink_cut(), path.downlink_cut()],
+                ));
+                // Half of the outages last until the path next changes, and so overlap other faults.
+                if rng.one_in(2) {
+                    sim.run(duration);
+                    sim[id].set_conditions(path);
+                }
+            }
+            Fault::Freeze => sim[id].freeze(duration),
+            Fault::SlowMachine => _ = sim[id].set_frame_cost(millis(rng.below(25).into())),
+            Fault::NewAddress => sim[id].change_address(),
+            Fault::NewDelay => sim[id].client_mut().set_input_delay_frames(rng.below(10)),
+            Fault::LargeCommands => {
+                for _ in 0..=rng.below(4) {
+                    let order = Order {
+                        number: rng.below(u32::MAX),
+                        padding: vec![7; pick(rng, &[0, 300, 5000])],
+                    };
+                    let _refused_unless_playing = sim[id].send_command(&order);
+                }
+            }
+            Fault::Kill if is_playing => {
+                sim[id].kill();
+                self.killed.push(id);
+            }
+            Fault::Leave if is_playing || sim[id].client().is_spectating() => {
+                sim[id].client_mut().leave()
+            }
+            Fault::Spectator => {
+                return Some(format!("{} comes to watch", sim.spectate(conditions(rng))));
+            }
+            Fault::Corruption if sim[id].client().is_running() => {
+                self.corruptions += 1;
+                let noise = u64::from(rng.below(u32::MAX));
+                sim[id].corrupt(|game| game.mix ^= noise | 1);
+            }
+            Fault::RelayPause => sim.pause_relay(duration),
+            Fault::RelayCrash => {
+                self.crashes += 1;
+                sim.crash_relay();
+                sim.run(duration);
+                sim.restart_relay();
+            }
+            _ => return None,
+        }
+        Some(format!("{fault:?} of {id}, {duration:?}"))
+    }
+
+    /// Most come back. The seats of the others run out.
+    pub(super) fn restart_the_killed(
+        &mut self,
+        sim: &mut Sim<Tally>,
+        rng: &mut Rng,
+        story: &mut Vec<String>,
+    ) {
+        for dead in self.killed.drain(..).filter(|_| !rng.one_in(8)) {
+            story.push(format!("{dead} starts again as {}", sim.restart(dead)));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The fault simulation: one seed chooses a match and everything that goes wrong in it. The
+//! invariants must hold throughout, and once the network heals the match must run at full speed.
+
+mod faults;
+mod setup;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use faults::Faults;
+use lockstep_client::{Error, RefusalReason};
+use lockstep_server::Config;
+use lockstep_testkit::{Rng, Sim};
+
+use crate::{Tally, millis, play, secs};
+
+/// The seeds that have failed in the past, one a line.
+const CORPUS: &str = include_str!("../../corpus.txt");
+
+/// The seeds of the corpus.
+pub fn corpus() -> impl Iterator<Item = u64> {
+    CORPUS.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.trim().parse().ok())
+}
+
+/// What a seed did, and whether it passed.
+#[derive(Debug)]
+pub struct Run {
+    /// The setup, the faults and every peer's events, line by line.
+    pub story: Vec<String>,
+    /// What went wrong.
+    pub failure: Option<String>,
+}
+
+/// Runs one seed.
+#[must_use]
+pub fn run(seed: u64) -> Run {
+    let mut rng = Rng::new(seed);
+    let config = setup::config(&mut rng);
+    let mut story = vec![format!("{:?}", config.session)];
+    let mut sim = Sim::new(seed, config.clone(), Tally::default, play);
+
+    let outcome = catch_unwind(AssertUnwindSafe(|| disturb(&mut sim, &config, rng, &mut story)));
+    let failure = outcome.unwrap_or_else(|_| Err("a panic".into())).err();
+    if failure.is_some() {
+        story.extend(sim.peers().flat_map(|id| {
+            let events = sim[id]
+                .events()
+                .iter()
+                .filter(|(_, event)| !matches!(event, lockstep_client::Event::Checksum { .. }));
+            events.map(move |(time, event)| format!("{time:9.3?} {id}: {event:?}"))
+        }));
+        story.extend(sim.peers().map(|id| format!("{id}: {:?}", sim[id])));
+    }
+    Run { story, failure }
+}
+
+fn disturb(
+    sim: &mut Sim<Tally>,
+    config: &Config,
+    mut rng: Rng,
+    story: &mut Vec<String>,
+) -> Result<(), String> {
+    setup::seat_players(sim, &config.session, &mut rng, story);
+    let mut faults = Faults::new(&mut rng);
+    for _ in 0..4 + rng.below(16) {
+        sim.run(millis(rng.below(2000).into()));
+        let now = sim.now();
+        story.extend(faults.strike(sim, &mut rng).map(|fault| format!("{now:9.3?} {fault}")));
+    }
+    sim.run(secs(1));
+    faults.restart_the_killed(sim, &mut rng, story);
+    sim.finish().map_err(|violation| violation.to_string())?;
+
+    let unexplained = sim.peers().find_map(|id| {
+        Some((id, sim[id].error().filter(|it| !is_explained(it, config, &faults))?))
+    });
+    unexplained.map_or(Ok(()), |(id, error)| Err(format!("{id} lost its match: {error}")))
+}
+
+/// Whether what was done to the match can account for a client ending with `error`.
+fn is_explained(error: &Error, config: &Config, faults: &Faults) -> bool {
+    // A crash loses the older history if those who held it are gone, or came through a snapshot.
+    let may_lack_history =
+        config.session.history_limit_frames > 0 || (faults.crashes > 0 && faults.absences > 0);
+    match error {
+        // A spectator cannot follow players most of whom are corrupted.
+        Error::ResyncFailed => may_lack_history || faults.corruptions > 0,
+        Error::Refused(refusal) => match refusal.reason {
+            RefusalReason::HistoryUnavailable => may_lack_history,
+            RefusalReason::MatchOver => faults.crashes > 0 && faults.absences > 0,
+            RefusalReason::NoSuchSession => true,
+            _ => false,
+        },
+        Error::Unreachable => faults.absences > 0,
+        _ => false,
+    }
+}
