@@ -40,6 +40,8 @@ pub struct Monitor {
     pub input_delay_frames: u32,
     /// The most frames that the game runs on predicted input.
     pub max_prediction_frames: u32,
+    /// Whether local input counts as confirmed only once the relay has published it.
+    pub server_authoritative_local_input: bool,
     /// The session's run-ahead, under that pacing.
     pub run_ahead_frames: Option<u32>,
     /// The rate in force, once the client has joined.

@@ -83,6 +83,8 @@ pub(crate) struct Witness<'a> {
     pub(crate) is_active: bool,
     /// It may have held frames that died with the relay, since it was not back in time to offer them.
     pub(crate) missed_recovery: bool,
+    /// It ended while trusting its own stamps, so it may have confirmed frames from here on with stamps that never arrived.
+    pub(crate) unheard_from: Option<Frame>,
 }
 
 impl Witness<'_> {
@@ -134,7 +136,12 @@ pub(crate) fn check_states(
             witness.events().any(|event| matches!(event, Event::ResumedFromSnapshot { .. }));
         let is_corrupted = witness.record.is_corrupted || (anyone_corrupted && has_adopted);
         let has_cause = is_corrupted || witness.missed_recovery || witness.was_required_to_resync();
-        let wrong = witness.record.states.iter().filter(|(_, frame, checksum)| {
+        let heard = witness
+            .record
+            .states
+            .iter()
+            .filter(|(_, frame, _)| witness.unheard_from.is_none_or(|from| *frame <= from));
+        let wrong = heard.filter(|(_, frame, checksum)| {
             truth
                 .states
                 .get(frame.0 as usize)

@@ -108,6 +108,8 @@ pub(crate) struct Record {
     pub(crate) commands: Vec<(Slot, Vec<u8>)>,
     pub(crate) events: Vec<(Duration, Event)>,
     pub(crate) is_corrupted: bool,
+    /// How far the relay had published its lowest slot when the process last ran.
+    pub(crate) published: Frame,
     unconfirmed: VecDeque<(Frame, Checksum)>,
     /// None once the state has proved too large to hash on every frame.
     state: Option<Vec<u8>>,

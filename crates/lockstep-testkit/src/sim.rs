@@ -274,6 +274,12 @@ impl<G: Game> Sim<G> {
         } else {
             self.now + freeze
         };
+        let history =
+            peer.client.match_info().and_then(|info| self.host.relay.as_ref()?.history(info.id));
+        if let (Some(history), Some(slot)) = (history, peer.client.slot()) {
+            let track = history.track(slot);
+            peer.record.published = track.end() - u32::from(track.is_gone());
+        }
         if peer.is_active() {
             self.schedule.push(next, Due::Call(id));
         }
@@ -376,8 +382,11 @@ impl<G: Game> Sim<G> {
                 && !peer.client.is_spectating()
                 && greeted.is_none_or(|(time, _)| *time > taken_up || waited_out)
         };
+        let trusts_stamps =
+            !peer.client.is_spectating() && !peer.client.monitor().server_authoritative_local_input;
         Witness {
             id,
+            unheard_from: (trusts_stamps && !peer.is_active()).then_some(peer.record.published),
             slots: peer.client.slots(),
             record: &peer.record,
             is_active: peer.is_active(),

@@ -1,10 +1,10 @@
 //! What can go wrong in a seed's match.
 
-use lockstep_client::Phase;
+use lockstep_client::{Entry, Options, Phase};
 use lockstep_testkit::{PeerId, Rng, Sim};
 
 use super::setup::{conditions, pick};
-use crate::{Order, Tally, millis};
+use crate::{Order, Tally, millis, secs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Fault {
@@ -106,7 +106,11 @@ impl Faults {
                 sim[id].client_mut().leave()
             }
             Fault::Spectator => {
-                return Some(format!("{} comes to watch", sim.spectate(conditions(rng))));
+                let options = Options::default().connect_timeout(secs(100));
+                return Some(format!(
+                    "{} comes to watch",
+                    sim.enter(Entry::Spectate("match"), conditions(rng), options)
+                ));
             }
             Fault::Corruption if sim[id].client().is_running() => {
                 self.corruptions += 1;

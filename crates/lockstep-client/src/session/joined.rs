@@ -120,6 +120,11 @@ impl<G: Game> Joined<G> {
                 self.pace.delay_frames(&self.info.rules)
             },
             max_prediction_frames: self.runner.engine.options().max_prediction_frames,
+            server_authoritative_local_input: self
+                .runner
+                .engine
+                .options()
+                .server_authoritative_local_input,
             run_ahead_frames: self.pace.run_ahead_frames(),
             rate: Some(self.pace.rate()),
             backlog_frames: self.backlog.frames,

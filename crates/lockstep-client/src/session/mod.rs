@@ -104,7 +104,6 @@ impl<G: Game> Session<G> {
                     &mut self.cx,
                     self.joined.as_ref().map(|it| it.position(self.recorder.is_some())),
                 );
-                self.tell_if_ready();
                 Ok(())
             }
             Err(ConnectError::WrongKey(key)) => Err(Error::WrongServerKey(key)),
@@ -241,9 +240,9 @@ impl<G: Game> Session<G> {
         Monitor { phase: self.phase(), network: self.cx.uplink.stats(), ..monitor }
     }
 
-    /// It follows the request on every link, so a game that need not load costs no round trip.
+    /// A match must not start before this client has the token that would get it back in.
     fn tell_if_ready(&mut self) {
-        if self.is_ready && !self.is_spectating() {
+        if self.is_ready && (self.token().is_some() || self.cx.uplink.is_offline()) {
             self.cx.uplink.tell(&ToRelay::Ready);
         }
     }
@@ -280,6 +279,7 @@ impl<G: Game> Session<G> {
                 if let Some(server_key) = self.cx.uplink.server_key() {
                     self.request.keep(SeatToken { server_key, bytes: token.0.into() });
                     self.cx.events.push(Event::TokenIssued);
+                    self.tell_if_ready();
                 }
             }
             (message, Some(joined)) => return joined.handle(&mut self.cx, message),
