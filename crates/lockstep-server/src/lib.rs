@@ -1,7 +1,4 @@
-//! A relay for deterministic multiplayer games. It never runs the game: it orders and keeps the
-//! players' inputs, compares their checksums, and keeps a match going when one of them fails.
-//!
-//! [`Relay`] is the whole logic as a state machine, for any transport.
+#![doc = include_str!("../README.md")]
 
 mod config;
 mod connections;

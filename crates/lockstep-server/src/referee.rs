@@ -59,6 +59,9 @@ pub struct MatchResult<G> {
     pub info: MatchInfo,
     /// The session's key, which is text from a client.
     pub key: String,
+    /// The relay restarted during the match, so its earlier inputs are what its players say they
+    /// were, and it may have had a result before.
+    pub recovered: bool,
     /// The frame that the referee got to.
     pub frame: Frame,
     /// The state after the match's last frame, or why the referee did not get there.
@@ -96,17 +99,21 @@ impl<G: Game> Referee<G> {
         let id = event.match_id();
         let mut tell = |news| rule(Ruling { id, news });
         let ending = match event {
-            RelayEvent::MatchStarted { info, key, .. } => {
-                let Ok(game) = guarded(|| self.start_game(info)) else {
-                    let state = Err(RefereeError::Panicked);
-                    return Some(MatchResult {
-                        info: info.clone(),
-                        key: key.clone(),
-                        frame: Frame::ZERO,
-                        state,
-                    });
+            &RelayEvent::MatchStarted { ref info, ref key, recovered, .. } => {
+                let state = guarded(|| self.start_game(info));
+                let (info, key) = (info.clone(), key.clone());
+                match state {
+                    Ok(game) => self.matches.insert(id, Followed::new(info, key, recovered, game)),
+                    Err(_) => {
+                        return Some(MatchResult {
+                            info,
+                            key,
+                            recovered,
+                            frame: Frame::ZERO,
+                            state,
+                        });
+                    }
                 };
-                self.matches.insert(id, Followed::new(info, key, game));
                 tell(News::Following(true));
                 return None;
             }
@@ -148,6 +155,7 @@ fn guarded<T>(call_game: impl FnOnce() -> T) -> Result<T, RefereeError> {
 struct Followed<G: Game> {
     info: MatchInfo,
     key: String,
+    recovered: bool,
     game: G,
     adapter: Adapter<G>,
     engine: Engine<<G::Rollback as Rollback<G>>::Saved>,
@@ -156,19 +164,20 @@ struct Followed<G: Game> {
 }
 
 impl<G: Game> Followed<G> {
-    fn new(info: &MatchInfo, key: &str, game: G) -> Self {
+    fn new(info: MatchInfo, key: String, recovered: bool, game: G) -> Self {
         let mut options = EngineOptions::default();
         options.max_prediction_frames = 0;
         options.checksum_interval_frames = info.rules.checksum_interval_frames;
         let history = History::new(info.rules.players());
         Self {
-            info: info.clone(),
-            key: key.into(),
             game,
             adapter: Adapter::default(),
             engine: Engine::new(info.rules.players(), options),
             reader: history.reader(Frame::ZERO),
             history,
+            info,
+            key,
+            recovered,
         }
     }
 
@@ -189,8 +198,8 @@ impl<G: Game> Followed<G> {
     }
 
     fn into_result(self, ending: Result<(), RefereeError>) -> MatchResult<G> {
-        let Self { info, key, game, engine, .. } = self;
-        MatchResult { info, key, frame: engine.frame(), state: ending.map(|()| game) }
+        let Self { info, key, recovered, game, engine, .. } = self;
+        MatchResult { info, key, recovered, frame: engine.frame(), state: ending.map(|()| game) }
     }
 }
 

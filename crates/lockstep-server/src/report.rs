@@ -18,6 +18,8 @@ pub enum RelayEvent {
         key: String,
         /// The version that its players gave.
         game_version: String,
+        /// It began before a restart, so its earlier inputs are what its players say they were.
+        recovered: bool,
     },
     /// The match's next frames, which some player is known to hold. After a restart they begin
     /// with the oldest frame that the players could supply.

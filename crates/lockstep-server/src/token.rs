@@ -82,3 +82,48 @@ impl TokenKey {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lockstep_core::Slot;
+    use lockstep_proto::MatchId;
+
+    use super::*;
+
+    const FIXTURE: &str = include_str!("../tests/fixtures/v1.token");
+    const EXPIRY_MS: u64 = 1_900_000_000_000;
+
+    fn key(byte: u8) -> TokenKey {
+        TokenKey::new(&ServerKey::from_secret([byte; 32]))
+    }
+
+    fn fixture() -> Vec<u8> {
+        hex::decode(FIXTURE.trim()).unwrap()
+    }
+
+    #[test]
+    fn the_first_releases_token_is_read_and_written_alike() {
+        let claims = key(1).verify(&fixture(), EXPIRY_MS - 1).unwrap();
+        let Charter { info, key: session, game_version } = &claims.charter;
+        assert_eq!((info.id, info.seed, &info.settings[..]), (MatchId(7), 8, &b"map"[..]));
+        assert_eq!((info.rules.players(), info.rules.seat_hold_ms), (2, 120_000));
+        assert_eq!((session.as_str(), game_version.as_str()), ("arena", "1.0"));
+        assert_eq!(
+            (claims.seat, claims.slots, claims.boot),
+            (SeatId(9), Slot::new(1).into(), BootId(10))
+        );
+        assert_eq!(key(1).sign(&claims), fixture());
+    }
+
+    #[test]
+    fn an_expired_foreign_cut_or_altered_token_is_refused() {
+        let token = fixture();
+        assert!(key(1).verify(&token, EXPIRY_MS).unwrap_err().detail.contains("expired"));
+        assert!(key(2).verify(&token, 0).is_err());
+        for at in 0..token.len() {
+            let mut altered = token.clone();
+            altered[at] ^= 1;
+            assert!(key(1).verify(&altered, 0).is_err() && key(1).verify(&token[..at], 0).is_err());
+        }
+    }
+}

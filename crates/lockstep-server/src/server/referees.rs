@@ -122,3 +122,57 @@ impl fmt::Debug for Referees {
         f.debug_struct("Referees").field("matches", &self.queues.len()).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Mutex, mpsc};
+    use std::time::UNIX_EPOCH;
+
+    use lockstep_core::Frame;
+    use lockstep_proto::{NoRollback, Rules, Step};
+
+    use super::*;
+    use crate::{Config, RefereeError, ServerKey};
+
+    #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Idle;
+
+    impl Game for Idle {
+        type Input = ();
+        type Command = ();
+        type Rollback = NoRollback;
+        fn advance(&mut self, _: &Step<'_, Self>) {}
+    }
+
+    fn started(id: MatchId) -> RelayEvent {
+        let info = MatchInfo::new(id, Rules::default(), 0, Vec::new());
+        RelayEvent::MatchStarted {
+            info,
+            key: String::new(),
+            game_version: String::new(),
+            recovered: false,
+        }
+    }
+
+    #[test]
+    fn a_stuck_referee_is_dismissed_and_its_thread_still_counts() {
+        let ((release, stuck), (report, results)) = (mpsc::channel(), mpsc::channel());
+        let stuck = Mutex::new(stuck);
+        let new_game = move |_: &MatchInfo| stuck.lock().unwrap().recv().unwrap();
+        let mut referees = Referees::new(1, new_game, move |result| report.send(result).unwrap());
+        let key = ServerKey::from_secret([1; 32]);
+        let relay = &mut Relay::new(Config::default(), &key, UNIX_EPOCH, [2; 32]).unwrap();
+
+        let id = MatchId(1);
+        referees.handle(&started(id), relay);
+        for queued in 1..=MAX_QUEUED_EVENTS + 1 {
+            assert!(queued > MAX_QUEUED_EVENTS || referees.queues.contains_key(&id));
+            referees.handle(&RelayEvent::StateWanted { id, frame: Frame::ZERO }, relay);
+        }
+        referees.handle(&started(MatchId(2)), relay);
+        assert!(referees.queues.is_empty());
+
+        release.send(Idle).unwrap();
+        assert_eq!(results.recv().unwrap().state, Err(RefereeError::Interrupted));
+    }
+}

@@ -508,6 +508,7 @@ impl Session {
             info: info.clone(),
             key: key.clone(),
             game_version: game_version.clone(),
+            recovered: self.was_recovered(),
         });
         self.members.connections().for_each(|connection| play.greet(cx, connection));
         self.phase = Phase::Running(Box::new(play));

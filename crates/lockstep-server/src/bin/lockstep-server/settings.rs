@@ -60,6 +60,20 @@ fn parse_value(text: &str) -> Value {
     text.trim().parse().unwrap_or_else(|_| text.trim().into())
 }
 
+/// Serde's message, unless that names one of Rust's integer types.
+fn explain(value: &Value, message: &str) -> String {
+    let max = match message.rsplit_once("expected ") {
+        Some((_, "u8")) => u8::MAX.into(),
+        Some((_, "u32")) => u32::MAX,
+        _ => return message.into(),
+    };
+    match value.as_integer() {
+        Some(..0) => format!("{value} is negative; use 0 or more"),
+        Some(_) => format!("{value} is too large; no value above {max} can work"),
+        None => format!("{value} is not a whole number; write digits without quotes or a unit"),
+    }
+}
+
 /// The settings so far. Each is checked as it is laid on, so that an error can name its source.
 struct Layers {
     values: Table,
@@ -92,9 +106,9 @@ impl Layers {
         ensure!(self.known.iter().any(|known| known == key), self.unknown(key));
         let (table, name) = key.split_once('.').expect("every known key is in a table");
         let table = self.values[table].as_table_mut().expect("the config is made of tables");
-        table.insert(name.into(), value);
+        table.insert(name.into(), value.clone());
         if let Err(error) = self.values.clone().try_into::<Config>() {
-            bail!("{key}: {}", error.message());
+            bail!("{key}: {}", explain(&value, error.message()));
         }
         Ok(())
     }

@@ -1,0 +1,163 @@
+//! Replays under a restart, and under a disk that is slow or fails.
+
+use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotInput, Status};
+use lockstep_proto::history::History;
+use lockstep_proto::replay::Replay;
+use lockstep_proto::{MatchInfo, Rules};
+use tempfile::TempDir;
+
+use super::*;
+
+const ID: MatchId = MatchId(7);
+
+/// 1,000 frames, which differ from any other fork's from frame `fork` on.
+fn history(fork: u32) -> History {
+    let mut history = History::new(2);
+    for frame in 0..1000_u32 {
+        let input = SlotInput::new(Status::Present, &[frame as u8, (frame >= fork).into()]);
+        Slot::all(2).for_each(|slot| history.push(slot, &input));
+    }
+    history
+}
+
+fn started() -> RelayEvent {
+    let info = MatchInfo::new(ID, Rules::default(), 0, Vec::new());
+    RelayEvent::MatchStarted {
+        info,
+        key: "../key".into(),
+        game_version: String::new(),
+        recovered: false,
+    }
+}
+
+fn forked(fork: u32, from: u32, until: u32) -> RelayEvent {
+    let (from, until) = (Frame(from), Frame(until));
+    RelayEvent::Inputs { id: ID, until, excerpt: history(fork).excerpt(from, until) }
+}
+
+fn inputs(from: u32, until: u32) -> RelayEvent {
+    forked(u32::MAX, from, until)
+}
+
+fn agreed(frame: u32) -> RelayEvent {
+    RelayEvent::Agreed {
+        id: ID,
+        checkpoint: Checkpoint { frame: Frame(frame), checksum: Checksum(1) },
+    }
+}
+
+fn ended() -> RelayEvent {
+    RelayEvent::MatchEnded { id: ID }
+}
+
+struct Disk(TempDir);
+
+impl Disk {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    /// One run of a server whose disk does nothing until the end. Returns its failures.
+    fn run_with_room(&self, bytes: usize, events: impl IntoIterator<Item = RelayEvent>) -> u64 {
+        let failures = Arc::default();
+        let (mut replays, writer) = Replays::new(self.0.path(), Arc::clone(&failures), bytes);
+        events.into_iter().for_each(|event| replays.handle(event));
+        drop(replays);
+        writer.run();
+        failures.load(Ordering::Relaxed)
+    }
+
+    fn run(&self, events: impl IntoIterator<Item = RelayEvent>) -> u64 {
+        self.run_with_room(MAX_QUEUED_BYTES, events)
+    }
+
+    fn path(&self, extension: &str) -> PathBuf {
+        self.0.path().join(format!("{ID}.{extension}"))
+    }
+
+    fn bytes(&self) -> Vec<u8> {
+        fs::read(self.path("replay")).unwrap()
+    }
+
+    fn replay(&self) -> Replay {
+        Replay::parse(&self.bytes()).unwrap()
+    }
+
+    #[track_caller]
+    fn assert_whole(&self, fork: u32, until: u32) {
+        let replay = self.replay();
+        assert!(!replay.is_cut_short());
+        let recorded = replay.history().unwrap().excerpt(Frame::ZERO, Frame(1000));
+        assert_eq!(recorded, history(fork).excerpt(Frame::ZERO, Frame(until)));
+    }
+}
+
+#[test]
+fn a_file_cut_at_any_byte_is_taken_up_again() {
+    let disk = Disk::new();
+    disk.run([started(), inputs(0, 5), agreed(5), inputs(5, 10)]);
+    let before = disk.bytes();
+    for cut in 0..=before.len() {
+        fs::write(disk.path("replay"), &before[..cut]).unwrap();
+        assert_eq!(disk.run([started(), inputs(0, 3), inputs(3, 20), inputs(20, 30), ended()]), 0);
+        disk.assert_whole(u32::MAX, 30);
+    }
+    assert_eq!(fs::read_dir(&disk.0).unwrap().count(), 1);
+}
+
+#[test]
+fn frames_that_the_file_has_are_not_written_twice() {
+    let (restarted, unbroken) = (Disk::new(), Disk::new());
+    restarted.run([started(), inputs(0, 500)]);
+    restarted.run([started(), inputs(0, 256), inputs(256, 600), ended()]);
+    unbroken.run([started(), inputs(0, 500), inputs(500, 600), ended()]);
+    assert_eq!(restarted.bytes(), unbroken.bytes());
+}
+
+#[test]
+fn frames_that_were_played_again_replace_the_old_ones_which_are_kept_aside() {
+    let disk = Disk::new();
+    disk.run([started(), inputs(0, 500), agreed(420), agreed(480)]);
+    let before = disk.bytes();
+    assert_eq!(disk.run([started(), forked(450, 256, 600), ended()]), 0);
+
+    disk.assert_whole(450, 600);
+    assert_eq!(disk.replay().checkpoints().iter().map(|it| it.frame.0).collect::<Vec<_>>(), [420]);
+    assert_eq!(fs::read(disk.path("old1")).unwrap(), before);
+}
+
+#[test]
+fn a_damaged_file_is_kept_aside() {
+    let disk = Disk::new();
+    fs::write(disk.path("replay"), "something else").unwrap();
+    disk.run([started(), inputs(0, 30), ended()]);
+    disk.assert_whole(u32::MAX, 30);
+    assert_eq!(fs::read(disk.path("old1")).unwrap(), b"something else");
+}
+
+#[test]
+fn a_finished_file_and_one_that_would_get_a_gap_stay_as_they_are() {
+    for (last, resumed) in [(ended(), forked(0, 0, 50)), (agreed(30), inputs(256, 300))] {
+        let disk = Disk::new();
+        disk.run([started(), inputs(0, 30), last]);
+        let before = disk.bytes();
+        assert_eq!(disk.run([started(), resumed, ended()]), 1);
+        assert_eq!(disk.bytes(), before);
+    }
+}
+
+#[test]
+fn a_slow_disk_cuts_the_replay_short_and_leaves_no_gap() {
+    let disk = Disk::new();
+    let events = [started(), inputs(0, 10), inputs(10, 990), inputs(990, 1000), ended()];
+    assert_eq!(disk.run_with_room(2000, events), 1);
+    assert!(disk.replay().is_cut_short());
+    assert_eq!(disk.replay().end_frame(), Frame(10));
+}
+
+#[test]
+fn a_failing_disk_counts_once_for_a_match() {
+    let disk = Disk::new();
+    fs::create_dir(disk.path("replay")).unwrap();
+    assert_eq!(disk.run([started(), inputs(0, 10), agreed(10), ended()]), 1);
+}

@@ -1,0 +1,152 @@
+//! `Server` on loopback sockets.
+
+use std::net::SocketAddr;
+use std::sync::{Mutex, mpsc};
+
+use lockstep_client::Frame;
+use lockstep_proto::replay::Replay;
+use lockstep_server::{
+    RefereeError, RefusalReason, Server, ServerError, ServerKey, load_or_create_key,
+};
+
+use crate::player::{Player, Sum, finish, play_to, play_until, quick_config};
+
+fn bind(address: &str) -> Server {
+    Server::bind(address.parse().unwrap(), quick_config(), &ServerKey::from_secret([1; 32]))
+        .unwrap()
+}
+
+#[test]
+fn a_match_is_played_over_ipv6() {
+    let server = bind("[::1]:0").spawn().unwrap();
+    finish(&mut Player::pair(server.local_addr(), "arena"), 30);
+    assert_eq!(server.stats().matches_started, 1);
+}
+
+#[tokio::test]
+async fn it_runs_as_a_task_until_it_is_drained() {
+    let server = bind("127.0.0.1:0");
+    let (address, handle) = (server.local_addr(), server.handle());
+    let task = tokio::spawn(server.run());
+    tokio::task::spawn_blocking(move || {
+        let mut lobby = [Player::join(address, "arena")];
+        play_until(&mut lobby, Player::is_answered);
+        handle.drain();
+        play_until(&mut lobby, Player::has_ended);
+        assert_eq!(lobby[0].refusal.as_ref().unwrap().reason, RefusalReason::Draining);
+    })
+    .await
+    .unwrap();
+    task.await.unwrap().unwrap();
+}
+
+#[test]
+fn a_taken_address_is_named() {
+    let server = bind("127.0.0.1:0");
+    let address: SocketAddr = server.local_addr();
+    let error =
+        Server::bind(address, quick_config(), &ServerKey::from_secret([1; 32])).unwrap_err();
+    assert!(matches!(error, ServerError::Bind { .. }));
+    assert!(error.to_string().contains(&address.to_string()));
+}
+
+#[test]
+fn a_stop_flushes_the_replay_and_interrupts_the_referee() {
+    let (dir, (report, results)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let server = bind("127.0.0.1:0").record_replays(dir.path()).unwrap();
+    let server =
+        server.referee(|_| Sum::default(), move |it| report.send(it).unwrap()).spawn().unwrap();
+    let mut players = Player::pair(server.local_addr(), "../../arena");
+    play_to(&mut players, 40);
+    drop(server);
+
+    let result = results.try_recv().unwrap();
+    let file = std::fs::read(dir.path().join(format!("{}.replay", result.info.id))).unwrap();
+    let replay = Replay::parse(&file).unwrap();
+    assert!(replay.is_cut_short() && replay.end_frame() > Frame::ZERO);
+    assert_eq!((result.frame, result.state), (replay.end_frame(), Err(RefereeError::Interrupted)));
+}
+
+#[test]
+fn after_a_restart_the_referee_plays_the_match_from_its_start() {
+    let (first, (report, results)) = (bind("127.0.0.1:0").spawn().unwrap(), mpsc::channel());
+    let address = first.local_addr();
+    let mut players = Player::pair(address, "arena");
+    play_to(&mut players, 60);
+    drop(first);
+
+    let second =
+        bind(&address.to_string()).referee(|_| Sum::default(), move |it| report.send(it).unwrap());
+    let _second = second.spawn().unwrap();
+    finish(&mut players, 60);
+    let result = results.recv().unwrap();
+    assert!(result.recovered && result.frame >= Frame(120));
+    assert_eq!(result.state.unwrap().frames, result.frame.0);
+}
+
+#[test]
+fn a_stuck_or_panicking_referee_costs_no_match_and_no_other_referee() {
+    let (report, results) = mpsc::channel();
+    let (release, stuck) = mpsc::channel::<()>();
+    let stuck = Mutex::new(stuck);
+    let new_game = move |info: &lockstep_server::MatchInfo| match &info.settings[..] {
+        b"stuck" => stuck.lock().unwrap().recv().map(|()| Sum::default()).unwrap(),
+        b"panics" => Sum { panics_at: Some(Frame(5)), ..Sum::default() },
+        _ => Sum::default(),
+    };
+    let server =
+        bind("127.0.0.1:0").referee(new_game, move |it| report.send(it).unwrap()).spawn().unwrap();
+    for key in ["stuck", "panics", "sound"] {
+        let options = lockstep_client::Options::default().players(1).settings(key);
+        finish(
+            &mut [Player::new(lockstep_client::Client::join(server.local_addr(), key, options))],
+            30,
+        );
+    }
+
+    let mut done: Vec<_> =
+        results.iter().take(2).map(|it| (it.key, it.state.map(|_| ()))).collect();
+    done.sort_by(|a, b| a.0.cmp(&b.0));
+    assert_eq!(done, [("panics".into(), Err(RefereeError::Panicked)), ("sound".into(), Ok(()))]);
+    release.send(()).unwrap();
+    let late = results.recv().unwrap();
+    assert_eq!(late.state.unwrap().frames, late.frame.0);
+}
+
+#[test]
+fn a_key_file_is_created_once_and_privately() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("server.key");
+    let keys: Vec<_> = std::thread::scope(|scope| {
+        let racers =
+            [(); 4].map(|()| scope.spawn(|| load_or_create_key(&path).unwrap().public_key()));
+        racers.map(|racer| racer.join().unwrap()).into()
+    });
+    assert!(keys.iter().all(|key| *key == keys[0]));
+    assert_ne!(load_or_create_key(dir.path().join("other.key")).unwrap().public_key(), keys[0]);
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777, 0o600);
+}
+
+#[test]
+fn the_key_file_format_is_pinned_and_a_bad_file_is_kept_and_not_quoted() {
+    let text = std::fs::read_to_string(crate::fixture("v1.key")).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let load = |text: &str| {
+        std::fs::write(&file, text).unwrap();
+        let key = load_or_create_key(&file);
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), text);
+        key.map(|key| key.public_key()).map_err(|error| error.to_string())
+    };
+    let expected = ServerKey::from_secret(std::array::from_fn(|at| at as u8)).public_key();
+    assert_eq!(load(&text), Ok(expected));
+    assert_eq!(load(&format!("\u{feff}{}\r\n\r\n", text.trim())), Ok(expected));
+    for (bad, why) in [
+        ("", "holds no key"),
+        (&text[..60], "64 hexadecimal"),
+        (&text.replace("v1", "v2"), "later release"),
+    ] {
+        let error = load(bad).unwrap_err();
+        assert!(error.contains(why) && !error.contains("0a0b0c"), "{error}");
+    }
+}

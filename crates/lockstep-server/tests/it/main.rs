@@ -1,0 +1,16 @@
+//! The server as a host embeds it, and as an operator runs it.
+#![cfg(feature = "cli")]
+
+mod bench;
+mod config;
+mod driver;
+mod manual;
+mod player;
+mod process;
+mod program;
+mod referee;
+mod tickets;
+
+fn fixture(name: &str) -> String {
+    format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
+}

@@ -1,0 +1,64 @@
+//! Keeps the manual and the deploy files in step with the program.
+
+use lockstep_server::RefusalReason;
+
+use crate::process::{Process, program, run};
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/../../docs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn flags(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+    words.filter(|word| word.starts_with("--") && word != &"--help" && word != &"--version")
+}
+
+#[test]
+fn every_key_is_listed_with_its_default() {
+    let (page, printed) =
+        (page("configuration.md"), run(&mut program(&["--print-config"])).unwrap());
+    let settings: Vec<_> = printed.lines().filter_map(|line| line.split_once(" = ")).collect();
+    for (key, default) in &settings {
+        assert!(page.contains(&format!("\n| `{key}` | `{default}` |")), "{key} = {default}");
+    }
+    let rows = page.lines().filter(|line| {
+        line.starts_with("| `") && line.split('|').nth(2).unwrap().starts_with(" `")
+    });
+    let keys = rows.map(|row| row.split('`').nth(1).unwrap()).filter(|key| !key.starts_with("--"));
+    assert_eq!(keys.count(), settings.len(), "the page lists a key that is gone");
+}
+
+#[test]
+fn every_refusal_and_flag_is_listed() {
+    let page = page("configuration.md");
+    for reason in (1..=u8::MAX).filter_map(RefusalReason::from_code) {
+        assert!(page.contains(&format!("`{reason}`")), "{reason}");
+    }
+    for flag in flags(&run(&mut program(&["--help"])).unwrap()) {
+        assert!(page.contains(&format!("| `{flag}")), "{flag}");
+    }
+}
+
+#[test]
+fn every_metric_is_listed() {
+    let (page, (_, metrics)) = (page("deployment.md"), Process::start(&[]).get("/metrics"));
+    for line in metrics.lines().filter(|line| !line.starts_with('#')) {
+        let name = line.split([' ', '{']).next().unwrap().strip_prefix("lockstep_").unwrap();
+        assert!(page.contains(&format!("`{name}`")), "{name}");
+    }
+}
+
+#[test]
+fn the_deploy_files_set_only_variables_that_exist() {
+    let help = run(&mut program(&["--help"])).unwrap();
+    for file in ["Dockerfile", "lockstep-server@.service", "kubernetes.yaml"] {
+        let text = page(&format!("deploy/{file}"));
+        let words = text.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+        let variables: Vec<_> = words.filter(|word| word.starts_with("LOCKSTEP_")).collect();
+        assert!(!variables.is_empty());
+        assert!(
+            variables.iter().all(|name| help.contains(&format!("[env: {name}="))),
+            "{variables:?}"
+        );
+    }
+}

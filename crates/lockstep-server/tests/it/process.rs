@@ -1,0 +1,104 @@
+//! The real program, run to its end or kept serving.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::process::{Child, ChildStderr, Command, Stdio};
+
+use serde_json::Value;
+
+pub(crate) fn program(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep-server"));
+    for (name, _) in
+        std::env::vars_os().filter(|it| it.0.to_string_lossy().starts_with("LOCKSTEP_"))
+    {
+        command.env_remove(name);
+    }
+    command.args(args);
+    command
+}
+
+/// Standard output on success, and standard error on failure.
+pub(crate) fn run(command: &mut Command) -> Result<String, String> {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+/// A serving process, which is killed when this is dropped.
+pub(crate) struct Process {
+    pub(crate) address: SocketAddr,
+    admin: SocketAddr,
+    child: Child,
+    log: BufReader<ChildStderr>,
+}
+
+impl Process {
+    pub(crate) fn start(args: &[&str]) -> Self {
+        Self::start_at("127.0.0.1:0", args)
+    }
+
+    pub(crate) fn start_at(address: &str, args: &[&str]) -> Self {
+        let mut child = program(args)
+            .args(["--listen", address, "--admin-listen", "127.0.0.1:0", "--log-format", "json"])
+            .env("LOCKSTEP_SESSION_START_DELAY_MS", "20")
+            .env("LOCKSTEP_SESSION_SIM_RATE_HZ", "120")
+            .env("LOCKSTEP_SESSION_CHECKSUM_INTERVAL_FRAMES", "10")
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap());
+        let mut logged = |field: &str| {
+            let mut lines = log.by_ref().lines().map(Result::unwrap);
+            let address = lines.find_map(|line| {
+                serde_json::from_str::<Value>(&line).expect(&line)[field].as_str()?.parse().ok()
+            });
+            address.expect("the program ended before it listened")
+        };
+        Self { admin: logged("admin_address"), address: logged("address"), child, log }
+    }
+
+    /// The status and the body of an admin route.
+    pub(crate) fn get(&self, path: &str) -> (u16, String) {
+        let (mut stream, mut response) = (TcpStream::connect(self.admin).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        (head.split(' ').nth(1).unwrap().parse().unwrap(), body.into())
+    }
+
+    pub(crate) fn metric(&self, name: &str) -> u64 {
+        let (_, text) = self.get("/metrics");
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value.expect(name).parse().unwrap()
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn terminate(&self) {
+        let kill = format!("kill -TERM {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Waits for a clean exit, and returns what was logged after the start.
+    #[cfg(unix)]
+    pub(crate) fn wait(mut self) -> String {
+        crate::player::wait_until(|| self.child.try_wait().unwrap().is_some());
+        let log = std::io::read_to_string(&mut self.log).unwrap();
+        assert!(self.child.wait().unwrap().success(), "{log}");
+        log
+    }
+
+    /// A figure in kB from the kernel's account of the process.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn memory_kb(&self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,15 @@
+# From the repository's root: docker build -f docs/deploy/Dockerfile -t lockstep-server .
+FROM rust:1.94-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --release --locked --package lockstep-server && mkdir /data
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /src/target/release/lockstep-server /usr/local/bin/lockstep-server
+COPY --from=build --chown=65532:65532 /data /data
+ENV LOCKSTEP_LISTEN=0.0.0.0:7777 \
+    LOCKSTEP_KEY_FILE=/data/server.key \
+    LOCKSTEP_LOG_FORMAT=json
+VOLUME /data
+EXPOSE 7777/udp
+ENTRYPOINT ["/usr/local/bin/lockstep-server"]
