@@ -92,6 +92,10 @@ impl Witness<'_> {
         self.record.events.iter().map(|(_, event)| event)
     }
 
+    fn has_adopted_snapshot(&self) -> bool {
+        self.events().any(|event| matches!(event, Event::ResumedFromSnapshot { .. }))
+    }
+
     fn was_required_to_resync(&self) -> bool {
         self.events().any(|event| matches!(event, Event::ResyncRequired { .. }))
     }
@@ -132,9 +136,9 @@ pub(crate) fn check_states(
     let mut violations = Vec::new();
     for witness in witnesses {
         // A snapshot passes a corruption on, if the corrupted have come to be the majority.
-        let has_adopted =
-            witness.events().any(|event| matches!(event, Event::ResumedFromSnapshot { .. }));
-        let is_corrupted = witness.record.is_corrupted || (anyone_corrupted && has_adopted);
+
+        let is_corrupted =
+            witness.record.is_corrupted || (anyone_corrupted && witness.has_adopted_snapshot());
         let has_cause = is_corrupted || witness.missed_recovery || witness.was_required_to_resync();
         let heard = witness
             .record
@@ -155,7 +159,11 @@ pub(crate) fn check_states(
         };
         // Only sound players can contradict a corrupted peer.
         let has_judges = witnesses.iter().any(|it| {
-            it.is_active && !it.slots.is_empty() && it.id != witness.id && !it.record.is_corrupted
+            it.is_active
+                && !it.slots.is_empty()
+                && it.id != witness.id
+                && !it.record.is_corrupted
+                && !it.has_adopted_snapshot()
         });
         let is_alone = witnesses.iter().all(|it| it.id == witness.id || !it.record.is_corrupted);
         let is_lasting = witness.record.states.last().is_some_and(|(time, ..)| *time == last_time);
@@ -241,8 +249,7 @@ pub(crate) fn check_agreement(
 ) -> Result<(), Violation> {
     let mut run_aheads = BTreeMap::<Frame, Vec<u32>>::new();
     for witness in witnesses.iter().filter(|it| !it.missed_recovery) {
-        let has_skipped =
-            witness.events().any(|event| matches!(event, Event::ResumedFromSnapshot { .. }));
+        let has_skipped = witness.has_adopted_snapshot();
         let mut own = BTreeMap::<Frame, Vec<u32>>::new();
         for event in witness.events() {
             match *event {

@@ -7,9 +7,9 @@ mod setup;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use faults::Faults;
-use lockstep_client::{Error, RefusalReason};
+use lockstep_client::{Error, Event, Phase, RefusalReason};
 use lockstep_server::Config;
-use lockstep_testkit::{Rng, Sim};
+use lockstep_testkit::{Rng, Sim, Violation};
 
 use crate::{Tally, millis, play, secs};
 
@@ -45,7 +45,7 @@ pub fn run(seed: u64) -> Run {
             let events = sim[id]
                 .events()
                 .iter()
-                .filter(|(_, event)| !matches!(event, lockstep_client::Event::Checksum { .. }));
+                .filter(|(_, event)| !matches!(event, Event::Checksum { .. }));
             events.map(move |(time, event)| format!("{time:9.3?} {id}: {event:?}"))
         }));
         story.extend(sim.peers().map(|id| format!("{id}: {:?}", sim[id])));
@@ -68,7 +68,19 @@ fn disturb(
     }
     sim.run(secs(1));
     faults.restart_the_killed(sim, &mut rng, story);
-    sim.finish().map_err(|violation| violation.to_string())?;
+    while let Err(violation) = sim.finish() {
+        match violation {
+            // A player who never saw the start is back in a lobby if a crash took the match, and those who left will not fill it.
+            Violation::Stuck { peer, .. }
+                if sim[peer].client().phase() == Phase::Lobby
+                    && faults.crashes > 0
+                    && faults.absences > 0 =>
+            {
+                sim[peer].client_mut().leave()
+            }
+            violation => return Err(violation.to_string()),
+        }
+    }
 
     let unexplained = sim.peers().find_map(|id| {
         Some((id, sim[id].error().filter(|it| !is_explained(it, config, &faults))?))

@@ -9,6 +9,7 @@ use lockstep_proto::{Game, MatchInfo, Rollback};
 use super::Context;
 use super::backlog::{Backlog, Call};
 use super::evidence::Evidence;
+use super::frame_loop::FrameLoop;
 use super::locals::Locals;
 use super::mirror::{Conflict, Mirror};
 use super::pace::Pace;
@@ -285,8 +286,16 @@ impl<G: Game> Joined<G> {
             cx.events.push(Event::ResyncRequired { frame });
         }
 
-        self.pace.begin_call(cx);
-        let call = self.run_due_frames(cx, game, &mut on_frame);
+        let frame_loop = FrameLoop {
+            rules: &self.info.rules,
+            history: self.mirror.history(),
+            slots: self.slots,
+            has_arrived: self.has_arrived,
+            locals: &mut self.locals,
+            pace: &mut self.pace,
+            runner: &mut self.runner,
+        };
+        let call = frame_loop.run(cx, game, &mut on_frame);
         self.send_inputs(cx, call.blocked);
         if let Some(recorder) = &mut recorder {
             if std::mem::take(&mut self.has_forked) {
@@ -317,69 +326,6 @@ impl<G: Game> Joined<G> {
         if !self.has_forked {
             recorder.finish(cx, &self.info, self.mirror.history());
         }
-    }
-
-    fn run_due_frames(
-        &mut self,
-        cx: &mut Context,
-        game: &mut G,
-        on_frame: &mut impl FnMut(&G, Pass),
-    ) -> Call {
-        let (rules, history, budget) =
-            (&self.info.rules, self.mirror.history(), cx.options.max_frames_per_call);
-        let (complete, options) = (history.complete(), self.runner.engine.options());
-        let (cap, trusts_stamps) =
-            (options.max_prediction_frames, !options.server_authoritative_local_input);
-        if !self.has_arrived || self.locals.is_substituted(history) {
-            self.pace.skip_to(complete);
-        } else if self.slots.is_empty() {
-            self.pace.follow(complete);
-        }
-        let remote = Slot::all(rules.players())
-            .filter(|&slot| !(trusts_stamps && self.slots.contains(slot)));
-        let remote_end = remote
-            .map(|slot| history.track(slot))
-            .filter(|track| !track.is_gone())
-            .map(|track| track.end())
-            .min();
-
-        let mut call = Call::default();
-        self.runner.propose(self.locals.stampers());
-        while call.frames < budget
-            && self.runner.engine.frame() < self.pace.head
-            && self.runner.advance(game, on_frame)
-        {
-            call.frames += 1;
-        }
-        while self.has_arrived && self.pace.is_head_due() {
-            self.pace.apply_commands(cx);
-            let (head, delay_frames) = (self.pace.head, self.pace.delay_frames(rules));
-            if head + delay_frames < complete + rules.max_frames_ahead {
-                self.locals.stamp(head, delay_frames, &self.runner.adapter);
-                self.runner.propose(self.locals.stampers());
-            }
-            let settled =
-                remote_end.into_iter().chain(self.locals.next_frame()).min().unwrap_or(complete);
-            call.blocked = head >= settled + cap;
-            if call.blocked {
-                break;
-            }
-            if self.runner.engine.frame() == head && !self.runner.is_halted() {
-                if call.frames == budget || !self.runner.advance(game, on_frame) {
-                    break;
-                }
-                call.frames += 1;
-            }
-            call.self_slugged |= self.pace.tick(settled);
-            call.advanced = true;
-        }
-        if call.frames == 0 {
-            self.runner.correct(game, on_frame);
-        }
-        call.behind_head =
-            if self.runner.is_halted() { 0 } else { self.pace.head.since(self.frame()) };
-        call.behind_clock = self.pace.frames_due().since(self.pace.head);
-        call
     }
 
     /// Tells the game, the relay and the recorder what the frames just run have shown.

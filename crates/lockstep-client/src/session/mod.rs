@@ -3,6 +3,7 @@
 
 mod backlog;
 mod evidence;
+mod frame_loop;
 mod joined;
 mod locals;
 mod mirror;

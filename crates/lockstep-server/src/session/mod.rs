@@ -1,5 +1,5 @@
-//! One session, from its lobby to its last spectator. This file only connects the parts and moves
-//! between phases; each part owns its own state.
+//! One session, from its lobby to its last spectator. This file only takes members and their
+//! messages to the parts, each of which owns its own state.
 
 mod advice;
 mod arbiter;
@@ -13,8 +13,10 @@ mod feed;
 mod inlet;
 mod lobby;
 mod members;
+mod phase;
 mod play;
 mod recovery;
+mod room;
 mod roster;
 mod router;
 mod standings;
@@ -24,21 +26,17 @@ mod vote;
 
 use std::time::Duration;
 
-use arbiter::Arbiter;
 pub(crate) use arbiter::RefereeNews;
-use archive::Archive;
-use catch_up::Supply;
-use feed::Feed;
-use lobby::{Lobby, Verdict};
-use lockstep_core::{Anchor, Frame, Slot, SlotInput, SlotSet, Status, Time};
+use lobby::Lobby;
+use lockstep_core::{Frame, Slot, SlotSet, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::history::History;
-use lockstep_proto::wire::{ClientId, Need, ToClient, ToRelay};
+use lockstep_proto::wire::{ClientId, Need, ToRelay};
 use lockstep_proto::{Refusal, RefusalReason};
-use members::Members;
-use play::Play;
+use phase::Phase;
 use rand_chacha::rand_core::Rng;
-use recovery::{Offer, Recovered, Recovery};
+use recovery::{Offer, Recovery};
+use room::Room;
 use roster::Holder;
 pub(crate) use roster::Identity;
 
@@ -46,23 +44,10 @@ use crate::config::millis;
 use crate::connections::{Member, SessionId, Upload};
 use crate::context::Context;
 use crate::token::{Charter, Claims, SeatId};
-use crate::{RelayEvent, SessionPhase, SessionSummary};
+use crate::{SessionPhase, SessionSummary};
 
 /// Timeouts, tuning and the spectators' stream run at this interval.
 const TICK: Duration = Duration::from_millis(50);
-/// After a restart, players get this long to send what they had stamped before any is substituted.
-const CALM_AFTER_RECOVERY: Duration = Duration::from_secs(1);
-/// How long a finished match goes on feeding spectators, past the broadcast delay.
-const LINGER: Duration = Duration::from_secs(30);
-
-#[derive(Debug)]
-enum Phase {
-    Lobby(Lobby),
-    Recovering(Recovery),
-    Running(Box<Play>),
-    Over { since: Time },
-    Closed,
-}
 
 /// What a new member needs to be brought up to date.
 #[derive(Debug, Clone, Copy)]
@@ -76,12 +61,8 @@ pub(crate) struct Request {
 #[derive(Debug)]
 pub(crate) struct Session {
     id: SessionId,
-    charter: Charter,
     phase: Phase,
-    members: Members,
-    feed: Feed,
-    arbiter: Arbiter,
-    archive: Archive,
+    room: Room,
     next_tick: Time,
 }
 
@@ -99,16 +80,11 @@ fn recovering() -> Refusal {
 
 impl Session {
     pub(crate) fn new(cx: &Context, id: SessionId, charter: Charter) -> Self {
-        let rules = &charter.info.rules;
         Self {
             id,
             phase: Phase::Lobby(Lobby::new(cx)),
-            members: Members::default(),
-            feed: Feed::new(History::new(rules.players()), rules),
-            arbiter: Arbiter::default(),
-            archive: Archive::default(),
+            room: Room::new(charter),
             next_tick: cx.now,
-            charter,
         }
     }
 
@@ -117,18 +93,16 @@ impl Session {
         let mut session = Self::new(cx, id, charter);
         session.phase =
             Phase::Recovering(Recovery::new(cx.now + millis(cx.config.session.recovery_wait_ms)));
-        session
-            .members
-            .hold_unclaimed(cx, Slot::all(session.charter.info.rules.players()).collect());
+        session.room.members.hold_unclaimed(cx, session.room.all_slots());
         session
     }
 
     pub(crate) fn charter(&self) -> &Charter {
-        &self.charter
+        &self.room.charter
     }
 
     pub(crate) fn history(&self) -> &History {
-        self.feed.history()
+        self.room.feed.history()
     }
 
     pub(crate) fn is_filling(&self) -> bool {
@@ -140,22 +114,22 @@ impl Session {
     }
 
     pub(crate) fn was_recovered(&self) -> bool {
-        self.archive.was_recovered()
+        self.room.archive.was_recovered()
     }
 
     pub(crate) fn summary(&self) -> SessionSummary {
         SessionSummary {
-            id: self.charter.info.id,
+            id: self.room.charter.info.id,
             phase: match self.phase {
                 Phase::Lobby(_) => SessionPhase::Lobby,
                 Phase::Recovering(_) => SessionPhase::Recovering,
                 Phase::Running(_) => SessionPhase::Running,
                 Phase::Over { .. } | Phase::Closed => SessionPhase::Over,
             },
-            pacing: self.charter.info.rules.pacing,
-            players: self.charter.info.rules.players(),
-            connected_players: self.members.roster.slots(|seat| seat.player.is_some()).len(),
-            spectators: self.members.audience.len(),
+            pacing: self.room.rules().pacing,
+            players: self.room.rules().players(),
+            connected_players: self.room.members.roster.slots(|seat| seat.player.is_some()).len(),
+            spectators: self.room.members.audience.len(),
             frame: self.history().complete(),
             history_bytes: self.history().size_bytes(),
         }
@@ -169,7 +143,7 @@ impl Session {
         identity: Option<Identity>,
         players: usize,
     ) -> Result<(), Refusal> {
-        let roster = &self.members.roster;
+        let roster = &self.room.members.roster;
         // A client whose welcome was lost with its link asks again, and must not take a second seat.
         let own = roster
             .seats()
@@ -184,7 +158,7 @@ impl Session {
                 ));
             }
             (None, Phase::Lobby(_)) => (
-                lobby::free_slots(&self.charter.info.rules, roster, players)?,
+                lobby::free_slots(self.room.rules(), roster, players)?,
                 Holder { id: SeatId(cx.rng.next_u64()), client, identity },
             ),
             (None, Phase::Recovering(_)) => return Err(recovering()),
@@ -206,8 +180,8 @@ impl Session {
         takes_over: bool,
         request: Request,
     ) -> Result<(), Refusal> {
-        let name = self.members.find_claimed(claims, client, takes_over)?;
-        let identity = self.members.roster.get(name).and_then(|seat| seat.holder?.identity);
+        let name = self.room.members.find_claimed(claims, client, takes_over)?;
+        let identity = self.room.members.roster.get(name).and_then(|seat| seat.holder?.identity);
         self.seat(
             cx,
             connection,
@@ -216,7 +190,7 @@ impl Session {
             request,
         )?;
         if takes_over {
-            self.arbiter.pardon(name);
+            self.room.arbiter.pardon(name);
         }
         cx.stats.reconnects += 1;
         Ok(())
@@ -232,13 +206,13 @@ impl Session {
             return Err(recovering());
         }
         let limit = cx.config.session.max_spectators_per_session;
-        if self.members.audience.len() >= limit as usize {
+        if self.room.members.audience.len() >= limit as usize {
             return Err(Refusal::new(
                 RefusalReason::TooManySpectators,
                 format_args!("the limit is {limit}"),
             ));
         }
-        self.check_supply(cx, request.from)?;
+        self.room.check_supply(cx, request.from)?;
         self.welcome(cx, Member { connection, seat: None }, request);
         Ok(())
     }
@@ -246,12 +220,12 @@ impl Session {
     /// A datagram has come from `member`.
     pub(crate) fn hear(&mut self, now: Time, member: Member) {
         if let (Phase::Running(play), Some(_)) = (&mut self.phase, member.seat) {
-            play.hear_player(now, &self.charter.info.rules);
+            play.hear_player(now, self.room.rules());
         }
     }
 
     pub(crate) fn hear_referee(&mut self, cx: &mut Context, news: RefereeNews<'_>) {
-        self.arbiter.hear_referee(cx, &self.members.roster, news);
+        self.room.arbiter.hear_referee(cx, &self.room.members.roster, news);
     }
 
     /// Takes a member's message. A refusal expels the member.
@@ -261,25 +235,18 @@ impl Session {
         member: Member,
         message: ToRelay<'_>,
     ) -> Result<(), Refusal> {
-        let (info, members) = (&self.charter.info, &mut self.members);
+        let Room { charter: Charter { info, .. }, members, feed, arbiter, .. } = &mut self.room;
         match (message, member.seat, &mut self.phase) {
             (ToRelay::Inputs { batch }, Some(seat), Phase::Running(play)) => {
-                play.receive_inputs(
-                    cx,
-                    &info.rules,
-                    &mut members.roster,
-                    &mut self.feed,
-                    seat,
-                    batch.0,
-                )?;
+                play.receive_inputs(cx, &info.rules, &mut members.roster, feed, seat, batch.0)?;
             }
             (ToRelay::Seek { frame }, Some(_), Phase::Running(_)) => {
                 members
                     .player_mut(member)
-                    .map_or(Ok(()), |player| player.inlet.seek(frame, &self.feed))?;
+                    .map_or(Ok(()), |player| player.inlet.seek(frame, feed))?;
             }
             (ToRelay::Checksum { checkpoint }, Some(seat), _) => {
-                self.arbiter.cast(cx, info, &members.roster, self.feed.history(), seat, checkpoint);
+                arbiter.cast(cx, info, &members.roster, feed.history(), seat, checkpoint);
             }
             (ToRelay::Delay { frames }, Some(_), _) => {
                 members.player_mut(member).into_iter().for_each(|it| it.delay_frames = frames)
@@ -320,10 +287,8 @@ impl Session {
                 members.unsubscribe(member);
                 members.catch_up.request(member, from, from, need);
             }
-            (ToRelay::Heal, _, _) => self.arbiter.heal(cx, info, member),
-            (ToRelay::Healed, seat, _) => {
-                seat.into_iter().for_each(|seat| self.arbiter.pardon(seat))
-            }
+            (ToRelay::Heal, _, _) => arbiter.heal(cx, info, member),
+            (ToRelay::Healed, seat, _) => seat.into_iter().for_each(|seat| arbiter.pardon(seat)),
             (ToRelay::Leave, seat, _) => {
                 cx.connections.close(cx.now, member.connection);
                 seat.into_iter().for_each(|seat| self.release(seat));
@@ -334,8 +299,8 @@ impl Session {
     }
 
     pub(crate) fn handle_departure(&mut self, cx: &mut Context, member: Member, expelled: bool) {
-        self.arbiter.broker.cancel(member);
-        let emptied = self.members.see_out(cx, member);
+        self.room.arbiter.broker.cancel(member);
+        let emptied = self.room.members.see_out(cx, member);
         if let Some(seat) = emptied.filter(|_| expelled || matches!(self.phase, Phase::Lobby(_))) {
             self.release(seat);
         }
@@ -343,48 +308,43 @@ impl Session {
 
     /// Turns every member away, and ends the session.
     pub(crate) fn abandon(&mut self, cx: &mut Context, refusal: &Refusal) {
-        self.members
-            .connections()
-            .for_each(|connection| cx.connections.refuse(cx.now, connection, refusal.clone()));
-        self.phase = Phase::Closed;
+        self.phase = Phase::abandoned(cx, &self.room, refusal);
     }
 
     pub(crate) fn flush_record(&mut self, cx: &mut Context) {
         if matches!(self.phase, Phase::Running(_)) {
-            self.archive.record_now(
+            self.room.archive.record_now(
                 cx,
-                &self.charter.info,
-                self.feed.history(),
-                self.feed.acknowledged(),
+                &self.room.charter.info,
+                self.room.feed.history(),
+                self.room.feed.acknowledged(),
             );
         }
     }
 
     /// Does what is due, and returns when to poll again. None once the session can be freed.
     pub(crate) fn poll(&mut self, cx: &mut Context) -> Option<Time> {
-        self.change_phase(cx);
+        if let Some(next) = self.phase.next(cx, &mut self.room) {
+            self.phase = next;
+        }
         match self.phase {
             Phase::Closed => return None,
             Phase::Recovering(_) => return Some(cx.now + TICK),
             _ => {}
         }
-        let mut deadline = Time::NEVER;
         if cx.now >= self.next_tick {
             self.next_tick = cx.now + TICK;
-            self.tick(cx);
+            self.phase.tick(cx, &mut self.room);
         }
-        let (info, members) = (&self.charter.info, &mut self.members);
+        let Room { charter, members, feed, .. } = &mut self.room;
+        let mut deadline = self.next_tick;
         if let Phase::Running(play) = &mut self.phase {
-            deadline = play.substitute(cx, &info.rules, &members.roster, &mut self.feed);
+            deadline =
+                deadline.min(play.substitute(cx, &charter.info.rules, &members.roster, feed));
         }
-        deadline = deadline.min(self.feed.poll(cx, &mut members.roster, &info.rules));
-        if self.archive.backfill(cx, &info.rules, &members.roster, self.feed.past_mut()) {
-            members.audience.forget_place();
-        }
-        self.arbiter.poll(cx, info, members);
-        self.serve_followers(cx);
-        self.members.courier.poll(cx, &self.charter.info.rules);
-        Some(deadline.min(self.next_tick))
+        deadline = deadline.min(feed.poll(cx, &mut members.roster, &charter.info.rules));
+        self.room.poll_transfers(cx);
+        Some(deadline)
     }
 
     fn seat(
@@ -395,253 +355,34 @@ impl Session {
         holder: Holder,
         request: Request,
     ) -> Result<(), Refusal> {
-        self.check_supply(cx, request.from)?;
+        self.room.check_supply(cx, request.from)?;
         let is_running = matches!(self.phase, Phase::Running(_));
         let is_new_client =
-            self.members.roster.slots(|seat| seat.holder == Some(holder)).is_empty();
-        self.members.hand_over(cx, slots, holder, &mut self.feed);
+            self.room.members.roster.slots(|seat| seat.holder == Some(holder)).is_empty();
+        self.room.members.hand_over(cx, slots, holder, &mut self.room.feed);
         if is_running && is_new_client {
-            self.members.announce_away(cx, self.charter.info.rules.players());
+            self.room.members.announce_away(cx, self.room.rules().players());
         }
         self.welcome(cx, Member { connection, seat: slots.first() }, request);
         Ok(())
     }
 
     fn welcome(&mut self, cx: &mut Context, member: Member, request: Request) {
-        self.members.welcome(cx, self.id, &self.charter, member);
-        match &self.phase {
-            Phase::Running(play) => play.greet(cx, member.connection),
-            Phase::Over { since } => {
-                cx.connections.tell(
-                    member.connection,
-                    &ToClient::Clock { anchor: Anchor { frame: Frame::ZERO, at: *since } },
-                );
-            }
-            Phase::Recovering(_) if member.seat.is_some() => {
-                cx.connections.tell(member.connection, &ToClient::SendOffer)
-            }
-            _ => {}
-        }
+        self.room.members.welcome(cx, self.id, &self.room.charter, member);
+        self.phase.greet(cx, member);
         let from = if request.may_predate_restart {
-            self.archive.overlap_from(request.from)
+            self.room.archive.overlap_from(request.from)
         } else {
             request.from
         };
-        self.members.catch_up.request(member, from, request.from, request.need);
+        self.room.members.catch_up.request(member, from, request.from, request.need);
     }
 
-    /// Gives a seat up for good. In a running match its slots are gone from their next frame on.
+    /// Gives a seat up for good. Before the match runs, that only frees its slots.
     fn release(&mut self, name: Slot) {
-        let Some(seat) = self.members.roster.remove(name) else { return };
-        if matches!(self.phase, Phase::Running(_)) {
-            seat.slots
-                .iter()
-                .for_each(|slot| self.feed.publish(slot, &SlotInput::new(Status::Gone, &[])));
+        match self.phase {
+            Phase::Running(_) => self.room.release(name),
+            _ => _ = self.room.members.roster.remove(name),
         }
-    }
-
-    fn expel(&mut self, cx: &mut Context, names: SlotSet, reason: RefusalReason, detail: &str) {
-        for name in names.iter() {
-            if let Some(connection) =
-                self.members.roster.get(name).and_then(|seat| seat.connection())
-            {
-                cx.connections.refuse(cx.now, connection, Refusal::new(reason, detail));
-            }
-            self.release(name);
-        }
-    }
-
-    fn change_phase(&mut self, cx: &mut Context) {
-        let rules = &self.charter.info.rules;
-        match &mut self.phase {
-            Phase::Lobby(lobby) => match lobby.poll(cx, rules, &self.members.roster) {
-                Verdict::Wait => {}
-                Verdict::Abandon(refusal) => self.abandon(cx, &refusal),
-                Verdict::Start => {
-                    let at = cx.now + millis(cx.config.session.start_delay_ms);
-                    cx.stats.matches_started += 1;
-                    self.start(
-                        cx,
-                        Play::new(cx, rules, Anchor { frame: Frame::ZERO, at }, at, Vec::new()),
-                    );
-                    let loading = self.members.roster.names(|seat| !seat.ready);
-                    self.expel(
-                        cx,
-                        loading,
-                        RefusalReason::LoadTimeout,
-                        "the game did not finish loading in time",
-                    );
-                }
-            },
-            Phase::Recovering(recovery)
-                if cx.now >= recovery.until || recovery.is_complete(rules.players()) =>
-            {
-                match recovery.splice() {
-                    Some(recovered) => self.take_up(cx, recovered),
-                    None => self.abandon(
-                        cx,
-                        &Refusal::new(
-                            RefusalReason::MatchOver,
-                            "the relay restarted, and no player holds the match",
-                        ),
-                    ),
-                }
-            }
-            Phase::Running(_) if self.feed.history().is_over() => self.finish(cx),
-            Phase::Over { since } => {
-                let until = *since + millis(cx.config.session.spectator_delay_ms) + LINGER;
-                if cx.now >= until || self.members.audience.len() == 0 {
-                    self.abandon(
-                        cx,
-                        &Refusal::new(RefusalReason::MatchOver, "every player has left"),
-                    );
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn start(&mut self, cx: &mut Context, play: Play) {
-        let Charter { info, key, game_version } = &self.charter;
-        tracing::info!(id = %info.id, players = info.rules.players(), pacing = %info.rules.pacing, recovered = self.was_recovered(), "match started");
-        cx.emit(|| RelayEvent::MatchStarted {
-            info: info.clone(),
-            key: key.clone(),
-            game_version: game_version.clone(),
-            recovered: self.was_recovered(),
-        });
-        self.members.connections().for_each(|connection| play.greet(cx, connection));
-        self.phase = Phase::Running(Box::new(play));
-    }
-
-    fn take_up(&mut self, cx: &mut Context, recovered: Recovered) {
-        let Recovered { history, run_ahead, backfill, conflicting } = recovered;
-        let (rules, tail_start, complete) =
-            (&self.charter.info.rules, history.start(), history.complete());
-        let is_conflicting =
-            |member: Member| member.seat.is_some_and(|seat| conflicting.contains(seat));
-        self.members
-            .catch_up
-            .rewind(|member| if is_conflicting(member) { tail_start + 1 } else { complete });
-        let gone = self
-            .members
-            .roster
-            .names(|seat| seat.slots.iter().any(|slot| history.track(slot).is_gone()));
-        let left: SlotSet =
-            Slot::all(rules.players()).collect::<SlotSet>() - self.members.roster.slots(|_| true);
-        self.feed = Feed::new(history, rules);
-        self.archive = Archive::recovered(complete, backfill);
-
-        cx.stats.matches_recovered += 1;
-        let clock = Anchor { frame: complete, at: cx.now };
-        self.start(cx, Play::new(cx, rules, clock, cx.now + CALM_AFTER_RECOVERY, run_ahead));
-        // Those who left during the wait are gone from here on.
-        self.members.hold_unclaimed(cx, left);
-        self.expel(cx, gone | left, RefusalReason::SeatReleased, "the seat is no longer held");
-    }
-
-    fn finish(&mut self, cx: &mut Context) {
-        let (info, history) = (&self.charter.info, self.feed.history());
-        self.arbiter.hear_referee(cx, &self.members.roster, RefereeNews::Following(false));
-        self.arbiter.tick(cx, &self.members.roster);
-        self.arbiter.poll(cx, info, &mut self.members);
-        self.archive.record_now(cx, info, history, history.complete());
-        tracing::info!(id = %info.id, frames = history.complete().0, "match ended");
-        cx.stats.matches_ended += 1;
-        cx.emit(|| RelayEvent::MatchEnded { id: info.id });
-        self.phase = Phase::Over { since: cx.now };
-    }
-
-    fn tick(&mut self, cx: &mut Context) {
-        let (info, members) = (&self.charter.info, &mut self.members);
-        members.renew_tokens(cx, &self.charter);
-        self.feed.collect_receipts(cx, &mut members.roster);
-
-        let mut delay = millis(cx.config.session.spectator_delay_ms);
-        if let Phase::Over { since } = self.phase {
-            delay = delay.saturating_sub(cx.now.since(since));
-        }
-        let released = self.feed.acknowledged() - info.rules.sim_rate_hz.frames_covering(delay);
-        members.audience.advance(cx, self.feed.history(), released);
-
-        let Phase::Running(play) = &mut self.phase else { return };
-        play.tick(cx, &info.rules, &mut members.roster, &mut self.feed, &members.audience);
-        members.announce_away(cx, info.rules.players());
-        self.arbiter.tick(cx, &members.roster);
-        self.archive.record(cx, info, self.feed.history(), self.feed.acknowledged());
-        let wanted = members
-            .catch_up
-            .pinned()
-            .into_iter()
-            .chain(self.arbiter.broker.pinned().map(|frame| frame - 1))
-            .min();
-        self.archive.trim(
-            cx,
-            &info.rules,
-            self.feed.past_mut(),
-            wanted.unwrap_or(Frame::MAX),
-            members.audience.frontier(),
-        );
-
-        let expired = members.expired(cx, &self.charter, self.feed.history());
-        self.expel(
-            cx,
-            expired,
-            RefusalReason::SeatReleased,
-            "the player sent no input for as long as a seat is held",
-        );
-    }
-
-    fn check_supply(&self, cx: &Context, from: Frame) -> Result<(), Refusal> {
-        supply(
-            cx,
-            &self.charter,
-            &self.feed,
-            &self.arbiter,
-            &self.archive,
-            self.members.audience.frontier(),
-        )
-        .check(from)
-    }
-
-    fn serve_followers(&mut self, cx: &mut Context) {
-        let members = &mut self.members;
-        if members.catch_up.is_idle() {
-            return;
-        }
-        let supply = supply(
-            cx,
-            &self.charter,
-            &self.feed,
-            &self.arbiter,
-            &self.archive,
-            members.audience.frontier(),
-        );
-        for (member, excerpt) in
-            members.catch_up.poll(cx, supply, &mut self.arbiter.broker, &mut members.courier)
-        {
-            match member.seat {
-                Some(seat) => self.feed.subscribe(cx, &mut members.roster, seat, &excerpt),
-                None => members.audience.subscribe(cx, member.connection, &excerpt),
-            }
-        }
-    }
-}
-
-fn supply<'a>(
-    cx: &Context,
-    charter: &'a Charter,
-    feed: &'a Feed,
-    arbiter: &Arbiter,
-    archive: &Archive,
-    spectator_frontier: Frame,
-) -> Supply<'a> {
-    Supply {
-        history: feed.history(),
-        rules: &charter.info.rules,
-        spectator_frontier,
-        snapshot: arbiter.snapshot_frame(&charter.info),
-        is_backfilling: archive.is_backfilling(),
-        history_limit_frames: cx.config.session.history_limit_frames,
     }
 }
