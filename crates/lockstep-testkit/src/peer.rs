@@ -374,6 +374,10 @@ impl<G: Game> Peer<G> {
                 Event::Checksum { frame, checksum, .. } => {
                     self.record.states.push((now, frame, checksum))
                 }
+                // What was predicted before a snapshot was never confirmed.
+                Event::ResumedFromSnapshot { frame, .. } => {
+                    self.record.unconfirmed.retain(|(at, _)| *at > frame)
+                }
                 Event::ResyncRequired { .. } if self.resyncs => self.client.resync(),
                 Event::Desync { blamed, .. }
                     if self.resyncs && !(blamed & self.client.slots()).is_empty() =>

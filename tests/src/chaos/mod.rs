@@ -40,16 +40,12 @@ pub fn run(seed: u64) -> Run {
 
     let outcome = catch_unwind(AssertUnwindSafe(|| disturb(&mut sim, &config, rng, &mut story)));
     let failure = outcome.unwrap_or_else(|_| Err("a panic".into())).err();
-    if failure.is_some() {
-        story.extend(sim.peers().flat_map(|id| {
-            let events = sim[id]
-                .events()
-                .iter()
-                .filter(|(_, event)| !matches!(event, Event::Checksum { .. }));
-            events.map(move |(time, event)| format!("{time:9.3?} {id}: {event:?}"))
-        }));
-        story.extend(sim.peers().map(|id| format!("{id}: {:?}", sim[id])));
+    for id in sim.peers() {
+        let events =
+            sim[id].events().iter().filter(|(_, it)| !matches!(it, Event::Checksum { .. }));
+        story.extend(events.map(|(time, event)| format!("{time:9.3?} {id}: {event:?}")));
     }
+    story.extend(sim.peers().map(|id| format!("{id}: {:?}", sim[id])));
     Run { story, failure }
 }
 

@@ -241,7 +241,8 @@ impl<G: Game> Joined<G> {
         slot: Slot,
         command: &G::Command,
     ) -> Result<(), CommandError> {
-        if self.has_arrived {
+        // A lobby can be lost and entered anew, and a command must not be lost with it.
+        if self.has_started && self.has_arrived {
             self.locals.queue_command(slot, command)
         } else {
             Err(CommandError::NotPlaying)

@@ -1,0 +1,26 @@
+//! A quick range of the fault simulation, and every seed that has ever failed.
+
+use lockstep_tests::chaos;
+
+fn check(seeds: impl Iterator<Item = u64>) {
+    let failed = |seed| {
+        chaos::run(seed).failure.map(|why| format!("{why}\n  cargo xtask sim --seed {seed}"))
+    };
+    let failures: Vec<_> = seeds.filter_map(failed).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn the_first_seeds_pass() {
+    check(0..200);
+}
+
+#[test]
+fn the_seeds_that_once_failed_pass() {
+    check(chaos::corpus());
+}
+
+#[test]
+fn a_seed_repeats_exactly() {
+    assert_eq!(chaos::run(282).story, chaos::run(282).story);
+}
