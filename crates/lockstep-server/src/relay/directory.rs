@@ -19,6 +19,8 @@ const MAX_REMEMBERED: usize = 16_384;
 pub(super) struct Directory {
     sessions: Slab<Session>,
     by_key: HashMap<String, SessionId>,
+    /// Recovered sessions whose key another one had taken. They get it once that one is freed.
+    keyless: Vec<SessionId>,
     by_match: HashMap<MatchId, SessionId>,
     recovered_and_ended: VecDeque<MatchId>,
     timers: Timers,
@@ -79,9 +81,11 @@ impl Directory {
         }
         let id = SessionId(self.sessions.vacant_key());
         self.by_match.insert(charter.info.id, id);
-        // A recovered match whose key has been taken meanwhile goes on without one.
+
         if self.find_key(&charter.key).is_none() {
             self.by_key.insert(charter.key.clone(), id);
+        } else {
+            self.keyless.push(id);
         }
         self.sessions.insert(build(cx, id, charter));
         self.timers.wake(id.0);
@@ -132,8 +136,12 @@ impl Directory {
         let session = self.sessions.remove(id.0);
         let Charter { info, key, .. } = session.charter();
         self.by_match.remove(&info.id);
+        self.keyless.retain(|&other| other != id);
         if self.by_key.get(key) == Some(&id) {
-            self.by_key.remove(key);
+            match self.keyless.iter().position(|&other| self.get(other).charter().key == *key) {
+                Some(heir) => self.by_key.insert(key.clone(), self.keyless.remove(heir)),
+                None => self.by_key.remove(key),
+            };
         }
         if session.was_recovered() {
             if self.recovered_and_ended.len() == MAX_REMEMBERED {

@@ -20,7 +20,7 @@ use crate::context::Context;
 use crate::token::Charter;
 
 /// After a restart, players get this long to send what they had stamped before any is substituted.
-const CALM_AFTER_RECOVERY: Duration = Duration::from_secs(1);
+const CALM_AFTER_RECOVERY: Duration = Duration::from_millis(500);
 /// How long a finished match goes on feeding spectators, past the broadcast delay.
 const LINGER: Duration = Duration::from_secs(30);
 
