@@ -10,6 +10,7 @@ use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 use slab::Slab;
 
+use crate::context::{TransferLimit, TransferPermit};
 use crate::timers::Timers;
 
 /// An ID's low bits are its place in the table. The rest are random, to tell successors apart.
@@ -73,10 +74,18 @@ impl Connection {
     }
 }
 
+/// What one address holds.
+#[derive(Debug, Default)]
+struct Network {
+    connections: u32,
+    /// None before its first transfer.
+    transfers: Option<TransferLimit>,
+}
+
 #[derive(Debug)]
 pub(crate) struct Connections {
     table: Slab<Connection>,
-    per_network: HashMap<IpAddr, u32>,
+    per_network: HashMap<IpAddr, Network>,
     timers: Timers,
     max_backlog_bytes: usize,
     encoded: Vec<u8>,
@@ -114,7 +123,18 @@ impl Connections {
     }
 
     pub(crate) fn count_in(&self, network: IpAddr) -> u32 {
-        self.per_network.get(&network).copied().unwrap_or(0)
+        self.per_network.get(&network).map_or(0, |it| it.connections)
+    }
+
+    /// Counts a transfer against the connection's address, unless that has its `share` running.
+    pub(crate) fn permit_transfer(
+        &mut self,
+        id: ConnectionId,
+        share: usize,
+    ) -> Option<TransferPermit> {
+        let connection = self.table.get(index_of(id)).filter(|it| it.link.id() == id)?;
+        let transfers = &mut self.per_network.get_mut(&connection.network)?.transfers;
+        transfers.get_or_insert_with(|| TransferLimit::new(share)).acquire()
     }
 
     /// The ID for the link that is inserted next.
@@ -124,7 +144,7 @@ impl Connections {
 
     pub(crate) fn insert(&mut self, link: Link, role: Role) {
         let network = network_of(link.address());
-        *self.per_network.entry(network).or_default() += 1;
+        self.per_network.entry(network).or_default().connections += 1;
         let key = self.table.insert(Connection {
             link,
             role,
@@ -259,9 +279,9 @@ impl Connections {
 
     fn remove(&mut self, key: usize) {
         let network = self.table.remove(key).network;
-        match self.count_in(network) {
-            ..=1 => self.per_network.remove(&network),
-            count => self.per_network.insert(network, count - 1),
-        };
+        match self.per_network.get_mut(&network) {
+            Some(Network { connections: count @ 2.., .. }) => *count -= 1,
+            _ => _ = self.per_network.remove(&network),
+        }
     }
 }

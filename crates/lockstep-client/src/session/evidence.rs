@@ -3,28 +3,42 @@
 
 use std::collections::VecDeque;
 
-use lockstep_core::{Checkpoint, Frame, Slot};
+use lockstep_core::{Checkpoint, Frame, Slot, SlotSet};
 
 use crate::DesyncReport;
 
 /// A spectator behind a long broadcast delay gets the players' checksums well before its own.
 const MAX_UNMATCHED: usize = 1024;
+/// Another desync may be announced while the other side's state is on its way. A relay reports on
+/// no more than these in a match.
+const MAX_KEPT_STATES: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Evidence {
-    /// It outlives the engine's copy, which a resync drops.
-    own_state: Option<(Frame, Vec<u8>)>,
+    /// They outlive the engine's copies, which a resync drops.
+    own_states: VecDeque<(Frame, Vec<u8>)>,
+    /// The latest desync that the client was part of: its frame, and whether it was to blame.
+    own_desync: Option<(Frame, bool)>,
     own: VecDeque<Checkpoint>,
     agreed: VecDeque<Checkpoint>,
 }
 
 impl Evidence {
+    /// Whether a desync is new to the client with `slots`. The relay repeats one on every new link.
+    pub(super) fn is_news(&mut self, frame: Frame, blamed: SlotSet, slots: SlotSet) -> bool {
+        let is_blamed = !(blamed & slots).is_empty();
+        let is_part = is_blamed || blamed.is_empty();
+        !is_part || self.own_desync.replace((frame, is_blamed)) != Some((frame, is_blamed))
+    }
+
     pub(super) fn keep_state(&mut self, frame: Frame, state: Option<&[u8]>) {
-        self.own_state = state.map(|state| (frame, state.into()));
+        let Some(state) = state.filter(|_| self.state_at(frame).is_none()) else { return };
+        self.own_states.truncate(MAX_KEPT_STATES - 1);
+        self.own_states.push_front((frame, state.into()));
     }
 
     pub(super) fn state_at(&self, frame: Frame) -> Option<&[u8]> {
-        self.own_state.as_ref().filter(|(at, _)| *at == frame).map(|(_, state)| state.as_slice())
+        self.own_states.iter().find(|(at, _)| *at == frame).map(|(_, state)| state.as_slice())
     }
 
     pub(super) fn report(

@@ -186,7 +186,9 @@ impl<G: Game> Joined<G> {
             ToClient::Loading { slots } => cx.events.push(Event::WaitingForLoad { slots }),
             ToClient::Away { slots } => self.peers.set_away(slots, &mut cx.events),
             ToClient::Standings { standings } => self.peers.set_standings(standings),
-            ToClient::Desync { frame, blamed } => {
+            ToClient::Desync { frame, blamed }
+                if self.evidence.is_news(frame, blamed, self.slots) =>
+            {
                 self.evidence.keep_state(frame, self.runner.engine.state_at(frame));
                 cx.events.push(Event::Desync { frame, blamed });
             }

@@ -74,6 +74,14 @@ impl Arbiter {
         }
     }
 
+    /// Repeats a desync that concerns `seat`, which may have been announced while it was away.
+    pub(super) fn remind(&self, cx: &mut Context, roster: &Roster, seat: Slot) -> Option<()> {
+        let (frame, is_blamed) = self.vote.standing_desync(seat)?;
+        let blamed = roster.slots(|it| is_blamed && it.name == seat);
+        cx.connections.tell(roster.get(seat)?.connection()?, &ToClient::Desync { frame, blamed });
+        Some(())
+    }
+
     /// The seat's client has a new state.
     pub(super) fn pardon(&mut self, seat: Slot) {
         self.vote.pardon(seat);

@@ -19,6 +19,8 @@ use crate::context::Context;
 const SNAPSHOT_SAVES: Duration = Duration::from_secs(5);
 /// An excerpt of up to this many inputs over all slots, or of up to a second, goes on the live lane.
 const MAX_LIVE_INPUTS: u32 = 1024;
+/// Large commands could make an excerpt of over a second overflow the member's backlog.
+const MAX_LIVE_BYTES: usize = 32 << 10;
 
 /// What there is to serve a member from.
 #[derive(Debug, Clone, Copy)]
@@ -225,10 +227,12 @@ impl Follower {
         let complete = history.complete().min(until);
         // A batch says what changed, so the member must have the frame before the first.
         let from = self.from.min(complete) - 1;
-        if complete.since(from)
-            <= rules.sim_rate_hz.hz().max(MAX_LIVE_INPUTS / rules.players() as u32)
-        {
-            return Some(history.excerpt(from, until));
+        let is_recent = complete.since(from) <= rules.sim_rate_hz.hz();
+        if is_recent || complete.since(from) <= MAX_LIVE_INPUTS / rules.players() as u32 {
+            let excerpt = history.excerpt(from, until);
+            if is_recent || excerpt.len() <= MAX_LIVE_BYTES {
+                return Some(excerpt);
+            }
         }
         let parcel =
             || Parcel::History { excerpt: Rest(&history.excerpt(from, complete)) }.to_vec();

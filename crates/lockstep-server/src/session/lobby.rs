@@ -1,5 +1,7 @@
 //! Before the match: waits for the seats to fill, and then for their players to load.
 
+use std::time::Duration;
+
 use lockstep_core::{Slot, SlotSet, Time};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason, Rules};
@@ -8,10 +10,13 @@ use super::roster::Roster;
 use crate::config::millis;
 use crate::context::Context;
 
+/// A player who is ready at once still takes a round trip to say so, and is not named for that.
+const QUIET_LOADING: Duration = Duration::from_secs(1);
+
 #[derive(Debug)]
 pub(super) struct Lobby {
     fills_by: Time,
-    /// While it is full: the deadline for loading, and who was last announced to be loading.
+    /// While it is full: since when, and who was last announced to be loading.
     loading: Option<(Time, SlotSet)>,
 }
 
@@ -49,12 +54,12 @@ impl Lobby {
             return Verdict::Abandon(Refusal::new(RefusalReason::LobbyTimeout, detail));
         }
         let slots = roster.slots(|seat| !seat.ready);
-        let deadline = cx.now + millis(cx.config.session.load_timeout_ms);
-        let (until, announced) = self.loading.get_or_insert((deadline, SlotSet::EMPTY));
-        if slots.is_empty() || cx.now >= *until {
+        let (since, announced) = self.loading.get_or_insert((cx.now, SlotSet::EMPTY));
+        let waited = cx.now.since(*since);
+        if slots.is_empty() || waited >= millis(cx.config.session.load_timeout_ms) {
             return Verdict::Start;
         }
-        if std::mem::replace(announced, slots) != slots {
+        if waited >= QUIET_LOADING && std::mem::replace(announced, slots) != slots {
             cx.connections.announce(roster.connections(), &ToClient::Loading { slots });
         }
         Verdict::Wait

@@ -191,6 +191,8 @@ impl Session {
         )?;
         if takes_over {
             self.room.arbiter.pardon(name);
+        } else {
+            self.room.arbiter.remind(cx, &self.room.members.roster, name);
         }
         cx.stats.reconnects += 1;
         Ok(())

@@ -117,7 +117,7 @@ impl Router {
             });
         }
         // Nobody can run faster than the others let them, so a match that keeps up must try for more.
-        if is_settled && self.metrics.iter().all(|it| it.logic_rate_hz + 1 >= rate.hz()) {
+        if is_settled && self.metrics.iter().all(|it| it.logic_rate_hz >= rate.hz() - 1) {
             let faster = self.governor.one_step_faster(rate).hz();
             self.metrics.iter_mut().for_each(|it| it.logic_rate_hz = faster);
         }

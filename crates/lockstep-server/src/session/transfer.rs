@@ -26,14 +26,18 @@ pub(super) enum Outcome<T> {
 
 #[derive(Debug)]
 struct Watch {
-    _permit: TransferPermit,
+    /// The relay's, and the address's.
+    _permits: [TransferPermit; 2],
     done_bytes: usize,
     since: Time,
 }
 
 impl Watch {
-    fn start(cx: &Context) -> Option<Self> {
-        Some(Self { _permit: cx.transfers.acquire()?, done_bytes: 0, since: cx.now })
+    /// One address gets half of the permits, so that it cannot keep everyone else waiting.
+    fn start(cx: &mut Context, peer: ConnectionId) -> Option<Self> {
+        let share = cx.config.limits.max_concurrent_transfers.div_ceil(2) as usize;
+        let permits = [cx.transfers.acquire()?, cx.connections.permit_transfer(peer, share)?];
+        Some(Self { _permits: permits, done_bytes: 0, since: cx.now })
     }
 
     fn is_stuck(&mut self, now: Time, progress: Option<Progress>, timeout: Duration) -> bool {
@@ -59,7 +63,7 @@ impl Fetch {
         rules: &Rules,
         request: &ToClient<'_>,
     ) -> Option<Self> {
-        let watch = Watch::start(cx)?;
+        let watch = Watch::start(cx, from)?;
         let connection = cx.connections.get_mut(from).filter(|it| it.upload == Upload::None)?;
         connection.upload = Upload::Asked;
         let limit = rules.max_snapshot_bytes as usize;
@@ -100,7 +104,7 @@ impl Delivery {
         rules: &Rules,
         parcel: impl FnOnce() -> P,
     ) -> Option<Self> {
-        let watch = Watch::start(cx)?;
+        let watch = Watch::start(cx, to)?;
         let link = cx
             .connections
             .get_mut(to)

@@ -41,6 +41,8 @@ struct Ballot {
     frame: Frame,
     closes: Time,
     sides: Vec<Side>,
+    /// A seat's first vote stands, or one client could have a desync announced with every message.
+    voters: SlotSet,
     agreed: Option<Checksum>,
     is_open: bool,
 }
@@ -74,6 +76,12 @@ impl Vote {
         self.undecided.is_none().then(|| diverged.map_or(Frame::ZERO, |(_, frame)| *frame))
     }
 
+    /// The frame of the desync that `seat` is still part of, and whether it is the one to blame.
+    pub(super) fn standing_desync(&self, seat: Slot) -> Option<(Frame, bool)> {
+        let diverged = self.diverged.iter().find(|(name, _)| *name == seat);
+        diverged.map(|&(_, frame)| (frame, true)).or(self.undecided.map(|frame| (frame, false)))
+    }
+
     /// The seat has a new state, so its earlier votes no longer stand.
     pub(super) fn pardon(&mut self, seat: Slot) {
         self.diverged.retain(|(name, _)| *name != seat);
@@ -82,6 +90,7 @@ impl Vote {
             let losing =
                 ballot.sides.iter_mut().filter(|side| Some(side.checkpoint.checksum) != agreed);
             losing.for_each(|side| side.seats = side.seats - seat.into());
+            ballot.sides.retain(|side| side.has_referee || !side.seats.is_empty());
         }
     }
 
@@ -94,11 +103,12 @@ impl Vote {
         electorate: Electorate,
     ) {
         let Some(index) = self.ballot_for(now, checkpoint.frame) else { return };
-        let (sides, seats) = (&mut self.ballots[index].sides, voter.into_iter().collect());
-        sides.retain_mut(|side| {
-            side.seats = side.seats - seats;
-            side.has_referee || !side.seats.is_empty()
-        });
+        let Ballot { sides, voters, .. } = &mut self.ballots[index];
+        if voter.is_some_and(|seat| voters.contains(seat)) {
+            return;
+        }
+        let seats = voter.into_iter().collect();
+        *voters = *voters | seats;
         match sides.iter_mut().find(|side| side.checkpoint == checkpoint) {
             Some(side) => {
                 *side = Side {
@@ -130,10 +140,10 @@ impl Vote {
             index = index.checked_sub(1)?;
             self.ballots.pop_front();
         }
-        let sides = Vec::with_capacity(1);
+        let (sides, voters) = (Vec::with_capacity(1), SlotSet::EMPTY);
         self.ballots.insert(
             index,
-            Ballot { frame, closes: now + VOTING_TIME, sides, agreed: None, is_open: true },
+            Ballot { frame, closes: now + VOTING_TIME, sides, voters, agreed: None, is_open: true },
         );
         Some(index)
     }
