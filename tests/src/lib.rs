@@ -1,6 +1,7 @@
 //! What the scenarios share: a game that notices everything, and short ways to set a match up.
 
 pub mod chaos;
+pub mod rig;
 mod tally;
 
 use std::time::Duration;
