@@ -1,11 +1,11 @@
-//! The game's side of lockstep. Implement [`Game`], make a [`Client`], and call
-//! [`Client::run_frames`] once per rendered frame.
+#![doc = include_str!("../README.md")]
 
 mod client;
 mod error;
 mod event;
 mod monitor;
 mod options;
+mod playback;
 mod recording;
 mod session;
 mod token;
@@ -20,6 +20,7 @@ pub use lockstep_core::{
     EngineStats, Frame, Pass, Prediction, Rate, Slot, SlotSet, StateError, Status,
 };
 pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
+pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::wire::Holdup;
 pub use lockstep_proto::{
     ByBytes, ByClone, Difference, Game, InputSubstitution, MatchId, MatchInfo, NoRollback, Pacing,
@@ -27,6 +28,7 @@ pub use lockstep_proto::{
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 pub use options::Options;
+pub use playback::{Playback, PlaybackError};
 pub use recording::Recording;
 pub use token::{InvalidToken, SeatToken};
 pub use transport::{Transport, UdpTransport};

@@ -1,0 +1,270 @@
+//! Runs a game through a [`Replay`], forwards and backwards, and checks it against the recorded
+//! checksums on the way.
+
+use std::fmt;
+
+use lockstep_core::{Checkpoint, Checksum, Engine, EngineOptions, Frame, StateError};
+use lockstep_proto::history::Reader;
+use lockstep_proto::replay::Replay;
+use lockstep_proto::{Adapter, Game, Rollback};
+
+/// Keyframes start this far apart. Past either limit, every other one is dropped.
+const FIRST_KEYFRAME_INTERVAL: u32 = 256;
+const MAX_KEYFRAMES: usize = 256;
+const MAX_KEYFRAME_BYTES: usize = 64 << 20;
+
+/// Why a replay cannot be played, or does not play as it was recorded.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlaybackError {
+    /// The game's state is not the recorded one. The game is at that frame, and can go on from it.
+    #[error("frame {frame} has the checksum {actual}, and the replay recorded {recorded}")]
+    #[non_exhaustive]
+    Mismatch {
+        /// The state's frame.
+        frame: Frame,
+        /// The replay's checksum.
+        recorded: Checksum,
+        /// The game's checksum.
+        actual: Checksum,
+    },
+    /// The replay lacks the inputs that follow its first state.
+    #[error("the replay has a state for frame {state}, but its inputs start at frame {inputs}")]
+    #[non_exhaustive]
+    MissingInputs {
+        /// The frame of its snapshot, or 0 if it has none.
+        state: Frame,
+        /// The frame of its first inputs.
+        inputs: Frame,
+    },
+    /// The inputs of this frame are not those of any match.
+    #[error("the replay's inputs for frame {0} cannot be run")]
+    BadInputs(Frame),
+    /// The game could not read the replay's snapshot, or a state that it wrote itself.
+    #[error(transparent)]
+    State(#[from] StateError),
+}
+
+/// A position in a replay of the game `G`. Pass the same game to every call.
+///
+/// ```no_run
+/// # use lockstep_client::{Game, Playback, Replay};
+/// # fn watch<G: Game>(mut game: G, draw: fn(&G)) -> Result<(), Box<dyn std::error::Error>> {
+/// let replay = Replay::parse(&std::fs::read("final.replay")?)?;
+/// let mut playback = Playback::new(replay, &mut game)?;
+/// while playback.step(&mut game)? {
+///     draw(&game);
+/// }
+/// # Ok(()) }
+/// ```
+pub struct Playback<G: Game> {
+    replay: Replay,
+    engine: Engine<<G::Rollback as Rollback<G>>::Saved>,
+    adapter: Adapter<G>,
+    /// None if no input follows the state that the engine last started from.
+    reader: Option<Reader>,
+    keyframes: Keyframes,
+    checkpoint: Option<Checkpoint>,
+    /// The latest frame that has been run, and how many recorded checksums up to it were met.
+    furthest: Frame,
+    verified_checksums: usize,
+}
+
+impl<G: Game> Playback<G> {
+    /// Sets `game` up at the replay's first frame, from its snapshot if it has one. Whether
+    /// [`Replay::game_version`] is one that `G` can play is for the caller to check.
+    ///
+    /// # Errors
+    /// If the game cannot read the snapshot, or the inputs do not start at the first state.
+    pub fn new(replay: Replay, game: &mut G) -> Result<Self, PlaybackError> {
+        let first = replay.snapshot().map_or(Frame::ZERO, |_| replay.first_frame());
+        if let Some(history) = replay.history().filter(|history| history.start() > first) {
+            return Err(PlaybackError::MissingInputs { state: first, inputs: history.start() });
+        }
+        game.start(replay.info());
+        replay.snapshot().map_or(Ok(()), |state| game.read_state(state))?;
+
+        let mut options = EngineOptions::default();
+        options.max_prediction_frames = 0;
+        options.checksum_interval_frames = 0;
+        let mut playback = Self {
+            engine: Engine::new(replay.info().rules.players(), options),
+            replay,
+            adapter: Adapter::default(),
+            reader: None,
+            keyframes: Keyframes::new(first, written(game)),
+            checkpoint: None,
+            furthest: first,
+            verified_checksums: 0,
+        };
+        playback.restart_at(first);
+        playback.check(game, true)?;
+        Ok(playback)
+    }
+
+    /// The replay, which says what the match is, where it ends and whether it was cut short.
+    #[must_use]
+    pub fn replay(&self) -> &Replay {
+        &self.replay
+    }
+
+    /// The frame that the game's state is at.
+    #[must_use]
+    pub fn frame(&self) -> Frame {
+        self.engine.frame()
+    }
+
+    /// The game's own checksum, if the last step ended on one of the match's checksum frames.
+    #[must_use]
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        self.checkpoint
+    }
+
+    /// How many of the recorded checksums the game has met so far, each counted once.
+    #[must_use]
+    pub fn verified_checksums(&self) -> usize {
+        self.verified_checksums
+    }
+
+    /// Runs one frame, and returns false instead at the replay's end.
+    ///
+    /// # Errors
+    /// See [`PlaybackError`].
+    pub fn step(&mut self, game: &mut G) -> Result<bool, PlaybackError> {
+        let frame = self.frame();
+        let (Some(reader), Some(history)) = (&mut self.reader, self.replay.history()) else {
+            return Ok(false);
+        };
+        if frame >= history.complete() {
+            return Ok(false);
+        }
+        if reader.feed(history, &mut self.engine).is_err()
+            || !self.engine.advance(&mut self.adapter.wrap(game), |_, _| {})
+        {
+            return Err(PlaybackError::BadInputs(frame));
+        }
+        self.keyframes.offer(self.frame(), || written(game));
+        let is_new = self.frame() > self.furthest;
+        self.furthest = self.furthest.max(self.frame());
+        self.check(game, is_new).map(|()| true)
+    }
+
+    /// Puts the game at `frame`, or at the nearer end of the replay. It runs the frames from the
+    /// closest state that it has kept, of which there are at most 256, in at most 64 MiB.
+    ///
+    /// # Errors
+    /// As [`Playback::step`]. It stops at the frame that failed.
+    pub fn seek(&mut self, game: &mut G, frame: Frame) -> Result<(), PlaybackError> {
+        let (start, state) = self.keyframes.before(frame);
+        if !(start..=frame).contains(&self.frame()) {
+            game.read_state(state)?;
+            self.restart_at(start);
+        }
+        while self.frame() < frame && self.step(game)? {}
+        Ok(())
+    }
+
+    /// Runs the whole replay from its first frame, and returns how many recorded checksums it met.
+    ///
+    /// # Errors
+    /// With the first checksum that differs, or as [`Playback::step`].
+    pub fn verify(&mut self, game: &mut G) -> Result<usize, PlaybackError> {
+        self.seek(game, Frame::ZERO)?;
+        while self.step(game)? {}
+        Ok(self.verified_checksums)
+    }
+
+    fn restart_at(&mut self, frame: Frame) {
+        self.engine.restart_at(frame);
+        let history = self.replay.history().filter(|history| frame < history.complete());
+        self.reader = history.map(|history| history.reader(frame));
+        self.checkpoint = None;
+    }
+
+    fn check(&mut self, game: &G, is_new: bool) -> Result<(), PlaybackError> {
+        let (frame, recorded) = (self.frame(), self.replay.checkpoints());
+        let recorded =
+            recorded.binary_search_by_key(&frame, |it| it.frame).map(|at| recorded[at].checksum);
+        let interval = self.replay.info().rules.checksum_interval_frames;
+        let is_due = recorded.is_ok() || (frame > Frame::ZERO && frame.0.is_multiple_of(interval));
+        let actual = is_due.then(|| Checksum::of(&written(game)));
+        self.checkpoint = actual.map(|checksum| Checkpoint { frame, checksum });
+        let (Ok(recorded), Some(actual)) = (recorded, actual) else { return Ok(()) };
+        if recorded != actual {
+            return Err(PlaybackError::Mismatch { frame, recorded, actual });
+        }
+        self.verified_checksums += usize::from(is_new);
+        Ok(())
+    }
+}
+
+impl<G: Game> fmt::Debug for Playback<G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Playback").field("frame", &self.frame()).finish_non_exhaustive()
+    }
+}
+
+fn written<G: Game>(game: &G) -> Vec<u8> {
+    let mut state = Vec::new();
+    game.write_state(&mut state);
+    state
+}
+
+/// Evenly spaced states to seek from. The first frame's is always among them.
+struct Keyframes {
+    first: Frame,
+    interval_frames: u32,
+    states: Vec<Vec<u8>>,
+}
+
+impl Keyframes {
+    fn new(first: Frame, state: Vec<u8>) -> Self {
+        Self { first, interval_frames: FIRST_KEYFRAME_INTERVAL, states: vec![state] }
+    }
+
+    /// The latest keyframe that is not after `frame`, or else the first.
+    fn before(&self, frame: Frame) -> (Frame, &[u8]) {
+        let index = (frame.since(self.first) / self.interval_frames) as usize;
+        let index = index.min(self.states.len() - 1);
+        (self.frame_of(index), &self.states[index])
+    }
+
+    fn offer(&mut self, frame: Frame, state: impl FnOnce() -> Vec<u8>) {
+        if frame != self.frame_of(self.states.len()) {
+            return;
+        }
+        self.states.push(state());
+        while self.states.len() > 1 && self.is_overfull() {
+            self.states = std::mem::take(&mut self.states).into_iter().step_by(2).collect();
+            self.interval_frames = self.interval_frames.saturating_mul(2);
+        }
+    }
+
+    fn is_overfull(&self) -> bool {
+        self.states.len() > MAX_KEYFRAMES
+            || self.states.iter().map(Vec::len).sum::<usize>() > MAX_KEYFRAME_BYTES
+    }
+
+    fn frame_of(&self, index: usize) -> Frame {
+        self.first + self.interval_frames.saturating_mul(index as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keyframes_stay_bounded_and_keep_their_frames() {
+        for (frames, bytes, kept) in [(200_000, 4, 196), (40_000, 1 << 20, 40)] {
+            let state = |frame: Frame| frame.0.to_le_bytes().repeat(bytes / 4);
+            let mut keyframes = Keyframes::new(Frame(7), state(Frame(7)));
+            Frame(8).until(Frame(frames)).for_each(|frame| keyframes.offer(frame, || state(frame)));
+            assert_eq!(keyframes.states.len(), kept);
+            for (wanted, start) in [(0, 7), (1030, 7), (1031, 1031), (30_000, 29_703)] {
+                let (frame, kept) = keyframes.before(Frame(wanted));
+                assert_eq!((frame, &kept[..4]), (Frame(start), &start.to_le_bytes()[..]));
+            }
+        }
+    }
+}
