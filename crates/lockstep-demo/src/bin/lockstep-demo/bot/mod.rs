@@ -1,0 +1,125 @@
+//! `lockstep-demo bot`: plays without a screen, and prints what happens.
+
+mod resume_file;
+
+use std::path::PathBuf;
+use std::thread::sleep;
+
+use anyhow::Result;
+use clap::value_parser;
+use lockstep_client::{Entry, Error, Event, Frame, Phase, Recording, RefusalReason};
+use lockstep_demo::{Bot, Flawed, MAX_PADDING_BYTES, padding_settings};
+
+use crate::connect::{self, Network, POLL_INTERVAL, Remote};
+use crate::output::Line;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    remote: Remote,
+
+    /// Leave once this frame is confirmed
+    #[arg(long, value_name = "N")]
+    frames: u32,
+
+    /// Seeds the bot's play, and its simulated network
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+
+    /// Keep the seat's token here. A new process with the same file takes the seat back
+    #[arg(long, value_name = "FILE")]
+    resume_file: Option<PathBuf>,
+
+    /// Pad the state with bytes that do not compress. The session's creator decides for everyone
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = value_parser!(u32).range(..=i64::from(MAX_PADDING_BYTES)))]
+    state_bytes: u32,
+
+    /// Corrupt the bot's own state at this frame
+    #[arg(long, value_name = "FRAME")]
+    desync_at: Option<u32>,
+
+    #[command(flatten)]
+    network: Network,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let (mut bot, recording) = enter(args)?;
+    let outcome = play(args, &mut bot);
+    let summary = summary(&bot);
+    let left = connect::leave(bot.client_mut(), recording);
+    outcome?;
+    summary.print().and(left)
+}
+
+/// Takes the stored seat back if its match still runs, and otherwise enters as a newcomer.
+fn enter(args: &Args) -> Result<(Bot, Option<Recording>)> {
+    let path = args.resume_file.as_deref().filter(|_| !args.remote.spectate);
+    if let Some(token) = path.map(resume_file::read).transpose()?.flatten() {
+        let (mut bot, recording) = start(args, Entry::Resume(&token))?;
+        let client = bot.client_mut();
+        while client.poll().is_ok() && client.phase() == Phase::Connecting {
+            sleep(POLL_INTERVAL);
+        }
+        if !client.poll().is_err_and(|error| is_stale(&error)) {
+            return Ok((bot, recording));
+        }
+    }
+    start(args, args.remote.entry())
+}
+
+/// Whether a token's match is over, or died with a relay that had no key file.
+fn is_stale(error: &Error) -> bool {
+    match error {
+        Error::Refused(refusal) => refusal.reason == RefusalReason::MatchOver,
+        error => matches!(error, Error::WrongServerKey(_)),
+    }
+}
+
+fn start(args: &Args, entry: Entry<'_>) -> Result<(Bot, Option<Recording>)> {
+    let Args { remote, network, seed, .. } = args;
+    let options = remote.options().settings(padding_settings(args.state_bytes));
+    let (mut client, _) = network.connect(&remote.server, entry, options, *seed)?;
+    let recording = connect::record(&mut client, remote.record.as_ref())?;
+    let game = args.desync_at.map(|frame| Flawed::at(Frame(frame), *seed as u32));
+    Ok((Bot::new(client, game.unwrap_or_default(), *seed, Frame(args.frames)), recording))
+}
+
+fn play(args: &Args, bot: &mut Bot) -> Result<()> {
+    loop {
+        let outcome = bot.play();
+        // The token is stored first, so that a bot that has said it joined can be killed.
+        let events: Vec<_> = std::iter::from_fn(|| bot.next_event()).collect();
+        if let (Some(path), Some(token)) = (&args.resume_file, bot.client().token())
+            && events.contains(&Event::TokenIssued)
+        {
+            resume_file::write(path, token)?;
+        }
+        let is_late =
+            |line: &Line| matches!(line, Line::Checksum { frame, .. } if frame.0 > args.frames);
+        events
+            .into_iter()
+            .filter_map(Line::of)
+            .filter(|line| !is_late(line))
+            .try_for_each(|line| line.print())?;
+        outcome?;
+        if bot.is_done() || matches!(bot.client().phase(), Phase::Leaving | Phase::Ended) {
+            return Ok(());
+        }
+        sleep(POLL_INTERVAL);
+    }
+}
+
+fn summary(bot: &Bot) -> Line {
+    let monitor = bot.client().monitor();
+    Line::Summary {
+        slot: bot.client().slot(),
+        confirmed_frame: monitor.confirmed_frame,
+        stalled_frames: monitor.stalled_frames,
+        rollbacks: monitor.engine.rollbacks,
+        input_delay: monitor.input_delay_frames,
+        commands_sent: bot.commands_sent(),
+        commands_executed: bot.commands_executed(),
+        bytes_sent: monitor.network.bytes_sent,
+        bytes_received: monitor.network.bytes_received,
+    }
+}

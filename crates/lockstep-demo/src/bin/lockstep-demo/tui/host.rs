@@ -1,0 +1,60 @@
+//! A relay and bots inside the demo's own process, which talk over loopback UDP like any others.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+use lockstep_client::{Entry, Frame, InputSubstitution, Pacing};
+use lockstep_demo::{Bot, Flawed};
+use lockstep_server::{Config, Server, ServerThread, random_key};
+use lockstep_testkit::ImpairedHandle;
+
+use crate::connect::Network;
+
+pub(super) const SESSION: &str = "demo";
+/// A frozen bot is filled in for after this long, so that the others play on.
+const GRACE_FRAMES: u32 = 12;
+
+#[derive(Debug)]
+pub(super) struct Host {
+    server: ServerThread,
+    bots: Vec<Bot>,
+    /// Whether the first bot is not being called, as if its process hung.
+    pub(super) is_frozen: bool,
+}
+
+impl Host {
+    pub(super) fn start(players: u8, pacing: Pacing) -> Result<Self> {
+        let mut config = Config::default();
+        config.session.pacing = pacing;
+        config.session.players_per_session = players;
+        config.session.input_substitution = InputSubstitution::Neutral;
+        config.session.input_substitution_grace_frames = GRACE_FRAMES;
+        config.session.snapshot_late_join = true;
+        let server =
+            Server::bind((Ipv4Addr::LOCALHOST, 0).into(), config, &random_key()?)?.spawn()?;
+        Ok(Self { server, bots: Vec::new(), is_frozen: false })
+    }
+
+    pub(super) fn address(&self) -> String {
+        self.server.local_addr().to_string()
+    }
+
+    pub(super) fn add_bot(&mut self, network: Network, seed: u64) -> Result<ImpairedHandle> {
+        let (client, path) = network.connect(
+            &self.address(),
+            Entry::Join(SESSION),
+            lockstep_demo::options(),
+            seed,
+        )?;
+        self.bots.push(Bot::new(client, Flawed::default(), seed, Frame::MAX));
+        Ok(path)
+    }
+
+    /// A bot that fails has dropped out, which the player is told as of any other peer.
+    pub(super) fn play(&mut self) {
+        for bot in self.bots.iter_mut().skip(self.is_frozen.into()) {
+            let _ = bot.play();
+            while bot.next_event().is_some() {}
+        }
+    }
+}

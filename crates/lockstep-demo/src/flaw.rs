@@ -1,0 +1,62 @@
+//! The arena with a planted bug, for seeing a desync found and healed.
+
+use lockstep_client::{ByClone, Difference, Frame, Game, MatchInfo, State, StateError, Step};
+
+use crate::{Arena, Command, Input};
+
+/// An [`Arena`] that may go wrong on one frame. The default never does.
+///
+/// The flaw is no part of the written state, so a snapshot from after that frame cures it.
+#[derive(Debug, Clone, Default)]
+pub struct Flawed {
+    arena: Arena,
+    flaw: Option<(Frame, u64)>,
+}
+
+impl Flawed {
+    /// A game that differs from a sound one from `frame` on, and from one with another `salt`.
+    #[must_use]
+    pub fn at(frame: Frame, salt: u32) -> Self {
+        Self { arena: Arena::default(), flaw: Some((frame, u64::from(salt) + 1)) }
+    }
+
+    /// The game.
+    #[must_use]
+    pub fn arena(&self) -> &Arena {
+        &self.arena
+    }
+}
+
+impl Game for Flawed {
+    type Input = Input;
+    type Command = Command;
+    type Rollback = ByClone;
+
+    fn start(&mut self, info: &MatchInfo) {
+        self.arena.start(info);
+    }
+
+    fn advance(&mut self, step: &Step<'_, Self>) {
+        self.arena.play(step);
+        // This step makes the state at the next frame. The state at frame 0 is made by none.
+        if let Some((frame, salt)) = self.flaw
+            && step.frame() == frame - 1
+        {
+            self.arena.dice.0 ^= salt;
+        }
+    }
+}
+
+impl State for Flawed {
+    fn write_state(&self, out: &mut Vec<u8>) {
+        self.arena.write_state(out);
+    }
+
+    fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
+        self.arena.read_state(bytes)
+    }
+
+    fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
+        Arena::differences(left, right)
+    }
+}

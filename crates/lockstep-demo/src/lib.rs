@@ -1,0 +1,31 @@
+//! A small real game on lockstep's public API. Players paint an arena's floor, shove each other and
+//! throw paint bombs. [`Arena`] is the game, [`Pilot`] plays it, and [`Bot`] puts a pilot online.
+
+mod arena;
+mod bot;
+mod dice;
+mod flaw;
+mod grid;
+mod padding;
+mod pilot;
+
+pub use arena::{Arena, Bomb, Command, Input, Player};
+pub use bot::Bot;
+pub use flaw::Flawed;
+pub use grid::Cell;
+pub use padding::{MAX_PADDING_BYTES, padding_settings};
+pub use pilot::Pilot;
+
+/// Changes whenever the rules or the state do, so that unlike builds neither meet nor share replays.
+pub const GAME_VERSION: &str = "arena-1";
+
+/// The client options that every member of an arena match starts from.
+pub fn options() -> lockstep_client::Options {
+    lockstep_client::Options::default().game_version(GAME_VERSION)
+}
+
+/// The manual's code runs as doctests here, because a published crate cannot reach `docs/`.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/determinism.md")]
+#[doc = include_str!("../../../docs/replays.md")]
+struct Manual;
