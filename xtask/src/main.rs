@@ -1,6 +1,8 @@
 //! The workspace's chores. Each subcommand is a module with an `Args` and a `run`.
 
+mod ci;
 mod e2e;
+mod sim;
 
 use std::process::ExitCode;
 
@@ -12,11 +14,17 @@ use clap::Parser;
 enum Task {
     /// Play a match between a server and bots in one process, and compare their checksums
     E2e(e2e::Args),
+    /// Run seeds of the fault simulation
+    Sim(sim::Args),
+    /// Run every check but the tests: format, lints, docs, the no_std proof and e2e
+    Ci,
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
+        Task::Sim(args) => sim::run(&args),
+        Task::Ci => ci::run(),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error:#}");
