@@ -44,10 +44,12 @@ impl MedianFilter {
         self.deviation
     }
 
-    /// A value that ordinary jitter seldom exceeds: the median plus three deviations.
+    /// A value that ordinary jitter seldom exceeds: the median plus three deviations. It is never
+    /// above the highest sample, since the middle of a lasting change looks like a huge deviation.
     #[must_use]
     pub fn high(&self) -> Option<Duration> {
-        self.median().map(|median| median + self.deviation * 3)
+        let highest = Duration::from_micros((*self.samples[..self.len].iter().max()?).into());
+        Some(highest.min(self.median + self.deviation * 3))
     }
 }
 

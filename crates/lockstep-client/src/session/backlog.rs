@@ -11,6 +11,9 @@ use super::Context;
 use crate::Event;
 
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// A machine that seldom waits, and runs less than this share of the frames that it had time for,
+/// is too slow.
+const SLOW_SHARE: f32 = 0.96;
 
 /// How one call to run frames went.
 #[derive(Debug, Clone, Copy, Default)]
@@ -32,9 +35,18 @@ pub(super) struct Call {
 struct Window {
     metrics: FrameMetrics,
     start: Time,
-    /// The time after calls that had nothing to run.
+    /// The time after calls that had nothing more to run.
     waited: Duration,
+    /// The time that self-slugs added.
+    braked: Duration,
     stalled: bool,
+}
+
+impl Window {
+    fn new(start: Time) -> Self {
+        let (waited, braked) = (Duration::ZERO, Duration::ZERO);
+        Self { metrics: FrameMetrics::new(start), start, waited, braked, stalled: false }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -50,6 +62,8 @@ pub(super) struct Backlog {
     /// The frames that the match has lost to this machine, which no clock shows once it has slipped.
     owed_frames: u32,
     is_behind: bool,
+    /// The last window was too slow. One alone may have been a hitch.
+    was_slow: bool,
     pub(super) frames: u32,
     pub(super) stalled_frames: u64,
 }
@@ -62,7 +76,7 @@ impl Backlog {
 
     pub(super) fn observe(&mut self, cx: &mut Context, rate: Rate, call: Call) {
         self.count_stalls(cx.now, rate, call);
-        self.measure(cx.now, call);
+        self.measure(cx.now, rate, call);
 
         self.is_excused = call.blocked || (self.is_excused && call.behind_clock > 0);
         self.frames = call.behind_head
@@ -77,16 +91,14 @@ impl Backlog {
 
     /// The report on the last second, when it is time for one. `is_blamed` is the relay's verdict that
     /// this machine's CPU holds the match up.
-    pub(super) fn report(
-        &mut self,
-        now: Time,
-        session_rate: Rate,
-        rate: Rate,
-        is_blamed: bool,
-    ) -> Option<Report> {
+    pub(super) fn report(&mut self, now: Time, rate: Rate, is_blamed: bool) -> Option<Report> {
         let window = self.window.as_mut().filter(|window| now >= window.start + REPORT_INTERVAL)?;
         let (elapsed, measured_hz) = (now.since(window.start), window.metrics.measured_hz(now));
-        let overloaded = measured_hz * 20 < session_rate.hz() * 19 && window.waited < elapsed / 10;
+        let idle_share = (window.waited + window.braked).div_duration_f32(elapsed);
+        let expected_hz = rate.hz() as f32 * (1.0 - idle_share);
+        let is_slow =
+            (measured_hz as f32) < expected_hz * SLOW_SHARE && window.waited < elapsed / 10;
+        let overloaded = std::mem::replace(&mut self.was_slow, is_slow) && is_slow;
         let reported_hz = window.metrics.report(now, rate);
         let report = Report {
             // A machine that never waits is slow whether or not it has braked.
@@ -95,7 +107,7 @@ impl Backlog {
             overloaded,
             behind: self.is_behind,
         };
-        (window.start, window.waited, window.stalled) = (now, Duration::ZERO, false);
+        *window = Window::new(now);
         self.owed_frames = if overloaded && is_blamed {
             self.owed_frames + rate.hz().saturating_sub(measured_hz)
         } else {
@@ -118,20 +130,17 @@ impl Backlog {
         }
     }
 
-    fn measure(&mut self, now: Time, call: Call) {
+    fn measure(&mut self, now: Time, rate: Rate, call: Call) {
         let Some(window) = &mut self.window else {
-            let window = Window {
-                metrics: FrameMetrics::new(now),
-                start: now,
-                waited: Duration::ZERO,
-                stalled: false,
-            };
-            self.window = call.advanced.then_some(window);
+            self.window = call.advanced.then(|| Window::new(now));
             return;
         };
+        if call.self_slugged {
+            window.braked += rate.duration_of(call.frames) / 10;
+        }
         // Waiting for input is the hardest brake of all, and as little the machine's fault.
         (0..call.frames).for_each(|_| window.metrics.tick(call.self_slugged || window.stalled));
         window.waited += self.idle_since.map_or(Duration::ZERO, |since| now.since(since));
-        self.idle_since = (call.frames == 0).then_some(now);
+        self.idle_since = (call.frames == 0 || call.blocked).then_some(now);
     }
 }

@@ -358,11 +358,9 @@ impl<G: Game> Joined<G> {
         if !self.has_arrived || !self.pace.has_clock() {
             return;
         }
-        let (session_rate, rate) = (self.info.rules.sim_rate_hz, self.pace.rate());
+        let rate = self.pace.rate();
         self.backlog.observe(cx, rate, call);
-        if let Some(report) =
-            self.backlog.report(cx.now, session_rate, rate, self.peers.blames_local_cpu())
-        {
+        if let Some(report) = self.backlog.report(cx.now, rate, self.peers.blames_local_cpu()) {
             self.mirror.trim(cx.options.max_history_bytes, self.confirmed_frame() - 1);
             if is_heard {
                 cx.uplink.queue(&ToRelay::Report { report });

@@ -117,7 +117,12 @@ impl<G: Game> Locals<G> {
             .iter_mut()
             .filter(|local| local.stamper.next_frame() <= current + delay_frames)
         {
-            let merged = local.unstamped.take();
+            let (mut merged, first) = (local.unstamped.take(), local.stamper.next_frame());
+            // A tap counts on one frame, and not on all those that a longer delay has to fill.
+            if let Some(merged) = merged.take_if(|_| first < current + delay_frames) {
+                adapter.encode_input(&merged, &mut self.bytes);
+                local.stamper.fill(first + 1, &self.bytes);
+            }
             adapter.encode_input(merged.as_ref().unwrap_or(&local.latest), &mut self.bytes);
             local.stamper.stamp(current, delay_frames, &self.bytes);
         }

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use lockstep_core::run_ahead::{MAX_RUN_AHEAD_FRAMES, Pacer, RunAheadCommand};
-use lockstep_core::{AdaptiveDelay, Anchor, Frame, Rate, Time};
+use lockstep_core::{AdaptiveDelay, Anchor, Frame, MedianFilter, Rate, Time};
 use lockstep_proto::{Pacing, Rules};
 
 use super::Context;
@@ -41,6 +41,8 @@ pub(super) struct Pace {
     relay_now: Option<Time>,
     previous_call: Time,
     now: Time,
+    /// The time between calls, under run-ahead.
+    call_gaps: MedianFilter,
     rate: Rate,
     /// Under run-ahead pacing only.
     run_ahead_frames: Option<u32>,
@@ -71,6 +73,7 @@ impl Pace {
             relay_now: None,
             previous_call: cx.now,
             now: cx.now,
+            call_gaps: MedianFilter::default(),
             rate,
             run_ahead_frames: runs_ahead.then_some(delay_frames),
             pending: VecDeque::new(),
@@ -137,7 +140,11 @@ impl Pace {
             Some(run_ahead_frames) => run_ahead_frames,
             None => self.own_delay_frames,
         };
-        shared.max(self.advised_delay_frames).min(rules.max_frames_ahead / 2)
+        // The run-ahead allows an input one period's wait for a call. A game that calls less often
+        // pays for the rest itself, so that it does not hold the others up.
+        let gap = self.call_gaps.median().unwrap_or_default();
+        let unsent = self.rate.frames_in(gap.saturating_sub(self.rate.period() / 2));
+        shared.max(self.advised_delay_frames).saturating_add(unsent).min(rules.max_frames_ahead / 2)
     }
 
     /// Reads the clocks for this call.
@@ -161,6 +168,9 @@ impl Pace {
                     start.map(|start| Pacer::new(start, self.rate, cushion_frames, *slack_percent));
             }
             Gate::Pacer { .. } => {}
+        }
+        if self.run_ahead_frames.is_some() && self.is_head_due() {
+            self.call_gaps.push(self.now.since(self.previous_call));
         }
         let round_trip = || cx.uplink.link()?.round_trip().median();
         if let Some((adaptive, round_trip)) =

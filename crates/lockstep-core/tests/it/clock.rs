@@ -71,6 +71,15 @@ fn a_median_ignores_a_spike_and_follows_a_change_after_eight_samples() {
     assert_eq!(filter.median(), Some(ms(800)));
 }
 
+#[test]
+fn the_high_value_does_not_overshoot_in_the_middle_of_a_change() {
+    let mut filter = MedianFilter::default();
+    for sample in [[250; 7], [40; 7]].join(&145) {
+        filter.push(ms(sample));
+    }
+    assert_eq!((filter.median(), filter.high()), (Some(ms(145)), Some(ms(250))));
+}
+
 proptest! {
     #![proptest_config(crate::seeded(1000))]
 

@@ -21,6 +21,7 @@ mod roster;
 mod router;
 mod standings;
 mod substitution;
+mod throttle;
 mod transfer;
 mod vote;
 

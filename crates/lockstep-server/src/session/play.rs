@@ -137,6 +137,7 @@ impl Play {
                 cx,
                 roster,
                 feed.history(),
+                self.router.as_ref().and_then(Router::slowed_by),
                 roster.connections().chain(audience.connections()),
             );
         }

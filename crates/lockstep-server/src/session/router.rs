@@ -14,14 +14,18 @@ use lockstep_proto::wire::ToClient;
 
 use super::feed::Feed;
 use super::roster::Roster;
+use super::standings::loss_percent;
+use super::throttle::Throttle;
 use crate::context::Context;
 
 /// Joiners are sent this many of the latest commands, which covers any not yet in force.
 const KEPT_COMMANDS: usize = 4;
-/// After a change of rate, this long passes before reports are about the new one.
-const RATE_SETTLES: Duration = Duration::from_millis(2500);
+/// A group must leave before the link's keep-alive does, or that goes out empty.
+const MAX_GROUP: Duration = Duration::from_millis(95);
 /// On a link that loses this much, grouping would make each loss cost too long.
-const LOSSY_PERCENT: u8 = 2;
+const UNGROUPED_LOSS_PERCENT: u8 = 1;
+/// On a link that loses this much, the run-ahead has to cover a loss.
+const COVERED_LOSS_PERCENT: u8 = 2;
 
 #[derive(Debug)]
 pub(super) struct Router {
@@ -31,7 +35,7 @@ pub(super) struct Router {
     commands: VecDeque<RunAheadCommand>,
     /// Who has been given a higher rate than the others.
     favoured: Option<Slot>,
-    rate_settled_at: Time,
+    throttle: Throttle,
     metrics: Vec<PlayerMetrics>,
 }
 
@@ -48,7 +52,7 @@ impl Router {
             damper: Damper::new(0),
             commands,
             favoured: None,
-            rate_settled_at: start + RATE_SETTLES,
+            throttle: Throttle::new(start),
             metrics: Vec::new(),
         };
         router.damper = Damper::new(router.current().0);
@@ -59,6 +63,11 @@ impl Router {
         self.commands.iter().for_each(|&command| {
             cx.connections.queue([connection], &ToClient::RunAhead { command })
         });
+    }
+
+    /// The seat for whose machine the match runs below the session's rate.
+    pub(super) fn slowed_by(&self) -> Option<Slot> {
+        self.throttle.slowest().filter(|_| self.favoured.is_some())
     }
 
     pub(super) fn govern(
@@ -75,6 +84,7 @@ impl Router {
             return;
         }
         let mut decision = self.governor.decide(rate, &self.metrics);
+        decision.slowest = self.throttle.slowest().unwrap_or(decision.slowest);
         self.advise(cx, rules, roster, decision);
         let router_grouping = grouping_interval(decision.run_ahead_frames, decision.rate) / 2;
         feed.max_hold = router_grouping.max(decision.rate.period());
@@ -85,7 +95,7 @@ impl Router {
             != (run_ahead_frames, rate, self.favoured)
         {
             if decision.rate != rate {
-                self.rate_settled_at = cx.now + RATE_SETTLES;
+                self.throttle.note_change(cx.now);
             }
             self.favoured = favoured;
             // No player can have run this frame, since the others' inputs for it come after the command.
@@ -99,35 +109,24 @@ impl Router {
     }
 
     fn measure(&mut self, cx: &Context, roster: &Roster, rate: Rate) {
-        let is_settled = cx.now >= self.rate_settled_at;
+        let players =
+            roster.seats().iter().filter_map(|seat| Some((seat.name, seat.player.as_ref()?)));
+        let reports = players.clone().map(|(slot, player)| (slot, player.report));
+        let logic_rate_hz = self.throttle.slowest_hz(cx.now, &self.governor, rate, reports);
         self.metrics.clear();
-        for seat in roster.seats() {
-            let Some(player) = &seat.player else { continue };
-            let round_trip =
-                cx.connections.link(player.connection).and_then(|link| link.round_trip().high());
-            // One period, plus the mean wait to be sent. Any longer hold comes out of spare cushion,
-            // so it cannot raise the run-ahead, and with it the hold.
-            let latency =
-                round_trip.map_or(Duration::ZERO, |round_trip| round_trip + rate.period() * 3 / 2);
-            let reported = Some(player.report.logic_rate_hz).filter(|&hz| hz > 0 && is_settled);
-            self.metrics.push(PlayerMetrics {
-                slot: seat.name,
-                latency,
-                logic_rate_hz: reported.unwrap_or(rate.hz()),
-            });
-        }
-        // Nobody can run faster than the others let them, so a match that keeps up must try for more.
-        if is_settled && self.metrics.iter().all(|it| it.logic_rate_hz >= rate.hz() - 1) {
-            let faster = self.governor.one_step_faster(rate).hz();
-            self.metrics.iter_mut().for_each(|it| it.logic_rate_hz = faster);
-        }
+        self.metrics.extend(players.map(|(slot, player)| {
+            let latency = cx.connections.link(player.connection).and_then(|it| latency(it, rate));
+            PlayerMetrics { slot, latency: latency.unwrap_or_default(), logic_rate_hz }
+        }));
     }
 
     fn advise(&self, cx: &mut Context, rules: &Rules, roster: &mut Roster, decision: Decision) {
         let Decision { run_ahead_frames, rate, .. } = decision;
         let has_own_delay = rules.per_player_delay || rules.substitutes();
         let reserve = (run_ahead_frames * rules.run_ahead_slack_percent).div_ceil(100);
-        let mut longest_hold = rate.frames_in(grouping_interval(run_ahead_frames, rate));
+        let mut longest_hold = rate
+            .frames_in(grouping_interval(run_ahead_frames, rate))
+            .min(rate.frames_in(MAX_GROUP).saturating_sub(1));
         if rules.substitutes() {
             longest_hold = longest_hold.min(rules.input_substitution_grace_frames / 4);
         }
@@ -151,7 +150,11 @@ impl Router {
             let spare = run_ahead_frames
                 .saturating_sub(reserve + rate.frames_covering(path.saturating_sub(rate.period())));
             let may_hold = !rules.per_player_delay
-                && !cx.connections.link(player.connection).is_none_or(is_lossy);
+                && cx
+                    .connections
+                    .link(player.connection)
+                    .map(loss_percent)
+                    .is_some_and(|loss| loss < UNGROUPED_LOSS_PERCENT);
             let hold_frames = if may_hold { spare.min(longest_hold) } else { 0 };
             shortest_hold = shortest_hold.min(hold_frames);
 
@@ -188,7 +191,11 @@ impl Router {
     }
 }
 
-fn is_lossy(link: &Link) -> bool {
-    let stats = link.stats();
-    stats.incoming_loss_percent.max(stats.outgoing_loss_percent) >= LOSSY_PERCENT
+/// The round trip plus one period, plus the mean wait to be sent. Any longer hold comes out of spare
+/// cushion, so it cannot raise the run-ahead, and with it the hold.
+fn latency(link: &Link, rate: Rate) -> Option<Duration> {
+    // What a lost datagram held comes with the next one.
+    let resend =
+        if loss_percent(link) >= COVERED_LOSS_PERCENT { rate.period() } else { Duration::ZERO };
+    Some(link.round_trip().high()? + rate.period() * 3 / 2 + resend)
 }

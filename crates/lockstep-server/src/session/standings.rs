@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lockstep_core::{Slot, Status};
-use lockstep_link::ConnectionId;
+use lockstep_link::{ConnectionId, Link};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Holdup, List, Standing, ToClient};
 
@@ -40,6 +40,7 @@ impl Standings {
         cx: &mut Context,
         roster: &Roster,
         history: &History,
+        slowed_by: Option<Slot>,
         to: impl Iterator<Item = ConnectionId>,
     ) {
         let is_stalling = roster
@@ -53,7 +54,7 @@ impl Standings {
                 .or_else(|| roster.seats().iter().find(|seat| seat.slots.contains(slot)));
             seat.map_or_else(Standing::default, |seat| {
                 let trails = self.trailed[seat.name.index()] * 2 > self.samples;
-                standing(cx, seat, history, trails, is_stalling)
+                standing(cx, seat, history, trails, is_stalling, slowed_by == Some(seat.name))
             })
         });
         let standings = List::new(standings, &mut self.encoded);
@@ -63,12 +64,19 @@ impl Standings {
     }
 }
 
+/// The loss in the worse direction.
+pub(super) fn loss_percent(link: &Link) -> u8 {
+    let stats = link.stats();
+    stats.incoming_loss_percent.max(stats.outgoing_loss_percent)
+}
+
 fn standing(
     cx: &Context,
     seat: &Seat,
     history: &History,
     trails: bool,
     is_stalling: bool,
+    sets_rate: bool,
 ) -> Standing {
     let connected = seat
         .player
@@ -77,13 +85,13 @@ fn standing(
     let Some((player, link)) = connected else {
         return Standing { holdup: Holdup::Link, ..Standing::default() };
     };
-    let loss_percent = link.stats().incoming_loss_percent.max(link.stats().outgoing_loss_percent);
+    let loss_percent = loss_percent(link);
     let is_substituted = seat.track(history).last().status() == Status::Substituted;
 
     // Everyone runs slowly behind a slow machine, so only the one that trails can be the cause.
     let holdup = if cx.now.since(link.last_heard()) >= BAD_SILENCE {
         Holdup::Link
-    } else if player.report.overloaded && (trails || player.report.behind) {
+    } else if sets_rate || (player.report.overloaded && (trails || player.report.behind)) {
         Holdup::Cpu
     } else if loss_percent >= BAD_LOSS_PERCENT || is_substituted || (trails && is_stalling) {
         Holdup::Link

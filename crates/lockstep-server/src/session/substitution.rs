@@ -12,6 +12,8 @@ use crate::context::Context;
 
 /// Players send at least this often, so a longer silence from all of them is the relay's own.
 const MIN_DEAF_FRAMES: u32 = 3;
+/// After a long silence players may have to reconnect, and get this long to do so.
+const MAX_CALM: Duration = Duration::from_secs(1);
 /// Without a shared clock, substitutes may get this far ahead of real time, and no further.
 const MAX_LEAD_FRAMES: u32 = 128;
 
@@ -21,11 +23,12 @@ pub(super) struct Substitution {
     /// that is paused or cut off blames nobody.
     heard: Time,
     calm_until: Time,
-    /// The frame that the match is waiting for, and since when another player has had it.
-    awaited: Option<Anchor>,
+    /// By slot, under run-ahead: its next frame, and since when the grace for that has counted.
+    awaited: Vec<Option<Anchor>>,
     /// By slot: where the current run of substitutes began.
     runs: Vec<Option<Anchor>>,
-    tick_ends: Time,
+    /// Ticks are a frame long, and numbered from the relay's start.
+    tick: u32,
     /// By slot: the substitutes written in this tick.
     written: Vec<u32>,
     input: SlotInput,
@@ -37,9 +40,9 @@ impl Substitution {
         Self {
             heard: now,
             calm_until,
-            awaited: None,
+            awaited: vec![None; rules.players()],
             runs: vec![None; rules.players()],
-            tick_ends: now,
+            tick: 0,
             written: vec![0; rules.players()],
             input: SlotInput::default(),
         }
@@ -51,8 +54,8 @@ impl Substitution {
         let silence = now.since(self.heard);
         self.heard = now;
         if silence > rate.duration_of((grace / 2).max(MIN_DEAF_FRAMES)) {
-            self.calm_until = self.calm_until.max(now + (silence / 2).min(rate.duration_of(grace)));
-            self.awaited.iter_mut().for_each(|awaited| awaited.at += silence / 2);
+            self.calm_until = self.calm_until.max(now + (silence / 2).min(MAX_CALM));
+            self.awaited.iter_mut().flatten().for_each(|awaited| awaited.at += silence / 2);
         }
     }
 
@@ -68,8 +71,9 @@ impl Substitution {
         if cx.now < self.calm_until {
             return self.calm_until;
         }
-        if cx.now >= self.tick_ends {
-            self.tick_ends = cx.now + rules.sim_rate_hz.period();
+        let (rate, mut deadline) = (rules.sim_rate_hz, Time::NEVER);
+        let tick = (cx.now.as_micros() / rate.period().as_micros() as u64) as u32;
+        if std::mem::replace(&mut self.tick, tick) != tick {
             self.written.fill(0);
         }
         // Nobody is late for a frame that nobody has.
@@ -87,32 +91,42 @@ impl Substitution {
                 Pacing::RunAhead => {
                     self.due_in_lockstep(cx, rules, seat, present_end, feed.history())
                 }
-                _ => self.due_by_clock(clock, rules, seat),
+                _ => self.due_by_clock(cx.now, clock, rules, seat),
             };
             let allowed =
                 cx.config.session.max_substitutions_per_tick.saturating_sub(self.written[index]);
             let frames = due.min(leading_end).since(end).min(allowed);
             if frames > 0 {
-                self.runs[index].get_or_insert(Anchor { frame: end, at: self.heard });
+                let late_at = match rules.pacing {
+                    Pacing::RunAhead => cx.now,
+                    _ => clock.due(end + rules.input_substitution_grace_frames, rate),
+                };
+                self.runs[index].get_or_insert(Anchor { frame: end, at: late_at });
                 self.written[index] += frames;
                 cx.stats.substituted_frames += u64::from(frames) * seat.slots.len() as u64;
                 self.write(seat, frames, rules.input_substitution, feed);
             }
+            // A run goes on evenly, whenever the others' datagrams happen to arrive.
+            if let Some(run) = self.runs[index].filter(|_| end + frames < leading_end) {
+                let next = run.due(end + frames, rate).max(clock.due(end + frames, rate));
+                deadline =
+                    deadline.min(if next > cx.now { next } else { cx.now + rate.period() / 2 });
+            }
         }
-        Time::NEVER
+        deadline
     }
 
     /// A frame is late once the clock is the grace past it. A run that has begun keeps its pace even
     /// if the clock slips, so the seat gets no new grace.
-    fn due_by_clock(&self, clock: Anchor, rules: &Rules, seat: &Seat) -> Frame {
-        let due = |anchor: Anchor| anchor.frames_due(self.heard, rules.sim_rate_hz);
-        let continued =
-            self.runs[seat.name.index()].map_or(Frame::ZERO, |run| due(run).min(due(clock)));
-        continued.max(due(clock) - rules.input_substitution_grace_frames)
+    fn due_by_clock(&self, now: Time, clock: Anchor, rules: &Rules, seat: &Seat) -> Frame {
+        let rate = rules.sim_rate_hz;
+        let continued = self.runs[seat.name.index()]
+            .map_or(Frame::ZERO, |run| run.frames_due(now, rate).min(clock.frames_due(now, rate)));
+        continued.max(clock.frames_due(self.heard, rate) - rules.input_substitution_grace_frames)
     }
 
-    /// The grace counts from when the match began to wait for the frame, plus the seat's own round
-    /// trip, in which it may be waiting for the others. Later frames follow the present players.
+    /// The grace counts from when another player's input for the frame arrived. Once a run has begun,
+    /// it follows the present players.
     fn due_in_lockstep(
         &mut self,
         cx: &Context,
@@ -125,17 +139,20 @@ impl Substitution {
         if let Some(run) = self.runs[seat.name.index()] {
             return present_end.min(run.frames_due(self.heard, rate) + MAX_LEAD_FRAMES);
         }
+        let awaited = &mut self.awaited[seat.name.index()];
+        awaited.take_if(|awaited| awaited.frame != end);
+        let since = &mut awaited.get_or_insert(Anchor { frame: end, at: cx.now }).at;
+        let link = seat.connection().and_then(|connection| cx.connections.link(connection));
+        // A seat that is not the last may be waiting for one that is, for as long as it is heard.
         if end > history.complete() {
+            *since = link.map_or(*since, |link| link.last_heard().max(*since));
             return end;
         }
-        let since = match self.awaited {
-            Some(awaited) if awaited.frame == end => awaited.at,
-            _ => self.awaited.insert(Anchor { frame: end, at: cx.now }).at,
-        };
-        let link = seat.connection().and_then(|connection| cx.connections.link(connection));
-        let round_trip = link.and_then(|link| link.round_trip().median()).unwrap_or(Duration::ZERO);
-        let deadline = since + rate.duration_of(rules.input_substitution_grace_frames) + round_trip;
-        if self.heard >= deadline { end + 1 } else { end }
+        // One that is heard may be waiting for the others, whose inputs it answers a round trip later.
+        let speaking = link.filter(|link| link.last_heard() > *since);
+        let round_trip = speaking.and_then(|link| link.round_trip().median()).unwrap_or_default();
+        let grace = rate.duration_of(rules.input_substitution_grace_frames);
+        if self.heard >= *since + grace + round_trip { end + 1 } else { end }
     }
 
     fn write(&mut self, seat: &Seat, frames: u32, kind: InputSubstitution, feed: &mut Feed) {
