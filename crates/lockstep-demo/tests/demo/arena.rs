@@ -1,0 +1,50 @@
+//! The game is deterministic, and its bot plays at the rates that scripts rely on.
+
+use lockstep_client::{
+    Frame, Game, MatchId, MatchInfo, Rate, Rules, Slot, State, Status, SyncTest,
+};
+use lockstep_demo::{Arena, Cell, Command, Input, Pilot, padding_settings};
+use lockstep_proto::wire::compress;
+
+fn started(settings: Vec<u8>) -> Arena {
+    let mut arena = Arena::default();
+    arena.start(&MatchInfo::new(MatchId(1), Rules::default(), 5, settings));
+    arena
+}
+
+#[test]
+fn the_arena_passes_the_sync_test_on_any_input() {
+    let outcome = SyncTest::new(3, 600).run(Arena::default, |inputs| {
+        for slot in inputs.slots() {
+            let noise = (inputs.frame().0 / 9 + slot.index() as u32).wrapping_mul(0x9e37_79b9);
+            let [x, y, dx, dy] = noise.to_le_bytes();
+            inputs.hold(slot, &Input { dx: dx as i8, dy: dy as i8 });
+            if inputs.frame().0.is_multiple_of(25) {
+                inputs.command(slot, &Command::Throw(Cell { x, y }));
+            }
+        }
+        if inputs.frame() == Frame(400) {
+            inputs.set_status(Slot::new(1), Status::Gone);
+        }
+    });
+    assert_eq!(outcome, Ok(()));
+}
+
+#[test]
+fn a_pilot_turns_about_every_8_frames_and_commands_twice_a_second() {
+    let (arena, slot, mut pilot) = (started(Vec::new()), Slot::new(0), Pilot::new(3));
+    let minute = || Frame::ZERO.until(Frame(3600));
+    let held: Vec<_> = minute().map(|frame| pilot.steer(&arena, slot, frame)).collect();
+    let turns = held.windows(2).filter(|pair| pair[0] != pair[1]).count();
+    let commands =
+        minute().filter_map(|frame| pilot.command(&arena, slot, frame, Rate::new(60))).count();
+    assert!((420..=480).contains(&turns), "{turns} turns");
+    assert!((110..=130).contains(&commands), "{commands} commands");
+}
+
+#[test]
+fn padding_does_not_compress() {
+    let mut state = Vec::new();
+    started(padding_settings(100_000)).write_state(&mut state);
+    assert!((100_000..101_000).contains(&compress(&state).len()));
+}

@@ -1,0 +1,9 @@
+//! The demo's game on virtual time, and its program as real processes against the server's.
+
+mod arena;
+mod bot;
+mod guide;
+mod playback;
+mod process;
+mod replay;
+mod survival;
