@@ -15,9 +15,14 @@ use tempfile::TempDir;
 /// Only a process that hangs takes this long.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Selecting the workspace gives its dependencies the features that they were built with already.
-static SERVER: LazyLock<CargoRun> =
-    LazyLock::new(|| CargoBuild::new().arg("--workspace").bin("lockstep-server").run().unwrap());
+/// Selecting the workspace gives the server's dependencies the features that they were built with
+/// already. And ring would be built again if it saw the variables that describe this test's package.
+static SERVER: LazyLock<CargoRun> = LazyLock::new(|| {
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let own = names.filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"));
+    let build = CargoBuild::new().arg("--workspace").bin("lockstep-server");
+    own.fold(build, CargoBuild::env_remove).run().unwrap()
+});
 
 /// A child that prints JSON lines. Dropping it kills it.
 pub(crate) struct Process {
