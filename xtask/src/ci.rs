@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
-const OUTSIDE: [&str; 2] = ["xtask/no-std", "fuzz"];
+const OUTSIDE: [&str; 3] = ["xtask/bench", "xtask/no-std", "fuzz"];
 
 pub(crate) fn run() -> anyhow::Result<()> {
     cargo("fmt --all --check")?;

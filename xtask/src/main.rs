@@ -1,5 +1,6 @@
 //! The workspace's chores. Each subcommand is a module with an `Args` and a `run`.
 
+mod bench;
 mod ci;
 mod e2e;
 mod sim;
@@ -16,6 +17,8 @@ enum Task {
     E2e(e2e::Args),
     /// Run seeds of the fault simulation
     Sim(sim::Args),
+    /// Measure lockstep beside GGRS and Fortress Rollback
+    Bench(bench::Args),
     /// Run every check but the tests: format, lints, docs, the no_std proof and e2e
     Ci,
 }
@@ -24,6 +27,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
         Task::Sim(args) => sim::run(&args),
+        Task::Bench(args) => bench::run(&args),
         Task::Ci => ci::run(),
     };
     if let Err(error) = outcome {

@@ -1,0 +1,44 @@
+//! Measures lockstep beside GGRS and Fortress Rollback. `docs/performance.md` explains the figures.
+
+mod chart;
+mod game;
+mod heap;
+mod machine;
+mod meter;
+mod parts;
+mod peers;
+mod port;
+mod report;
+mod world;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use parts::{Cases, Part};
+use report::Report;
+
+/// Measures lockstep beside GGRS and Fortress Rollback.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask bench")]
+struct Args {
+    /// What to measure. Default: everything.
+    parts: Vec<Part>,
+    #[command(flatten)]
+    cases: Cases,
+    /// Print one JSON object a figure.
+    #[arg(long)]
+    json: bool,
+    /// Draw the figures that have a target, as SVG.
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+}
+
+fn main() -> anyhow::Result<()> {
+    let args = Args::parse();
+    let parts = if args.parts.is_empty() { Part::value_variants() } else { &args.parts };
+    let mut report = Report::new(args.json);
+    for part in parts {
+        part.run(&args.cases, &mut report)?;
+    }
+    args.chart.map_or(Ok(()), |path| chart::draw(report.figures(), &path))
+}

@@ -1,0 +1,151 @@
+//! The three libraries side by side, on virtual time.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use crate::meter::quantile;
+use crate::peers::Library;
+use crate::report::Report;
+use crate::world::{Counts, Setup, World};
+
+const MATCH_SECONDS: u32 = 30;
+/// laminar allocates this often to frame a datagram, and to unframe one.
+const LAMINAR_ALLOCATIONS: (u64, u64) = (3, 1);
+
+/// How much of the comparison to run.
+#[derive(Debug, clap::Args)]
+pub struct Cases {
+    /// The matches in each comparison. Each has other tick phases, which change the rollbacks
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u64).range(1..))]
+    matches: u64,
+    /// In `client` and `stalls`, compare only sessions of this size
+    #[arg(long, value_parser = PossibleValuesParser::new(["2", "4", "8"]).try_map(|it| it.parse::<usize>()))]
+    players: Option<usize>,
+}
+
+impl Cases {
+    fn sizes(&self) -> impl Iterator<Item = usize> {
+        [2, 4, 8].into_iter().filter(|&size| self.players.is_none_or(|only| only == size))
+    }
+}
+
+/// All the seconds that one library has played.
+#[derive(Default)]
+struct Played(Vec<Counts>);
+
+impl Played {
+    fn total(&self) -> Counts {
+        self.0.iter().copied().sum()
+    }
+
+    fn per_frame(&self, count: impl Fn(Counts) -> u64) -> f64 {
+        self.total().per_frame(count(self.total()))
+    }
+
+    fn median(&self, figure: impl Fn(&Counts) -> f64) -> f64 {
+        quantile(self.0.iter().map(figure), 0.5)
+    }
+
+    fn resimulated(&self) -> f64 {
+        self.per_frame(|it| it.work.resimulated_frames)
+    }
+
+    fn stalled_percent(&self) -> f64 {
+        100.0 * self.total().stalls as f64 / self.total().ticks as f64
+    }
+}
+
+/// The libraries take turns, so that a change in the machine's speed meets them all.
+fn play(cases: &Cases, setup: Setup) -> Result<[Played; 3]> {
+    let mut played = <[Played; 3]>::default();
+    for seed in 0..cases.matches {
+        for (library, played) in Library::ALL.into_iter().zip(&mut played) {
+            let mut world = World::new(library, Setup { seed, ..setup })?;
+            played.0.extend(world.run_seconds(MATCH_SECONDS)?);
+        }
+    }
+    Ok(played)
+}
+
+/// Reports a figure of each library, and returns them.
+fn each(
+    report: &mut Report,
+    played: &[Played; 3],
+    (name, unit): (&str, &'static str),
+    figure: impl Fn(&Played) -> f64,
+) -> [f64; 3] {
+    let values = played.each_ref().map(figure);
+    for (library, value) in Library::ALL.into_iter().zip(values) {
+        report.note(format!("{name}, {}", library.name()), value, unit);
+    }
+    values
+}
+
+pub fn client(cases: &Cases, report: &mut Report) -> Result<()> {
+    for players in cases.sizes() {
+        let cpu_target = 1.0 / players as f64;
+        let bytes_target = if players == 2 { 0.6 } else { cpu_target };
+        let setup = Setup::new(players);
+        let (played, rate) = (&play(cases, setup)?, f64::from(setup.rate_hz));
+        report.case(format!("{players} players"));
+
+        let [ours, ggrs, fortress] =
+            each(report, played, ("CPU a frame", "ns"), |it| it.median(Counts::client_ns));
+        report.check("CPU over the faster peer", ours / ggrs.min(fortress), "", cpu_target);
+        report.note("relay CPU a client frame", played[0].median(Counts::relay_ns), "ns");
+
+        let [ours, ggrs, fortress] = each(report, played, ("bytes both ways", "B/s"), |it| {
+            it.per_frame(|it| it.bytes_sent + it.bytes_received) * rate
+        });
+        report.check("bytes over the leaner peer", ours / ggrs.min(fortress), "", bytes_target);
+        each(report, played, ("datagrams received a frame", ""), |it| {
+            it.per_frame(|it| it.datagrams_received)
+        });
+
+        let [ours, ..] = each(report, played, ("allocations a frame", ""), |it| {
+            it.per_frame(|it| it.allocations)
+        });
+        let (out, back) = LAMINAR_ALLOCATIONS;
+        let laminar =
+            played[0].per_frame(|it| it.datagrams_sent * out + it.datagrams_received * back);
+        report.note("allocations a frame, not laminar's", ours - laminar, "");
+
+        each(report, played, ("saves a frame", ""), |it| it.per_frame(|it| it.work.saves));
+        let [ours, ggrs, _] = each(report, played, ("frames run again", ""), Played::resimulated);
+        report.check("frames run again over GGRS", ours / ggrs, "", 1.0);
+    }
+    Ok(())
+}
+
+pub fn saves(cases: &Cases, report: &mut Report) -> Result<()> {
+    let played = &play(cases, Setup { delay_frames: 6, ..Setup::new(4) })?;
+    report.case("4 players, delay 6");
+    let [ours, ..] =
+        each(report, played, ("saves a frame", ""), |it| it.per_frame(|it| it.work.saves));
+    // A checksum serializes the state without saving it.
+    report.check("saves a checksum", ours * 60.0, "", 1.0);
+    Ok(())
+}
+
+pub fn stalls(cases: &Cases, report: &mut Report) -> Result<()> {
+    for players in cases.sizes() {
+        let round_trip = Duration::from_millis(200);
+        let played = &play(cases, Setup { round_trip, loss: 0.2, ..Setup::new(players) })?;
+        report.case(format!("{players} players, 200 ms, 20% loss"));
+        let [ours, ggrs, _] = each(report, played, ("stalls", "%"), Played::stalled_percent);
+        report.check("stalls over GGRS", ours / ggrs, "", (players == 8).then_some(0.5));
+    }
+    Ok(())
+}
+
+pub fn detour(cases: &Cases, report: &mut Report) -> Result<()> {
+    for detour in [1.5, 2.0] {
+        let played = &play(cases, Setup { detour, ..Setup::new(4) })?;
+        report.case(format!("4 players, {detour} times as far through the relay"));
+        each(report, played, ("frames run again", ""), Played::resimulated);
+        each(report, played, ("stalls", "%"), Played::stalled_percent);
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! A Fortress Rollback peer. Its messages are encoded as its own UDP socket does.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use fortress_rollback::network::codec;
+use fortress_rollback::{
+    Config, DesyncDetection, FortressEvent, FortressRequest, Message, NonBlockingSocket,
+    P2PSession, PlayerHandle, ProtocolConfig, SessionBuilder, SessionState,
+};
+
+use super::{CHECKSUM_INTERVAL_FRAMES, MAX_PREDICTION_FRAMES, Peer, Work};
+use crate::game::{Input, Mix};
+use crate::port::{Address, Port};
+use crate::world::Setup;
+
+impl Config for Mix {
+    type Input = Input;
+    type State = Self;
+    type Address = Address;
+}
+
+impl NonBlockingSocket<Address> for Port {
+    fn send_to(&mut self, message: &Message, to: &Address) {
+        let write = |out: &mut Vec<u8>| _ = codec::encode_append(message, out).expect("it encodes");
+        self.lock().outgoing.push(*to, write);
+    }
+
+    fn receive_all_messages(&mut self) -> Vec<(Address, Message)> {
+        self.receive_all(|bytes| codec::decode_message(bytes).expect("no datagram is damaged").0)
+    }
+}
+
+pub struct Player {
+    session: P2PSession<Mix>,
+    handle: PlayerHandle,
+    game: Mix,
+    work: Work,
+}
+
+impl Player {
+    pub fn new(setup: &Setup, address: Address, port: Port) -> Result<Self> {
+        let origin = Instant::now();
+        let protocol = ProtocolConfig {
+            clock: Some(Arc::new(move || origin + instant::get())),
+            ..ProtocolConfig::default()
+        };
+        let mut builder = SessionBuilder::new()
+            .with_num_players(setup.players)?
+            .with_fps(setup.rate_hz as usize)?
+            .with_input_delay(setup.delay_frames.into())?
+            .with_max_prediction_window(MAX_PREDICTION_FRAMES)
+            .with_desync_detection_mode(DesyncDetection::On { interval: CHECKSUM_INTERVAL_FRAMES })
+            .with_protocol_config(protocol)
+            .add_local_player(address)?;
+        for player in (0..setup.players).filter(|&player| player != address) {
+            builder = builder.add_remote_player(player, player)?;
+        }
+        let (session, handle) = (builder.start_p2p_session(port)?, PlayerHandle::new(address));
+        Ok(Self { session, handle, game: Mix::default(), work: Work::default() })
+    }
+}
+
+impl Peer for Player {
+    fn connect(&mut self) -> Result<bool> {
+        self.session.poll_remote_clients();
+        Ok(self.session.current_state() == SessionState::Running)
+    }
+
+    fn tick(&mut self, input: Input) -> Result<u32> {
+        let (before, mut runs) = (self.session.current_frame(), 0);
+        self.session.add_local_input(self.handle, input)?;
+        for request in self.session.advance_frame()? {
+            match request {
+                FortressRequest::SaveGameState { cell, frame } => {
+                    cell.save(frame, Some(self.game.clone()), Some(self.game.0.into()));
+                    self.work.saves += 1;
+                }
+                FortressRequest::LoadGameState { cell, frame } => {
+                    self.game = cell.load_or_err(frame)?;
+                }
+                FortressRequest::AdvanceFrame { inputs } => {
+                    self.game.run(inputs.iter().map(|input| input.0));
+                    runs += 1;
+                }
+            }
+        }
+        for event in self.session.events() {
+            match event {
+                FortressEvent::DesyncDetected { .. } => bail!("Fortress has desynced"),
+                FortressEvent::Disconnected { .. } => bail!("Fortress has lost a peer"),
+                _ => {}
+            }
+        }
+        let frames = (self.session.current_frame() - before) as u32;
+        self.work.resimulated_frames += u64::from(runs - frames);
+        Ok(frames)
+    }
+
+    fn work(&self) -> Work {
+        self.work
+    }
+}

@@ -1,0 +1,96 @@
+//! A GGRS peer. Its messages are encoded as its own UDP socket does, less that socket's allocation.
+
+use anyhow::{Context, Result, bail};
+use ggrs::{
+    Config, DesyncDetection, GgrsEvent, GgrsRequest, Message, NonBlockingSocket, P2PSession,
+    PlayerType, PredictRepeatLast, SessionBuilder, SessionState,
+};
+
+use super::{CHECKSUM_INTERVAL_FRAMES, MAX_PREDICTION_FRAMES, Peer, Work};
+use crate::game::{Input, Mix};
+use crate::port::{Address, Port};
+use crate::world::Setup;
+
+impl Config for Mix {
+    type Input = Input;
+    type InputPredictor = PredictRepeatLast;
+    type State = Self;
+    type Address = Address;
+}
+
+impl NonBlockingSocket<Address> for Port {
+    fn send_to(&mut self, message: &Message, to: &Address) {
+        let write = |out: &mut Vec<u8>| bincode::serialize_into(out, message).expect("it encodes");
+        self.lock().outgoing.push(*to, write);
+    }
+
+    fn receive_all_messages(&mut self) -> Vec<(Address, Message)> {
+        self.receive_all(|bytes| bincode::deserialize(bytes).expect("no datagram is damaged"))
+    }
+}
+
+pub struct Player {
+    session: P2PSession<Mix>,
+    handle: usize,
+    game: Mix,
+    work: Work,
+}
+
+impl Player {
+    pub fn new(setup: &Setup, address: Address, port: Port) -> Result<Self> {
+        let mut builder = SessionBuilder::new()
+            .with_num_players(setup.players)?
+            .with_fps(setup.rate_hz as usize)?
+            .with_input_delay(setup.delay_frames.into())
+            .with_max_prediction_window(MAX_PREDICTION_FRAMES)
+            .with_desync_detection_mode(DesyncDetection::On { interval: CHECKSUM_INTERVAL_FRAMES });
+        for player in 0..setup.players {
+            let kind =
+                if player == address { PlayerType::Local } else { PlayerType::Remote(player) };
+            builder = builder.add_player(kind, player)?;
+        }
+        let session = builder.start_p2p_session(port)?;
+        Ok(Self { session, handle: address, game: Mix::default(), work: Work::default() })
+    }
+}
+
+impl Peer for Player {
+    fn connect(&mut self) -> Result<bool> {
+        self.session.poll_remote_clients();
+        Ok(self.session.current_state() == SessionState::Running)
+    }
+
+    fn tick(&mut self, input: Input) -> Result<u32> {
+        let (before, mut runs) = (self.session.current_frame(), 0);
+        self.session.add_local_input(self.handle, input)?;
+        for request in self.session.advance_frame()? {
+            match request {
+                GgrsRequest::SaveGameState { cell, frame } => {
+                    cell.save(frame, Some(self.game.clone()), Some(self.game.0.into()));
+                    self.work.saves += 1;
+                }
+                GgrsRequest::LoadGameState { cell, .. } => {
+                    self.game = cell.load().context("GGRS loads a state that it did not save")?;
+                }
+                GgrsRequest::AdvanceFrame { inputs } => {
+                    self.game.run(inputs.iter().map(|input| input.0));
+                    runs += 1;
+                }
+            }
+        }
+        for event in self.session.events() {
+            match event {
+                GgrsEvent::DesyncDetected { .. } => bail!("GGRS has desynced"),
+                GgrsEvent::Disconnected { .. } => bail!("GGRS has lost a peer"),
+                _ => {}
+            }
+        }
+        let frames = (self.session.current_frame() - before) as u32;
+        self.work.resimulated_frames += u64::from(runs - frames);
+        Ok(frames)
+    }
+
+    fn work(&self) -> Work {
+        self.work
+    }
+}

@@ -1,0 +1,78 @@
+//! A lockstep client, with encryption.
+
+use std::io;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use lockstep_client::{Client, Entry, Event, Options, Transport};
+
+use super::{MAX_PREDICTION_FRAMES, Peer, Work};
+use crate::game::{Input, Mix};
+use crate::port::{Address, Port, RELAY};
+use crate::world::Setup;
+
+struct Socket {
+    port: Port,
+    seed: u64,
+}
+
+impl Transport for Socket {
+    fn now(&self) -> Duration {
+        instant::get()
+    }
+
+    fn send(&mut self, datagram: &[u8]) {
+        self.port.lock().outgoing.push(RELAY, |out| out.extend_from_slice(datagram));
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+        let mut queues = self.port.lock();
+        let (_, datagram) = queues.incoming.pop()?;
+        buffer[..datagram.len()].copy_from_slice(datagram);
+        Some(datagram.len())
+    }
+
+    fn entropy(&mut self) -> io::Result<[u8; 32]> {
+        let mut entropy = [0; 32];
+        fastrand::Rng::with_seed(self.seed).fill(&mut entropy);
+        Ok(entropy)
+    }
+}
+
+pub struct Member {
+    client: Client<Mix>,
+    game: Mix,
+}
+
+impl Member {
+    pub fn new(setup: &Setup, address: Address, port: Port) -> Result<Self> {
+        let session = address / setup.players;
+        let key = session.to_string();
+        let entry = if session < setup.sessions { Entry::Join(&key) } else { Entry::Spectate("0") };
+        let options = Options::default().max_prediction_frames(MAX_PREDICTION_FRAMES as u32);
+        let client = Client::with_transport(Socket { port, seed: address as u64 }, entry, options)?;
+        Ok(Self { client, game: Mix::default() })
+    }
+}
+
+impl Peer for Member {
+    fn connect(&mut self) -> Result<bool> {
+        self.client.poll()?;
+        Ok(self.client.match_info().is_some())
+    }
+
+    fn tick(&mut self, input: Input) -> Result<u32> {
+        let frames = self.client.run_frames(&mut self.game, input)?;
+        for event in self.client.events() {
+            if let Event::Desync { .. } | Event::ResyncRequired { .. } = event {
+                bail!("lockstep: {event:?}");
+            }
+        }
+        Ok(frames)
+    }
+
+    fn work(&self) -> Work {
+        let engine = self.client.monitor().engine;
+        Work { saves: engine.saves, resimulated_frames: engine.resimulated_frames }
+    }
+}

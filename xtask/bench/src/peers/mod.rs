@@ -1,0 +1,58 @@
+//! The three libraries behind one interface, each integrated as its own guide says.
+
+mod fortress;
+mod ggrs;
+mod lockstep;
+
+use anyhow::Result;
+
+use crate::game::Input;
+use crate::port::{Address, Port};
+use crate::world::Setup;
+
+const MAX_PREDICTION_FRAMES: usize = 8;
+const CHECKSUM_INTERVAL_FRAMES: u32 = 60;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Library {
+    Lockstep,
+    Ggrs,
+    Fortress,
+}
+
+impl Library {
+    pub const ALL: [Self; 3] = [Self::Lockstep, Self::Ggrs, Self::Fortress];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lockstep => "lockstep",
+            Self::Ggrs => "GGRS",
+            Self::Fortress => "Fortress",
+        }
+    }
+
+    pub fn peer(self, setup: &Setup, address: Address, port: Port) -> Result<Box<dyn Peer>> {
+        Ok(match self {
+            Self::Lockstep => Box::new(lockstep::Member::new(setup, address, port)?),
+            Self::Ggrs => Box::new(ggrs::Player::new(setup, address, port)?),
+            Self::Fortress => Box::new(fortress::Player::new(setup, address, port)?),
+        })
+    }
+}
+
+/// What a library has asked of the game, beyond running each frame once.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Work {
+    pub saves: u64,
+    pub resimulated_frames: u64,
+}
+
+pub trait Peer {
+    /// Talks to the others before the match, and returns whether this peer could start.
+    fn connect(&mut self) -> Result<bool>;
+
+    /// One rendered frame. Returns how many new frames ran. A desync or a lost peer is an error.
+    fn tick(&mut self, input: Input) -> Result<u32>;
+
+    fn work(&self) -> Work;
+}
