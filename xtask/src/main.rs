@@ -4,6 +4,7 @@ mod bench;
 mod ci;
 mod e2e;
 mod sim;
+mod soak;
 
 use std::process::ExitCode;
 
@@ -19,6 +20,8 @@ enum Task {
     Sim(sim::Args),
     /// Measure lockstep beside GGRS and Fortress Rollback
     Bench(bench::Args),
+    /// Check that memory stays flat over a long match and many short ones
+    Soak(soak::Args),
     /// Run every check but the tests: format, lints, docs, the no_std proof and e2e
     Ci,
 }
@@ -28,6 +31,7 @@ fn main() -> ExitCode {
         Task::E2e(args) => e2e::run(&args),
         Task::Sim(args) => sim::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Soak(args) => soak::run(&args),
         Task::Ci => ci::run(),
     };
     if let Err(error) = outcome {
