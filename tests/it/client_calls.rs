@@ -1,10 +1,11 @@
 //! The client's smaller calls, and the errors that they give.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use lockstep_client::{
     Client, Entry, Error, Event, Frame, Options, Phase, RefusalReason, Status, Transport,
 };
+use lockstep_server::{Ticket, TicketKey, TicketRole};
 use lockstep_tests::rig::{KEY, Rig};
 use lockstep_tests::{Tally, millis, players, secs};
 
@@ -60,6 +61,20 @@ fn an_input_that_cannot_be_sent_is_an_error_that_ends_nothing() {
     let outcome = honest.client.run_frames(&mut honest.game, [1; 4]);
     assert!(matches!(outcome, Err(Error::InputTooLarge { bytes: 4, limit: 3, .. })));
     assert!(honest.client.run_frames(&mut honest.game, [0; 4]).is_ok());
+}
+
+#[test]
+fn a_relay_that_requires_tickets_admits_only_their_holders() {
+    let key = TicketKey::new(&[7; 32]).unwrap();
+    let expires = SystemTime::UNIX_EPOCH + secs(60);
+    let ticket = key.mint(&Ticket::new(KEY, "player 1", TicketRole::Player, expires));
+    let mut rig = Rig::new(|config| config.ticket_key = Some(key));
+    rig.enter(Entry::Join(KEY), Options::default().ticket(ticket));
+    rig.enter(Entry::Join(KEY), Options::default());
+    rig.run(secs(1));
+    assert_eq!(rig.honest[0].client.phase(), Phase::Lobby);
+    let Some(Error::Refused(refusal)) = &rig.honest[1].error else { panic!("{rig:?}") };
+    assert_eq!(refusal.reason, RefusalReason::BadTicket);
 }
 
 /// A relay of protocol version 9, which answers a request with its envelope, as a denial.

@@ -12,6 +12,7 @@ mod input_delay;
 mod prediction;
 mod reconnect;
 mod recording;
+mod reference;
 mod relay_crash;
 mod relay_limits;
 mod run_ahead;

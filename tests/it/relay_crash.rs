@@ -13,14 +13,15 @@ use crate::story::*;
 const IN_FLIGHT: Duration = millis(250);
 
 /// Restarts the relay after `downtime`, and returns how long it then takes `peers` to confirm frames
-/// that the old relay never had.
+/// that the old relay never had, and more of them than were stamped before it died.
 fn crash(sim: &mut Sim<Tally>, downtime: Duration, peers: &[PeerId]) -> Duration {
     sim.crash_relay();
     sim.run(downtime);
     sim.restart_relay();
     sim.run(IN_FLIGHT);
     let held = peers.iter().map(|&peer| confirmed(&sim[peer])).max().unwrap();
-    let took = sim.run_until(secs(10), |sim| peers.iter().all(|&it| confirmed(&sim[it]) > held));
+    let took =
+        sim.run_until(secs(10), |sim| peers.iter().all(|&it| confirmed(&sim[it]) > held + 3));
     IN_FLIGHT + took.unwrap_or_else(|| panic!("play does not resume: {sim:#?}"))
 }
 
