@@ -105,3 +105,38 @@ impl Args {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn e2e(line: &str) -> Result<(), String> {
+        run(&Flags::parse_from(line.split(' ')).args).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn a_sound_game_passes_on_a_bad_network() {
+        assert_eq!(e2e("e2e --simulated --clients 8 --latency 100 --loss 10"), Ok(()));
+    }
+
+    #[test]
+    fn a_nondeterministic_game_fails_and_names_the_frame() {
+        let simulated = e2e("e2e --nondeterministic --frames 70 --simulated").unwrap_err();
+        assert!(simulated.contains("at frame 35 "), "{simulated}");
+        let real = e2e("e2e --nondeterministic --frames 70").unwrap_err();
+        assert!(real.ends_with("first differ at frame 60"), "{real}");
+    }
+
+    #[test]
+    fn a_match_that_never_runs_fails() {
+        assert!(e2e("e2e --simulated --loss 100").unwrap_err().contains("does not answer"));
+    }
+}

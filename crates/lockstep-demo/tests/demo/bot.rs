@@ -45,13 +45,18 @@ fn a_refused_bot_gives_the_reason_and_fails() {
 
 #[test]
 fn the_token_of_a_finished_match_is_replaced_by_joining() {
-    let relay = Relay::start(&["players_per_session = 1"]);
-    let play = || {
-        let bot = relay.bot("--frames 60 --resume-file seat").finish().succeeded();
-        assert!(bot.all("refused").is_empty());
-        std::fs::read(relay.path("seat")).unwrap()
+    let mut relay = Relay::start(&[]);
+    let play = |relay: &Relay| {
+        let bots = ["a", "b"].map(|file| relay.bot(&format!("--frames 60 --resume-file {file}")));
+        assert!(finish_together(bots, 60).iter().all(|bot| bot.all("refused").is_empty()));
+        std::fs::read(relay.path("a")).unwrap()
     };
-    assert_ne!(play(), play());
+    let (first, second) = (play(&relay), play(&relay));
+    assert_ne!(first, second);
+    // A restarted relay lets the bots in before it finds that the match is over.
+    relay.kill();
+    relay.restart();
+    assert_ne!(second, play(&relay));
 }
 
 #[test]

@@ -2,12 +2,13 @@
 
 mod resume_file;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::thread::sleep;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::value_parser;
-use lockstep_client::{Entry, Error, Event, Frame, Phase, Recording, RefusalReason};
+use lockstep_client::{Entry, Error, Event, Frame, Phase, RefusalReason};
 use lockstep_demo::{Bot, Flawed, MAX_PADDING_BYTES, padding_settings};
 
 use crate::connect::{self, Network, POLL_INTERVAL, Remote};
@@ -43,70 +44,83 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let (mut bot, recording) = enter(args)?;
-    let outcome = play(args, &mut bot);
+    let path = args.resume_file.as_deref().filter(|_| !args.remote.spectate);
+    if let Some(token) = path.map(resume_file::read).transpose()?.flatten() {
+        match attend(args, Entry::Resume(&token)) {
+            Err(error) if error.is::<StaleToken>() => eprintln!("note: {error:#}; joining anew"),
+            outcome => return outcome,
+        }
+    }
+    attend(args, args.remote.entry())
+}
+
+/// The stored token's seat no longer exists.
+#[derive(Debug)]
+struct StaleToken;
+
+impl StaleToken {
+    /// A relay that has another key has been restarted without its key file.
+    fn explains(error: &Error) -> bool {
+        use RefusalReason::{MatchOver, SeatReleased};
+        match error {
+            Error::Refused(refusal) => matches!(refusal.reason, MatchOver | SeatReleased),
+            error => matches!(error, Error::WrongServerKey(_)),
+        }
+    }
+}
+
+impl fmt::Display for StaleToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the stored seat is gone")
+    }
+}
+
+/// Enters a match, plays it, and leaves.
+fn attend(args: &Args, entry: Entry<'_>) -> Result<()> {
+    let Args { remote, network, seed, .. } = args;
+    let options = remote.options().settings(padding_settings(args.state_bytes));
+    let (mut client, _) = network.connect(&remote.server, entry, options, *seed)?;
+    let recording = connect::record(&mut client, remote.record.as_ref())?;
+    let game = args.desync_at.map(|frame| Flawed::at(Frame(frame), *seed as u32));
+    let mut bot = Bot::new(client, game.unwrap_or_default(), *seed, Frame(args.frames));
+
+    let outcome = play(args, &mut bot, matches!(entry, Entry::Resume(_)));
     let summary = summary(&bot);
     let left = connect::leave(bot.client_mut(), recording);
     outcome?;
     summary.print().and(left)
 }
 
-/// Takes the stored seat back if its match still runs, and otherwise enters as a newcomer.
-fn enter(args: &Args) -> Result<(Bot, Option<Recording>)> {
-    let path = args.resume_file.as_deref().filter(|_| !args.remote.spectate);
-    if let Some(token) = path.map(resume_file::read).transpose()?.flatten() {
-        let (mut bot, recording) = start(args, Entry::Resume(&token))?;
-        let client = bot.client_mut();
-        while client.poll().is_ok() && client.phase() == Phase::Connecting {
-            sleep(POLL_INTERVAL);
-        }
-        if !client.poll().is_err_and(|error| is_stale(&error)) {
-            return Ok((bot, recording));
-        }
-    }
-    start(args, args.remote.entry())
-}
-
-/// Whether a token's match is over, or died with a relay that had no key file.
-fn is_stale(error: &Error) -> bool {
-    match error {
-        Error::Refused(refusal) => refusal.reason == RefusalReason::MatchOver,
-        error => matches!(error, Error::WrongServerKey(_)),
-    }
-}
-
-fn start(args: &Args, entry: Entry<'_>) -> Result<(Bot, Option<Recording>)> {
-    let Args { remote, network, seed, .. } = args;
-    let options = remote.options().settings(padding_settings(args.state_bytes));
-    let (mut client, _) = network.connect(&remote.server, entry, options, *seed)?;
-    let recording = connect::record(&mut client, remote.record.as_ref())?;
-    let game = args.desync_at.map(|frame| Flawed::at(Frame(frame), *seed as u32));
-    Ok((Bot::new(client, game.unwrap_or_default(), *seed, Frame(args.frames)), recording))
-}
-
-fn play(args: &Args, bot: &mut Bot) -> Result<()> {
+fn play(args: &Args, bot: &mut Bot, mut is_resuming: bool) -> Result<()> {
     loop {
         let outcome = bot.play();
-        // The token is stored first, so that a bot that has said it joined can be killed.
-        let events: Vec<_> = std::iter::from_fn(|| bot.next_event()).collect();
-        if let (Some(path), Some(token)) = (&args.resume_file, bot.client().token())
-            && events.contains(&Event::TokenIssued)
+        if let Err(error) = &outcome
+            && is_resuming
+            && StaleToken::explains(error)
         {
-            resume_file::write(path, token)?;
+            return outcome.context(StaleToken);
         }
-        let is_late =
-            |line: &Line| matches!(line, Line::Checksum { frame, .. } if frame.0 > args.frames);
-        events
-            .into_iter()
-            .filter_map(Line::of)
-            .filter(|line| !is_late(line))
-            .try_for_each(|line| line.print())?;
+        is_resuming &= !bot.client().is_running();
+        report(args, bot)?;
         outcome?;
         if bot.is_done() || matches!(bot.client().phase(), Phase::Leaving | Phase::Ended) {
             return Ok(());
         }
         sleep(POLL_INTERVAL);
     }
+}
+
+/// Stores any new token, and then prints the events, so that a bot that has started can be killed.
+fn report(args: &Args, bot: &mut Bot) -> Result<()> {
+    let events: Vec<_> = std::iter::from_fn(|| bot.next_event()).collect();
+    if let (Some(path), Some(token)) = (&args.resume_file, bot.client().token())
+        && events.contains(&Event::TokenIssued)
+    {
+        resume_file::write(path, token)?;
+    }
+    let is_wanted =
+        |line: &Line| !matches!(line, Line::Checksum { frame, .. } if frame.0 > args.frames);
+    events.into_iter().filter_map(Line::of).filter(is_wanted).try_for_each(|line| line.print())
 }
 
 fn summary(bot: &Bot) -> Line {
