@@ -81,7 +81,7 @@ fn one_of_four_freezes(pacing: Pacing, freeze: Duration) -> [Vec<Duration>; 3] {
     let missed = substituted(&sim, a, frozen);
     let readings = measure(&mut sim, [frozen, a, b, c], secs(5));
     assert!(readings.iter().all(|it| it.is_smooth()), "{readings:?}");
-    assert_eq!(sim.relay().unwrap().stats().substituted_frames, missed.into());
+    assert_eq!(sim.relay().unwrap().stats().substituted_frames, u64::from(missed));
     let extra = pacing.default_rate().duration_of(missed).saturating_sub(freeze);
     assert!(extra < secs(2), "it was substituted for {extra:?} after it woke");
     println!(
