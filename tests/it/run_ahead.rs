@@ -250,14 +250,14 @@ fn a_game_that_is_not_clone_runs_at_the_true_path_and_is_never_saved() {
             turn.rng().below(4)
         });
         let eager = Options::default().max_prediction_frames(8);
-        let path = Conditions::round_trip_ms(50);
+        let path = Conditions::round_trip_ms(100);
         let peers = [sim.join(path), sim.join_with(path, eager)];
         call_at(&mut sim, RATE_HZ);
         sim.run(secs(6));
 
         for (peer, reading) in peers.into_iter().zip(measure(&mut sim, peers, secs(10))) {
             assert!(reading.is_smooth(), "{reading:?}");
-            assert!(reading.highest_delay <= ideal_run_ahead([50, 50]) + 3, "{reading:?}");
+            assert!(reading.highest_delay <= ideal_run_ahead([100, 100]) + 3, "{reading:?}");
             let engine = sim[peer].client().monitor().engine;
             assert_eq!((engine.saves, engine.rollbacks), (0, 0));
         }

@@ -72,7 +72,7 @@ fn one_of_four_freezes(pacing: Pacing, freeze: Duration) -> [Vec<Duration>; 3] {
     sim.run(secs(6));
     assert_eq!(sim.relay().unwrap().stats().substituted_frames, 0);
 
-    // It is sent too late for the frame that it is stamped for.
+    // It is still waiting to be stamped when the player freezes.
     sim[frozen].send_command(&Order { number: 1, padding: Vec::new() }).unwrap();
     sim[frozen].freeze(freeze);
     let stalls = stalls(&mut sim, [a, b, c], freeze + secs(4));
@@ -84,9 +84,7 @@ fn one_of_four_freezes(pacing: Pacing, freeze: Duration) -> [Vec<Duration>; 3] {
     assert_eq!(sim.relay().unwrap().stats().substituted_frames, u64::from(missed));
     let extra = pacing.default_rate().duration_of(missed).saturating_sub(freeze);
     assert!(extra < secs(2), "it was substituted for {extra:?} after it woke");
-    println!(
-        "{pacing}, frozen for {freeze:?}: stalls {stalls:?}; its input counts {extra:?} after"
-    );
+    println!("{pacing}, frozen for {freeze:?}: stalls {stalls:?}; substituted {extra:?} longer");
     sim.finish().unwrap();
     stalls
 }

@@ -3,6 +3,7 @@
 mod bench;
 mod ci;
 mod e2e;
+mod plot;
 mod sim;
 mod soak;
 
@@ -22,6 +23,8 @@ enum Task {
     Bench(bench::Args),
     /// Check that memory stays flat over a long match and many short ones
     Soak(soak::Args),
+    /// Redraw docs/images/delay.svg: how the input delay follows the latency
+    Plot(plot::Args),
     /// Run every check but the tests: format, lints, docs, the no_std proof and e2e
     Ci,
 }
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
         Task::Sim(args) => sim::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Soak(args) => soak::run(&args),
+        Task::Plot(args) => plot::run(&args),
         Task::Ci => ci::run(),
     };
     if let Err(error) = outcome {
