@@ -1,6 +1,7 @@
 //! The server's loop: datagrams in, datagrams out, and sleep until there is more to do.
 
 use std::io;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use lockstep_core::Time;
@@ -25,6 +26,7 @@ pub(super) async fn drive(
     let now = || Time::ZERO + origin.elapsed();
     let mut stages = handle.stage.subscribe();
     let mut drain = None;
+    let mut alarm = pin!(tokio::time::sleep(Duration::ZERO));
     loop {
         let stage = *stages.borrow_and_update();
         if stage >= Stage::Stopping {
@@ -45,11 +47,16 @@ pub(super) async fn drive(
             }
             relay.deadline().min(turn + MAX_SLEEP)
         };
+        // Setting a timer can cost a system call, so one that will ring soon enough is left alone.
+        let wake_at = (origin + deadline.since(Time::ZERO)).into();
+        if alarm.is_elapsed() || wake_at < alarm.deadline() {
+            alarm.as_mut().reset(wake_at);
+        }
         // A socket that is always readable must not starve the runtime's other tasks.
         tokio::task::coop::consume_budget().await;
         tokio::select! {
             readable = socket.readable() => readable?,
-            () = tokio::time::sleep_until((origin + deadline.since(Time::ZERO)).into()) => {}
+            () = &mut alarm => {}
             () = observers.have_news() => {}
             _ = stages.changed() => {}
         }

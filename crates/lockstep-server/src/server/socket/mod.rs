@@ -1,0 +1,96 @@
+//! The UDP socket: all the server's network I/O.
+
+#[cfg(target_os = "linux")]
+mod batched;
+#[cfg(any(test, not(target_os = "linux")))]
+mod single;
+
+use std::io;
+use std::net::SocketAddr;
+
+#[cfg(target_os = "linux")]
+pub(super) use batched::Socket;
+use lockstep_link::MAX_DATAGRAM_BYTES;
+#[cfg(not(target_os = "linux"))]
+pub(super) use single::Socket;
+use socket2::{Domain, Protocol, Type};
+
+/// What the kernel is asked to hold in each direction, so that a burst or a pause loses nothing.
+const BUFFER_BYTES: usize = 8 << 20;
+/// The most datagrams taken in one turn, so that a flood cannot keep the relay from sending.
+const MAX_PER_TURN: usize = 1024;
+/// With one byte to spare, a datagram that was cut to fit is still too long to be valid.
+const RECEIVE_BYTES: usize = MAX_DATAGRAM_BYTES + 1;
+
+/// Binds without a runtime. `[::]` takes IPv4 too.
+pub(super) fn bind(address: SocketAddr) -> io::Result<std::net::UdpSocket> {
+    let socket =
+        socket2::Socket::new(Domain::for_address(address), Type::DGRAM, Some(Protocol::UDP))?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    // Linux grants what it allows, but the BSDs refuse more, and the relay works with less.
+    let resized =
+        socket.set_recv_buffer_size(BUFFER_BYTES).and(socket.set_send_buffer_size(BUFFER_BYTES));
+    if let Err(error) = resized {
+        tracing::warn!(%error, "the socket keeps its default buffers");
+    }
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    Ok(socket.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, UdpSocket};
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Both kinds of socket must do the same, and Linux can run both.
+    macro_rules! echo_test {
+        ($name:ident, $socket:ty) => {
+            #[tokio::test]
+            async fn $name() -> io::Result<()> {
+                let bound = bind((Ipv4Addr::LOCALHOST, 0).into())?;
+                let client = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
+                client.connect(bound.local_addr()?)?;
+                client.set_read_timeout(Some(Duration::from_secs(10)))?;
+                let mut socket = <$socket>::new(bound)?;
+
+                // Less than a batch, exactly one, and several.
+                for count in [3, 32, 70] {
+                    let mut sent: Vec<_> = (0..count).map(|len| vec![len as u8; len]).collect();
+                    sent[1] = vec![1; 2 * MAX_DATAGRAM_BYTES];
+                    sent.iter().try_for_each(|datagram| client.send(datagram).map(drop))?;
+                    sent[1].truncate(RECEIVE_BYTES);
+
+                    let mut arrived = Vec::new();
+                    while arrived.len() < count {
+                        socket.readable().await?;
+                        socket.receive(|from, datagram| arrived.push((from, datagram.to_vec())));
+                    }
+                    // Nothing can be sent to port 0, and that must not cost the datagrams behind it.
+                    arrived.insert(2, ((Ipv4Addr::LOCALHOST, 0).into(), vec![0]));
+                    let mut arrived = arrived.into_iter();
+                    socket.send(|out| {
+                        let (to, datagram) = arrived.next()?;
+                        *out = datagram;
+                        Some(to)
+                    });
+
+                    let mut buffer = [0; 2 * MAX_DATAGRAM_BYTES];
+                    for datagram in sent {
+                        let len = client.recv(&mut buffer)?;
+                        assert_eq!(buffer[..len], datagram);
+                    }
+                }
+                Ok(())
+            }
+        };
+    }
+
+    echo_test!(single_calls_echo_every_datagram_in_order, single::Socket);
+    #[cfg(target_os = "linux")]
+    echo_test!(batched_calls_echo_every_datagram_in_order, batched::Socket);
+}
