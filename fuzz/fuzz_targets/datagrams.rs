@@ -86,7 +86,7 @@ fn handshake() -> (Link, StatelessTransportState) {
     thread_local!(static KEY: ServerKey = ServerKey::from_secret([1; 32]));
     let mut listener = KEY.with(|key| Listener::new(key, PROTOCOL_VERSION, [2; 32]));
     let envelope = [&b"\xffLKS\x01"[..], &PROTOCOL_VERSION.to_be_bytes(), &[0; 16]].concat();
-    let builder = snow::Builder::new("Noise_NX_25519_ChaChaPoly_SHA256".parse().unwrap());
+    let builder = snow::Builder::new("Noise_NX_25519_AESGCM_SHA256".parse().unwrap());
     let builder = builder.fixed_ephemeral_key_for_testing_only(&[4; 32]);
     let mut noise = builder.prologue(&envelope).unwrap().build_initiator().unwrap();
     let mut buffer = [0; 128];

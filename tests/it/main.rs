@@ -2,6 +2,7 @@
 
 mod client_calls;
 mod command_pair;
+mod costs;
 mod desyncs;
 mod fault_simulation;
 mod frame_loop;

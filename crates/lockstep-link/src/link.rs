@@ -395,7 +395,11 @@ impl Link {
         let ack = self.receiver.received as u16 & !HAS_PROBE | probe.map_or(0, |_| HAS_PROBE);
         let probe = probe.as_ref().map_or(&[][..], |probe| probe);
         // laminar takes ownership of the payload, so it cannot be a reused buffer.
-        let payload = [&ack.to_le_bytes(), &offset.to_le_bytes(), probe, segment].concat();
+        let mut payload = Vec::with_capacity(LIVE_HEADER_BYTES + probe.len() + segment.len());
+        payload.extend_from_slice(&ack.to_le_bytes());
+        payload.extend_from_slice(&offset.to_le_bytes());
+        payload.extend_from_slice(probe);
+        payload.extend_from_slice(segment);
 
         if segment.len() == SEGMENT_BYTES {
             self.drained_at = self.drained_at.max(now) + DRAIN_INTERVAL;

@@ -9,7 +9,8 @@ use snow::{Builder, HandshakeState};
 
 use crate::PublicKey;
 
-const PATTERN: &str = "Noise_NX_25519_ChaChaPoly_SHA256";
+/// On datagrams this small, AES-GCM takes much less time than ChaCha20-Poly1305.
+const PATTERN: &str = "Noise_NX_25519_AESGCM_SHA256";
 /// Room for either of the pattern's messages.
 pub(super) const MESSAGE_BYTES: usize = 128;
 

@@ -18,6 +18,8 @@ use crate::context::Context;
 
 /// A batch is cut at about this size, however soon after the last one.
 const MAX_BATCH_BYTES: usize = 8 << 10;
+/// With more seats, datagrams are large and some input is always waiting, so none is sent early.
+const CROWD_SEATS: usize = 32;
 /// A player remembers this many unacknowledged datagrams' worth of frames.
 const MAX_RECEIPTS: usize = 32;
 /// Players who acknowledge nothing cannot keep older frames than this from spectators and the record.
@@ -127,8 +129,11 @@ impl Feed {
         let (laggard, complete, runner_up) = self.two_lowest_ends(roster);
         // A strict player who may be substituted cannot run a frame before its own input is back.
         let needs_echo = rules.substitutes() && rules.pacing == Pacing::RunAhead;
-        let min_gap =
-            if roster.seats().len() > 2 { rules.sim_rate_hz.period() / 2 } else { Duration::ZERO };
+        let min_gap = match roster.seats().len() {
+            ..=2 => Duration::ZERO,
+            3..=CROWD_SEATS => rules.sim_rate_hz.period() / 2,
+            _ => self.max_hold,
+        };
 
         let mut deadline = Time::NEVER;
         for index in 0..roster.seats().len() {
