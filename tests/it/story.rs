@@ -107,9 +107,13 @@ pub(crate) fn releases<G: Game>(peer: &Peer<G>) -> Vec<(Slot, Frame)> {
     })
 }
 
-/// Finishes the simulation, in which these peers must still be in the match.
+/// Finishes the simulation, in which these peers must still be in the match. Others may have failed.
 #[track_caller]
 pub(crate) fn finish_with<G: Game>(sim: &mut Sim<G>, peers: impl IntoIterator<Item = PeerId>) {
+    let peers = Vec::from_iter(peers);
+    for other in Vec::from_iter(sim.peers().filter(|peer| !peers.contains(peer))) {
+        sim[other].take_error();
+    }
     sim.finish().unwrap();
     for peer in peers {
         assert_eq!(sim[peer].client().phase(), Phase::Running, "{peer}: {:?}", sim[peer]);

@@ -17,7 +17,7 @@ use crate::{Error, Event, Monitor, Options, Phase, Recording, SeatToken, Transpo
 const MAX_DATAGRAMS_PER_CALL: usize = 1024;
 
 /// How a client enters a match.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 #[non_exhaustive]
 pub enum Entry<'a> {
     /// Plays in the session with this key, creating it if there is none.
@@ -28,6 +28,18 @@ pub enum Entry<'a> {
     Resume(&'a SeatToken),
     /// Plays alone, with every slot local. Only the transport's clock is used.
     Offline,
+}
+
+/// Whoever knows a session's key can join it, so the key is left out.
+impl fmt::Debug for Entry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Join(_) => "Join(..)",
+            Self::Spectate(_) => "Spectate(..)",
+            Self::Resume(_) => "Resume(..)",
+            Self::Offline => "Offline",
+        })
+    }
 }
 
 /// One machine's part in a match of the game `G`. No call blocks, and no runtime is needed.

@@ -26,6 +26,7 @@ pub fn options() -> lockstep_client::Options {
 
 /// The manual's code runs as doctests here, because a published crate cannot reach `docs/`.
 #[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/determinism.md")]
 #[doc = include_str!("../../../docs/replays.md")]
 struct Manual;

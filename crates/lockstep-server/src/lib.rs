@@ -15,7 +15,7 @@ mod timers;
 mod token;
 
 pub use config::{Config, ConfigError, CreatorLimits, Limits, Preset, SessionConfig};
-pub use lockstep_core::{Checkpoint, Checksum, Frame, Rate, Time};
+pub use lockstep_core::{Checkpoint, Checksum, Frame, Rate, Slot, SlotSet, Time};
 pub use lockstep_link::{PublicKey, ServerKey};
 pub use lockstep_proto::{
     Game, InputSubstitution, MatchId, MatchInfo, Pacing, RefusalReason, Rules,

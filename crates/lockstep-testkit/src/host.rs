@@ -20,7 +20,7 @@ pub(crate) struct Host {
     rng: Rng,
     /// None while it is down.
     pub(crate) relay: Option<Relay>,
-    booted_at: Duration,
+    pub(crate) booted_at: Duration,
     pub(crate) paused_until: Duration,
     inbox: Vec<(SocketAddr, Vec<u8>)>,
     datagram: Vec<u8>,
@@ -56,10 +56,6 @@ impl Host {
     /// The relay's clock, which starts with its process.
     pub(crate) fn clock(&self, now: Duration) -> Time {
         Time::ZERO + (now - self.booted_at)
-    }
-
-    pub(crate) fn recovery_wait(&self) -> Duration {
-        Duration::from_millis(self.config.session.recovery_wait_ms.into())
     }
 
     pub(crate) fn deliver(&mut self, from: SocketAddr, datagram: Vec<u8>) {

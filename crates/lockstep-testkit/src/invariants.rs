@@ -1,93 +1,101 @@
 //! Compares what each peer did with the truth about its match.
 
-use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
-use lockstep_client::{Event, Frame, Slot, SlotSet};
+use lockstep_client::{Checkpoint, Event, Frame, Game, Slot, SlotSet};
+use lockstep_proto::history::{History, JoinError};
+use lockstep_proto::replay::Replay;
 
-use crate::PeerId;
-use crate::oracle::Truth;
+use crate::oracle::{Recovery, Transcript, Truth};
 use crate::peer::Record;
+use crate::{Peer, PeerId, Violation};
 
-/// Something happened that never should.
-#[derive(Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum Violation {
-    /// A peer confirmed another state than the oracle's, without having been corrupted or cut off
-    /// by a crash, or without being told. Most often the game is not deterministic.
-    #[error("{peer} confirmed a state at frame {frame} that is not the match's")]
-    #[non_exhaustive]
-    Diverged {
-        /// The peer.
-        peer: PeerId,
-        /// The first such frame.
-        frame: Frame,
-    },
-    /// A desync was announced without cause, or the wrong player was blamed.
-    #[error("a desync at frame {frame} blamed {blamed:?}, although they had not diverged")]
-    #[non_exhaustive]
-    FalseDesync {
-        /// The checksum's frame.
-        frame: Frame,
-        /// Who was blamed; nobody if it was undecided.
-        blamed: SlotSet,
-    },
-    /// What the relay had published changed, or has a hole.
-    #[error("the relay's history was rewritten: {0}")]
-    HistoryChanged(String),
-    /// A command was lost, repeated or run out of order.
-    #[error("slot {slot} sent {sent} commands and {ran} ran, not each once and in order")]
-    #[non_exhaustive]
-    Commands {
-        /// The sender.
-        slot: Slot,
-        /// How many its clients took.
-        sent: usize,
-        /// How many ran.
-        ran: usize,
-    },
-    /// Peers saw a leave or a run-ahead change on different frames.
-    #[error("{peer} disagrees with the others about frame {frame}")]
-    #[non_exhaustive]
-    Disagreement {
-        /// The peer.
-        peer: PeerId,
-        /// Where it saw the change.
-        frame: Frame,
-    },
-    /// The network had healed, and a peer still did not run at full speed.
-    #[error("{peer} is stuck: {state}")]
-    #[non_exhaustive]
-    Stuck {
-        /// The peer.
-        peer: PeerId,
-        /// What it was doing.
-        state: String,
-    },
-}
+/// A player who is alone in a match can be this far past a change before it hears of it.
+const SETTLING_FRAMES: u32 = 128;
 
-/// The same as `Display`, because a test shows this one.
-impl fmt::Debug for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+/// Checks one match. `live` is the history that the relay holds of it now.
+pub(crate) fn check<'a, G: Game + 'a>(
+    transcript: &Transcript,
+    game: G,
+    live: Option<&History>,
+    peers: impl Iterator<Item = (PeerId, &'a Peer<G>)>,
+    is_settled: bool,
+) -> Result<(), Violation> {
+    let members = peers.filter(|(_, peer)| {
+        peer.client.match_info().is_some_and(|info| info.id == transcript.info.id)
+    });
+    let mut witnesses: Vec<_> =
+        members.map(|(id, peer)| Witness::new(id, peer, transcript)).collect();
+    // Frames that only a player who came back late had acknowledged die with the relay.
+    let may_lose_frames = witnesses.iter().any(|it| it.missed_recovery);
+    witnesses
+        .iter_mut()
+        .filter(|it| it.slots.is_empty())
+        .for_each(|it| it.missed_recovery = may_lose_frames);
+
+    let changed = |error: JoinError| Violation::HistoryChanged(error.to_string());
+    if let (Some(error), false) = (transcript.rewritten, may_lose_frames) {
+        return Err(changed(error));
     }
+    let truth = match transcript.truth(game, live) {
+        Ok(truth) if transcript.rewritten != Some(JoinError::Gap) => truth,
+        // There is no whole history to judge by: it is lost, or the relay is still fetching it.
+        _ if may_lose_frames => return Ok(()),
+        Err(JoinError::Gap) if !is_settled && !transcript.recoveries.is_empty() => return Ok(()),
+        other => other.map_err(changed)?,
+    };
+    check_states(&truth, &witnesses, is_settled)?;
+    check_desyncs(&truth, &witnesses)?;
+    check_commands(&truth, &witnesses, is_settled)?;
+    check_leaves(&truth, &witnesses)?;
+    check_run_ahead(&witnesses)?;
+    check_replay(&truth, &witnesses, transcript)
 }
 
 /// One process that took part in a match.
 #[derive(Debug)]
-pub(crate) struct Witness<'a> {
-    pub(crate) id: PeerId,
-    pub(crate) slots: SlotSet,
-    pub(crate) record: &'a Record,
-    pub(crate) is_active: bool,
+struct Witness<'a> {
+    id: PeerId,
+    slots: SlotSet,
+    frame: Frame,
+    record: &'a Record,
+    is_active: bool,
+    /// It was there before the match started.
+    is_founder: bool,
     /// It may have held frames that died with the relay, since it was not back in time to offer them.
-    pub(crate) missed_recovery: bool,
-    /// It ended while trusting its own stamps, so it may have confirmed frames from here on with stamps that never arrived.
-    pub(crate) unheard_from: Option<Frame>,
+    missed_recovery: bool,
+    /// It ended while trusting its own stamps, so it may have confirmed frames from here on with
+    /// stamps that never arrived.
+    unheard_from: Option<Frame>,
 }
 
-impl Witness<'_> {
+impl<'a> Witness<'a> {
+    fn new<G: Game>(id: PeerId, peer: &'a Peer<G>, transcript: &Transcript) -> Self {
+        let (slots, events) = (peer.client.slots(), peer.events());
+        let joined = events.iter().rev().find(|(_, event)| matches!(event, Event::Joined { .. }));
+        let joined_at = joined.map_or(Duration::MAX, |(time, _)| *time);
+        // A seat's offer may have come from an earlier or a later process, so it must have been greeted itself.
+        let missed = |it: &Recovery| {
+            let is_greeting = |(time, event): &(Duration, Event)| {
+                (it.restart..=it.taken_up).contains(time) && *event == Event::TokenIssued
+            };
+            joined_at < it.restart
+                && !((slots - it.slots).is_empty() && events.iter().any(is_greeting))
+        };
+        let trusts_stamps =
+            !slots.is_empty() && !peer.client.monitor().server_authoritative_local_input;
+        Self {
+            id,
+            slots,
+            frame: peer.client.frame(),
+            record: &peer.record,
+            is_active: peer.is_active(),
+            is_founder: joined_at <= transcript.started_at,
+            missed_recovery: !slots.is_empty() && transcript.recoveries.iter().any(missed),
+            unheard_from: (trusts_stamps && !peer.is_active()).then_some(peer.record.published),
+        }
+    }
+
     fn events(&self) -> impl Iterator<Item = &Event> {
         self.record.events.iter().map(|(_, event)| event)
     }
@@ -127,7 +135,7 @@ impl Witness<'_> {
 }
 
 /// Every confirmed state is the oracle's, unless there is a cause and the peer has been told.
-pub(crate) fn check_states(
+fn check_states(
     truth: &Truth,
     witnesses: &[Witness<'_>],
     is_settled: bool,
@@ -182,7 +190,7 @@ pub(crate) fn check_states(
 }
 
 /// A desync needs a peer that has diverged. With only one such, nobody else is blamed.
-pub(crate) fn check_desyncs(truth: &Truth, witnesses: &[Witness<'_>]) -> Result<(), Violation> {
+fn check_desyncs(truth: &Truth, witnesses: &[Witness<'_>]) -> Result<(), Violation> {
     for event in witnesses.iter().flat_map(Witness::events) {
         let &Event::Desync { frame, blamed, .. } = event else { continue };
         let Some(&Some(right)) = truth.states.get(frame.0 as usize) else { continue };
@@ -200,7 +208,7 @@ pub(crate) fn check_desyncs(truth: &Truth, witnesses: &[Witness<'_>]) -> Result<
 
 /// A slot's commands ran once each, in order. Those that a process had not got out when it ended are
 /// lost with it; once the match has settled, no others are missing.
-pub(crate) fn check_commands(
+fn check_commands(
     truth: &Truth,
     witnesses: &[Witness<'_>],
     is_settled: bool,
@@ -241,42 +249,75 @@ pub(crate) fn check_commands(
     Ok(())
 }
 
-/// Leaves and run-ahead changes happen on one frame for all.
-pub(crate) fn check_agreement(
-    truth: &Truth,
-    witnesses: &[Witness<'_>],
-    has_crashed: bool,
-) -> Result<(), Violation> {
-    let mut run_aheads = BTreeMap::<Frame, Vec<u32>>::new();
+/// A player is gone from one frame on, for all.
+fn check_leaves(truth: &Truth, witnesses: &[Witness<'_>]) -> Result<(), Violation> {
     for witness in witnesses.iter().filter(|it| !it.missed_recovery) {
-        let has_skipped = witness.has_adopted_snapshot();
-        let mut own = BTreeMap::<Frame, Vec<u32>>::new();
         for event in witness.events() {
-            match *event {
-                Event::SeatReleased { slot, frame, .. }
-                    if (frame.0 as usize) + 1 < truth.states.len() =>
-                {
-                    if !truth.gone[slot.index()]
-                        .is_some_and(|gone| gone == frame || (has_skipped && gone < frame))
-                    {
-                        return Err(Violation::Disagreement { peer: witness.id, frame });
-                    }
-                }
-                Event::RunAheadChanged { frame, run_ahead_frames, .. } => {
-                    own.entry(frame).or_default().push(run_ahead_frames)
-                }
-                _ => {}
-            }
-        }
-        // A command that reached nobody before a crash is replaced by another for its frame.
-        for (frame, values) in own.into_iter().filter(|_| !has_crashed) {
-            let known = run_aheads.entry(frame).or_insert_with(|| values.clone());
-            if !values.iter().any(|value| known.contains(value))
-                && witness.is_active
-                && known.len() == values.len()
-            {
+            let &Event::SeatReleased { slot, frame, .. } = event else { continue };
+            let is_known = (frame.0 as usize) + 1 < truth.states.len();
+            let is_right = |gone| gone == frame || (gone < frame && witness.has_adopted_snapshot());
+            if is_known && !truth.gone[slot.index()].is_some_and(is_right) {
                 return Err(Violation::Disagreement { peer: witness.id, frame });
             }
+        }
+    }
+    Ok(())
+}
+
+/// Those who were connected throughout saw the same run-ahead changes, on the same frames.
+fn check_run_ahead(witnesses: &[Witness<'_>]) -> Result<(), Violation> {
+    let changes = |it: &Witness<'_>, until: Frame| -> Vec<(Frame, u32)> {
+        let change = |event: &Event| match *event {
+            Event::RunAheadChanged { frame, run_ahead_frames, .. } if frame < until => {
+                Some((frame, run_ahead_frames))
+            }
+            _ => None,
+        };
+        it.events().filter_map(change).collect()
+    };
+    let steady = witnesses
+        .iter()
+        .filter(|it| it.is_founder && it.events().all(|event| *event != Event::Reconnecting));
+    let Some(furthest) = steady.clone().max_by_key(|it| it.frame) else { return Ok(()) };
+    // One that has ended may have run its last frames without hearing from the relay.
+    for witness in steady.filter(|it| it.is_active && furthest.is_active) {
+        let until = witness
+            .record
+            .states
+            .last()
+            .map_or(Frame::ZERO, |&(_, frame, _)| frame.min(witness.record.published))
+            - SETTLING_FRAMES;
+        let (own, others) = (changes(witness, until), changes(furthest, until));
+        let mut differing = own
+            .iter()
+            .filter(|it| !others.contains(it))
+            .chain(others.iter().filter(|it| !own.contains(it)));
+        if let Some(&(frame, _)) = differing.next() {
+            return Err(Violation::Disagreement { peer: witness.id, frame });
+        }
+    }
+    Ok(())
+}
+
+/// The replay can be read, and holds no checksum but the match's, unless players had another.
+fn check_replay(
+    truth: &Truth,
+    witnesses: &[Witness<'_>],
+    transcript: &Transcript,
+) -> Result<(), Violation> {
+    if transcript.rewritten.is_some() {
+        return Ok(());
+    }
+    let replay =
+        Replay::parse(&transcript.replay).map_err(|error| Violation::Replay(error.to_string()))?;
+    for &Checkpoint { frame, checksum } in replay.checkpoints() {
+        let is_wrong =
+            truth.states.get(frame.0 as usize).copied().flatten().is_some_and(|it| it != checksum);
+        let was_held = |it: &Witness<'_>| {
+            it.record.states.iter().any(|&(_, at, held)| (at, held) == (frame, checksum))
+        };
+        if is_wrong && !witnesses.iter().any(was_held) {
+            return Err(Violation::Replay(format!("nobody had its checksum of frame {frame}")));
         }
     }
     Ok(())

@@ -9,11 +9,12 @@ mod peer;
 mod port;
 mod rng;
 mod sim;
+mod violation;
 
 pub use conditions::Conditions;
 pub use impaired::{Impaired, ImpairedHandle};
-pub use invariants::Violation;
 pub use lockstep_server::Config;
 pub use peer::{Peer, PeerId, Turn};
 pub use rng::Rng;
 pub use sim::Sim;
+pub use violation::Violation;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use lockstep_client::{Checksum, Frame, Game, MatchInfo, Slot};
+use lockstep_client::{Checksum, Frame, Game, MatchInfo, Slot, SlotSet};
 use lockstep_core::{Simulation, SlotInput, Status};
 use lockstep_proto::Adapter;
 use lockstep_proto::history::{History, JoinError};
@@ -20,8 +20,18 @@ pub(crate) struct Transcript {
     history: History,
     /// The file that a server would have written.
     pub(crate) replay: Vec<u8>,
-    /// The first time that a relay's record did not carry on from what was on record.
-    pub(crate) rewritten: Option<(Duration, JoinError)>,
+    /// How a relay's record first failed to carry on from what was on record.
+    pub(crate) rewritten: Option<JoinError>,
+    pub(crate) started_at: Duration,
+    pub(crate) recoveries: Vec<Recovery>,
+}
+
+/// A restarted relay took the match up again, from the histories of `slots`.
+#[derive(Debug)]
+pub(crate) struct Recovery {
+    pub(crate) restart: Duration,
+    pub(crate) taken_up: Duration,
+    pub(crate) slots: SlotSet,
 }
 
 /// The match as it must have gone.
@@ -36,7 +46,7 @@ pub(crate) struct Truth {
 }
 
 impl Transcript {
-    pub(crate) fn new(info: &MatchInfo, game_version: &str) -> Self {
+    pub(crate) fn new(now: Duration, info: &MatchInfo, game_version: &str) -> Self {
         let mut replay = Vec::new();
         Record::Header { info: info.clone(), game_version }.append_to(&mut replay);
         Self {
@@ -44,16 +54,18 @@ impl Transcript {
             history: History::new(info.rules.players()),
             replay,
             rewritten: None,
+            started_at: now,
+            recoveries: Vec::new(),
         }
     }
 
-    pub(crate) fn add(&mut self, now: Duration, event: &RelayEvent) {
+    pub(crate) fn add(&mut self, event: &RelayEvent) {
         let record = match event {
             RelayEvent::Inputs { excerpt, .. } => {
                 let part = History::from_excerpt(self.info.rules.players(), excerpt)
                     .expect("the relay wrote the excerpt");
                 if let Err(error) = self.history.extend(&part) {
-                    self.rewrite(now, error, &part);
+                    self.rewrite(error, &part);
                 }
                 Record::Inputs { excerpt: Rest(excerpt) }
             }
@@ -105,8 +117,8 @@ impl Transcript {
     }
 
     /// The match goes on as `part` says, so the truth must follow it.
-    fn rewrite(&mut self, now: Duration, error: JoinError, part: &History) {
-        self.rewritten.get_or_insert((now, error));
+    fn rewrite(&mut self, error: JoinError, part: &History) {
+        self.rewritten.get_or_insert(error);
         let JoinError::Conflict(frame) = error else { return };
         let mut kept = History::new(self.info.rules.players());
         self.history.reader(Frame::ZERO).read(

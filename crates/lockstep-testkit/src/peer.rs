@@ -238,6 +238,11 @@ impl<G: Game> Peer<G> {
         self.error.as_ref()
     }
 
+    /// Takes the error, as one that the test expects. [`Sim::finish`](crate::Sim::finish) fails on any other.
+    pub fn take_error(&mut self) -> Option<Error> {
+        self.error.take()
+    }
+
     /// Sends a command from the lowest local slot.
     ///
     /// # Errors

@@ -6,14 +6,13 @@ use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use lockstep_client::{Entry, Event, Frame, Game, MatchId, Options, Phase, PublicKey};
-use lockstep_proto::history::JoinError;
+use lockstep_client::{Entry, Frame, Game, MatchId, Options, Phase, PublicKey};
 use lockstep_server::{Config, Relay, RelayEvent};
 
 use crate::conditions::Schedule;
 use crate::host::Host;
-use crate::invariants::{self, Witness};
-use crate::oracle::Transcript;
+use crate::invariants;
+use crate::oracle::{Recovery, Transcript};
 use crate::peer::Script;
 use crate::{Conditions, Peer, PeerId, Rng, Turn, Violation};
 
@@ -47,8 +46,6 @@ pub struct Sim<G: Game> {
     hook: Box<RelayHook>,
     may_command: bool,
     transcripts: BTreeMap<MatchId, Transcript>,
-    /// Each restart of the relay, and when it took each match up again.
-    restarts: Vec<(Duration, BTreeMap<MatchId, Duration>)>,
 }
 
 impl<G: Game> Sim<G> {
@@ -75,7 +72,6 @@ impl<G: Game> Sim<G> {
             hook: Box::new(|_, _| {}),
             may_command: true,
             transcripts: BTreeMap::new(),
-            restarts: Vec::new(),
         }
     }
 
@@ -165,7 +161,6 @@ impl<G: Game> Sim<G> {
     /// Starts a new relay with the same key, in place of any that runs.
     pub fn restart_relay(&mut self) {
         self.host.boot(self.now);
-        self.restarts.push((self.now, BTreeMap::new()));
     }
 
     /// The replay that a server would have written of a match so far.
@@ -219,7 +214,8 @@ impl<G: Game> Sim<G> {
 
     /// Heals every path and machine, restarts the relay if it is down, and waits until every peer
     /// that is still in a match runs at full speed. Then it checks all that [`Sim::check`] does, that
-    /// every command has run, and that every peer that diverged was told.
+    /// every command has run, that every peer that diverged was told, and that none has an error
+    /// that [`Peer::take_error`] has not taken.
     ///
     /// # Errors
     /// With the first thing that does not hold.
@@ -237,7 +233,9 @@ impl<G: Game> Sim<G> {
         // Twice, so that what was under way during the first window has been confirmed and voted on.
         let outcome = self.await_full_speed().and_then(|()| self.await_full_speed());
         self.may_command = true;
-        self.check_matches(outcome.is_ok()).and(outcome)
+        self.check_matches(outcome.is_ok())?;
+        let failed = self.peers().find_map(|peer| Some((peer, self[peer].error()?.to_string())));
+        failed.map_or(outcome, |(peer, error)| Err(Violation::Failed { peer, error }))
     }
 
     fn step(&mut self) {
@@ -288,10 +286,17 @@ impl<G: Game> Sim<G> {
     fn transcribe(&mut self, event: &RelayEvent) {
         match event {
             RelayEvent::MatchStarted { info, game_version, .. } => {
-                self.transcripts
+                let restored_from = self.relay().and_then(|relay| relay.restored_from(info.id));
+                let transcript = self
+                    .transcripts
                     .entry(info.id)
-                    .or_insert_with(|| Transcript::new(info, game_version));
-                self.restarts.last_mut().map(|(_, taken_up)| taken_up.insert(info.id, self.now));
+                    .or_insert_with(|| Transcript::new(self.now, info, game_version));
+                let (restart, taken_up) = (self.host.booted_at, self.now);
+                transcript.recoveries.extend(restored_from.map(|slots| Recovery {
+                    restart,
+                    taken_up,
+                    slots,
+                }));
             }
             RelayEvent::Inputs { id, .. }
             | RelayEvent::Agreed { id, .. }
@@ -299,7 +304,7 @@ impl<G: Game> Sim<G> {
                 self.transcripts
                     .get_mut(id)
                     .into_iter()
-                    .for_each(|transcript| transcript.add(self.now, event));
+                    .for_each(|transcript| transcript.add(event));
             }
             _ => {}
         }
@@ -332,66 +337,11 @@ impl<G: Game> Sim<G> {
     }
 
     fn check_matches(&self, is_settled: bool) -> Result<(), Violation> {
-        for (&id, transcript) in &self.transcripts {
-            let members = self
-                .peers()
-                .filter(|&peer| self[peer].client.match_info().is_some_and(|info| info.id == id));
-            let witnesses: Vec<_> = members.map(|peer| self.witness(peer, id)).collect();
-            // Frames that only a player who came back late had acknowledged die with the relay.
-            let may_lose_frames =
-                witnesses.iter().any(|it| it.missed_recovery && !it.slots.is_empty());
-            let live = self.relay().and_then(|relay| relay.history(id));
-            let truth = match (transcript.rewritten, transcript.truth((self.new_game)(), live)) {
-                (Some((_, JoinError::Gap)), _) | (_, Err(_)) if may_lose_frames || !is_settled => {
-                    continue;
-                }
-                (Some((_, error)), _) | (_, Err(error)) if !may_lose_frames => {
-                    return Err(Violation::HistoryChanged(error.to_string()));
-                }
-                (_, truth) => {
-                    truth.map_err(|error| Violation::HistoryChanged(error.to_string()))?
-                }
-            };
-            let witnesses: Vec<_> = witnesses
-                .into_iter()
-                .map(|it| Witness {
-                    missed_recovery: it.missed_recovery || (may_lose_frames && it.slots.is_empty()),
-                    ..it
-                })
-                .collect();
-            invariants::check_states(&truth, &witnesses, is_settled)?;
-            invariants::check_desyncs(&truth, &witnesses)?;
-            invariants::check_commands(&truth, &witnesses, is_settled)?;
-            invariants::check_agreement(&truth, &witnesses, !self.restarts.is_empty())?;
-        }
-        Ok(())
-    }
-
-    fn witness(&self, id: PeerId, match_id: MatchId) -> Witness<'_> {
-        let peer = &self[id];
-        let joined_at = peer.events().first().map_or(Duration::MAX, |(time, _)| *time);
-        // A relay greets a returner with a token, and gets its offer a trip later.
-        let missed = |(restart, taken_up): &(Duration, BTreeMap<MatchId, Duration>)| {
-            let Some(&taken_up) = taken_up.get(&match_id) else { return joined_at < *restart };
-            let greeted = peer
-                .events()
-                .iter()
-                .find(|(time, event)| time > restart && *event == Event::TokenIssued);
-            let waited_out = taken_up >= *restart + self.host.recovery_wait();
-            joined_at < *restart
-                && !peer.client.is_spectating()
-                && greeted.is_none_or(|(time, _)| *time > taken_up || waited_out)
-        };
-        let trusts_stamps =
-            !peer.client.is_spectating() && !peer.client.monitor().server_authoritative_local_input;
-        Witness {
-            id,
-            unheard_from: (trusts_stamps && !peer.is_active()).then_some(peer.record.published),
-            slots: peer.client.slots(),
-            record: &peer.record,
-            is_active: peer.is_active(),
-            missed_recovery: self.restarts.iter().any(missed),
-        }
+        self.transcripts.values().try_for_each(|transcript| {
+            let live = self.relay().and_then(|relay| relay.history(transcript.info.id));
+            let peers = self.peers().zip(&self.peers);
+            invariants::check(transcript, (self.new_game)(), live, peers, is_settled)
+        })
     }
 }
 

@@ -74,14 +74,19 @@ fn disturb(
             {
                 sim[peer].client_mut().leave()
             }
+            Violation::Failed { peer, .. }
+                if sim[peer].error().is_some_and(|error| is_explained(error, config, &faults)) =>
+            {
+                story.extend(
+                    sim[peer]
+                        .take_error()
+                        .map(|error| format!("{peer} ended, with cause: {error}")),
+                );
+            }
             violation => return Err(violation.to_string()),
         }
     }
-
-    let unexplained = sim.peers().find_map(|id| {
-        Some((id, sim[id].error().filter(|it| !is_explained(it, config, &faults))?))
-    });
-    unexplained.map_or(Ok(()), |(id, error)| Err(format!("{id} lost its match: {error}")))
+    Ok(())
 }
 
 /// Whether what was done to the match can account for a client ending with `error`.

@@ -52,7 +52,7 @@ pub struct Limits {
     /// What may wait for one client. Past this it must reconnect. Default 512 KiB.
     pub max_backlog_bytes: u32,
     /// Snapshots and histories on their way at once, each about 2 MB plus its own size. More wait
-    /// their turn. Default 16.
+    /// their turn. One address gets at most half of them. Default 16.
     pub max_concurrent_transfers: u32,
     /// How long a new connection may take to ask for a session. Default 10,000.
     pub join_timeout_ms: u32,

@@ -143,7 +143,7 @@ impl Directory {
                 None => self.by_key.remove(key),
             };
         }
-        if session.was_recovered() {
+        if session.restored_from().is_some() {
             if self.recovered_and_ended.len() == MAX_REMEMBERED {
                 self.recovered_and_ended.pop_front();
             }

@@ -11,7 +11,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use directory::Directory;
 use gate::Gate;
-use lockstep_core::{Checkpoint, Frame, Time};
+use lockstep_core::{Checkpoint, Frame, SlotSet, Time};
 use lockstep_link::{ConnectionId, ServerKey};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::ToRelay;
@@ -179,6 +179,13 @@ impl Relay {
     #[must_use]
     pub fn history(&self, id: MatchId) -> Option<&History> {
         self.directory.find(id).map(|session| self.directory.get(session).history())
+    }
+
+    /// For a match that was taken up again after a restart, the slots whose players came back in time
+    /// to offer their histories. The match's past rests on their word.
+    #[must_use]
+    pub fn restored_from(&self, id: MatchId) -> Option<SlotSet> {
+        self.directory.get(self.directory.find(id)?).restored_from()
     }
 
     fn tell_session(&mut self, id: MatchId, news: RefereeNews<'_>) {

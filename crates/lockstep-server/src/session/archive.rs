@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use lockstep_core::{Frame, Time};
+use lockstep_core::{Frame, SlotSet, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::{MatchInfo, Rules};
 
@@ -24,14 +24,21 @@ pub(super) struct Archive {
     backfill: Option<Backfill>,
     /// Where the history of the relay before the restart ended.
     spliced_at: Option<Frame>,
+    /// The slots whose players offered it.
+    pub(super) witnesses: SlotSet,
     /// The first frame not yet handed to the host; none before the first.
     recorded: Option<Frame>,
     next_record: Time,
 }
 
 impl Archive {
-    pub(super) fn recovered(spliced_at: Frame, backfill: Backfill) -> Self {
-        Self { backfill: Some(backfill), spliced_at: Some(spliced_at), ..Self::default() }
+    pub(super) fn recovered(spliced_at: Frame, witnesses: SlotSet, backfill: Backfill) -> Self {
+        Self {
+            backfill: Some(backfill),
+            spliced_at: Some(spliced_at),
+            witnesses,
+            ..Self::default()
+        }
     }
 
     pub(super) fn was_recovered(&self) -> bool {

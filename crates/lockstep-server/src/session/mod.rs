@@ -114,8 +114,9 @@ impl Session {
         matches!(self.phase, Phase::Over { .. } | Phase::Closed) || self.history().is_over()
     }
 
-    pub(crate) fn was_recovered(&self) -> bool {
-        self.room.archive.was_recovered()
+    /// After a restart, the slots whose histories the match was rebuilt from.
+    pub(crate) fn restored_from(&self) -> Option<SlotSet> {
+        self.room.archive.was_recovered().then_some(self.room.archive.witnesses)
     }
 
     pub(crate) fn summary(&self) -> SessionSummary {

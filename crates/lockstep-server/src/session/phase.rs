@@ -130,7 +130,7 @@ fn start(cx: &mut Context, room: &mut Room) -> Phase {
 }
 
 fn take_up(cx: &mut Context, room: &mut Room, recovered: Recovered) -> Phase {
-    let Recovered { history, run_ahead, backfill, conflicting } = recovered;
+    let Recovered { history, run_ahead, backfill, conflicting, witnesses } = recovered;
     let (tail_start, complete) = (history.start(), history.complete());
     let is_conflicting =
         |member: Member| member.seat.is_some_and(|seat| conflicting.contains(seat));
@@ -142,7 +142,7 @@ fn take_up(cx: &mut Context, room: &mut Room, recovered: Recovered) -> Phase {
         .roster
         .names(|seat| seat.slots.iter().any(|slot| history.track(slot).is_gone()));
     room.feed = Feed::new(history, room.rules());
-    room.archive = Archive::recovered(complete, backfill);
+    room.archive = Archive::recovered(complete, witnesses, backfill);
 
     cx.stats.matches_recovered += 1;
     let clock = Anchor { frame: complete, at: cx.now };

@@ -36,6 +36,8 @@ pub(super) struct Recovered {
     pub(super) backfill: Backfill,
     /// The seats whose offers were left out, because they contradict the others.
     pub(super) conflicting: SlotSet,
+    /// The slots of all who offered a history.
+    pub(super) witnesses: SlotSet,
 }
 
 impl Recovery {
@@ -55,26 +57,30 @@ impl Recovery {
         Slot::all(players).all(|slot| self.offers.iter().any(|offer| settles(offer, slot)))
     }
 
-    /// Joins the offers into one history that keeps all that any of them holds. None if nobody has
-    /// seen the match start.
+    /// Joins the offers into one history that keeps all that any of them holds. Where they conflict,
+    /// the version that most of them fit stands. None if nobody has seen the match start.
     pub(super) fn splice(&mut self) -> Option<Recovered> {
         let mut offers = std::mem::take(&mut self.offers);
         offers.retain(|offer| offer.started);
         offers.sort_by_key(|offer| (offer.tail.start(), offer.seat));
-        let mut history = offers.first()?.tail.clone();
-        let mut conflicting = SlotSet::EMPTY;
-        offers.retain(|offer| match history.extend(&offer.tail) {
-            Ok(()) => true,
-            // The earlier offers stop short of this one, and the backfill will bridge the gap.
-            Err(JoinError::Gap) => {
-                history = offer.tail.clone();
-                true
+        let witnesses = offers.iter().fold(SlotSet::EMPTY, |all, offer| all | offer.slots);
+        let mut versions: Vec<(History, SlotSet)> = Vec::new();
+        for offer in &offers {
+            let fitting = versions
+                .iter_mut()
+                .find_map(|(history, seats)| join(history, &offer.tail).then_some(seats));
+            match fitting {
+                Some(seats) => *seats = *seats | offer.seat.into(),
+                None => versions.push((offer.tail.clone(), offer.seat.into())),
             }
-            Err(_) => {
-                conflicting = conflicting | offer.seat.into();
-                false
-            }
-        });
+        }
+        let (history, seats) = versions
+            .into_iter()
+            .max_by_key(|(history, seats)| (seats.len(), history.complete()))?;
+        let conflicting = offers
+            .extract_if(.., |offer| !seats.contains(offer.seat))
+            .map(|offer| offer.seat)
+            .collect();
         let run_ahead = splice(offers.iter().map(|offer| offer.run_ahead.iter().copied()));
         let sources = offers.iter().map(|offer| Source {
             seat: offer.seat,
@@ -85,8 +91,22 @@ impl Recovery {
             history,
             run_ahead,
             conflicting,
+            witnesses,
             backfill: Backfill { sources: sources.collect(), fetch: None },
         })
+    }
+}
+
+/// Adds a tail that starts no earlier than `history`, unless the two conflict.
+fn join(history: &mut History, tail: &History) -> bool {
+    match history.extend(tail) {
+        Ok(()) => true,
+        // The history stops short of this tail, and the backfill will bridge the gap.
+        Err(JoinError::Gap) => {
+            history.clone_from(tail);
+            true
+        }
+        Err(_) => false,
     }
 }
 
@@ -145,4 +165,41 @@ impl Backfill {
 fn prepend(parcel: &[u8], history: &mut History) -> Option<()> {
     let Parcel::History { excerpt } = Parcel::decode(parcel).ok()?? else { return None };
     history.prepend(&History::from_excerpt(history.tracks().len(), excerpt.0).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use lockstep_core::{SlotInput, Status};
+
+    use super::*;
+
+    /// The offer of a player who holds ten frames of `held` from every slot.
+    fn offer(seat: usize, held: u8) -> Offer {
+        let mut tail = History::new(3);
+        for slot in Slot::all(3) {
+            (0..10).for_each(|_| tail.push(slot, &SlotInput::new(Status::Present, &[held])));
+        }
+        let seat = Slot::new(seat);
+        Offer {
+            seat,
+            slots: seat.into(),
+            started: true,
+            oldest: Frame::ZERO,
+            run_ahead: Vec::new(),
+            tail,
+        }
+    }
+
+    #[test]
+    fn the_majority_wins_a_conflict_whichever_seat_dissents() {
+        for dissenter in 0..3 {
+            let mut recovery = Recovery::new(Time::ZERO);
+            (0..3).for_each(|seat| {
+                recovery.accept(offer(seat, if seat == dissenter { 9 } else { 1 }))
+            });
+            let recovered = recovery.splice().unwrap();
+            assert_eq!(recovered.conflicting, Slot::new(dissenter).into());
+            assert_eq!(recovered.history.track(Slot::new(0)).last().held(), [1]);
+        }
+    }
 }
