@@ -140,12 +140,14 @@ impl Transport for Socket {
 
 #[test]
 fn in_a_steady_frame_only_laminar_allocates() {
-    let (key, config) = (ServerKey::from_secret([1; 32]), config(4, |it| it.input_delay_frames = 0));
+    let (key, config) =
+        (ServerKey::from_secret([1; 32]), config(4, |it| it.input_delay_frames = 0));
     let mut relay = Relay::new(config, &key, SystemTime::UNIX_EPOCH, [2; 32]).unwrap();
     let sockets: [Socket; 4] = Default::default();
     let mut players = [0, 1, 2, 3].map(|index| {
         sockets[index].0.lock().unwrap().now = Duration::from_nanos(index as u64);
-        let client = Client::with_transport(sockets[index].clone(), Entry::Join("k"), Options::default());
+        let client =
+            Client::with_transport(sockets[index].clone(), Entry::Join("k"), Options::default());
         (client.unwrap(), Sum::default(), [0; 4])
     });
     let (mut rng, mut datagram) = (Rng::new(1), Vec::new());
@@ -154,7 +156,9 @@ fn in_a_steady_frame_only_laminar_allocates() {
     let mut play = |frames: std::ops::Range<u32>| {
         let mut extra = 0;
         for now in frames.map(|frame| Rate::new(60).duration_of(frame)) {
-            for (port, (socket, (client, game, held))) in (0..).zip(sockets.iter().zip(&mut players)) {
+            for (port, (socket, (client, game, held))) in
+                (0..).zip(sockets.iter().zip(&mut players))
+            {
                 if rng.one_in(8) {
                     *held = rng.below(u32::MAX).to_le_bytes();
                 }
@@ -177,7 +181,12 @@ fn in_a_steady_frame_only_laminar_allocates() {
                 outgoing.clear();
             }
             while let Some(to) = relay.poll_transmit(Time::ZERO + now, &mut datagram) {
-                sockets[usize::from(to.port())].0.lock().unwrap().incoming.push_back(datagram.clone());
+                sockets[usize::from(to.port())]
+                    .0
+                    .lock()
+                    .unwrap()
+                    .incoming
+                    .push_back(datagram.clone());
             }
         }
         (extra, players[0].0.monitor().engine.rollbacks)

@@ -1,37 +1,101 @@
-//! The checks that go beside `cargo test --workspace`.
+//! The checks that go beside `cargo test --workspace`. They need only Rust and a C compiler.
 
 use std::process::Command;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
+use clap::ValueEnum;
 
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+use crate::shell::{self, cargo};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
-const OUTSIDE: [&str; 3] = ["xtask/bench", "xtask/no-std", "fuzz"];
+const OUTSIDE: [&str; 4] = ["docs/bevy", "fuzz", "xtask/bench", "xtask/no-std"];
 
-pub(crate) fn run() -> anyhow::Result<()> {
-    cargo("fmt --all --check")?;
-    cargo("check --locked --workspace")?;
-    cargo("clippy --locked --workspace --all-targets -- -D warnings")?;
-    cargo("clippy -p lockstep-server -p lockstep-client --no-default-features -- -D warnings")?;
-    cargo("doc --workspace --no-deps")?;
-    for path in OUTSIDE {
-        cargo(&format!("fmt --manifest-path {path}/Cargo.toml --check"))?;
-        cargo(&format!("clippy --manifest-path {path}/Cargo.toml -- -D warnings"))?;
-    }
-    cargo("build --manifest-path xtask/no-std/Cargo.toml")?;
-    cargo("xtask e2e")?;
-    cargo("xtask e2e --simulated --clients 8 --latency 100 --loss 10")
+/// What a build must do without.
+const LEFT_OUT: [(&str, &str); 7] = [
+    ("-p lockstep-client", "tokio clap axum lockstep-server"),
+    ("-p lockstep-client --no-default-features", "ring"),
+    ("-p lockstep-testkit", "tokio clap axum"),
+    ("-p lockstep-testkit --no-default-features", "ring"),
+    ("-p lockstep-server --no-default-features", "tokio clap axum ring jwt-compact"),
+    ("-p lockstep-server --no-default-features --features tokio,tickets", "clap axum ring"),
+    ("-p lockstep-demo --no-default-features", "tokio clap axum ring ratatui"),
+];
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The checks to run. The default is all of them.
+    checks: Vec<Check>,
 }
 
-fn cargo(args: &str) -> anyhow::Result<()> {
-    eprintln!("$ cargo {args}");
-    let status = Command::new(env!("CARGO"))
-        .args(args.split(' '))
-        .current_dir(ROOT)
-        .env("RUSTDOCFLAGS", "-D warnings")
-        .status()
-        .context("cannot run cargo")?;
-    ensure!(status.success(), "`cargo {args}` failed");
-    Ok(())
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Check {
+    /// rustfmt, in every workspace
+    Format,
+    /// Matches over loopback and over a simulated bad network
+    E2e,
+    /// clippy and rustdoc, without a warning
+    Lints,
+    /// The crates build without their default features, and then leave the heavy dependencies out
+    Features,
+    /// The published crates can be packaged
+    Packages,
+    /// The other workspaces: their lints, the no_std proof, and the Bevy example's tests
+    Outside,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let checks = if args.checks.is_empty() { Check::value_variants() } else { &args.checks };
+    checks.iter().try_for_each(|check| match check {
+        Check::Format => format(),
+        Check::E2e => e2e(),
+        Check::Lints => lints(),
+        Check::Features => features(),
+        Check::Packages => shell::run(&mut cargo("package --workspace --no-verify --allow-dirty")),
+        Check::Outside => outside(),
+    })
+}
+
+fn format() -> anyhow::Result<()> {
+    shell::run(&mut cargo("fmt --all --check"))?;
+    OUTSIDE.iter().try_for_each(|path| shell::run(&mut cargo_in(path, "fmt --check")))
+}
+
+fn e2e() -> anyhow::Result<()> {
+    let xtask = std::env::current_exe()?;
+    shell::run(&mut shell::command(&xtask, "e2e"))?;
+    shell::run(&mut shell::command(&xtask, "e2e --simulated --clients 8 --latency 100 --loss 10"))
+}
+
+fn lints() -> anyhow::Result<()> {
+    shell::run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
+    shell::run(cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+fn features() -> anyhow::Result<()> {
+    for (build, left_out) in LEFT_OUT {
+        let tree = shell::output(&mut cargo(&format!("tree {build} -e no-dev --prefix none")))?;
+        for name in tree.lines().filter_map(|line| line.split(' ').next()) {
+            ensure!(left_out.split(' ').all(|it| it != name), "`{build}` depends on {name}");
+        }
+    }
+    let bare = "clippy -p lockstep-server -p lockstep-client --no-default-features";
+    shell::run(&mut cargo(&format!("{bare} -- -D warnings")))
+}
+
+fn outside() -> anyhow::Result<()> {
+    for path in OUTSIDE {
+        shell::run(&mut cargo_in(path, "clippy -- -D warnings"))?;
+    }
+    shell::run(&mut cargo_in("docs/bevy", "test --test rollback"))
+}
+
+/// The other workspaces build in one folder with one profile, so that they share dependencies.
+fn cargo_in(path: &str, args: &str) -> Command {
+    let mut command = cargo(args);
+    command.current_dir(shell::root().join(path));
+    command.env("CARGO_TARGET_DIR", shell::root().join("target/outside"));
+    command.env("CARGO_PROFILE_DEV_DEBUG", "false");
+    // The fuzz targets are never linked here, so libFuzzer's C++ need not be compiled.
+    command.env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a");
+    command
 }

@@ -3,7 +3,9 @@
 mod bench;
 mod ci;
 mod e2e;
+mod platforms;
 mod plot;
+mod shell;
 mod sim;
 mod soak;
 
@@ -25,8 +27,10 @@ enum Task {
     Soak(soak::Args),
     /// Redraw docs/images/delay.svg: how the input delay follows the latency
     Plot(plot::Args),
-    /// Run every check but the tests: format, lints, docs, the no_std proof and e2e
-    Ci,
+    /// Play one match as native code, wasm32 and aarch64, and compare the checksums
+    Platforms(platforms::Args),
+    /// Run the checks that go beside the tests
+    Ci(ci::Args),
 }
 
 fn main() -> ExitCode {
@@ -36,7 +40,8 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::run(&args),
         Task::Soak(args) => soak::run(&args),
         Task::Plot(args) => plot::run(&args),
-        Task::Ci => ci::run(),
+        Task::Platforms(args) => platforms::run(&args),
+        Task::Ci(args) => ci::run(&args),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error:#}");

@@ -1,5 +1,7 @@
 //! The game's state and rules. All of it is integers, and all of its time is counted in frames.
 
+use alloc::vec::Vec;
+
 use lockstep_client::{ByClone, Game, MatchInfo, Slot, Status, Step};
 use serde::{Deserialize, Serialize};
 

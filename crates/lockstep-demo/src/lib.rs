@@ -1,6 +1,9 @@
 //! A small real game on lockstep's public API. Players paint an arena's floor, shove each other and
 //! throw paint bombs. [`Arena`] is the game, [`Pilot`] plays it, and [`Bot`] puts a pilot online.
 
+// `cargo xtask platforms` builds the game's files (arena, dice, grid, padding) without std.
+extern crate alloc;
+
 mod arena;
 mod bot;
 mod dice;

@@ -1,7 +1,8 @@
 //! Dead weight in the game's state, for trying out large snapshots.
 
-use std::fmt;
-use std::sync::Arc;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
@@ -26,7 +27,7 @@ impl Padding {
     pub(crate) fn from_settings(settings: &[u8]) -> Self {
         let bytes = settings.try_into().map_or(0, u32::from_le_bytes).min(MAX_PADDING_BYTES);
         let mut dice = Dice::default();
-        let noise = std::iter::repeat_with(|| dice.roll().to_le_bytes()).flatten();
+        let noise = core::iter::repeat_with(|| dice.roll().to_le_bytes()).flatten();
         Self(noise.take(bytes as usize).collect())
     }
 }

@@ -1,0 +1,5 @@
+//! The match as an ordinary program.
+
+fn main() {
+    print!("{}", no_std_match::play());
+}

@@ -1,0 +1,155 @@
+//! Plays the match in `xtask/no-std` on each platform, and compares the checksums.
+
+use std::env::consts::{ARCH, EXE_SUFFIX};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+
+use crate::shell;
+
+const PINNED: &str = "xtask/no-std/checksums.txt";
+const TARGET_DIR: &str = "target/platforms";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The platforms to run.
+    #[arg(default_values = ["native", "wasm32", "aarch64"])]
+    platforms: Vec<Platform>,
+    /// Builds with the cargo and rustc in this folder's `bin`, such as a conda environment's.
+    #[arg(long, value_name = "FOLDER")]
+    toolchain: Option<PathBuf>,
+    /// Replaces the committed checksums, if the platforms agree: for a change to the demo's rules.
+    #[arg(long)]
+    bless: bool,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Platform {
+    /// This machine
+    Native,
+    /// WebAssembly, under Node.js
+    Wasm32,
+    /// 64-bit Arm Linux, under qemu-user
+    Aarch64,
+}
+
+/// How to build and run the match for one platform.
+struct Plan {
+    name: String,
+    target: String,
+    bin: &'static str,
+    suffix: &'static str,
+    rustc_flags: &'static str,
+    runner: Option<Command>,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    // Whatever is missing is named before anything is built.
+    let plans = args.platforms.iter().map(|&platform| args.plan(platform));
+    let mut reports = Vec::new();
+    for plan in plans.collect::<anyhow::Result<Vec<_>>>()? {
+        reports.push((plan.name.clone(), args.play(plan)?));
+    }
+    for (name, report) in &reports {
+        let end: Vec<_> = report.lines().rev().take(2).collect();
+        println!("{name:<16} {}", end.join("; "));
+    }
+    let (first, report) = &reports[0];
+    reports.iter().try_for_each(|(other, theirs)| compare((first, report), (other, theirs)))?;
+
+    let path = shell::root().join(PINNED);
+    if args.bless {
+        std::fs::write(&path, report).with_context(|| format!("cannot write {PINNED}"))?;
+    }
+    let pinned = std::fs::read_to_string(path).with_context(|| format!("cannot read {PINNED}"))?;
+    compare((first, report), (PINNED, &pinned))
+        .context("the match has changed; if the demo's rules were meant to, run with --bless")?;
+    println!("every checksum equals the one in {PINNED}");
+    Ok(())
+}
+
+impl Args {
+    fn plan(&self, platform: Platform) -> anyhow::Result<Plan> {
+        let plan = match platform {
+            Platform::Native => Plan {
+                name: format!("native ({ARCH})"),
+                target: shell::output(&mut self.tool("rustc", "--print host-tuple")?)?
+                    .trim()
+                    .into(),
+                bin: "native",
+                suffix: EXE_SUFFIX,
+                rustc_flags: "",
+                runner: None,
+            },
+            Platform::Wasm32 => Plan {
+                name: "wasm32".into(),
+                target: "wasm32-unknown-unknown".into(),
+                bin: "wasm",
+                suffix: ".wasm",
+                rustc_flags: "",
+                runner: Some(shell::command(find(&["node"], "Node.js")?, "xtask/no-std/run.mjs")),
+            },
+            Platform::Aarch64 => Plan {
+                name: "aarch64".into(),
+                target: "aarch64-unknown-linux-gnu".into(),
+                bin: "freestanding",
+                suffix: "",
+                rustc_flags: "-C linker=rust-lld -C relocation-model=static",
+                runner: Some(shell::command(
+                    find(&["qemu-aarch64", "qemu-aarch64-static"], "qemu-user")?,
+                    "",
+                )),
+            },
+        };
+        let target = &plan.target;
+        let ask = format!("--print target-libdir --target {target}");
+        ensure!(
+            Path::new(shell::output(&mut self.tool("rustc", &ask)?)?.trim()).is_dir(),
+            "the toolchain lacks the target {target}: run `rustup target add {target}`, \
+             or give another with --toolchain"
+        );
+        Ok(plan)
+    }
+
+    fn play(&self, plan: Plan) -> anyhow::Result<String> {
+        let Plan { target, bin, suffix, rustc_flags, runner, .. } = plan;
+        let build = format!(
+            "rustc --quiet --release --manifest-path xtask/no-std/Cargo.toml \
+             --target-dir {TARGET_DIR} --target {target} --bin {bin} -- {rustc_flags}"
+        );
+        shell::run(&mut self.tool("cargo", &build)?)?;
+        let program = shell::root().join(format!("{TARGET_DIR}/{target}/release/{bin}{suffix}"));
+        match runner {
+            Some(mut runner) => shell::output(runner.arg(program)),
+            None => shell::output(&mut Command::new(program)),
+        }
+    }
+
+    fn tool(&self, name: &str, args: &str) -> anyhow::Result<Command> {
+        let Some(toolchain) = &self.toolchain else { return Ok(shell::command(name, args)) };
+        let bin = std::path::absolute(toolchain.join("bin"))?;
+        let program = bin.join(format!("{name}{EXE_SUFFIX}"));
+        ensure!(program.is_file(), "there is no {}", program.display());
+        // cargo looks there for rustc, and rustc for the linker.
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&path)))?;
+        let mut command = shell::command(program, args);
+        command.env("PATH", path);
+        Ok(command)
+    }
+}
+
+/// The first of the programs `names` that is installed.
+fn find(names: &[&'static str], package: &str) -> anyhow::Result<&'static str> {
+    let found = names.iter().find(|name| Command::new(name).arg("--version").output().is_ok());
+    found.copied().with_context(|| format!("`{}` is not on the PATH: install {package}", names[0]))
+}
+
+fn compare((left, ours): (&str, &str), (right, theirs): (&str, &str)) -> anyhow::Result<()> {
+    for (ours, theirs) in ours.lines().zip(theirs.lines()) {
+        ensure!(ours == theirs, "{left} has `{ours}`, and {right} has `{theirs}`");
+    }
+    ensure!(ours == theirs, "{left} and {right} have different numbers of checksums");
+    Ok(())
+}
