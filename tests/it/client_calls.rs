@@ -3,13 +3,20 @@
 use std::time::{Duration, SystemTime};
 
 use lockstep_client::{
-    Client, Entry, Error, Event, Frame, Options, Phase, RefusalReason, Status, Transport,
+    Client, Entry, Error, Event, Frame, Options, Phase, Playback, Recording, RefusalReason, Status,
+    Transport,
 };
 use lockstep_server::{Ticket, TicketKey, TicketRole};
 use lockstep_tests::rig::{KEY, Rig};
 use lockstep_tests::{Tally, millis, players, secs};
 
 use crate::story::*;
+
+/// An ECS keeps the client as a resource, which several systems read at once.
+const _: () = {
+    const fn is_shared<T: Send + Sync>() {}
+    is_shared::<(Client<Tally>, Playback<Tally>, Recording, Event, Error)>();
+};
 
 fn two_playing() -> Rig {
     let mut rig = Rig::new(|_| {});

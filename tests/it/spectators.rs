@@ -30,12 +30,12 @@ fn a_late_spectator_runs_the_history_and_then_the_live_match_without_a_rollback(
 
 #[test]
 fn a_spectator_creates_no_session() {
-    let (mut sim, _) = players([40; 2], |_| {});
+    let (mut sim, peers) = players([40; 2], |_| {});
     let stray = sim.enter(Entry::Spectate("another"), path(), Options::default());
     sim.run(secs(1));
     assert_eq!(refusal(&sim[stray]), Some(RefusalReason::NoSuchSession));
     assert_eq!(sim.relay().unwrap().stats().sessions, 1);
-    sim.finish().unwrap();
+    finish_with(&mut sim, peers);
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl Soak {
 
     fn play(&mut self, frames: u32) {
         for _ in 0..frames {
-            self.rig.now = self.rig.now + FRAME;
+            self.rig.now += FRAME;
             self.held.clients += net_bytes(|| self.rig.run_honest());
             self.held.relay += net_bytes(|| self.rig.settle());
         }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Write;
 use std::net::ToSocketAddrs;
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
@@ -42,12 +43,14 @@ impl fmt::Debug for Entry<'_> {
     }
 }
 
-/// One machine's part in a match of the game `G`. No call blocks, and no runtime is needed.
+/// One machine's part in a match of the game `G`. No call blocks, and no runtime is needed. It is
+/// `Send` and `Sync` if the game's types are.
 ///
 /// Dropping it gives its seat up, with one datagram that may be lost. [`Client::leave`] does so
 /// reliably, and [`Client::disconnect`] keeps the seat.
 pub struct Client<G: Game> {
-    transport: Box<dyn Transport>,
+    /// Never locked. It makes the client `Sync`, for an ECS resource, without asking that of a transport.
+    transport: Mutex<Box<dyn Transport>>,
     session: Session<G>,
     datagram: Vec<u8>,
 }
@@ -101,7 +104,7 @@ impl<G: Game> Client<G> {
     ) -> Result<Self, Error> {
         let session = Session::new(entry, options, transport.entropy()?)?;
         Ok(Self {
-            transport: Box::new(transport),
+            transport: Mutex::new(Box::new(transport)),
             session,
             datagram: Vec::with_capacity(MAX_DATAGRAM_BYTES),
         })
@@ -120,8 +123,9 @@ impl<G: Game> Client<G> {
         self.run_frames_with(game, &[input], |_, _| {})
     }
 
-    /// [`Client::run_frames`] with one input per local slot, in order. `on_frame` sees the game after
-    /// every frame, new or run again, which is the place to start and cancel sounds.
+    /// [`Client::run_frames`] with one input for each of [`Client::slots`], in order. While there are
+    /// none, any number is ignored. `on_frame` sees the game after every frame, new or run again, which
+    /// is the place to start and cancel sounds.
     ///
     /// # Errors
     /// See [`Error`].
@@ -194,7 +198,8 @@ impl<G: Game> Client<G> {
     /// It ends in [`Event::ResumedFromSnapshot`], [`Event::ResumedFromStart`] or
     /// [`Event::ResyncFailed`].
     pub fn resync(&mut self) {
-        self.session.resync(self.now());
+        let now = self.now();
+        self.session.resync(now);
     }
 
     /// Records the match to `out` from its start; or, after a late join, from the next checksum.
@@ -217,7 +222,8 @@ impl<G: Game> Client<G> {
 
     /// Closes the connection, and leaves the seat held for [`Client::resume`].
     pub fn disconnect(mut self) {
-        self.session.leave(self.now(), false);
+        let now = self.now();
+        self.session.leave(now, false);
     }
 
     /// Where the client is in its life.
@@ -287,15 +293,15 @@ impl<G: Game> Client<G> {
         self.session.monitor()
     }
 
-    fn now(&self) -> Time {
-        Time::ZERO + self.transport.now()
+    fn now(&mut self) -> Time {
+        Time::ZERO + inside(&mut self.transport).now()
     }
 
     fn receive(&mut self) -> Time {
         let now = self.now();
         let mut buffer = [0; MAX_DATAGRAM_BYTES];
         for _ in 0..MAX_DATAGRAMS_PER_CALL {
-            let Some(len) = self.transport.receive(&mut buffer) else { break };
+            let Some(len) = inside(&mut self.transport).receive(&mut buffer) else { break };
             self.session.handle_datagram(now, &buffer[..len.min(MAX_DATAGRAM_BYTES)]);
         }
         self.session.update(now);
@@ -304,9 +310,13 @@ impl<G: Game> Client<G> {
 
     fn transmit(&mut self, now: Time) {
         while self.session.poll_transmit(now, &mut self.datagram) {
-            self.transport.send(&self.datagram);
+            inside(&mut self.transport).send(&self.datagram);
         }
     }
+}
+
+fn inside<T>(mutex: &mut Mutex<T>) -> &mut T {
+    mutex.get_mut().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A game that panics keeps its seat, as it would in any other crash.

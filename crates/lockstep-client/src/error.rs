@@ -15,7 +15,9 @@ pub enum Error {
     #[error("the relay refused ({0})")]
     Refused(Refusal),
     /// The relay did not answer within the connect or reconnect timeout.
-    #[error("the relay does not answer")]
+    #[error(
+        "the relay does not answer; check its address, that it runs, and that UDP gets through"
+    )]
     Unreachable,
     /// The relay has this key, and not the one that was pinned or that it had before.
     #[error("the relay's public key is {0}, which is not the expected one")]

@@ -17,18 +17,24 @@ pub use error::Error;
 pub use event::{DesyncReport, Event};
 pub use lockstep_core::{
     AdaptiveDelayOptions, Checkpoint, Checksum, CommandError, CommandLimits, DivergenceCause,
-    EngineStats, Frame, Pass, Prediction, Rate, Slot, SlotSet, StateError, Status,
+    EngineStats, Frame, MAX_SLOTS, OutOfRange, Pass, Prediction, Rate, Slot, SlotSet, SlotSetIter,
+    StateError, Status,
 };
 pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::wire::Holdup;
 pub use lockstep_proto::{
-    ByBytes, ByClone, Difference, Game, InputSubstitution, MatchId, MatchInfo, NoRollback, Pacing,
-    Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest, SyncTestInputs,
+    ByBytes, ByClone, DecodeError, Difference, Game, InputSubstitution, MatchId, MatchInfo,
+    NoRollback, Pacing, Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest,
+    SyncTestInputs, UnknownName,
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 pub use options::Options;
 pub use playback::{Playback, PlaybackError};
 pub use recording::Recording;
+/// For a game with no other dependency: derive from here, and add
+/// `#[serde(crate = "lockstep_client::serde")]`.
+#[doc(no_inline)]
+pub use serde;
 pub use token::{InvalidToken, SeatToken};
 pub use transport::{Transport, UdpTransport};

@@ -12,7 +12,7 @@ pub enum Phase {
     /// Asking the relay for a session.
     #[default]
     Connecting,
-    /// In a session that has not started.
+    /// In a session that has not started, or that a restarted relay is still rebuilding.
     Lobby,
     /// Fetching or running frames that the match has passed already.
     CatchingUp,

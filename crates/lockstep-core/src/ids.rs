@@ -153,12 +153,33 @@ impl SlotSet {
     }
 
     /// The slots, lowest first.
-    pub fn iter(mut self) -> impl Iterator<Item = Slot> + Clone {
-        core::iter::from_fn(move || {
-            let slot = self.first()?;
-            self.0 &= self.0 - 1;
-            Some(slot)
-        })
+    #[must_use]
+    pub fn iter(self) -> SlotSetIter {
+        SlotSetIter(self)
+    }
+}
+
+/// The slots of a [`SlotSet`], lowest first.
+#[derive(Debug, Clone)]
+pub struct SlotSetIter(SlotSet);
+
+impl Iterator for SlotSetIter {
+    type Item = Slot;
+
+    #[inline]
+    fn next(&mut self) -> Option<Slot> {
+        let slot = self.0.first()?;
+        self.0.0 &= self.0.0 - 1;
+        Some(slot)
+    }
+}
+
+impl IntoIterator for SlotSet {
+    type Item = Slot;
+    type IntoIter = SlotSetIter;
+
+    fn into_iter(self) -> SlotSetIter {
+        self.iter()
     }
 }
 

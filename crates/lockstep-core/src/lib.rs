@@ -19,13 +19,15 @@ mod sync_test;
 mod time;
 mod timeline;
 
-pub use budget::{CommandBudget, CommandLimits};
+#[doc(hidden)]
+pub use budget::CommandBudget;
+pub use budget::CommandLimits;
 pub use checkpoints::Checkpoint;
 pub use clock::{Anchor, SharedClock};
 pub use delay::{AdaptiveDelay, AdaptiveDelayOptions, Damper};
 pub use engine::{Engine, EngineOptions, EngineStats, Prediction};
 pub use filter::MedianFilter;
-pub use ids::{Checksum, CommandId, Frame, MAX_SLOTS, OutOfRange, Slot, SlotSet};
+pub use ids::{Checksum, CommandId, Frame, MAX_SLOTS, OutOfRange, Slot, SlotSet, SlotSetIter};
 pub use input::{SlotInput, Status};
 pub use simulation::{Pass, Simulation, StateError};
 pub use stamper::{CommandError, Stamper};

@@ -6,6 +6,7 @@ extern crate alloc;
 mod codec;
 mod coded_enum;
 mod game;
+#[doc(hidden)]
 pub mod history;
 mod refusal;
 pub mod replay;
@@ -14,9 +15,11 @@ pub mod wire;
 
 pub use codec::DecodeError;
 pub use coded_enum::UnknownName;
+#[doc(hidden)]
+pub use game::{Adapter, Typed};
 pub use game::{
-    Adapter, ByBytes, ByClone, Difference, Game, NoRollback, Rollback, State, Step, SyncError,
-    SyncTest, SyncTestInputs, Typed,
+    ByBytes, ByClone, Difference, Game, NoRollback, Rollback, State, Step, SyncError, SyncTest,
+    SyncTestInputs,
 };
 pub use refusal::{Refusal, RefusalReason};
 pub use rules::{InputSubstitution, MatchId, MatchInfo, Pacing, Rules};

@@ -32,7 +32,7 @@ messages! {
         },
         /// More inputs. They may repeat frames that the file has already.
         2 => Inputs {
-            /// See [`History::excerpt`].
+            /// An excerpt, as the protocol describes it.
             excerpt: Rest<'a>,
         },
         /// A checksum to verify a playback against.
@@ -81,6 +81,7 @@ pub enum ReplayError {
     NoHeader,
     /// A record is not as it was written.
     #[error("the replay is damaged at byte {offset}: {cause}")]
+    #[non_exhaustive]
     Damaged {
         /// Where the record starts.
         offset: usize,
@@ -171,6 +172,7 @@ impl Replay {
     }
 
     /// The inputs, unless the recording stops before the first.
+    #[doc(hidden)]
     #[must_use]
     pub fn history(&self) -> Option<&History> {
         self.history.as_ref()
@@ -183,6 +185,7 @@ impl Replay {
     }
 
     /// The length of the file up to its last whole record, where a recording can be taken up again.
+    #[doc(hidden)]
     #[must_use]
     pub fn whole_bytes(&self) -> usize {
         self.whole_bytes

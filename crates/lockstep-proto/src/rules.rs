@@ -58,6 +58,8 @@ impl fmt::Display for MatchId {
 }
 
 /// The options of a session that its clients need. The relay's config has each under the same name.
+// Welcomes, tokens and replays hold these fields by position. A later one must be `#[serde(skip)]`,
+// and travel in a message and a record of its own.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Rules {
@@ -87,7 +89,7 @@ pub struct Rules {
     pub min_sim_rate_hz: Rate,
     /// The most frames in one message.
     pub max_batch_frames: u32,
-    /// The size of one held input, at most [`MAX_INPUT_BYTES`].
+    /// The size of one held input, at most 1,024 bytes.
     pub max_input_bytes: u32,
     /// How far past the last complete frame a player may stamp.
     pub max_frames_ahead: u32,
@@ -143,6 +145,7 @@ impl Rules {
     }
 
     /// The delay that every player starts with.
+    #[doc(hidden)]
     #[must_use]
     pub fn first_delay_frames(&self) -> u32 {
         match self.pacing {
@@ -155,6 +158,7 @@ impl Rules {
     ///
     /// # Errors
     /// If no relay could have sent them.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), DecodeError> {
         let possible = (1..=MAX_SLOTS).contains(&self.players())
             && (1..=MAX_RUN_AHEAD_FRAMES).contains(&self.min_run_ahead_frames)

@@ -11,6 +11,7 @@ pub const MAX_RUN_AHEAD_FRAMES: u32 = 64;
 
 /// What the governor knows about one player.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PlayerMetrics {
     /// The player.
     pub slot: Slot,
@@ -19,6 +20,14 @@ pub struct PlayerMetrics {
     pub latency: Duration,
     /// Logic frames a second, as reported by [`FrameMetrics`](super::FrameMetrics).
     pub logic_rate_hz: u32,
+}
+
+impl PlayerMetrics {
+    /// The metrics of the player in `slot`.
+    #[must_use]
+    pub fn new(slot: Slot, latency: Duration, logic_rate_hz: u32) -> Self {
+        Self { slot, latency, logic_rate_hz }
+    }
 }
 
 /// The governor's settings. It keeps no state; a [`Damper`](crate::Damper) steadies its result.

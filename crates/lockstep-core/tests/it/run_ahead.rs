@@ -13,10 +13,8 @@ use crate::{at_ms, ms};
 const RATE: Rate = Rate::new(70);
 
 fn decide(governor: &Governor, current: Rate, latencies_ms: &[u32], rates: &[u32]) -> Decision {
-    let metrics = |(slot, (&latency, &logic_rate_hz)): (Slot, (&u32, &u32))| PlayerMetrics {
-        slot,
-        latency: ms(latency.into()),
-        logic_rate_hz,
+    let metrics = |(slot, (&latency, &logic_rate_hz)): (Slot, (&u32, &u32))| {
+        PlayerMetrics::new(slot, ms(latency.into()), logic_rate_hz)
     };
     let players: Vec<_> = Slot::all(128).zip(latencies_ms.iter().zip(rates)).map(metrics).collect();
     governor.decide(current, &players)

@@ -59,7 +59,8 @@ pub trait Game: State + Sized {
 }
 
 /// A state as bytes, for checksums and snapshots. Every type with `Serialize` and `Deserialize` has
-/// this already; implement it for one that has not, such as an ECS world.
+/// this already; implement it for one that has not, such as an ECS world. To keep field names in
+/// desync reports, pass all three methods on to a serde copy of the state.
 pub trait State {
     /// Appends the whole state to `out`. Equal states must give equal bytes on every machine.
     fn write_state(&self, out: &mut Vec<u8>);

@@ -23,6 +23,7 @@ use crate::{DecodeError, codec};
 pub const PROTOCOL_VERSION: u16 = 1;
 
 /// Appends any serde value, in the encoding that messages use.
+#[doc(hidden)]
 pub fn encode<T: Serialize>(value: &T, out: &mut Vec<u8>) {
     codec::put(value, out);
 }
@@ -31,6 +32,7 @@ pub fn encode<T: Serialize>(value: &T, out: &mut Vec<u8>) {
 ///
 /// # Errors
 /// If the bytes are not a `T`.
+#[doc(hidden)]
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, DecodeError> {
     codec::whole(bytes)
 }

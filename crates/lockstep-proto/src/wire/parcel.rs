@@ -12,7 +12,7 @@ messages! {
     pub enum Parcel<'a> {
         /// Part of the history: for a client that is catching up, or for a restarted relay.
         1 => History {
-            /// See [`History::excerpt`](crate::history::History::excerpt).
+            /// An excerpt, as the protocol describes it.
             excerpt: Rest<'a>,
         },
         /// To the relay: the state that it asked for.

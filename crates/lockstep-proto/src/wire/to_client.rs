@@ -40,7 +40,7 @@ messages! {
     pub enum ToClient<'a> {
         /// The next published inputs of all slots. The receiver's own are its acknowledgement.
         1 => Inputs {
-            /// See [`BatchWriter`](crate::history::BatchWriter).
+            /// A batch, as the protocol describes it.
             batch: Rest<'a>,
         },
         /// The request to join, watch or resume was granted.
@@ -67,7 +67,7 @@ messages! {
         },
         /// The end of the history so far. Batches carry on from it.
         6 => History {
-            /// See [`History::excerpt`](crate::history::History::excerpt).
+            /// An excerpt, as the protocol describes it.
             excerpt: Rest<'a>,
         },
         /// Changes the run-ahead.

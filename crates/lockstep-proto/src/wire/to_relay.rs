@@ -51,7 +51,7 @@ messages! {
     pub enum ToRelay<'a> {
         /// The next frames of the client's slots, equally many for each.
         1 => Inputs {
-            /// See [`BatchWriter`](crate::history::BatchWriter).
+            /// A batch, as the protocol describes it.
             batch: Rest<'a>,
         },
         /// Starts a new stream of batches: on every connection, and to skip substituted frames.

@@ -176,6 +176,7 @@ impl Relay {
     }
 
     /// The inputs that the relay has published in a match, as far back as it holds them.
+    #[doc(hidden)]
     #[must_use]
     pub fn history(&self, id: MatchId) -> Option<&History> {
         self.directory.find(id).map(|session| self.directory.get(session).history())
@@ -183,6 +184,7 @@ impl Relay {
 
     /// For a match that was taken up again after a restart, the slots whose players came back in time
     /// to offer their histories. The match's past rests on their word.
+    #[doc(hidden)]
     #[must_use]
     pub fn restored_from(&self, id: MatchId) -> Option<SlotSet> {
         self.directory.get(self.directory.find(id)?).restored_from()

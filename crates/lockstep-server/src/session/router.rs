@@ -116,7 +116,7 @@ impl Router {
         self.metrics.clear();
         self.metrics.extend(players.map(|(slot, player)| {
             let latency = cx.connections.link(player.connection).and_then(|it| latency(it, rate));
-            PlayerMetrics { slot, latency: latency.unwrap_or_default(), logic_rate_hz }
+            PlayerMetrics::new(slot, latency.unwrap_or_default(), logic_rate_hz)
         }));
     }
 
