@@ -6,7 +6,7 @@ use lockstep_client::{
     Client, Entry, Error, Event, Frame, Options, Phase, Playback, Recording, RefusalReason, Status,
     Transport,
 };
-use lockstep_server::{Ticket, TicketKey, TicketRole};
+use lockstep_server::{Ticket, TicketRole, TicketSecret};
 use lockstep_tests::rig::{KEY, Rig};
 use lockstep_tests::{Tally, millis, players, secs};
 
@@ -72,10 +72,10 @@ fn an_input_that_cannot_be_sent_is_an_error_that_ends_nothing() {
 
 #[test]
 fn a_relay_that_requires_tickets_admits_only_their_holders() {
-    let key = TicketKey::new(&[7; 32]).unwrap();
+    let key = TicketSecret::new(&[7; 32]).unwrap();
     let expires = SystemTime::UNIX_EPOCH + secs(60);
     let ticket = key.mint(&Ticket::new(KEY, "player 1", TicketRole::Player, expires));
-    let mut rig = Rig::new(|config| config.ticket_key = Some(key));
+    let mut rig = Rig::new(|config| config.ticket_secret = Some(key));
     rig.enter(Entry::Join(KEY), Options::default().ticket(ticket));
     rig.enter(Entry::Join(KEY), Options::default());
     rig.run(secs(1));

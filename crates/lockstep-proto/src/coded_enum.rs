@@ -10,7 +10,15 @@ pub struct UnknownName {
     pub(crate) expected: &'static [&'static str],
 }
 
-/// Declares such an enum. Names ignore case. With `else Variant`, unknown numbers decode as that.
+/// Whether two names differ only in case, `-` and `_`, as `run-ahead` and `RunAhead` do.
+pub(crate) fn are_alike(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| !b"-_".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+    }
+    letters(a).eq(letters(b))
+}
+
+/// Declares such an enum. With `else Variant`, unknown numbers decode as that.
 macro_rules! coded_enum {
     (
         $(#[$meta:meta])*
@@ -63,7 +71,7 @@ macro_rules! coded_enum {
             fn from_str(name: &str) -> Result<Self, Self::Err> {
                 [$(Self::$variant),+]
                     .into_iter()
-                    .find(|value| value.name().eq_ignore_ascii_case(name))
+                    .find(|value| $crate::coded_enum::are_alike(value.name(), name))
                     .ok_or_else(|| $crate::UnknownName { name: name.into(), expected: &[$($text),+] })
             }
         }

@@ -8,9 +8,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use lockstep_client::{ByClone, Client, Frame, Game, Options, Phase, Step};
-use lockstep_server::{Config, Server, random_key};
+use lockstep_server::{Config, MatchSetup, Server, random_key};
 use serde::{Deserialize, Serialize};
 
+const GAME_VERSION: &str = "tug-1";
 const LAST_FRAME: Frame = Frame(120);
 
 /// The first player pulls the rope up, and the second pulls it down.
@@ -32,10 +33,15 @@ impl Game for TugOfWar {
     }
 }
 
+/// Refereeing another version of the game would blame all its players for a desync.
+fn new_game(setup: &MatchSetup) -> Option<TugOfWar> {
+    (setup.game_version == GAME_VERSION).then(TugOfWar::default)
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let (report, results) = mpsc::channel();
     let server = Server::bind("127.0.0.1:0".parse()?, Config::default(), &random_key()?)?
-        .referee(|_| TugOfWar::default(), move |result| _ = report.send(result))
+        .referee(new_game, move |result| _ = report.send(result))
         .spawn()?;
 
     let address = server.local_addr();
@@ -43,15 +49,16 @@ fn main() -> Result<(), Box<dyn Error>> {
         std::thread::spawn(move || play(address, strength).expect("the match failed"));
     }
 
+    // With join tickets, `result.setup.identities` says who played in each slot.
     let result = results.recv()?;
-    println!("match {} ended with the rope at {}", result.info.id, result.state?.rope);
-    server.drain();
+    println!("match {} ended with the rope at {}", result.setup.info.id, result.state?.rope);
+    server.handle().drain();
     Ok(server.join()?)
 }
 
 fn play(relay: std::net::SocketAddr, strength: u8) -> Result<(), lockstep_client::Error> {
     let mut game = TugOfWar::default();
-    let mut client = Client::join(relay, "final", Options::default())?;
+    let mut client = Client::join(relay, "final", Options::default().game_version(GAME_VERSION))?;
     while client.phase() != Phase::Ended {
         client.run_frames(&mut game, strength)?;
         if client.confirmed_frame() >= LAST_FRAME {

@@ -15,15 +15,18 @@ mod timers;
 mod token;
 
 pub use config::{Config, ConfigError, CreatorLimits, Limits, Preset, SessionConfig};
-pub use lockstep_core::{Checkpoint, Checksum, Frame, Rate, Slot, SlotSet, Time};
-pub use lockstep_link::{PublicKey, ServerKey};
+pub use lockstep_core::{
+    Checkpoint, Checksum, CommandLimits, Frame, Rate, Slot, SlotSet, StateError, Status, Time,
+};
+pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey, ServerKey};
 pub use lockstep_proto::{
-    Game, InputSubstitution, MatchId, MatchInfo, Pacing, RefusalReason, Rules,
+    ByBytes, ByClone, Game, InputSubstitution, MatchId, MatchInfo, NoRollback, Pacing,
+    RefusalReason, Rollback, Rules, State, Step, UnknownName,
 };
 pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
-pub use report::{RelayEvent, RelayStats, SessionPhase, SessionSummary};
+pub use report::{MatchSetup, RelayEvent, RelayStats, SessionPhase, SessionSummary};
 #[cfg(feature = "tokio")]
 pub use server::{Handle, Server, ServerError, ServerThread, load_or_create_key, random_key};
 #[cfg(feature = "tickets")]
-pub use ticket::{ShortSecret, Ticket, TicketKey, TicketRole};
+pub use ticket::{ShortSecret, Ticket, TicketRole, TicketSecret};

@@ -6,9 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use lockstep_core::{Checkpoint, Engine, EngineOptions, Frame};
 use lockstep_proto::history::{History, Reader};
-use lockstep_proto::{Adapter, Game, MatchId, MatchInfo, Rollback};
+use lockstep_proto::{Adapter, Game, MatchId, Rollback};
 
-use crate::{Relay, RelayEvent};
+use crate::session::RefereeNews;
+use crate::{MatchSetup, Relay, RelayEvent};
 
 /// Plays every match of a [`Relay`] on confirmed input, without a thread or a clock.
 ///
@@ -16,9 +17,11 @@ use crate::{Relay, RelayEvent};
 /// [`Referee::handle`], and [apply](Ruling::apply) its rulings. A game that panics loses its own
 /// match's referee, and nothing else.
 pub struct Referee<G: Game> {
-    new_game: Box<dyn FnMut(&MatchInfo) -> G + Send>,
+    new_game: Box<NewGame<G>>,
     matches: HashMap<MatchId, Followed<G>>,
 }
+
+type NewGame<G> = dyn FnMut(&MatchSetup) -> Option<G> + Send;
 
 /// What a referee tells its relay.
 #[derive(Debug)]
@@ -44,24 +47,26 @@ impl Ruling {
 
     /// Tells the relay.
     pub fn apply(self, relay: &mut Relay) {
-        match self.news {
-            News::Following(following) => relay.set_refereed(self.id, following),
-            News::Checkpoint(checkpoint) => relay.referee_checkpoint(self.id, checkpoint),
-            News::State(frame, state) => relay.referee_state(self.id, frame, state.as_deref()),
-        }
+        let news = match self.news {
+            News::Following(following) => RefereeNews::Following(following),
+            News::Checkpoint(checkpoint) => RefereeNews::Checkpoint(checkpoint),
+            News::State(frame, ref state) => RefereeNews::State(frame, state.as_deref()),
+        };
+        relay.hear_referee(self.id, news);
+    }
+
+    /// Has the match go on without a referee.
+    pub(crate) fn dismissal(id: MatchId) -> Self {
+        Self { id, news: News::Following(false) }
     }
 }
 
 /// How a match came out, by the referee's own simulation.
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct MatchResult<G> {
-    /// The match.
-    pub info: MatchInfo,
-    /// The session's key, which is text from a client.
-    pub key: String,
-    /// The relay restarted during the match, so its earlier inputs are what its players say they
-    /// were, and it may have had a result before.
-    pub recovered: bool,
+    /// The match, and who played in each slot.
+    pub setup: MatchSetup,
     /// The frame that the referee got to.
     pub frame: Frame,
     /// The state after the match's last frame, or why the referee did not get there.
@@ -84,8 +89,10 @@ pub enum RefereeError {
 }
 
 impl<G: Game> Referee<G> {
-    /// A referee that makes each match's game with `new_game`, and then calls [`Game::start`].
-    pub fn new(new_game: impl FnMut(&MatchInfo) -> G + Send + 'static) -> Self {
+    /// A referee that makes each match's game with `new_game`, and then calls [`Game::start`]. If
+    /// `new_game` declines with `None`, as it should for a game version that it cannot play, the
+    /// match goes on without a referee and has no result.
+    pub fn new(new_game: impl FnMut(&MatchSetup) -> Option<G> + Send + 'static) -> Self {
         Self { new_game: Box::new(new_game), matches: HashMap::new() }
     }
 
@@ -99,22 +106,19 @@ impl<G: Game> Referee<G> {
         let id = event.match_id();
         let mut tell = |news| rule(Ruling { id, news });
         let ending = match event {
-            &RelayEvent::MatchStarted { ref info, ref key, recovered, .. } => {
-                let state = guarded(|| self.start_game(info));
-                let (info, key) = (info.clone(), key.clone());
-                match state {
-                    Ok(game) => self.matches.insert(id, Followed::new(info, key, recovered, game)),
-                    Err(_) => {
-                        return Some(MatchResult {
-                            info,
-                            key,
-                            recovered,
-                            frame: Frame::ZERO,
-                            state,
-                        });
-                    }
+            RelayEvent::MatchStarted { setup } => {
+                let state = guarded(|| self.start_game(setup)).transpose()?;
+                let setup = setup.clone();
+                let Ok(game) = state else {
+                    return Some(MatchResult { setup, frame: Frame::ZERO, state });
                 };
+                self.matches.insert(id, Followed::new(setup, game));
                 tell(News::Following(true));
+                return None;
+            }
+            RelayEvent::Identified { slots, identity, .. } => {
+                let identities = &mut self.matches.get_mut(&id)?.setup.identities;
+                identities.extend(slots.iter().map(|slot| (slot, identity.clone())));
                 return None;
             }
             RelayEvent::Inputs { excerpt, .. } => {
@@ -134,15 +138,22 @@ impl<G: Game> Referee<G> {
     }
 
     /// Stops following a match whose remaining events will not be given, and returns its result.
-    /// Tell the relay with [`Relay::set_refereed`].
-    pub fn interrupt(&mut self, id: MatchId) -> Option<MatchResult<G>> {
-        self.matches.remove(&id).map(|it| it.into_result(Err(RefereeError::Interrupted)))
+    pub fn interrupt(&mut self, id: MatchId, rule: impl FnOnce(Ruling)) -> Option<MatchResult<G>> {
+        let followed = self.matches.remove(&id)?;
+        rule(Ruling::dismissal(id));
+        Some(followed.into_result(Err(RefereeError::Interrupted)))
     }
 
-    fn start_game(&mut self, info: &MatchInfo) -> G {
-        let mut game = (self.new_game)(info);
-        game.start(info);
-        game
+    /// Whether the referee is playing this match: it took it on, and has given no result yet.
+    #[must_use]
+    pub fn is_following(&self, id: MatchId) -> bool {
+        self.matches.contains_key(&id)
+    }
+
+    fn start_game(&mut self, setup: &MatchSetup) -> Option<G> {
+        let mut game = (self.new_game)(setup)?;
+        game.start(&setup.info);
+        Some(game)
     }
 }
 
@@ -153,9 +164,7 @@ fn guarded<T>(call_game: impl FnOnce() -> T) -> Result<T, RefereeError> {
 
 /// One match, as far as the record goes.
 struct Followed<G: Game> {
-    info: MatchInfo,
-    key: String,
-    recovered: bool,
+    setup: MatchSetup,
     game: G,
     adapter: Adapter<G>,
     engine: Engine<<G::Rollback as Rollback<G>>::Saved>,
@@ -164,7 +173,8 @@ struct Followed<G: Game> {
 }
 
 impl<G: Game> Followed<G> {
-    fn new(info: MatchInfo, key: String, recovered: bool, game: G) -> Self {
+    fn new(setup: MatchSetup, game: G) -> Self {
+        let info = &setup.info;
         let mut options = EngineOptions::default();
         options.max_prediction_frames = 0;
         options.checksum_interval_frames = info.rules.checksum_interval_frames;
@@ -175,14 +185,13 @@ impl<G: Game> Followed<G> {
             engine: Engine::new(info.rules.players(), options),
             reader: history.reader(Frame::ZERO),
             history,
-            info,
-            key,
-            recovered,
+            setup,
         }
     }
 
     fn play(&mut self, excerpt: &[u8], tell: &mut impl FnMut(News)) -> Result<(), RefereeError> {
-        let part = History::from_excerpt(self.info.rules.players(), excerpt).map_err(missing)?;
+        let part =
+            History::from_excerpt(self.setup.info.rules.players(), excerpt).map_err(missing)?;
         self.history.extend(&part).map_err(missing)?;
         while self.engine.frame() < self.history.complete() {
             self.reader.feed(&self.history, &mut self.engine).map_err(missing)?;
@@ -198,8 +207,8 @@ impl<G: Game> Followed<G> {
     }
 
     fn into_result(self, ending: Result<(), RefereeError>) -> MatchResult<G> {
-        let Self { info, key, recovered, game, engine, .. } = self;
-        MatchResult { info, key, recovered, frame: engine.frame(), state: ending.map(|()| game) }
+        let Self { setup, game, engine, .. } = self;
+        MatchResult { setup, frame: engine.frame(), state: ending.map(|()| game) }
     }
 }
 
@@ -210,16 +219,5 @@ fn missing(_: impl std::error::Error) -> RefereeError {
 impl<G: Game> fmt::Debug for Referee<G> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Referee").field("matches", &self.matches.len()).finish_non_exhaustive()
-    }
-}
-
-/// Whoever knows a session's key can join it, so the key is left out.
-impl<G: fmt::Debug> fmt::Debug for MatchResult<G> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MatchResult")
-            .field("id", &self.info.id)
-            .field("frame", &self.frame)
-            .field("state", &self.state)
-            .finish_non_exhaustive()
     }
 }

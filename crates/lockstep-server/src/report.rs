@@ -1,9 +1,40 @@
 //! What a relay tells its host.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 
-use lockstep_core::{Checkpoint, Frame};
+use lockstep_core::{Checkpoint, Frame, Slot, SlotSet};
 use lockstep_proto::{MatchId, MatchInfo, Pacing, RefusalReason};
+
+/// A match as its host knows it: what is played, and by whom.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MatchSetup {
+    /// What its clients are told.
+    pub info: MatchInfo,
+    /// The session's key. It is text from a client, so it must never choose a path.
+    pub session_key: String,
+    /// The version that its players gave.
+    pub game_version: String,
+    /// Whom each slot's join ticket named; empty on a relay without tickets. After a restart it has
+    /// only the players who have come back.
+    pub identities: BTreeMap<Slot, String>,
+    /// It began before a restart, so its earlier inputs are what its players say they were, and it
+    /// may have had a result before.
+    pub recovered: bool,
+}
+
+/// Whoever knows a session's key can join it, so the key is left out.
+impl fmt::Debug for MatchSetup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MatchSetup")
+            .field("info", &self.info)
+            .field("game_version", &self.game_version)
+            .field("identities", &self.identities)
+            .field("recovered", &self.recovered)
+            .finish_non_exhaustive()
+    }
+}
 
 /// The record of the matches, for replays and referees. See [`Relay::record`](crate::Relay::record).
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,13 +44,17 @@ pub enum RelayEvent {
     #[non_exhaustive]
     MatchStarted {
         /// The match.
-        info: MatchInfo,
-        /// The session's key. It is text from a client, so it must never choose a path.
-        key: String,
-        /// The version that its players gave.
-        game_version: String,
-        /// It began before a restart, so its earlier inputs are what its players say they were.
-        recovered: bool,
+        setup: MatchSetup,
+    },
+    /// A player with a join ticket has come back to a match that was taken up without them.
+    #[non_exhaustive]
+    Identified {
+        /// The match.
+        id: MatchId,
+        /// The player's slots.
+        slots: SlotSet,
+        /// What [`MatchSetup::identities`] lacked for them.
+        identity: String,
     },
     /// The match's next frames, which some player is known to hold. After a restart they begin
     /// with the oldest frame that the players could supply.
@@ -40,7 +75,7 @@ pub enum RelayEvent {
         /// The frame and its checksum.
         checkpoint: Checkpoint,
     },
-    /// The referee should answer with [`Relay::referee_state`](crate::Relay::referee_state).
+    /// The relay wants a state from the match's [`Referee`](crate::Referee).
     #[non_exhaustive]
     StateWanted {
         /// The match.
@@ -61,12 +96,27 @@ impl RelayEvent {
     #[must_use]
     pub fn match_id(&self) -> MatchId {
         match self {
-            Self::MatchStarted { info, .. } => info.id,
-            Self::Inputs { id, .. }
+            Self::MatchStarted { setup } => setup.info.id,
+            Self::Identified { id, .. }
+            | Self::Inputs { id, .. }
             | Self::Agreed { id, .. }
             | Self::StateWanted { id, .. }
             | Self::MatchEnded { id } => *id,
         }
+    }
+}
+
+#[cfg(all(test, feature = "tokio"))]
+impl RelayEvent {
+    pub(crate) fn started(id: MatchId) -> Self {
+        let setup = MatchSetup {
+            info: MatchInfo::new(id, lockstep_proto::Rules::default(), 0, Vec::new()),
+            session_key: "../key".into(),
+            game_version: String::new(),
+            identities: BTreeMap::new(),
+            recovered: false,
+        };
+        Self::MatchStarted { setup }
     }
 }
 
@@ -113,7 +163,7 @@ pub struct RelayStats {
 }
 
 /// Where a session is in its life.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum SessionPhase {

@@ -11,11 +11,13 @@ use serde::{Deserialize, Serialize};
 
 /// The size of the hash, which RFC 7518 sets as the least for a key.
 const MIN_SECRET_BYTES: usize = 32;
+/// Every seat token carries its identity, and must fit in a request.
+const MAX_IDENTITY_BYTES: usize = 256;
 /// The end of the year 9999, past which not every library can read a date.
 const LATEST_EXPIRY: Duration = Duration::from_secs(253_402_300_799);
 
 /// What a ticket lets its holder do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TicketRole {
@@ -30,8 +32,8 @@ pub enum TicketRole {
 #[non_exhaustive]
 pub struct Ticket {
     /// The session's key.
-    pub session: String,
-    /// Who the holder is. One identity gets one seat in a session.
+    pub session_key: String,
+    /// Who the holder is, in at most 256 bytes. One identity gets one seat in a session.
     pub identity: String,
     /// What the holder may do.
     pub role: TicketRole,
@@ -44,8 +46,14 @@ pub struct Ticket {
 impl Ticket {
     /// A ticket for one player or spectator.
     #[must_use]
-    pub fn new(session: &str, identity: &str, role: TicketRole, expires: SystemTime) -> Self {
-        Self { session: session.into(), identity: identity.into(), role, expires, local_players: 1 }
+    pub fn new(session_key: &str, identity: &str, role: TicketRole, expires: SystemTime) -> Self {
+        Self {
+            session_key: session_key.into(),
+            identity: identity.into(),
+            role,
+            expires,
+            local_players: 1,
+        }
     }
 }
 
@@ -80,10 +88,10 @@ pub struct ShortSecret(usize);
 
 /// The secret that a backend and its relays share. `Debug` does not show it.
 #[derive(Clone, PartialEq, Eq)]
-pub struct TicketKey(Vec<u8>);
+pub struct TicketSecret(Vec<u8>);
 
-impl TicketKey {
-    /// The key made of these bytes, which must be random and stay secret.
+impl TicketSecret {
+    /// The secret made of these bytes, which must be random and stay secret.
     ///
     /// # Errors
     /// If there are fewer than 32.
@@ -97,7 +105,8 @@ impl TicketKey {
     /// Signs a ticket.
     #[must_use]
     pub fn mint(&self, ticket: &Ticket) -> String {
-        let Ticket { session, identity, role, expires, local_players } = ticket.clone();
+        let Ticket { session_key: session, identity, role, expires, local_players } =
+            ticket.clone();
         let mut claims = Claims::new(Grant { sub: identity, session, role, local_players });
         claims.expiration = Some(expires.clamp(UNIX_EPOCH, UNIX_EPOCH + LATEST_EXPIRY).into());
         Hs256
@@ -127,6 +136,10 @@ impl TicketKey {
             "the ticket is for another role"
         } else if grant.local_players < local_players {
             "the ticket is for fewer local players"
+        } else if grant.sub.len() > MAX_IDENTITY_BYTES {
+            return Err(refuse(format_args!(
+                "the ticket's `sub` is over {MAX_IDENTITY_BYTES} bytes"
+            )));
         } else {
             return Ok(grant.sub);
         };
@@ -155,9 +168,9 @@ impl TicketKey {
     }
 }
 
-impl fmt::Debug for TicketKey {
+impl fmt::Debug for TicketSecret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TicketKey").finish_non_exhaustive()
+        f.debug_struct("TicketSecret").finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,8 @@
 //! Seat tokens. One holds all that a relay needs to rebuild its match, and only a relay with the same
 //! key can have made it.
 //!
-//! A token is a version byte, the [`Claims`], and an HMAC-SHA-256 of both.
+//! A token is a version byte, the [`Claims`], the holder's identity if there is one, and an
+//! HMAC-SHA-256 of all that.
 
 use std::fmt;
 
@@ -43,6 +44,9 @@ pub(crate) struct Claims {
     pub(crate) charter: Charter,
     pub(crate) seat: SeatId,
     pub(crate) slots: SlotSet,
+    /// Whom the join ticket named, which a restarted relay has no other way to know.
+    #[serde(skip)]
+    pub(crate) identity: Option<String>,
     pub(crate) boot: BootId,
     pub(crate) expires_unix_ms: u64,
 }
@@ -60,6 +64,7 @@ impl TokenKey {
     pub(crate) fn sign(&self, claims: &Claims) -> Vec<u8> {
         let mut token = vec![FORMAT_VERSION];
         wire::encode(claims, &mut token);
+        claims.identity.iter().for_each(|identity| wire::encode(identity, &mut token));
         let tag = self.0.clone().chain_update(&token).finalize().into_bytes();
         token.extend_from_slice(&tag);
         token
@@ -73,13 +78,20 @@ impl TokenKey {
             .ok_or_else(|| refuse("the token is damaged, or a relay with another key made it"))?;
         let claims: Claims = signed
             .strip_prefix(&[FORMAT_VERSION])
-            .and_then(|claims| wire::decode(claims).ok())
+            .and_then(decode)
             .ok_or_else(|| refuse("a later release made the token"))?;
         if unix_ms < claims.expires_unix_ms {
             Ok(claims)
         } else {
             Err(refuse("the token has expired"))
         }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Option<Claims> {
+    match wire::decode::<(Claims, String)>(bytes) {
+        Ok((claims, identity)) => Some(Claims { identity: Some(identity), ..claims }),
+        Err(_) => wire::decode(bytes).ok(),
     }
 }
 
@@ -112,7 +124,17 @@ mod tests {
             (claims.seat, claims.slots, claims.boot),
             (SeatId(9), Slot::new(1).into(), BootId(10))
         );
+        assert_eq!(claims.identity, None);
         assert_eq!(key(1).sign(&claims), fixture());
+    }
+
+    #[test]
+    fn the_first_releases_token_with_an_identity_is_read_and_written_alike() {
+        let token =
+            hex::decode(include_str!("../tests/fixtures/v1-identity.token").trim()).unwrap();
+        let claims = key(1).verify(&token, 0).unwrap();
+        assert_eq!(claims.identity.as_deref(), Some("ada"));
+        assert_eq!(key(1).sign(&claims), token);
     }
 
     #[test]

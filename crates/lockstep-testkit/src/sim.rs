@@ -285,7 +285,8 @@ impl<G: Game> Sim<G> {
 
     fn transcribe(&mut self, event: &RelayEvent) {
         match event {
-            RelayEvent::MatchStarted { info, game_version, .. } => {
+            RelayEvent::MatchStarted { setup, .. } => {
+                let (info, game_version) = (&setup.info, &setup.game_version);
                 let restored_from = self.relay().and_then(|relay| relay.restored_from(info.id));
                 let transcript = self
                     .transcripts

@@ -48,7 +48,10 @@ fn the_token_of_a_finished_match_is_replaced_by_joining() {
     let mut relay = Relay::start(&[]);
     let play = |relay: &Relay| {
         let bots = ["a", "b"].map(|file| relay.bot(&format!("--frames 60 --resume-file {file}")));
-        assert!(finish_together(bots, 60).iter().all(|bot| bot.all("refused").is_empty()));
+        for bot in finish_together(bots, 60) {
+            assert!(bot.all("refused").is_empty());
+            assert_eq!(bot.only("joined")["slot"], bot.only("summary")["slot"]);
+        }
         std::fs::read(relay.path("a")).unwrap()
     };
     let (first, second) = (play(&relay), play(&relay));
@@ -64,4 +67,13 @@ fn a_file_that_holds_no_token_is_left_alone() {
     let relay = Relay::start(&[]);
     relay.bot("--frames 60 --resume-file config.toml").finish().failed_with("not a seat token");
     assert!(std::fs::read(relay.path("config.toml")).unwrap().starts_with(b"[session]"));
+}
+
+#[test]
+fn bots_with_minted_tickets_play_where_one_without_is_refused() {
+    let relay = Relay::requiring_tickets();
+    assert_eq!(relay.bot("--frames 60").finish().only("refused")["reason"], "bad-ticket");
+    let bots =
+        ["ada", "bo"].map(|it| relay.bot(&format!("--frames 60 --ticket {}", relay.mint(it))));
+    finish_together(bots, 60);
 }

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 /// Only a process that hangs takes this long.
 const PATIENCE: Duration = Duration::from_secs(90);
+const SECRET_FILE: &str = "ticket.secret";
 
 /// Selecting the workspace gives the server's dependencies the features that they were built with
 /// already. And ring would be built again if it saw the variables that describe this test's package.
@@ -157,6 +158,26 @@ impl Relay {
         relay
     }
 
+    pub(crate) fn requiring_tickets() -> Self {
+        let mut relay = Self::start(&[]);
+        relay.kill();
+        std::fs::write(relay.path(SECRET_FILE), "an example secret of 32 bytes or more").unwrap();
+        relay.restart();
+        relay
+    }
+
+    /// A player's ticket for the bots' session.
+    pub(crate) fn mint(&self, identity: &str) -> String {
+        let mut command = SERVER.command();
+        command.current_dir(&self.folder).args([
+            "mint-ticket",
+            "--ticket-secret-file",
+            SECRET_FILE,
+        ]);
+        let output = command.args(["--session", "test", "--identity", identity]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     pub(crate) fn kill(&mut self) {
         self.process = None;
     }
@@ -172,6 +193,9 @@ impl Relay {
             "--replay-dir",
             "replays",
         ]);
+        if self.path(SECRET_FILE).exists() {
+            command.args(["--ticket-secret-file", SECRET_FILE]);
+        }
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let log = child.stderr.take().unwrap();
         let mut process = Process::new(child, log);

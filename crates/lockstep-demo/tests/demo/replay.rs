@@ -4,6 +4,7 @@ use std::fs;
 
 use lockstep_client::{Checkpoint, Checksum, Frame, Replay, Slot, Status};
 use lockstep_proto::replay::Record;
+use lockstep_proto::wire::Rest;
 use serde_json::json;
 
 use crate::process::{Finished, verify};
@@ -69,4 +70,19 @@ fn an_unreadable_file_fails_with_the_cause() {
         Record::Header { info, game_version: "chess" }.append_to(file);
     });
     other_game.failed_with("game version \"chess\"");
+}
+
+#[test]
+fn a_replay_without_a_checksum_is_not_verified() {
+    let whole = Replay::parse(&fs::read(FIXTURE).unwrap()).unwrap();
+    let excerpt = whole.history().unwrap().excerpt(Frame::ZERO, Frame(200));
+    let replay = verify_changed(|file| {
+        file.clear();
+        Record::Header { info: whole.info().clone(), game_version: whole.game_version() }
+            .append_to(file);
+        Record::Inputs { excerpt: Rest(&excerpt) }.append_to(file);
+        Record::End.append_to(file);
+    });
+    replay.failed_with("nothing was verified: the replay has no checksum from frame 0 to 200");
+    assert!(replay.all("verified").is_empty());
 }

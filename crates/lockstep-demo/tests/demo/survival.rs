@@ -50,6 +50,7 @@ fn a_match_and_its_replay_outlive_a_killed_server() {
     let bots = finish_together(bots, 900);
     assert_in_sync(&bots);
     bots.iter().for_each(assert_commands_ran_once);
+    assert!(bots.iter().all(|bot| bot.all("joined").len() == 1));
     let replay = verify(&relay.replay()).succeeded();
     assert!(bots[0].checksums().iter().all(|(frame, value)| replay.checksums()[frame] == *value));
 }

@@ -22,11 +22,11 @@ pub struct Config {
     pub creators: CreatorLimits,
     /// What the relay as a whole will bear.
     pub limits: Limits,
-    /// With a key, nobody joins or watches without a ticket that it signed. It is a secret, so no
-    /// config file holds it. Default: none.
+    /// With a secret, nobody joins or watches without a ticket signed with it. No config file holds
+    /// it. Default: none.
     #[cfg(feature = "tickets")]
     #[serde(skip)]
-    pub ticket_key: Option<crate::TicketKey>,
+    pub ticket_secret: Option<crate::TicketSecret>,
 }
 
 pub(crate) fn millis(ms: u32) -> std::time::Duration {

@@ -8,7 +8,7 @@ use lockstep_proto::{InputSubstitution, Pacing};
 use super::{Config, ConfigError};
 
 /// Settings that suit a kind of game. `Config::from(preset)` gives them.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Preset {
     /// Two players and the least lag. No input is ever made up, so a stall stops both.

@@ -1,6 +1,7 @@
 //! The `[session]` table.
 
 use lockstep_core::Rate;
+use lockstep_link::{MAX_CHUNK_BYTES, MIN_CHUNK_BYTES};
 use lockstep_proto::{InputSubstitution, Pacing, Rules};
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +67,7 @@ pub struct SessionConfig {
     /// Send joiners and diverged players another player's state, in place of the whole history.
     /// Default off.
     pub snapshot_late_join: bool,
-    /// The size of a snapshot's chunks, from 64 to 1,024. Default 1,024.
+    /// The size of a snapshot's chunks, which is clamped to between 64 and 1,024. Default 1,024.
     pub snapshot_chunk_bytes: u32,
     /// How long a donor may make no progress before the next is asked. Default 5,000.
     pub snapshot_timeout_ms: u32,
@@ -156,7 +157,8 @@ impl SessionConfig {
         rules.commands.max_bytes = self.max_command_bytes;
         rules.commands.per_second = self.max_commands_per_second;
         rules.commands.bytes_per_second = self.max_command_bytes_per_second;
-        rules.snapshot_chunk_bytes = self.snapshot_chunk_bytes;
+        rules.snapshot_chunk_bytes =
+            self.snapshot_chunk_bytes.clamp(MIN_CHUNK_BYTES as u32, MAX_CHUNK_BYTES as u32);
         rules.max_snapshot_bytes = self.max_snapshot_bytes;
         rules.seat_hold_ms = self.seat_hold_ms;
         rules

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
+use lockstep_link::{MAX_CHUNK_BYTES, MIN_CHUNK_BYTES};
 use lockstep_proto::Pacing;
 
 use super::{Config, millis};
@@ -116,6 +117,14 @@ impl Config {
             &format!("it is above the session's rate, so it does nothing; use less than {rate}"),
         );
         warn_if(
+            session.snapshot_chunk_bytes != rules.snapshot_chunk_bytes,
+            "session.snapshot_chunk_bytes",
+            &format!(
+                "{} is out of range, so {} is used; use a value from {MIN_CHUNK_BYTES} to {MAX_CHUNK_BYTES}",
+                session.snapshot_chunk_bytes, rules.snapshot_chunk_bytes
+            ),
+        );
+        warn_if(
             limits.max_connections < players,
             "limits.max_connections",
             &format!("a session cannot fill unless players share a screen; use at least {players}"),
@@ -162,7 +171,6 @@ impl Config {
             session.run_ahead_slack_percent in 0..=1000,
             session.lobby_timeout_ms in POSITIVE,
             session.load_timeout_ms in POSITIVE,
-            session.snapshot_chunk_bytes in 64..=1024,
             session.snapshot_timeout_ms in POSITIVE,
             session.max_snapshot_bytes in POSITIVE,
             session.max_key_length in 1..=4096,

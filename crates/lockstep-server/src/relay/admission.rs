@@ -9,7 +9,7 @@ use rand_chacha::rand_core::Rng;
 use super::directory::Directory;
 use crate::Config;
 use crate::context::Context;
-use crate::session::{Identity, Request, Session, malformed};
+use crate::session::{Request, Session, malformed};
 use crate::token::Charter;
 
 const MAX_GAME_VERSION_BYTES: usize = 128;
@@ -83,24 +83,16 @@ fn check_ticket(
     ticket: &[u8],
     key: &str,
     players: Option<u8>,
-) -> Result<Option<Identity>, Refusal> {
-    use sha2::{Digest, Sha256};
-
+) -> Result<Option<String>, Refusal> {
     use crate::TicketRole::{Player, Spectator};
 
-    let Some(ticket_key) = &cx.config.ticket_key else { return Ok(None) };
+    let Some(ticket_secret) = &cx.config.ticket_secret else { return Ok(None) };
     let role = if players.is_some() { Player } else { Spectator };
-    let identity = ticket_key.check(ticket, cx.unix_ms(), key, role, players.unwrap_or(0))?;
-    Ok(Some(Identity(Sha256::digest(identity).into())))
+    ticket_secret.check(ticket, cx.unix_ms(), key, role, players.unwrap_or(0)).map(Some)
 }
 
 #[cfg(not(feature = "tickets"))]
-fn check_ticket(
-    _: &Context,
-    _: &[u8],
-    _: &str,
-    _: Option<u8>,
-) -> Result<Option<Identity>, Refusal> {
+fn check_ticket(_: &Context, _: &[u8], _: &str, _: Option<u8>) -> Result<Option<String>, Refusal> {
     Ok(None)
 }
 

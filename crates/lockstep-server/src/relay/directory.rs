@@ -15,7 +15,7 @@ use crate::token::Charter;
 /// How many ended matches from before a restart are remembered, so that no token revives one.
 const MAX_REMEMBERED: usize = 16_384;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Directory {
     sessions: Slab<Session>,
     by_key: HashMap<String, SessionId>,

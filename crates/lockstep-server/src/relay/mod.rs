@@ -11,7 +11,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use directory::Directory;
 use gate::Gate;
-use lockstep_core::{Checkpoint, Frame, SlotSet, Time};
+use lockstep_core::{SlotSet, Time};
 use lockstep_link::{ConnectionId, ServerKey};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::ToRelay;
@@ -130,21 +130,6 @@ impl Relay {
         self.cx.events.as_mut()?.pop_front()
     }
 
-    /// Says whether a referee follows the match. While one does, its checksums settle every vote.
-    pub fn set_refereed(&mut self, id: MatchId, refereed: bool) {
-        self.tell_session(id, RefereeNews::Following(refereed));
-    }
-
-    /// Takes the referee's checksum of a frame.
-    pub fn referee_checkpoint(&mut self, id: MatchId, checkpoint: Checkpoint) {
-        self.tell_session(id, RefereeNews::Checkpoint(checkpoint));
-    }
-
-    /// Takes the referee's answer to [`RelayEvent::StateWanted`]: the state, if it still has it.
-    pub fn referee_state(&mut self, id: MatchId, frame: Frame, state: Option<&[u8]>) {
-        self.tell_session(id, RefereeNews::State(frame, state));
-    }
-
     /// Stops starting sessions, and closes those that are not full. Running matches go on, and
     /// still take reconnects and spectators. The drain is over when no session is left.
     pub fn drain(&mut self, now: Time) {
@@ -190,7 +175,7 @@ impl Relay {
         self.directory.get(self.directory.find(id)?).restored_from()
     }
 
-    fn tell_session(&mut self, id: MatchId, news: RefereeNews<'_>) {
+    pub(crate) fn hear_referee(&mut self, id: MatchId, news: RefereeNews<'_>) {
         if let Some(session) = self.directory.find(id) {
             self.directory.get_mut(session).hear_referee(&mut self.cx, news);
         }

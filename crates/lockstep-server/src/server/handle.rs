@@ -1,6 +1,5 @@
 //! Watches and ends a running server from any thread.
 
-use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
@@ -84,8 +83,8 @@ impl Handle {
     }
 }
 
-/// A server on a thread of its own, from [`Server::spawn`](super::Server::spawn). It has the
-/// methods of a [`Handle`]. Dropping it stops the server, and waits for that.
+/// A server on a thread of its own, from [`Server::spawn`](super::Server::spawn). Dropping it
+/// stops the server, and waits for that.
 #[derive(Debug)]
 #[must_use = "dropping this stops the server"]
 pub struct ServerThread {
@@ -101,7 +100,7 @@ impl ServerThread {
         self.local_addr
     }
 
-    /// A handle to give to another thread.
+    /// A way to watch, drain and stop the server, from this thread or another.
     #[must_use]
     pub fn handle(&self) -> Handle {
         self.handle.clone()
@@ -115,13 +114,6 @@ impl ServerThread {
         self.thread.take().map_or(Ok(()), |thread| {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
-    }
-}
-
-impl Deref for ServerThread {
-    type Target = Handle;
-    fn deref(&self) -> &Handle {
-        &self.handle
     }
 }
 

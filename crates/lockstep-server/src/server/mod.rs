@@ -19,13 +19,13 @@ use handle::Stage;
 pub use handle::{Handle, ServerThread};
 pub use key_file::{load_or_create_key, random_key};
 use lockstep_link::ServerKey;
-use lockstep_proto::{Game, MatchInfo};
+use lockstep_proto::Game;
 use observers::Observers;
 use referees::Referees;
 use replays::Replays;
 use socket::Socket;
 
-use crate::{Config, MatchResult, Relay};
+use crate::{Config, MatchResult, MatchSetup, Relay};
 
 /// A relay on a UDP socket. Await [`Server::run`] on a tokio runtime, or call [`Server::spawn`].
 #[derive(Debug)]
@@ -82,12 +82,13 @@ impl Server {
     }
 
     /// Gives every match a [`Referee`](crate::Referee) on a thread of its own, where both functions
-    /// are called. `on_result` is called once for a match. If its game panics or falls about a minute
+    /// are called. `new_game` may decline a match with `None`, which then goes on unrefereed.
+    /// `on_result` is called once for every other match. If its game panics or falls about a minute
     /// behind, the match goes on without a referee, and the result says so.
     #[must_use]
     pub fn referee<G: Game + 'static>(
         mut self,
-        new_game: impl Fn(&MatchInfo) -> G + Send + Sync + 'static,
+        new_game: impl Fn(&MatchSetup) -> Option<G> + Send + Sync + 'static,
         on_result: impl Fn(MatchResult<G>) + Send + Sync + 'static,
     ) -> Self {
         // A referee can still be finishing when its session's place is taken again.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::{fmt, io, thread};
 
-use lockstep_proto::{Game, MatchId, MatchInfo};
+use lockstep_proto::{Game, MatchId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use crate::{MatchResult, Referee, Relay, RelayEvent, Ruling};
+use crate::{MatchResult, MatchSetup, Referee, Relay, RelayEvent, Ruling};
 
 /// How far a referee may fall behind: about a minute, at two events a second.
 const MAX_QUEUED_EVENTS: usize = 128;
@@ -31,17 +31,19 @@ pub(super) struct Referees {
 impl Referees {
     pub(super) fn new<G: Game + 'static>(
         max_threads: usize,
-        new_game: impl Fn(&MatchInfo) -> G + Send + Sync + 'static,
+        new_game: impl Fn(&MatchSetup) -> Option<G> + Send + Sync + 'static,
         on_result: impl Fn(MatchResult<G>) + Send + Sync + 'static,
     ) -> Self {
         let new_game = Arc::new(new_game);
         let follow = move |id, events: Receiver<RelayEvent>, rule: &UnboundedSender<Ruling>| {
             let new_game = Arc::clone(&new_game);
-            let mut referee = Referee::new(move |info| new_game(info));
-            let result = events
-                .into_iter()
-                .find_map(|event| referee.handle(&event, |ruling| _ = rule.send(ruling)));
-            if let Some(result) = result.or_else(|| referee.interrupt(id)) {
+            let mut referee = Referee::new(move |setup| new_game(setup));
+            let tell = |ruling| _ = rule.send(ruling);
+            let outcome = events.into_iter().find_map(|event| {
+                let result = referee.handle(&event, tell);
+                (!referee.is_following(id)).then_some(result)
+            });
+            if let Some(result) = outcome.unwrap_or_else(|| referee.interrupt(id, tell)) {
                 if let Err(cause) = &result.state {
                     tracing::warn!(%id, %cause, "the referee has no result");
                 }
@@ -78,7 +80,7 @@ impl Referees {
         }
         if sent.is_err() || matches!(event, RelayEvent::MatchEnded { .. }) {
             self.queues.remove(&id);
-            relay.set_refereed(id, false);
+            Ruling::dismissal(id).apply(relay);
         }
     }
 
@@ -129,7 +131,7 @@ mod tests {
     use std::time::UNIX_EPOCH;
 
     use lockstep_core::Frame;
-    use lockstep_proto::{NoRollback, Rules, Step};
+    use lockstep_proto::{NoRollback, Step};
 
     use super::*;
     use crate::{Config, RefereeError, ServerKey};
@@ -144,32 +146,22 @@ mod tests {
         fn advance(&mut self, _: &Step<'_, Self>) {}
     }
 
-    fn started(id: MatchId) -> RelayEvent {
-        let info = MatchInfo::new(id, Rules::default(), 0, Vec::new());
-        RelayEvent::MatchStarted {
-            info,
-            key: String::new(),
-            game_version: String::new(),
-            recovered: false,
-        }
-    }
-
     #[test]
     fn a_stuck_referee_is_dismissed_and_its_thread_still_counts() {
         let ((release, stuck), (report, results)) = (mpsc::channel(), mpsc::channel());
         let stuck = Mutex::new(stuck);
-        let new_game = move |_: &MatchInfo| stuck.lock().unwrap().recv().unwrap();
+        let new_game = move |_: &MatchSetup| stuck.lock().unwrap().recv().ok();
         let mut referees = Referees::new(1, new_game, move |result| report.send(result).unwrap());
         let key = ServerKey::from_secret([1; 32]);
         let relay = &mut Relay::new(Config::default(), &key, UNIX_EPOCH, [2; 32]).unwrap();
 
         let id = MatchId(1);
-        referees.handle(&started(id), relay);
+        referees.handle(&RelayEvent::started(id), relay);
         for queued in 1..=MAX_QUEUED_EVENTS + 1 {
             assert!(queued > MAX_QUEUED_EVENTS || referees.queues.contains_key(&id));
             referees.handle(&RelayEvent::StateWanted { id, frame: Frame::ZERO }, relay);
         }
-        referees.handle(&started(MatchId(2)), relay);
+        referees.handle(&RelayEvent::started(MatchId(2)), relay);
         assert!(referees.queues.is_empty());
 
         release.send(Idle).unwrap();

@@ -1,5 +1,7 @@
 //! A session's players and spectators: lets them in, keeps their tokens fresh, and sees them out.
 
+use std::collections::BTreeMap;
+
 use lockstep_core::{Frame, Slot, SlotInput, SlotSet, Status};
 use lockstep_link::{ConnectionId, MAX_MESSAGE_BYTES};
 use lockstep_proto::history::History;
@@ -19,6 +21,8 @@ use crate::token::{Charter, Claims};
 #[derive(Debug, Default)]
 pub(super) struct Members {
     pub(super) roster: Roster,
+    /// Whom the join ticket of each slot's latest holder named. It outlasts the seat.
+    pub(super) identities: BTreeMap<Slot, String>,
     pub(super) audience: Audience,
     pub(super) catch_up: CatchUp,
     pub(super) courier: Courier,
@@ -29,6 +33,17 @@ pub(super) struct Members {
 impl Members {
     pub(super) fn connections(&self) -> impl Iterator<Item = ConnectionId> + Clone {
         self.roster.connections().chain(self.audience.connections())
+    }
+
+    pub(super) fn is_seated(&self, identity: &String) -> bool {
+        self.roster.seats().iter().any(|seat| self.identities.get(&seat.name) == Some(identity))
+    }
+
+    /// Notes who holds `slots`, and returns whether that is news.
+    pub(super) fn identify(&mut self, slots: SlotSet, identity: &str) -> bool {
+        let is_new = slots.iter().any(|slot| !self.identities.contains_key(&slot));
+        self.identities.extend(slots.iter().map(|slot| (slot, identity.into())));
+        is_new
     }
 
     /// Makes a visitor a member. A player's seat must exist, and have no other connection.
@@ -190,6 +205,7 @@ impl Members {
                     charter: charter.clone(),
                     seat: holder.id,
                     slots: seat.slots,
+                    identity: self.identities.get(&seat.name).cloned(),
                     boot: cx.boot,
                     expires_unix_ms,
                 };

@@ -39,13 +39,12 @@ use rand_chacha::rand_core::Rng;
 use recovery::{Offer, Recovery};
 use room::Room;
 use roster::Holder;
-pub(crate) use roster::Identity;
 
 use crate::config::millis;
 use crate::connections::{Member, SessionId, Upload};
 use crate::context::Context;
 use crate::token::{Charter, Claims, SeatId};
-use crate::{SessionPhase, SessionSummary};
+use crate::{RelayEvent, SessionPhase, SessionSummary};
 
 /// Timeouts, tuning and the spectators' stream run at this interval.
 const TICK: Duration = Duration::from_millis(50);
@@ -142,7 +141,7 @@ impl Session {
         cx: &mut Context,
         connection: ConnectionId,
         client: ClientId,
-        identity: Option<Identity>,
+        identity: Option<String>,
         players: usize,
     ) -> Result<(), Refusal> {
         let roster = &self.room.members.roster;
@@ -153,7 +152,7 @@ impl Session {
             .find_map(|seat| Some((seat.slots, seat.holder.filter(|it| it.client == client)?)));
         let (slots, holder) = match (own, &self.phase) {
             (Some(own), _) => own,
-            (None, _) if identity.is_some_and(|identity| roster.has_identity(identity)) => {
+            (None, _) if identity.as_ref().is_some_and(|it| self.room.members.is_seated(it)) => {
                 return Err(Refusal::new(
                     RefusalReason::BadTicket,
                     "the ticket's holder has a seat in this session already",
@@ -161,7 +160,7 @@ impl Session {
             }
             (None, Phase::Lobby(_)) => (
                 lobby::free_slots(self.room.rules(), roster, players)?,
-                Holder { id: SeatId(cx.rng.next_u64()), client, identity },
+                Holder { id: SeatId(cx.rng.next_u64()), client },
             ),
             (None, Phase::Recovering(_)) => return Err(recovering()),
             (None, _) => {
@@ -170,7 +169,7 @@ impl Session {
         };
         let request =
             Request { from: Frame::ZERO, need: Need::Quickest, may_predate_restart: false };
-        self.seat(cx, connection, slots, holder, request)
+        self.seat(cx, connection, slots, holder, identity.filter(|_| own.is_none()), request)
     }
 
     pub(crate) fn resume(
@@ -183,12 +182,12 @@ impl Session {
         request: Request,
     ) -> Result<(), Refusal> {
         let name = self.room.members.find_claimed(claims, client, takes_over)?;
-        let identity = self.room.members.roster.get(name).and_then(|seat| seat.holder?.identity);
         self.seat(
             cx,
             connection,
             claims.slots,
-            Holder { id: claims.seat, client, identity },
+            Holder { id: claims.seat, client },
+            claims.identity.clone(),
             request,
         )?;
         if takes_over {
@@ -357,6 +356,7 @@ impl Session {
         connection: ConnectionId,
         slots: SlotSet,
         holder: Holder,
+        identity: Option<String>,
         request: Request,
     ) -> Result<(), Refusal> {
         self.room.check_supply(cx, request.from)?;
@@ -364,6 +364,12 @@ impl Session {
         let is_new_client =
             self.room.members.roster.slots(|seat| seat.holder == Some(holder)).is_empty();
         self.room.members.hand_over(cx, slots, holder, &mut self.room.feed);
+        if let Some(identity) = identity
+            && self.room.members.identify(slots, &identity)
+            && is_running
+        {
+            cx.emit(|| RelayEvent::Identified { id: self.room.charter.info.id, slots, identity });
+        }
         if is_running && is_new_client {
             self.room.members.announce_away(cx, self.room.rules().players());
         }

@@ -13,11 +13,11 @@ use super::lobby::{Lobby, Verdict};
 use super::play::Play;
 use super::recovery::{Recovered, Recovery};
 use super::room::Room;
-use crate::RelayEvent;
 use crate::config::millis;
 use crate::connections::Member;
 use crate::context::Context;
 use crate::token::Charter;
+use crate::{MatchSetup, RelayEvent};
 
 /// After a restart, players get this long to send what they had stamped before any is substituted.
 const CALM_AFTER_RECOVERY: Duration = Duration::from_millis(500);
@@ -163,10 +163,13 @@ fn run(cx: &mut Context, room: &Room, play: Play) -> Phase {
         (info.rules.players(), info.rules.pacing, room.archive.was_recovered());
     tracing::info!(id = %info.id, players, %pacing, recovered, "match started");
     cx.emit(|| RelayEvent::MatchStarted {
-        info: info.clone(),
-        key: key.clone(),
-        game_version: game_version.clone(),
-        recovered,
+        setup: MatchSetup {
+            info: info.clone(),
+            session_key: key.clone(),
+            game_version: game_version.clone(),
+            identities: room.members.identities.clone(),
+            recovered,
+        },
     });
     room.members.connections().for_each(|connection| play.greet(cx, connection));
     Phase::Running(Box::new(play))

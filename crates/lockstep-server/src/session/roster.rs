@@ -16,13 +16,7 @@ use crate::token::SeatId;
 pub(super) struct Holder {
     pub(super) id: SeatId,
     pub(super) client: ClientId,
-    /// None if it showed no join ticket, or this relay has only seen its token.
-    pub(super) identity: Option<Identity>,
 }
-
-/// Whom a join ticket names, as a hash.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Identity(pub(crate) [u8; 32]);
 
 /// What a seat has only while its client is connected.
 #[derive(Debug)]
@@ -111,10 +105,6 @@ impl Roster {
 
     pub(super) fn remove(&mut self, name: Slot) -> Option<Seat> {
         self.position(name).ok().map(|index| self.seats.remove(index))
-    }
-
-    pub(super) fn has_identity(&self, identity: Identity) -> bool {
-        self.seats.iter().filter_map(|seat| seat.holder?.identity).any(|held| held == identity)
     }
 
     /// The slots of the seats that `filter` picks.

@@ -67,17 +67,26 @@ impl Bench {
         }
     }
 
-    pub(crate) fn refereed(config: Config, game: Sum) -> Self {
+    pub(crate) fn refereed(config: Config, referee: Referee<Sum>) -> Self {
         let mut bench = Self::new(config);
         bench.relay.record();
-        Self { referee: Some(Referee::new(move |_| game.clone())), ..bench }
+        Self { referee: Some(referee), ..bench }
+    }
+
+    /// Replaces the relay by one with the same key, and gives it a referee.
+    pub(crate) fn restart(&mut self, config: Config, referee: Referee<Sum>) {
+        self.relay =
+            Relay::new(config, &ServerKey::from_secret([1; 32]), origin(), [3; 32]).unwrap();
+        self.relay.record();
+        self.referee = Some(referee);
     }
 
     /// Adds a client, and runs until the relay has answered it.
     pub(crate) fn enter(&mut self, entry: Entry<'_>, options: Options) -> &mut Player {
-        let index = self.players.len();
-        self.network.lock().unwrap().to_clients.push(VecDeque::new());
-        let port = Port(index as u16, Arc::clone(&self.network));
+        let (index, mut network) = (self.players.len(), self.network.lock().unwrap());
+        let port = Port(network.to_clients.len() as u16, Arc::clone(&self.network));
+        network.to_clients.push(VecDeque::new());
+        drop(network);
         self.players.push(Player::new(Client::with_transport(port, entry, options)));
         self.run_until(|bench| bench.players[index].is_answered());
         &mut self.players[index]
@@ -108,6 +117,7 @@ impl Bench {
             network.to_clients[usize::from(to.port())].push_back(out.clone());
         }
         while let (Some(event), Some(referee)) = (self.relay.poll_event(), &mut self.referee) {
+            assert!(!format!("{event:?}").contains("arena"), "{event:?} shows the session key");
             self.results.extend(referee.handle(&event, |ruling| ruling.apply(&mut self.relay)));
         }
     }

@@ -135,6 +135,7 @@ fn an_unwise_setting_is_warned_about_and_accepted() {
             "session.max_input_delay_frames",
         ),
         ("session.min_sim_rate_hz = 61", "session.min_sim_rate_hz"),
+        ("session.snapshot_chunk_bytes = 16384", "session.snapshot_chunk_bytes"),
         ("limits.max_connections = 1", "limits.max_connections"),
         ("limits.max_bytes_per_second = 9000", "limits.max_bytes_per_second"),
         ("limits.max_backlog_bytes = 9000", "limits.max_backlog_bytes"),
@@ -151,4 +152,26 @@ fn an_unwise_setting_is_warned_about_and_accepted() {
         output.status.success()
             && String::from_utf8_lossy(&output.stderr).contains("use at least 5")
     );
+}
+
+#[test]
+fn a_chunk_size_is_clamped() {
+    for (wanted, used) in [(0, 64), (63, 64), (64, 64), (1024, 1024), (1025, 1024)] {
+        let mut config = Config::default();
+        config.session.snapshot_chunk_bytes = wanted;
+        assert_eq!(config.validate(), Ok(()));
+        assert_eq!(config.session.rules().snapshot_chunk_bytes, used);
+        assert_eq!(config.warnings().is_empty(), wanted == used);
+    }
+}
+
+#[test]
+fn a_named_value_ignores_case_hyphens_and_underscores() {
+    let pacing = |name| {
+        toml::from_str::<Config>(&format!("session.pacing = '{name}'")).map(|it| it.session.pacing)
+    };
+    for name in ["run-ahead", "run_ahead", "RunAhead", "RUN_AHEAD"] {
+        assert_eq!(pacing(name), Ok(Pacing::RunAhead));
+    }
+    assert!(["run", "run-aheads", "-", ""].into_iter().all(|name| pacing(name).is_err()));
 }

@@ -20,7 +20,7 @@ fn bind(address: &str) -> Server {
 fn a_match_is_played_over_ipv6() {
     let server = bind("[::1]:0").spawn().unwrap();
     finish(&mut Player::pair(server.local_addr(), "arena"), 30);
-    assert_eq!(server.stats().matches_started, 1);
+    assert_eq!(server.handle().stats().matches_started, 1);
 }
 
 #[tokio::test]
@@ -54,14 +54,16 @@ fn a_taken_address_is_named() {
 fn a_stop_flushes_the_replay_and_interrupts_the_referee() {
     let (dir, (report, results)) = (tempfile::tempdir().unwrap(), mpsc::channel());
     let server = bind("127.0.0.1:0").record_replays(dir.path()).unwrap();
-    let server =
-        server.referee(|_| Sum::default(), move |it| report.send(it).unwrap()).spawn().unwrap();
+    let server = server
+        .referee(|_| Some(Sum::default()), move |it| report.send(it).unwrap())
+        .spawn()
+        .unwrap();
     let mut players = Player::pair(server.local_addr(), "../../arena");
     play_to(&mut players, 40);
     drop(server);
 
     let result = results.try_recv().unwrap();
-    let file = std::fs::read(dir.path().join(format!("{}.replay", result.info.id))).unwrap();
+    let file = std::fs::read(dir.path().join(format!("{}.replay", result.setup.info.id))).unwrap();
     let replay = Replay::parse(&file).unwrap();
     assert!(replay.is_cut_short() && replay.end_frame() > Frame::ZERO);
     assert_eq!((result.frame, result.state), (replay.end_frame(), Err(RefereeError::Interrupted)));
@@ -75,29 +77,30 @@ fn after_a_restart_the_referee_plays_the_match_from_its_start() {
     play_to(&mut players, 60);
     drop(first);
 
-    let second =
-        bind(&address.to_string()).referee(|_| Sum::default(), move |it| report.send(it).unwrap());
+    let second = bind(&address.to_string())
+        .referee(|_| Some(Sum::default()), move |it| report.send(it).unwrap());
     let _second = second.spawn().unwrap();
     finish(&mut players, 60);
     let result = results.recv().unwrap();
-    assert!(result.recovered && result.frame >= Frame(120));
+    assert!(result.setup.recovered && result.frame >= Frame(120));
     assert_eq!(result.state.unwrap().frames, result.frame.0);
 }
 
 #[test]
-fn a_stuck_or_panicking_referee_costs_no_match_and_no_other_referee() {
+fn a_declining_stuck_or_panicking_referee_costs_no_match_and_no_other_referee() {
     let (report, results) = mpsc::channel();
     let (release, stuck) = mpsc::channel::<()>();
     let stuck = Mutex::new(stuck);
-    let new_game = move |info: &lockstep_server::MatchInfo| match &info.settings[..] {
-        b"stuck" => stuck.lock().unwrap().recv().map(|()| Sum::default()).unwrap(),
-        b"panics" => Sum { panics_at: Some(Frame(5)), ..Sum::default() },
-        _ => Sum::default(),
+    let new_game = move |setup: &lockstep_server::MatchSetup| match setup.game_version.as_str() {
+        "declined" => None,
+        "stuck" => stuck.lock().unwrap().recv().ok().map(|()| Sum::default()),
+        "panics" => Some(Sum { panics_at: Some(Frame(5)), ..Sum::default() }),
+        _ => Some(Sum::default()),
     };
     let server =
         bind("127.0.0.1:0").referee(new_game, move |it| report.send(it).unwrap()).spawn().unwrap();
-    for key in ["stuck", "panics", "sound"] {
-        let options = lockstep_client::Options::default().players(1).settings(key);
+    for key in ["declined", "stuck", "panics", "sound"] {
+        let options = lockstep_client::Options::default().players(1).game_version(key);
         finish(
             &mut [Player::new(lockstep_client::Client::join(server.local_addr(), key, options))],
             30,
@@ -105,7 +108,7 @@ fn a_stuck_or_panicking_referee_costs_no_match_and_no_other_referee() {
     }
 
     let mut done: Vec<_> =
-        results.iter().take(2).map(|it| (it.key, it.state.map(|_| ()))).collect();
+        results.iter().take(2).map(|it| (it.setup.session_key, it.state.map(|_| ()))).collect();
     done.sort_by(|a, b| a.0.cmp(&b.0));
     assert_eq!(done, [("panics".into(), Err(RefereeError::Panicked)), ("sound".into(), Ok(()))]);
     release.send(()).unwrap();

@@ -4,6 +4,8 @@
 mod bench;
 mod config;
 mod driver;
+#[cfg(unix)]
+mod log;
 mod manual;
 mod player;
 mod process;

@@ -1,8 +1,8 @@
 //! The real program, run to its end or kept serving.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::process::{Child, ChildStderr, Command, Stdio};
+use std::process::{Child, Command};
 
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ pub(crate) struct Process {
     pub(crate) address: SocketAddr,
     admin: SocketAddr,
     child: Child,
-    log: BufReader<ChildStderr>,
+    log: BufReader<PipeReader>,
 }
 
 impl Process {
@@ -38,15 +38,23 @@ impl Process {
     }
 
     pub(crate) fn start_at(address: &str, args: &[&str]) -> Self {
-        let mut child = program(args)
+        Self::start_logging_to(std::io::pipe().unwrap(), address, args)
+    }
+
+    pub(crate) fn start_logging_to(
+        (log, stderr): (PipeReader, PipeWriter),
+        address: &str,
+        args: &[&str],
+    ) -> Self {
+        let child = program(args)
             .args(["--listen", address, "--admin-listen", "127.0.0.1:0", "--log-format", "json"])
             .env("LOCKSTEP_SESSION_START_DELAY_MS", "20")
             .env("LOCKSTEP_SESSION_SIM_RATE_HZ", "120")
             .env("LOCKSTEP_SESSION_CHECKSUM_INTERVAL_FRAMES", "10")
-            .stderr(Stdio::piped())
+            .stderr(stderr)
             .spawn()
             .unwrap();
-        let mut log = BufReader::new(child.stderr.take().unwrap());
+        let mut log = BufReader::new(log);
         let mut logged = |field: &str| {
             let mut lines = log.by_ref().lines().map(Result::unwrap);
             let address = lines.find_map(|line| {
@@ -55,6 +63,12 @@ impl Process {
             address.expect("the program ended before it listened")
         };
         Self { admin: logged("admin_address"), address: logged("address"), child, log }
+    }
+
+    /// Closes the reading end of the program's standard error.
+    #[cfg(unix)]
+    pub(crate) fn close_log(&mut self) {
+        self.log = BufReader::new(std::io::pipe().unwrap().0);
     }
 
     /// The status and the body of an admin route.
@@ -78,12 +92,19 @@ impl Process {
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
+    /// Waits for the exit without reading the log, and returns whether it was clean.
+    #[cfg(unix)]
+    pub(crate) fn exits_cleanly(&mut self) -> bool {
+        crate::player::wait_until(|| self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().success()
+    }
+
     /// Waits for a clean exit, and returns what was logged after the start.
     #[cfg(unix)]
     pub(crate) fn wait(mut self) -> String {
-        crate::player::wait_until(|| self.child.try_wait().unwrap().is_some());
+        let is_clean = self.exits_cleanly();
         let log = std::io::read_to_string(&mut self.log).unwrap();
-        assert!(self.child.wait().unwrap().success(), "{log}");
+        assert!(is_clean, "{log}");
         log
     }
 

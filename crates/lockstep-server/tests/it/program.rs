@@ -159,9 +159,10 @@ fn junk_from_a_thousand_ports_costs_no_match_no_memory_and_no_log() {
     let server = Process::start(&[]);
     let mut players = Player::pair(server.address, "arena");
     play_to(&mut players, 20);
+    let dropped = || server.metric("lockstep_datagrams_dropped_total");
     let before_kb = server.memory_kb("VmRSS");
 
-    // A tenth of the junk opens a handshake that is never followed up.
+    // Besides its junk, each port opens ten handshakes that it never follows up.
     let (sink, mut hello) = (UdpSocket::bind("127.0.0.1:0").unwrap(), vec![0; 1500]);
     Player::join(sink.local_addr().unwrap(), "arena").step();
     let len = sink.recv(&mut hello).unwrap();
@@ -173,21 +174,30 @@ fn junk_from_a_thousand_ports_costs_no_match_no_memory_and_no_log() {
         if !ports.insert(socket.local_addr().unwrap().port()) {
             continue;
         }
-        for count in 0..100 {
-            let junk = &mut junk[..rng.next_u32() as usize % 1500];
-            rng.fill_bytes(junk);
-            socket.send_to(if count % 10 == 0 { &hello } else { junk }, server.address).unwrap();
-        }
+        (0..10).for_each(|_| _ = socket.send_to(&hello, server.address).unwrap());
+        // The kernel may drop some, so the port goes on until the relay has counted its hundred.
+        let mut send = |count| {
+            for _ in 0..count {
+                let junk = &mut junk[..rng.next_u32() as usize % 1500];
+                rng.fill_bytes(junk);
+                socket.send_to(junk, server.address).unwrap();
+            }
+        };
+        send(100);
+        wait_until(|| {
+            let missing = (100 * ports.len() as u64).saturating_sub(dropped());
+            send(missing);
+            missing == 0
+        });
         players.iter_mut().for_each(Player::step);
-        // The answer comes between two turns of the relay, which keeps the kernel from dropping junk.
-        server.get("/healthz");
     }
     finish(&mut players, 60);
 
-    let growth_kb = server.memory_kb("VmHWM").saturating_sub(before_kb);
-    let dropped = server.metric("lockstep_datagrams_dropped_total");
-    println!("the relay dropped {dropped} datagrams, and its peak memory grew by {growth_kb} kB");
-    assert!(growth_kb < 20_000 && dropped > 10_000);
+    let (growth_kb, dropped) = (server.memory_kb("VmHWM").saturating_sub(before_kb), dropped());
+    println!(
+        "the relay counted {dropped} junk datagrams; its RSS of {before_kb} kB grew by at most {growth_kb} kB"
+    );
+    assert!(growth_kb < 20_000 && dropped >= 100_000);
     server.terminate();
     assert!(server.wait().lines().count() < 10);
 }

@@ -2,12 +2,16 @@
 
 use lockstep_client::{Entry, Event, Frame, Options, SlotSet};
 use lockstep_proto::State;
-use lockstep_server::{Checksum, RefereeError};
+use lockstep_server::{Checksum, Referee, RefereeError};
 
 use crate::bench::Bench;
 use crate::player::{Player, Sum, quick_config};
 
-fn start(referee: Sum) -> Bench {
+fn start(game: Sum) -> Bench {
+    start_with(Referee::new(move |_| Some(game.clone())))
+}
+
+fn start_with(referee: Referee<Sum>) -> Bench {
     let mut config = quick_config();
     config.session.snapshot_late_join = true;
     let mut bench = Bench::refereed(config, referee);
@@ -38,7 +42,10 @@ fn the_result_is_the_state_that_a_spectator_ends_on() {
 
     let [result] = &bench.results[..] else { panic!("{:?}", bench.results) };
     assert_eq!(result.state.as_ref(), Ok(&bench.players[2].game));
-    assert_eq!((result.key.as_str(), result.frame), ("arena", bench.players[2].client.frame()));
+    assert_eq!(
+        (result.setup.session_key.as_str(), result.frame),
+        ("arena", bench.players[2].client.frame())
+    );
 }
 
 #[test]
@@ -86,4 +93,16 @@ fn after_a_panic_the_match_goes_on_and_votes_without_it() {
     assert_eq!(blamed(&bench.players[0]), Some(SlotSet::EMPTY), "the vote waited for nobody");
     let [result] = &bench.results[..] else { panic!("{:?}", bench.results) };
     assert_eq!((result.frame, &result.state), (Frame(50), &Err(RefereeError::Panicked)));
+}
+
+#[test]
+fn a_declined_match_goes_on_without_a_referee_or_a_result() {
+    let mut bench = start_with(Referee::new(|_| None));
+    bench.players[1].game.diverges_at = Some(Frame(95));
+    play_to(&mut bench, 130);
+    assert_eq!(blamed(&bench.players[0]), Some(SlotSet::EMPTY), "the vote waited for nobody");
+
+    bench.players.iter_mut().for_each(|player| player.client.leave());
+    bench.run_until(|bench| bench.relay.stats().matches_ended == 1);
+    assert!(bench.results.is_empty());
 }

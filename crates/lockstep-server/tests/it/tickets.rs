@@ -4,24 +4,32 @@ use std::time::Duration;
 
 use lockstep_client::{Entry, Options};
 use lockstep_server::TicketRole::{Player, Spectator};
-use lockstep_server::{RefusalReason, Ticket, TicketKey, TicketRole};
+use lockstep_server::{Config, Referee, RefusalReason, Ticket, TicketRole, TicketSecret};
 
 use crate::bench::{Bench, origin};
-use crate::player::quick_config;
+use crate::player::{Sum, quick_config};
 
 const SECRET: &str = "an example secret of 32 bytes or more";
 const LIFETIME: Duration = Duration::from_secs(60);
 const JOIN: Entry<'_> = Entry::Join("arena");
 const WATCH: Entry<'_> = Entry::Spectate("arena");
 
-fn key() -> TicketKey {
-    TicketKey::new(SECRET.as_bytes()).unwrap()
+fn secret() -> TicketSecret {
+    TicketSecret::new(SECRET.as_bytes()).unwrap()
+}
+
+fn config() -> Config {
+    let mut config = quick_config();
+    config.ticket_secret = Some(secret());
+    config
+}
+
+fn referee() -> Referee<Sum> {
+    Referee::new(|_| Some(Sum::default()))
 }
 
 fn guarded() -> Bench {
-    let mut config = quick_config();
-    config.ticket_key = Some(key());
-    Bench::new(config)
+    Bench::refereed(config(), referee())
 }
 
 fn ticket(identity: &str, role: TicketRole) -> Ticket {
@@ -29,7 +37,7 @@ fn ticket(identity: &str, role: TicketRole) -> Ticket {
 }
 
 fn showing(ticket: &Ticket) -> Options {
-    Options::default().ticket(key().mint(ticket))
+    Options::default().ticket(secret().mint(ticket))
 }
 
 #[track_caller]
@@ -48,7 +56,7 @@ fn refuses(bench: &mut Bench, entry: Entry<'_>, options: Options, why: &str) {
 fn a_ticket_opens_one_session_for_one_role() {
     let bench = &mut guarded();
     let (player, spectator) = (ticket("ada", Player), ticket("bo", Spectator));
-    let forged = TicketKey::new(&[7; 32]).unwrap().mint(&player);
+    let forged = TicketSecret::new(&[7; 32]).unwrap().mint(&player);
     refuses(bench, JOIN, Options::default(), "needs a join ticket");
     refuses(bench, WATCH, Options::default(), "needs a join ticket");
     refuses(bench, JOIN, Options::default().ticket("let me in"), "not a JSON Web Token");
@@ -118,7 +126,51 @@ fn tickets_from_another_library_are_judged_alike() {
 
 #[test]
 fn the_secret_is_long_and_never_shown() {
-    assert!(TicketKey::new(&[7; 31]).unwrap_err().to_string().contains("has 31"));
-    assert_eq!(format!("{:?}", key()), "TicketKey { .. }");
+    assert!(TicketSecret::new(&[7; 31]).unwrap_err().to_string().contains("has 31"));
+    assert_eq!(format!("{:?}", secret()), "TicketSecret { .. }");
     assert!(!format!("{:?}", ticket("ada", Player)).contains("arena"));
+}
+
+#[test]
+fn an_identity_has_at_most_256_bytes() {
+    let bench = &mut guarded();
+    refuses(bench, JOIN, showing(&ticket(&"a".repeat(257), Player)), "over 256 bytes");
+    admits(bench, JOIN, showing(&ticket(&"a".repeat(256), Player)));
+}
+
+/// Ends the match, and returns the identities of its result, by slot.
+fn identities_in_result(bench: &mut Bench) -> Vec<(usize, &str)> {
+    bench.players.iter_mut().for_each(|player| player.client.leave());
+    bench.run_until(|bench| !bench.results.is_empty());
+    bench.results[0].setup.identities.iter().map(|(slot, it)| (slot.index(), &**it)).collect()
+}
+
+#[test]
+fn the_result_says_who_played_in_each_slot() {
+    let bench = &mut guarded();
+    let mut couch = ticket("bo", Player);
+    couch.local_players = 2;
+    admits(bench, JOIN, showing(&ticket("gives up", Player)).players(4));
+    admits(bench, JOIN, showing(&couch).local_players(2));
+    bench.players[0].client.leave();
+    bench.run_until(|bench| bench.players[0].has_ended());
+    admits(bench, JOIN, showing(&ticket("ada", Player)));
+    admits(bench, JOIN, showing(&ticket("cy", Player)));
+    bench.run_until(|bench| bench.players[1].has_confirmed(30));
+    assert_eq!(identities_in_result(bench), [(0, "ada"), (1, "bo"), (2, "bo"), (3, "cy")]);
+}
+
+#[test]
+fn identities_outlive_a_restart_even_for_a_player_who_returns_late() {
+    let bench = &mut guarded();
+    admits(bench, JOIN, showing(&ticket("ada", Player)));
+    admits(bench, JOIN, showing(&ticket("bo", Player)));
+    bench.run_until(|bench| bench.players[0].has_confirmed(30));
+    let token = bench.players.pop().unwrap().client.token().unwrap().clone();
+
+    bench.restart(config(), referee());
+    bench.run_until(|bench| bench.relay.stats().matches_recovered == 1);
+    admits(bench, Entry::Resume(&token), Options::default());
+    bench.run_until(|bench| bench.players[1].has_confirmed(90));
+    assert_eq!(identities_in_result(bench), [(0, "ada"), (1, "bo")]);
 }

@@ -1,5 +1,6 @@
 //! The flags of anything that goes online, and the client that they make.
 
+use std::fmt;
 use std::fs::File;
 use std::path::PathBuf;
 use std::thread::sleep;
@@ -51,7 +52,7 @@ impl Network {
 }
 
 /// Where to play, and as whom.
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct Remote {
     /// The relay's address
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7777")]
@@ -89,6 +90,13 @@ impl Remote {
     }
 }
 
+/// The session's key and the ticket let their holder in, so they are left out.
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Remote").field("server", &self.server).finish_non_exhaustive()
+    }
+}
+
 /// Starts recording, if there is a file to record to.
 pub(crate) fn record<G: Game>(
     client: &mut Client<G>,
@@ -106,4 +114,16 @@ pub(crate) fn leave<G: Game>(client: &mut Client<G>, recording: Option<Recording
         sleep(POLL_INTERVAL);
     }
     recording.map_or(Ok(()), Recording::finish).context("cannot write the recording")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    #[test]
+    fn debug_shows_neither_the_ticket_nor_the_sessions_key() {
+        let args = "demo bot --frames 1 --server relay:1 --session hush-key --ticket hush-ticket";
+        let shown = format!("{:?}", crate::Cli::parse_from(args.split(' ')));
+        assert!(shown.contains("relay:1") && !shown.contains("hush"), "{shown}");
+    }
 }

@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         Some(Command::Bot(args)) => bot::run(args),
     };
     if let Err(error) = outcome {
-        eprintln!("error: {error:#}");
+        output::remark(format_args!("error: {error:#}"));
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS

@@ -1,11 +1,17 @@
-//! The JSON lines on standard output. Scripts rely on every name here.
+//! The JSON lines on standard output. Scripts rely on every name here. All else goes to standard error.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use lockstep_client::{Checksum, Event, Frame, Slot};
 use lockstep_demo::Arena;
 use serde::Serialize;
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that fails.
+pub(crate) fn remark(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]

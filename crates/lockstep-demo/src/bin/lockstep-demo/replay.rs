@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use lockstep_client::{Playback, Replay};
 use lockstep_demo::{Arena, GAME_VERSION};
 
-use crate::output::Line;
+use crate::output::{Line, remark};
 use crate::tui::{self, Theatre};
 
 #[derive(Debug, clap::Args)]
@@ -14,7 +14,7 @@ pub(crate) struct Args {
     /// A replay from `--record`, or from the server's `--replay-dir`
     file: PathBuf,
 
-    /// Run it without a screen, print its checksums, and fail if one is not as recorded
+    /// Run it without a screen, print its checksums, and fail if one differs or none was recorded
     #[arg(long)]
     verify: bool,
 }
@@ -50,8 +50,14 @@ fn verify(mut playback: Playback<Arena>, mut arena: Arena) -> Result<()> {
     let (first_frame, end_frame, cut_short) =
         (replay.first_frame(), replay.end_frame(), replay.is_cut_short());
     if cut_short {
-        eprintln!("warning: the replay was cut short, and plays up to frame {end_frame}");
+        remark(format_args!(
+            "warning: the replay was cut short, and plays up to frame {end_frame}"
+        ));
     }
-    Line::Verified { first_frame, end_frame, checksums: playback.verified_checksums(), cut_short }
-        .print()
+    let checksums = playback.verified_checksums();
+    ensure!(
+        checksums > 0,
+        "nothing was verified: the replay has no checksum from frame {first_frame} to {end_frame}"
+    );
+    Line::Verified { first_frame, end_frame, checksums, cut_short }.print()
 }

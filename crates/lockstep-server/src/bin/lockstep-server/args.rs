@@ -10,7 +10,7 @@ use tracing::level_filters::LevelFilter;
 use crate::tickets::MintArgs;
 
 /// A UDP relay for deterministic multiplayer games.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
 pub(crate) struct Args {
     /// The UDP address to serve on; [::]:7777 is every IPv6 and IPv4 address
@@ -67,7 +67,7 @@ pub(crate) struct Args {
     pub(crate) command: Option<Command>,
 }
 
-#[derive(Debug, Subcommand)]
+#[derive(Subcommand)]
 pub(crate) enum Command {
     /// Print the public key that clients can pin
     PublicKey {

@@ -3,6 +3,7 @@
 mod admin;
 mod args;
 mod describe;
+mod log;
 mod metrics;
 mod serve;
 mod settings;
@@ -13,29 +14,24 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use args::{Args, Command, LogFormat};
+use args::{Args, Command};
 use clap::Parser;
 use lockstep_server::load_or_create_key;
+use log::Log;
 
 fn main() -> ExitCode {
-    match run(&Args::parse()) {
+    let args = Args::parse();
+    let log = Log::start(args.log_format, args.log_level);
+    match run(&args) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            log.print(&format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
 }
 
 fn run(args: &Args) -> Result<()> {
-    let logs = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .with_max_level(args.log_level);
-    match args.log_format {
-        LogFormat::Text => logs.init(),
-        LogFormat::Json => logs.json().flatten_event(true).init(),
-    }
     let output = match &args.command {
         Some(Command::PublicKey { key_file }) => {
             load_or_create_key(key_file)?.public_key().to_string()

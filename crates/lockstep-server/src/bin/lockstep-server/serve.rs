@@ -16,7 +16,8 @@ use crate::{admin, tickets};
 pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     let signals = Signals::new()?;
     let key = args.key_file.as_ref().map_or_else(random_key, load_or_create_key)?;
-    config.ticket_key = args.ticket_secret_file.as_deref().map(tickets::read_key).transpose()?;
+    config.ticket_secret =
+        args.ticket_secret_file.as_deref().map(tickets::read_secret).transpose()?;
     for path in args.key_file.iter().chain(&args.ticket_secret_file) {
         warn_if_public(path);
     }
@@ -34,9 +35,10 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     }
 
     let timeout = Duration::from_secs(args.drain_timeout_secs.into());
+    let handle = server.handle();
     tokio::select! {
-        () = server.stopped() => {}
-        () = shut_down(&server, signals, timeout) => {}
+        () = handle.stopped() => {}
+        () = shut_down(&handle, signals, timeout) => {}
     }
     server.join()?;
     info!("stopped");

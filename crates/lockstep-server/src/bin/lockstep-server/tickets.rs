@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use lockstep_server::{Ticket, TicketKey, TicketRole};
+use lockstep_server::{Ticket, TicketRole, TicketSecret};
 
-#[derive(Debug, clap::Args)]
+// It has no `Debug`, which would show the session's key.
+#[derive(clap::Args)]
 pub(crate) struct MintArgs {
     /// The secret that the relay was given
     #[arg(long, env = "LOCKSTEP_TICKET_SECRET_FILE", value_name = "FILE")]
@@ -38,14 +39,14 @@ pub(crate) fn mint(args: &MintArgs) -> Result<String> {
     let expires = SystemTime::now() + Duration::from_secs(args.valid_secs.into());
     let mut ticket = Ticket::new(&args.session, &args.identity, role, expires);
     ticket.local_players = args.local_players;
-    Ok(read_key(&args.ticket_secret_file)?.mint(&ticket))
+    Ok(read_secret(&args.ticket_secret_file)?.mint(&ticket))
 }
 
 /// The secret is the file's text, without what an editor puts around it.
-pub(crate) fn read_key(path: &Path) -> Result<TicketKey> {
+pub(crate) fn read_secret(path: &Path) -> Result<TicketSecret> {
     let read = || -> Result<_> {
         let text = std::fs::read_to_string(path)?;
-        Ok(TicketKey::new(text.trim_start_matches('\u{feff}').trim().as_bytes())?)
+        Ok(TicketSecret::new(text.trim_start_matches('\u{feff}').trim().as_bytes())?)
     };
     read().with_context(|| {
         format!("cannot use the ticket secret in {path:?}, which `openssl rand -hex 32` can fill")

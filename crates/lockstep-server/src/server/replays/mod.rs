@@ -13,7 +13,7 @@ use lockstep_proto::MatchId;
 use lockstep_proto::replay::Record;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::RelayEvent;
+use crate::{MatchSetup, RelayEvent};
 
 /// What may wait for the disk. A match that would go past this has its replay cut short.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -30,7 +30,7 @@ pub(super) struct Replays {
 #[derive(Debug)]
 enum Job {
     /// The permit is the event's room in the queue.
-    Write(RelayEvent, OwnedSemaphorePermit),
+    Write(Box<RelayEvent>, OwnedSemaphorePermit),
     /// There is at most one for a match, so it needs no room.
     CutShort(MatchId),
 }
@@ -58,20 +58,23 @@ impl Replays {
     pub(super) fn handle(&mut self, event: RelayEvent) {
         let id = event.match_id();
         let (is_recorded, payload_bytes) = match &event {
-            RelayEvent::MatchStarted { info, key, .. } => {
-                (self.recording.insert(id), info.settings.len() + key.len())
+            RelayEvent::MatchStarted { setup } => {
+                let identities: usize = setup.identities.values().map(String::len).sum();
+                let bytes = setup.info.settings.len() + setup.session_key.len() + identities;
+                (self.recording.insert(id), bytes)
             }
             RelayEvent::Inputs { excerpt, .. } => (self.recording.contains(&id), excerpt.len()),
             RelayEvent::Agreed { .. } => (self.recording.contains(&id), 0),
             RelayEvent::MatchEnded { .. } => (self.recording.remove(&id), 0),
-            RelayEvent::StateWanted { .. } => (false, 0),
+            RelayEvent::StateWanted { .. } | RelayEvent::Identified { .. } => (false, 0),
         };
         if !is_recorded {
             return;
         }
-        let bytes = u32::try_from(size_of::<Job>() + payload_bytes).unwrap_or(u32::MAX);
+        let bytes =
+            u32::try_from(size_of::<(Job, RelayEvent)>() + payload_bytes).unwrap_or(u32::MAX);
         let job = match Arc::clone(&self.room).try_acquire_many_owned(bytes) {
-            Ok(room) => Job::Write(event, room),
+            Ok(room) => Job::Write(Box::new(event), room),
             Err(_) => {
                 self.recording.remove(&id);
                 Job::CutShort(id)
@@ -115,7 +118,7 @@ impl Writer {
 
     fn write(&mut self, event: &RelayEvent) -> io::Result<()> {
         match (event, self.files.get_mut(&event.match_id())) {
-            (RelayEvent::MatchStarted { info, game_version, .. }, _) => {
+            (RelayEvent::MatchStarted { setup: MatchSetup { info, game_version, .. } }, _) => {
                 self.files.insert(info.id, ReplayFile::open(&self.dir, info, game_version)?);
             }
             (RelayEvent::Inputs { excerpt, .. }, Some(file)) => file.add_inputs(excerpt)?,

@@ -3,7 +3,6 @@
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotInput, Status};
 use lockstep_proto::history::History;
 use lockstep_proto::replay::Replay;
-use lockstep_proto::{MatchInfo, Rules};
 use tempfile::TempDir;
 
 use super::*;
@@ -21,13 +20,7 @@ fn history(fork: u32) -> History {
 }
 
 fn started() -> RelayEvent {
-    let info = MatchInfo::new(ID, Rules::default(), 0, Vec::new());
-    RelayEvent::MatchStarted {
-        info,
-        key: "../key".into(),
-        game_version: String::new(),
-        recovered: false,
-    }
+    RelayEvent::started(ID)
 }
 
 fn forked(fork: u32, from: u32, until: u32) -> RelayEvent {

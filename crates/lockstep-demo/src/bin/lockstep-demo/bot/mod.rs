@@ -12,7 +12,7 @@ use lockstep_client::{Entry, Error, Event, Frame, Phase, RefusalReason};
 use lockstep_demo::{Bot, Flawed, MAX_PADDING_BYTES, padding_settings};
 
 use crate::connect::{self, Network, POLL_INTERVAL, Remote};
-use crate::output::Line;
+use crate::output::{Line, remark};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -47,7 +47,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let path = args.resume_file.as_deref().filter(|_| !args.remote.spectate);
     if let Some(token) = path.map(resume_file::read).transpose()?.flatten() {
         match attend(args, Entry::Resume(&token)) {
-            Err(error) if error.is::<StaleToken>() => eprintln!("note: {error:#}; joining anew"),
+            Err(error) if error.is::<StaleToken>() => {
+                remark(format_args!("note: {error:#}; joining anew"))
+            }
             outcome => return outcome,
         }
     }
@@ -101,10 +103,15 @@ fn play(args: &Args, bot: &mut Bot, mut is_resuming: bool) -> Result<()> {
             return outcome.context(StaleToken);
         }
         is_resuming &= !bot.client().is_running();
-        report(args, bot)?;
-        outcome?;
-        if bot.is_done() || matches!(bot.client().phase(), Phase::Leaving | Phase::Ended) {
-            return Ok(());
+        let is_over = outcome.is_err()
+            || bot.is_done()
+            || matches!(bot.client().phase(), Phase::Leaving | Phase::Ended);
+        // A restarted relay lets a token in before it knows whether its match still exists.
+        if !is_resuming || is_over {
+            report(args, bot)?;
+        }
+        if is_over {
+            return Ok(outcome.map(drop)?);
         }
         sleep(POLL_INTERVAL);
     }

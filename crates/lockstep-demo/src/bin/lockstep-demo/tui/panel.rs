@@ -162,3 +162,50 @@ fn player_line(player: &PlayerStats, arena: &Arena) -> Line<'static> {
     let (trip_ms, delay) = (player.round_trip.as_millis(), player.input_delay_frames);
     score_line(player.slot, arena) + Span::from(format!(" {trip_ms:>4} ms {delay:>5} {state}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use lockstep_client::{Checkpoint, Checksum};
+    use lockstep_testkit::{Conditions, Config, Sim};
+    use ratatui::Terminal;
+    use ratatui::backend::TestBackend;
+
+    use super::*;
+    use crate::tui::{Floor, MIN_COLUMNS};
+
+    #[test]
+    fn the_panel_shows_the_monitor() {
+        let mut sim = Sim::new(1, Config::default(), Arena::default, |_| Default::default());
+        let [peer, _] = [(); 2].map(|()| sim.join(Conditions::round_trip_ms(40)));
+        sim.run(Duration::from_secs(3));
+        let (mut monitor, arena) = (sim[peer].client().monitor(), sim[peer].game());
+        (monitor.frame, monitor.confirmed_frame) = (Frame(1234), Frame(1229));
+        (monitor.input_delay_frames, monitor.engine.last_rollback_frames) = (3, 7);
+        monitor.network.round_trip = Some(Duration::from_millis(81));
+        monitor.players[1].round_trip = Duration::from_millis(142);
+        let checksum = Checksum(0x0123_4567_89ab_cdef);
+        monitor.last_checkpoint = Some(Checkpoint { frame: Frame(1200), checksum });
+
+        // The room that the panel gets in the smallest terminal.
+        let (columns, rows) = (MIN_COLUMNS - Floor::COLUMNS, Floor::ROWS);
+        let mut terminal = Terminal::new(TestBackend::new(columns, rows)).unwrap();
+        let network = Some(Network::default());
+        terminal.draw(|it| Panel::default().draw(it, it.area(), &monitor, arena, network)).unwrap();
+
+        let screen = terminal.backend().to_string();
+        let words = screen.split_whitespace().collect::<Vec<_>>().join(" ");
+        for shown in [
+            "frame 1234",
+            "confirmed 1229",
+            "delay 3 frames",
+            "rollback 7 deep",
+            "measured 81 ms",
+            "142 ms",
+            "checksum 0123456789abcdef",
+        ] {
+            assert!(words.contains(shown), "no {shown:?} in\n{screen}");
+        }
+    }
+}
