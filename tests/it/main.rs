@@ -25,3 +25,4 @@ mod spectators;
 mod story;
 mod substitution;
 mod whole_match;
+mod wire_pin;
