@@ -30,7 +30,8 @@ pub(crate) fn cargo(args: &str) -> Command {
 
 /// Shows the command, and runs it.
 pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
-    eprintln!("$ {}", line(command));
+    let folder = command.get_current_dir().and_then(|it| it.strip_prefix(root()).ok());
+    eprintln!("{}$ {}", folder.unwrap_or(Path::new("")).display(), line(command));
     output(command.stdout(Stdio::inherit())).map(drop)
 }
 

@@ -61,7 +61,10 @@ mod tests {
                 // Less than a batch, exactly one, and several.
                 for count in [3, 32, 70] {
                     let mut sent: Vec<_> = (0..count).map(|len| vec![len as u8; len]).collect();
-                    sent[1] = vec![1; 2 * MAX_DATAGRAM_BYTES];
+                    // Windows drops an oversized datagram, where the others cut it.
+                    if !cfg!(windows) {
+                        sent[1] = vec![1; 2 * MAX_DATAGRAM_BYTES];
+                    }
                     sent.iter().try_for_each(|datagram| client.send(datagram).map(drop))?;
                     sent[1].truncate(RECEIVE_BYTES);
 
