@@ -218,3 +218,20 @@ fn a_field_left_out_of_the_snapshot_fails_the_sync_test_and_online_blames_only_t
     assert_eq!(count!(sim[joiner], Event::ResyncFailed), 1);
     finish_with(&mut sim, [a, b]);
 }
+
+#[test]
+fn a_player_who_diverges_while_the_majority_is_away_is_outvoted_on_its_return() {
+    let (mut sim, peers @ [first, second, odd]) = players([40; 3], |it| {
+        substitute(it);
+        it.snapshot_late_join = true;
+    });
+    sim.run(secs(5));
+    [first, second].into_iter().for_each(|it| _ = sim[it].set_conditions(path().cut()));
+    sim.run(secs(1));
+    diverge(&mut sim, odd);
+    sim.run(secs(7));
+    finish_with(&mut sim, peers);
+    assert_eq!(count!(sim[first], Event::Desync { .. }), 1);
+    assert_eq!(count!(sim[odd], Event::ResumedFromSnapshot { .. }), 1);
+    assert!(peers.iter().all(|&it| sim[it].game().commands[0] < FLAW));
+}

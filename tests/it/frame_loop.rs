@@ -135,3 +135,20 @@ fn three_players_on_one_couch_play_a_fourth_at_full_speed() {
         sim.finish().unwrap();
     }
 }
+
+#[test]
+fn a_stall_that_ends_by_a_seats_release_is_not_made_up_in_fast_forward() {
+    for calls in [60, 144] {
+        let (mut sim, [survivor, dead]) = players([100; 2], |it| it.seat_hold_ms = 15_000);
+        call_at(&mut sim, calls);
+        sim.run(secs(5));
+        sim[dead].kill();
+        sim.run(secs(2));
+        let stalled_at = sim[survivor].client().frame();
+        sim.run_until(secs(30), |sim| sim[survivor].client().frame() > stalled_at).unwrap();
+        for _ in 0..20 {
+            let [tenth] = measure(&mut sim, [survivor], millis(100));
+            assert!((4..=12).contains(&tenth.frames), "{} frames in 100 ms", tenth.frames);
+        }
+    }
+}

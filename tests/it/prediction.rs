@@ -9,6 +9,7 @@ use lockstep_client::{
 use lockstep_server::Config;
 use lockstep_testkit::{Conditions, PeerId, Sim, Turn};
 use lockstep_tests::{Order, Tally, events, millis, players, secs, sim};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::gauge::{call_at, measure};
@@ -190,4 +191,36 @@ fn commands_up_to_the_limit_arrive_whole_at_5_percent_loss_and_larger_ones_are_r
         assert_eq!(sim.relay().unwrap().stats().reconnects, 0);
         assert!(peers.iter().all(|&peer| sim[peer].client().is_running()));
     }
+}
+
+#[test]
+fn commands_of_0_bytes_and_of_1_byte_each_run_once_at_5_percent_loss() {
+    #[derive(Clone, Default, Serialize, Deserialize)]
+    struct Log<C>(Vec<C>);
+
+    impl<C: Clone + Serialize + DeserializeOwned> Game for Log<C> {
+        type Input = ();
+        type Command = C;
+        type Rollback = ByClone;
+
+        fn advance(&mut self, step: &Step<'_, Self>) {
+            self.0.extend(step.commands().iter().map(|(_, command)| command.clone()));
+        }
+    }
+
+    fn ran<C: Clone + Default + Serialize + DeserializeOwned + 'static>(sent: &[C]) -> Vec<C> {
+        let mut sim = Sim::new(1, Config::default(), Log::default, |_| ());
+        let [sender, other] = [(); 2].map(|()| sim.join(Conditions::round_trip_ms(60).loss_percent(5)));
+        sim.run(secs(3));
+        for command in sent {
+            sim[sender].send_command(command).unwrap();
+            sim.run(millis(10));
+        }
+        sim.finish().unwrap();
+        sim[other].game().0.clone()
+    }
+
+    let bytes: Vec<u8> = (0..200).collect();
+    assert_eq!(ran(&bytes), bytes);
+    assert_eq!(ran(&[(); 200]).len(), 200);
 }

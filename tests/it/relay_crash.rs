@@ -247,3 +247,35 @@ fn a_token_from_an_earlier_match_under_the_same_key_does_not_disturb_the_current
     assert_eq!(sim[watcher].client().phase(), Phase::Running, "{:?}", sim[watcher]);
     finish_with(&mut sim, current);
 }
+
+#[test]
+fn a_lone_returner_with_an_old_history_waits_longer_for_the_majority() {
+    let (mut sim, peers @ [first, second, stale]) = players([40; 3], substitute);
+    sim.run(secs(5));
+    sim[stale].set_conditions(path().cut());
+    sim.run(secs(20));
+    let held = confirmed(&sim[first]);
+    sim.restart_relay();
+    sim[stale].set_conditions(path());
+    [first, second].into_iter().for_each(|it| sim[it].freeze(secs(4)));
+    sim.run(secs(6));
+    assert!(confirmed(&sim[first]) > held);
+    finish_with(&mut sim, peers);
+    assert_eq!(count!(sim[first], Event::ResyncRequired { .. }), 0);
+}
+
+#[test]
+fn the_whole_history_survives_an_outage_at_any_moment_of_the_recovery() {
+    for (at_ms, outage) in (500..1100).step_by(50).flat_map(|at| [(at, secs(6)), (at, secs(9))]) {
+        let (mut sim, peers @ [other, old]) = players([60; 2], |_| {});
+        sim.run(secs(15));
+        sim.restart_relay();
+        sim.run(millis(at_ms));
+        peers.into_iter().for_each(|it| _ = sim[it].set_conditions(path().cut()));
+        sim.run(outage);
+        peers.into_iter().for_each(|it| _ = sim[it].set_conditions(path()));
+        sim.run(secs(5));
+        let new = sim.restart(old);
+        finish_with(&mut sim, [other, new]);
+    }
+}

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use lockstep_client::{Entry, Error, Event, Options, Pacing, Phase, RefusalReason, Slot, SlotSet};
-use lockstep_server::ServerKey;
-use lockstep_testkit::Conditions;
-use lockstep_tests::{events, millis, players, secs, sim};
+use lockstep_server::{Config, ServerKey};
+use lockstep_testkit::{Conditions, Sim};
+use lockstep_tests::{Order, Tally, events, millis, players, secs, sim};
 
 use crate::story::*;
 
@@ -234,4 +234,43 @@ fn one_client_plays_several_slots_and_takes_them_all_back() {
         assert_eq!(sim[again].client().slots(), (1..4).map(Slot::new).collect());
         assert!(sim[single].game().commands.iter().all(|&count| count > 0));
     });
+}
+
+#[test]
+fn a_command_sent_just_before_leaving_runs() {
+    under_both_pacings(|pacing| {
+        let mut config = Config::default();
+        config.session.pacing = pacing;
+        let mut sim = Sim::new(1, config, Tally::default, |_| [0; 4]);
+        let [winner, loser] = [(); 2].map(|()| sim.join(path()));
+        sim.run(secs(3));
+        sim[loser].send_command(&Order { number: 1, padding: Vec::new() }).unwrap();
+        sim[loser].client_mut().leave();
+        finish_with(&mut sim, [winner]);
+        assert_eq!(sim[winner].game().commands[slot(&sim[loser]).index()], 1);
+    });
+}
+
+#[test]
+fn a_lost_lobby_comes_back_with_its_creators_choices_whoever_returns_first() {
+    for is_restart in [true, false] {
+        let mut sim = sim(1, |_| {});
+        let options = Options::default().players(3).pacing(Pacing::RunAhead).settings(*b"canyon");
+        let creator = sim.join_with(Conditions::round_trip_ms(100), options);
+        sim.run(secs(1));
+        let guest = sim.join(Conditions::round_trip_ms(20));
+        sim.run(secs(1));
+        if is_restart {
+            sim.restart_relay();
+        } else {
+            sim[creator].freeze(secs(7));
+            sim[guest].freeze(secs(6));
+        }
+        sim.run(secs(15));
+        let third = sim.join(path());
+        finish_with(&mut sim, [creator, guest, third]);
+        let info = sim[third].client().match_info().unwrap();
+        assert_eq!((info.rules.pacing, &info.settings[..]), (Pacing::RunAhead, &b"canyon"[..]));
+        assert_eq!(count!(sim[guest], Event::Joined { .. }), 2);
+    }
 }

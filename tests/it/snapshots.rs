@@ -1,6 +1,6 @@
 //! A late joiner starts from a player's state, and not from frame 0.
 
-use lockstep_client::{Event, Frame, Pacing, RefusalReason};
+use lockstep_client::{Event, Frame, Pacing, Phase, RefusalReason};
 use lockstep_testkit::{Conditions, Peer, PeerId, Sim};
 use lockstep_tests::{Tally, events, millis, players, secs};
 
@@ -183,4 +183,47 @@ fn joining_at_minute_120_takes_as_long_as_at_minute_2() {
     println!("{early:?} and {late:?}");
     assert!(late < secs(1) && late.abs_diff(early) <= millis(100), "{early:?} and {late:?}");
     sim.check().unwrap();
+}
+
+#[test]
+fn a_new_process_gets_a_snapshot_just_after_the_relay_has_restarted() {
+    for (grace, limit) in [(0, 600), (12, 600), (0, 0), (12, 0)] {
+        let (mut sim, [first, second, old]) = players([40; 3], |it| {
+            (it.snapshot_late_join, it.history_limit_frames) = (true, limit);
+            it.input_substitution_grace_frames = grace;
+        });
+        sim.run(secs(30));
+        sim[old].kill();
+        sim.restart_relay();
+        sim.run(millis(300));
+        let new = sim.restart(old);
+        until_running(&mut sim, new, secs(3));
+        assert_eq!(count!(sim[new], Event::ResumedFromSnapshot { .. }), 1);
+        finish_with(&mut sim, [first, second, new]);
+    }
+}
+
+#[test]
+fn a_player_keeps_the_seat_through_a_download_that_outlasts_the_seat_hold() {
+    let (mut sim, [other, old]) = padded_players(600_000, |it| {
+        substitute(&mut it.session);
+        it.session.seat_hold_ms = 15_000;
+    });
+    sim.run(secs(5));
+    sim[old].set_conditions(path().bytes_per_second(20_000));
+    let new = sim.restart(old);
+    assert!(until_running(&mut sim, new, secs(60)) > secs(30));
+    finish_with(&mut sim, [other, new]);
+}
+
+#[test]
+fn a_returner_is_catching_up_while_it_downloads() {
+    let (mut sim, peers @ [_, returner]) = padded_players(300_000, |it| substitute(&mut it.session));
+    sim.run(secs(5));
+    sim[returner].set_conditions(path().cut());
+    sim.run(secs(20));
+    sim[returner].set_conditions(path().bytes_per_second(40_000));
+    sim.run(secs(5));
+    assert_eq!(sim[returner].client().phase(), Phase::CatchingUp);
+    finish_with(&mut sim, peers);
 }

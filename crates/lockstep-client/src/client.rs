@@ -212,7 +212,8 @@ impl<G: Game> Client<G> {
         Ok(recording)
     }
 
-    /// Gives the seat up for good, after the input stamped so far. Go on polling until the phase is
+    /// Gives the seat up for good, after the input and commands given so far. Commands are lost only
+    /// if the player is cut off or being substituted just then. Go on polling until the phase is
     /// [`Phase::Ended`], which takes a round trip, and at most 2 s.
     pub fn leave(&mut self) {
         let now = self.now();

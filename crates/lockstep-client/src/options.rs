@@ -7,7 +7,7 @@ use lockstep_core::{AdaptiveDelayOptions, EngineOptions, Prediction};
 use lockstep_link::PublicKey;
 use lockstep_proto::history::Reader;
 use lockstep_proto::wire::Wishes;
-use lockstep_proto::{Pacing, Rules};
+use lockstep_proto::{MatchInfo, Pacing, Rules};
 
 /// The longest that the relay may take to ask for a state after its checksum was sent.
 const STATE_LIFETIME: Duration = Duration::from_secs(6);
@@ -181,6 +181,16 @@ impl Options {
     pub fn reconnect_timeout(mut self, timeout: Duration) -> Self {
         self.reconnect_timeout = Some(timeout);
         self
+    }
+
+    /// If a lobby is lost, whoever is back first creates it again, and must make it as it was.
+    pub(crate) fn wish_for(&mut self, MatchInfo { rules, settings, .. }: &MatchInfo) {
+        self.wishes = Wishes {
+            players: Some(rules.players_per_session.into()),
+            sim_rate_hz: Some(rules.sim_rate_hz.hz()),
+            pacing: Some(rules.pacing),
+        };
+        self.settings.clone_from(settings);
     }
 
     pub(crate) fn reconnect_timeout_for(&self, rules: &Rules) -> Duration {

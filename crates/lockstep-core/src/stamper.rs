@@ -82,6 +82,12 @@ impl Stamper {
         self.stamps.get(frame.0.checked_sub(self.published.0)? as usize)
     }
 
+    /// Whether any command waits for a stamp.
+    #[must_use]
+    pub fn has_unstamped_commands(&self) -> bool {
+        self.stamped_commands < self.commands.len()
+    }
+
     /// Queues a command for the next stamp that the budget allows.
     ///
     /// # Errors

@@ -20,6 +20,11 @@ const TAG_BYTES: usize = 32;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct BootId(pub(crate) u64);
 
+impl BootId {
+    /// Some run before this one.
+    pub(crate) const EARLIER: Self = Self(0);
+}
+
 /// Tells apart the seats that held one slot in turn, before the match started.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SeatId(pub(crate) u64);

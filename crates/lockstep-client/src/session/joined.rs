@@ -104,9 +104,10 @@ impl<G: Game> Joined<G> {
     }
 
     pub(super) fn phase(&self) -> Phase {
+        let is_in_step = self.mirror.is_live() && !self.runner.is_halted();
         match self.has_started {
             false => Phase::Lobby,
-            true if self.has_arrived && self.frame() >= self.pace.head => Phase::Running,
+            true if is_in_step && self.frame() >= self.pace.head => Phase::Running,
             true => Phase::CatchingUp,
         }
     }
@@ -310,8 +311,14 @@ impl<G: Game> Joined<G> {
         Ok(call.frames)
     }
 
+    /// Sends all that is left before leaving. Waiting commands get one more frame, such as a resignation.
+    pub(super) fn send_last_inputs(&mut self, cx: &mut Context) {
+        self.locals.stamp_waiting_commands(&self.runner.adapter);
+        self.send_inputs(cx, true);
+    }
+
     /// Sends the new stamps: all of them if `is_urgent`, and otherwise once they make a group.
-    pub(super) fn send_inputs(&mut self, cx: &mut Context, is_urgent: bool) {
+    fn send_inputs(&mut self, cx: &mut Context, is_urgent: bool) {
         if self.mirror.is_live() && self.pace.has_clock() {
             let (rules, hold_frames) =
                 (&self.info.rules, if is_urgent { 0 } else { self.pace.hold_frames });
@@ -416,12 +423,21 @@ impl<G: Game> Joined<G> {
                 self.pace.skip_to(from);
                 self.backlog.expect_catch_up();
             }
-            Ok(()) => {}
+            Ok(()) => self.vote_again(cx),
             Err(Conflict(frame)) => {
                 self.runner.halt();
                 cx.events.push(Event::ResyncRequired { frame });
                 self.start_over(cx);
             }
+        }
+    }
+
+    /// A restarted relay knows no checksum, and can serve no snapshot until it has one.
+    fn vote_again(&self, cx: &mut Context) {
+        let is_held = |it: &Checkpoint| self.runner.engine.state_at(it.frame).is_some();
+        let is_voter = !self.slots.is_empty() && !self.runner.is_halted();
+        if let Some(checkpoint) = self.last_checkpoint.filter(|it| is_voter && is_held(it)) {
+            cx.uplink.queue(&ToRelay::Checksum { checkpoint });
         }
     }
 

@@ -128,6 +128,13 @@ impl<G: Game> Locals<G> {
         }
     }
 
+    pub(super) fn stamp_waiting_commands(&mut self, adapter: &Adapter<G>) {
+        let waiting = self.players.iter().find(|local| local.stamper.has_unstamped_commands());
+        if let Some(frame) = waiting.map(|local| local.stamper.next_frame()) {
+            self.stamp(frame, 0, adapter);
+        }
+    }
+
     pub(super) fn acknowledge(&mut self, history: &History) {
         for local in &mut self.players {
             let track = history.track(local.slot);

@@ -198,7 +198,7 @@ impl<G: Game> Session<G> {
     pub(crate) fn leave(&mut self, now: Time, gives_seat_up: bool) {
         self.cx.now = now;
         if self.is_staying() {
-            self.joined.iter_mut().for_each(|joined| joined.send_inputs(&mut self.cx, true));
+            self.joined.iter_mut().for_each(|joined| joined.send_last_inputs(&mut self.cx));
             if gives_seat_up {
                 self.cx.uplink.tell(&ToRelay::Leave);
             }
@@ -269,6 +269,7 @@ impl<G: Game> Session<G> {
                 if joined.as_ref().is_none_or(|it| {
                     !it.has_started() && (it.info().id, it.slots()) != (info.id, slots)
                 }) {
+                    self.cx.options.wish_for(&info);
                     *joined = Some(Box::new(Joined::new(&self.cx, info, slots)?));
                     self.cx.events.push(Event::Joined { slot: slots.first() });
                     self.stay = Stay::Present;

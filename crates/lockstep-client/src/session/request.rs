@@ -20,7 +20,7 @@ pub(super) struct Position {
     pub(super) need: Need,
 }
 
-#[derive(Debug)]
+/// It has no `Debug`, which would show the key.
 pub(super) struct Request {
     /// None if the client has only ever had a token.
     key: Option<String>,

@@ -134,7 +134,15 @@ fn new_match(cx: &mut Context, wishes: Wishes, settings: &[u8]) -> Result<MatchI
 
 fn rules_for(config: &Config, wishes: Wishes) -> Result<Rules, Refusal> {
     let (mut session, limits) = (config.session.clone(), &config.creators);
-    if let Some(players) = wishes.players {
+    if let Some(pacing) = wishes.pacing {
+        if pacing != session.pacing && !limits.pacings.contains(&pacing) {
+            return Err(not_allowed(format_args!("this relay does not offer {pacing} pacing")));
+        }
+        session.pacing = pacing;
+    }
+    // What the relay would choose itself is allowed, whatever the limits for creators.
+    let usual = session.rules();
+    if let Some(players) = wishes.players.filter(|&it| it != u32::from(usual.players_per_session)) {
         let max = limits.max_players;
         session.players_per_session = u8::try_from(players)
             .ok()
@@ -143,18 +151,12 @@ fn rules_for(config: &Config, wishes: Wishes) -> Result<Rules, Refusal> {
                 not_allowed(format_args!("a session has from 1 to {max} players, not {players}"))
             })?;
     }
-    if let Some(hz) = wishes.sim_rate_hz {
+    if let Some(hz) = wishes.sim_rate_hz.filter(|&hz| hz != usual.sim_rate_hz.hz()) {
         let (min, max) = (Rate::MIN, limits.max_sim_rate_hz);
         let rate = Rate::try_from(hz).ok().filter(|&rate| rate <= max);
         session.sim_rate_hz = Some(rate.ok_or_else(|| {
             not_allowed(format_args!("a session runs at {min} to {max}, not {hz} Hz"))
         })?);
-    }
-    if let Some(pacing) = wishes.pacing {
-        if pacing != session.pacing && !limits.pacings.contains(&pacing) {
-            return Err(not_allowed(format_args!("this relay does not offer {pacing} pacing")));
-        }
-        session.pacing = pacing;
     }
     Ok(session.rules())
 }

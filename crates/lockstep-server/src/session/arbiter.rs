@@ -8,7 +8,7 @@ use lockstep_proto::wire::ToClient;
 use super::broker::{Broker, Order};
 use super::members::Members;
 use super::roster::Roster;
-use super::vote::{Electorate, Finding, Vote};
+use super::vote::{Electorate, Finding, Side, Vote};
 use crate::RelayEvent;
 use crate::connections::Member;
 use crate::context::Context;
@@ -35,6 +35,12 @@ impl Arbiter {
             .then(|| self.vote.latest_agreed())
             .flatten()
             .map(|side| side.checkpoint.frame)
+    }
+
+    /// Whether that state rests on fewer than half of the seats, because the others were away.
+    pub(super) fn snapshot_is_doubtful(&self, roster: &Roster) -> bool {
+        let is_minority = |side: Side| !side.has_referee && side.seats.len() * 2 < roster.seats().len();
+        self.vote.latest_agreed().is_some_and(is_minority)
     }
 
     /// Counts a player's checksum, unless it is of a frame that cannot have one.

@@ -16,33 +16,42 @@ use crate::context::Context;
 const RECORD_INTERVAL: Duration = Duration::from_millis(500);
 /// A snapshot's frame is at most a checksum interval and this much old.
 const SNAPSHOT_AGE: Duration = Duration::from_secs(5);
+/// After a restart, the players' latest checksums have been counted again within this time.
+const REVOTE_TIME: Duration = Duration::from_secs(3);
 /// A member this far past the splice has played on since, so it cannot be from before the restart.
 const MAX_OVERLAP_FRAMES: u32 = 4096;
+
+/// How a restarted relay took the match up.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Splice {
+    pub(super) at: Time,
+    /// Where the earlier relay's history ended.
+    pub(super) frame: Frame,
+    /// The slots whose players offered it.
+    pub(super) witnesses: SlotSet,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Archive {
     backfill: Option<Backfill>,
-    /// Where the history of the relay before the restart ended.
-    spliced_at: Option<Frame>,
-    /// The slots whose players offered it.
-    pub(super) witnesses: SlotSet,
+    splice: Option<Splice>,
     /// The first frame not yet handed to the host; none before the first.
     recorded: Option<Frame>,
     next_record: Time,
 }
 
 impl Archive {
-    pub(super) fn recovered(spliced_at: Frame, witnesses: SlotSet, backfill: Backfill) -> Self {
-        Self {
-            backfill: Some(backfill),
-            spliced_at: Some(spliced_at),
-            witnesses,
-            ..Self::default()
-        }
+    pub(super) fn recovered(splice: Splice, backfill: Backfill) -> Self {
+        Self { backfill: Some(backfill), splice: Some(splice), ..Self::default() }
     }
 
-    pub(super) fn was_recovered(&self) -> bool {
-        self.spliced_at.is_some()
+    /// After a restart, the slots whose histories the match was rebuilt from.
+    pub(super) fn witnesses(&self) -> Option<SlotSet> {
+        self.splice.map(|splice| splice.witnesses)
+    }
+
+    pub(super) fn awaits_votes(&self, now: Time) -> bool {
+        self.splice.is_some_and(|splice| now < splice.at + REVOTE_TIME)
     }
 
     pub(super) fn is_backfilling(&self) -> bool {
@@ -51,7 +60,7 @@ impl Archive {
 
     /// Where to begin for a member whose frames before `from` may come from the earlier relay.
     pub(super) fn overlap_from(&self, from: Frame) -> Frame {
-        self.spliced_at
+        self.splice.map(|splice| splice.frame)
             .filter(|&at| from.since(at) <= MAX_OVERLAP_FRAMES)
             .map_or(from, |at| at.min(from))
     }

@@ -31,6 +31,10 @@ pub(super) struct Supply<'a> {
     pub(super) spectator_frontier: Frame,
     /// The frame of the newest state that could be fetched.
     pub(super) snapshot: Option<Frame>,
+    /// That state has too few witnesses to replace a member's own, which may yet outvote it.
+    pub(super) snapshot_is_doubtful: bool,
+    /// The relay has just restarted, and the votes that make a snapshot possible are on their way.
+    pub(super) expects_snapshot: bool,
     /// Older history is still on its way, after a restart.
     pub(super) is_backfilling: bool,
     pub(super) history_limit_frames: u32,
@@ -39,7 +43,8 @@ pub(super) struct Supply<'a> {
 impl Supply<'_> {
     /// Whether a member that lacks the frames from `from` on can be served, now or soon.
     pub(super) fn check(&self, from: Frame) -> Result<(), Refusal> {
-        if self.has_inputs(from) || self.snapshot_after(from).is_some() || self.is_backfilling {
+        let is_coming = self.is_backfilling || self.expects_snapshot;
+        if self.has_inputs(from) || self.snapshot_after(from).is_some() || is_coming {
             return Ok(());
         }
         let detail = format_args!(
@@ -176,10 +181,12 @@ impl Follower {
         let Supply { history, rules, .. } = supply;
         let until = if self.member.seat.is_some() { Frame::MAX } else { supply.spectator_frontier };
         match &self.stage {
+            Stage::Asked(Need::Quickest) if self.from == Frame::ZERO && supply.expects_snapshot => {}
             Stage::Asked(need) => {
                 let is_far = |frame: Frame| {
                     self.from == Frame::ZERO
-                        || frame > self.from + rules.sim_rate_hz.frames_in(SNAPSHOT_SAVES)
+                        || (frame > self.from + rules.sim_rate_hz.frames_in(SNAPSHOT_SAVES)
+                            && !supply.snapshot_is_doubtful)
                 };
                 let is_better = |&frame: &Frame| {
                     !supply.has_inputs(self.from)
@@ -204,7 +211,7 @@ impl Follower {
                 (self.from, self.stage) = (snapshot.frame, Stage::ParcelSent);
             }
             Stage::NeedsInputs if self.from < history.start() => {
-                Supply { snapshot: None, ..supply }.check(self.from)?
+                Supply { snapshot: None, expects_snapshot: false, ..supply }.check(self.from)?
             }
             Stage::NeedsInputs
                 if until >= self.holds_until.min(history.complete()).max(history.start()) =>

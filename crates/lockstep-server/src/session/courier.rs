@@ -35,6 +35,11 @@ impl Courier {
         Delivery::start(cx, to, rules, parcel).map(|delivery| self.running.push(delivery)).is_some()
     }
 
+    /// Whether a parcel is on its way to `member`. One that makes no progress is soon given up.
+    pub(super) fn is_serving(&self, member: ConnectionId) -> bool {
+        self.running.iter().any(|delivery| delivery.to == member)
+    }
+
     pub(super) fn forget(&mut self, member: ConnectionId) {
         self.waiting.retain(|(to, _)| *to != member);
         self.running.retain(|delivery| delivery.to != member);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lockstep_core::{Frame, Slot, SlotInput, SlotSet, Status};
+use lockstep_core::{Frame, Slot, SlotInput, SlotSet, Status, Time};
 use lockstep_link::{ConnectionId, MAX_MESSAGE_BYTES};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{ClientId, Secret, ToClient};
@@ -16,7 +16,7 @@ use super::roster::{Holder, Player, Roster};
 use crate::config::millis;
 use crate::connections::{Member, Role, SessionId};
 use crate::context::Context;
-use crate::token::{Charter, Claims};
+use crate::token::{BootId, Charter, Claims};
 
 #[derive(Debug, Default)]
 pub(super) struct Members {
@@ -75,7 +75,6 @@ impl Members {
         if let Some(away) = self.announced_away {
             cx.connections.tell(member.connection, &ToClient::Away { slots: away - slots });
         }
-        self.renew_tokens(cx, charter);
     }
 
     /// Finds the seat that `claims` name, and checks that `client` may have it.
@@ -184,7 +183,9 @@ impl Members {
             let track = seat.track(history);
             let is_missed = track.last().status() != Status::Present
                 || (track.end() == complete && complete < leading_end);
-            if seat.player.is_some() && !is_missed {
+            // A download counts only where it stalls nobody, or asking for more would hold the match up.
+            let is_downloading = |it| charter.info.rules.substitutes() && self.courier.is_serving(it);
+            if seat.connection().is_some_and(|it| !is_missed || is_downloading(it)) {
                 seat.last_active = cx.now;
             }
         }
@@ -194,7 +195,13 @@ impl Members {
         })
     }
 
-    pub(super) fn renew_tokens(&mut self, cx: &mut Context, charter: &Charter) {
+    /// Makes every token due for renewal.
+    pub(super) fn expire_tokens(&mut self) {
+        let players = self.roster.seats_mut().iter_mut().filter_map(|seat| seat.player.as_mut());
+        players.for_each(|player| player.renew_token_at = Time::ZERO);
+    }
+
+    pub(super) fn renew_tokens(&mut self, cx: &mut Context, charter: &Charter, boot: BootId) {
         let lifetime_ms = cx.config.limits.token_lifetime_ms;
         for seat in self.roster.seats_mut() {
             let (Some(player), Some(holder)) = (&mut seat.player, seat.holder) else { continue };
@@ -206,7 +213,7 @@ impl Members {
                     seat: holder.id,
                     slots: seat.slots,
                     identity: self.identities.get(&seat.name).cloned(),
-                    boot: cx.boot,
+                    boot,
                     expires_unix_ms,
                 };
                 cx.connections.tell(

@@ -92,7 +92,7 @@ impl Session {
     pub(crate) fn recovering(cx: &Context, id: SessionId, charter: Charter) -> Self {
         let mut session = Self::new(cx, id, charter);
         session.phase =
-            Phase::Recovering(Recovery::new(cx.now + millis(cx.config.session.recovery_wait_ms)));
+            Phase::Recovering(Recovery::new(cx.now, millis(cx.config.session.recovery_wait_ms)));
         session.room.members.hold_unclaimed(cx, session.room.all_slots());
         session
     }
@@ -115,7 +115,7 @@ impl Session {
 
     /// After a restart, the slots whose histories the match was rebuilt from.
     pub(crate) fn restored_from(&self) -> Option<SlotSet> {
-        self.room.archive.was_recovered().then_some(self.room.archive.witnesses)
+        self.room.archive.witnesses()
     }
 
     pub(crate) fn summary(&self) -> SessionSummary {
@@ -252,6 +252,7 @@ impl Session {
                 arbiter.cast(cx, info, &members.roster, feed.history(), seat, checkpoint);
             }
             (ToRelay::Delay { frames }, Some(_), _) => {
+                let frames = frames.min(info.rules.max_frames_ahead / 2);
                 members.player_mut(member).into_iter().for_each(|it| it.delay_frames = frames)
             }
             (ToRelay::Report { report }, Some(_), _) => {
@@ -343,7 +344,7 @@ impl Session {
         let mut deadline = self.next_tick;
         if let Phase::Running(play) = &mut self.phase {
             deadline =
-                deadline.min(play.substitute(cx, &charter.info.rules, &members.roster, feed));
+                deadline.min(play.poll(cx, &charter.info.rules, &members.roster, feed));
         }
         deadline = deadline.min(feed.poll(cx, &mut members.roster, &charter.info.rules));
         self.room.poll_transfers(cx);
@@ -379,6 +380,7 @@ impl Session {
 
     fn welcome(&mut self, cx: &mut Context, member: Member, request: Request) {
         self.room.members.welcome(cx, self.id, &self.room.charter, member);
+        self.room.members.renew_tokens(cx, &self.room.charter, self.phase.boot(cx));
         self.phase.greet(cx, member);
         let from = if request.may_predate_restart {
             self.room.archive.overlap_from(request.from)

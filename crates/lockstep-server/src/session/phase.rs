@@ -6,8 +6,8 @@ use lockstep_core::{Anchor, Frame, Time};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 
-use super::RefereeNews;
-use super::archive::Archive;
+use super::{RefereeNews, recovering};
+use super::archive::{Archive, Splice};
 use super::feed::Feed;
 use super::lobby::{Lobby, Verdict};
 use super::play::Play;
@@ -16,8 +16,8 @@ use super::room::Room;
 use crate::config::millis;
 use crate::connections::Member;
 use crate::context::Context;
-use crate::token::Charter;
 use crate::{MatchSetup, RelayEvent};
+use crate::token::{BootId, Charter};
 
 /// After a restart, players get this long to send what they had stamped before any is substituted.
 const CALM_AFTER_RECOVERY: Duration = Duration::from_millis(500);
@@ -40,6 +40,12 @@ impl Phase {
             .connections()
             .for_each(|member| cx.connections.refuse(cx.now, member, refusal.clone()));
         Self::Closed
+    }
+
+    /// The run of the relay that tokens name. Until a match has been taken up, its players' frames
+    /// are still those of the earlier one.
+    pub(super) fn boot(&self, cx: &Context) -> BootId {
+        if matches!(self, Self::Recovering(_)) { BootId::EARLIER } else { cx.boot }
     }
 
     /// Tells a new member where the session stands.
@@ -68,9 +74,11 @@ impl Phase {
                 Verdict::Abandon(refusal) => Some(Self::abandoned(cx, room, &refusal)),
                 Verdict::Start => Some(start(cx, room)),
             },
-            Self::Recovering(recovery)
-                if cx.now >= recovery.until || recovery.is_complete(room.rules().players()) =>
-            {
+            Self::Recovering(recovery) if recovery.is_over(cx.now, room.all_slots()) => {
+                if !recovery.has_offers() {
+                    // The players may yet come, and their tokens will open the session again.
+                    return Some(Self::abandoned(cx, room, &recovering()));
+                }
                 Some(match recovery.splice() {
                     Some(recovered) => take_up(cx, room, recovered),
                     None => Self::abandoned(
@@ -92,7 +100,7 @@ impl Phase {
 
     /// The work that needs no exact time: timeouts, tuning, the record and the spectators' stream.
     pub(super) fn tick(&mut self, cx: &mut Context, room: &mut Room) {
-        room.members.renew_tokens(cx, &room.charter);
+        room.members.renew_tokens(cx, &room.charter, self.boot(cx));
         let delay = millis(cx.config.session.spectator_delay_ms);
         let played_out =
             if let Self::Over { since } = *self { cx.now.since(since) } else { Duration::ZERO };
@@ -142,7 +150,8 @@ fn take_up(cx: &mut Context, room: &mut Room, recovered: Recovered) -> Phase {
         .roster
         .names(|seat| seat.slots.iter().any(|slot| history.track(slot).is_gone()));
     room.feed = Feed::new(history, room.rules());
-    room.archive = Archive::recovered(complete, witnesses, backfill);
+    room.archive = Archive::recovered(Splice { at: cx.now, frame: complete, witnesses }, backfill);
+    room.members.expire_tokens();
 
     cx.stats.matches_recovered += 1;
     let clock = Anchor { frame: complete, at: cx.now };
@@ -160,7 +169,7 @@ fn take_up(cx: &mut Context, room: &mut Room, recovered: Recovered) -> Phase {
 fn run(cx: &mut Context, room: &Room, play: Play) -> Phase {
     let Charter { info, key, game_version } = &room.charter;
     let (players, pacing, recovered) =
-        (info.rules.players(), info.rules.pacing, room.archive.was_recovered());
+        (info.rules.players(), info.rules.pacing, room.archive.witnesses().is_some());
     tracing::info!(id = %info.id, players, %pacing, recovered, "match started");
     cx.emit(|| RelayEvent::MatchStarted {
         setup: MatchSetup {

@@ -23,6 +23,8 @@ const STANDINGS_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(super) struct Play {
     clock: Anchor,
+    /// How many there were at the last poll.
+    seats: usize,
     substitution: Option<Substitution>,
     /// Under run-ahead only.
     router: Option<Router>,
@@ -42,6 +44,7 @@ impl Play {
     ) -> Self {
         Self {
             clock,
+            seats: 0,
             substitution: rules.substitutes().then(|| Substitution::new(cx.now, calm_until, rules)),
             router: (rules.pacing == Pacing::RunAhead)
                 .then(|| Router::new(rules, clock.at, run_ahead.into())),
@@ -90,26 +93,24 @@ impl Play {
                 self.clock,
                 rules,
             );
-            // The new anchor goes out before the inputs that end the stall.
-            if let Some(anchor) =
-                clock::slipped(cx, self.clock, rules.sim_rate_hz, roster, feed.history())
-            {
-                self.clock = anchor;
-                cx.connections.announce(roster.connections(), &ToClient::Clock { anchor });
-            }
+            self.move_clock_if_stalled(cx, rules, roster, feed);
         }
         feed.limit_batch(cx, roster);
         Ok(())
     }
 
-    /// Writes the substitutes that are due, and returns when to look again.
-    pub(super) fn substitute(
+    /// Acts on released seats, writes the substitutes that are due, and returns when to look again.
+    pub(super) fn poll(
         &mut self,
         cx: &mut Context,
         rules: &Rules,
         roster: &Roster,
         feed: &mut Feed,
     ) -> Time {
+        let seats = roster.seats().len();
+        if std::mem::replace(&mut self.seats, seats) > seats && self.router.is_none() {
+            self.move_clock_if_stalled(cx, rules, roster, feed);
+        }
         self.substitution
             .as_mut()
             .map_or(Time::NEVER, |it| it.poll(cx, self.clock, rules, roster, feed))
@@ -140,6 +141,14 @@ impl Play {
                 self.router.as_ref().and_then(Router::slowed_by),
                 roster.connections().chain(audience.connections()),
             );
+        }
+    }
+
+    /// The new anchor must go out before whatever ends the stall: an input, or a seat's release.
+    fn move_clock_if_stalled(&mut self, cx: &mut Context, rules: &Rules, roster: &Roster, feed: &Feed) {
+        if let Some(anchor) = clock::slipped(cx, self.clock, rules.sim_rate_hz, roster, feed.history()) {
+            self.clock = anchor;
+            cx.connections.announce(roster.connections(), &ToClient::Clock { anchor });
         }
     }
 }

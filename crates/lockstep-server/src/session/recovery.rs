@@ -1,6 +1,8 @@
 //! Rebuilds a match after the relay has restarted, from the histories that its players hold: first
 //! their ends, so that play can go on, and then the rest.
 
+use std::time::Duration;
+
 use lockstep_core::run_ahead::{RunAheadCommand, splice};
 use lockstep_core::{Frame, Slot, SlotSet, Time};
 use lockstep_proto::Rules;
@@ -10,6 +12,11 @@ use lockstep_proto::wire::{Parcel, ToClient};
 use super::roster::Roster;
 use super::transfer::{Fetch, Outcome};
 use crate::context::Context;
+
+/// A minority may hold only an old part of the match, so it waits this many times as long.
+const MINORITY_WAITS: u32 = 3;
+/// A player whose link fails is asked for history again, but not for ever.
+const MAX_FAILED_FETCHES: u32 = 3;
 
 /// What one returning player holds.
 #[derive(Debug)]
@@ -25,7 +32,8 @@ pub(super) struct Offer {
 /// The wait for a match's players.
 #[derive(Debug)]
 pub(super) struct Recovery {
-    pub(super) until: Time,
+    since: Time,
+    wait: Duration,
     offers: Vec<Offer>,
 }
 
@@ -41,8 +49,8 @@ pub(super) struct Recovered {
 }
 
 impl Recovery {
-    pub(super) fn new(until: Time) -> Self {
-        Self { until, offers: Vec::new() }
+    pub(super) fn new(since: Time, wait: Duration) -> Self {
+        Self { since, wait, offers: Vec::new() }
     }
 
     pub(super) fn accept(&mut self, offer: Offer) {
@@ -50,11 +58,17 @@ impl Recovery {
         self.offers.push(offer);
     }
 
-    /// Whether every slot has returned, or is known to be gone.
-    pub(super) fn is_complete(&self, players: usize) -> bool {
-        let settles =
-            |offer: &Offer, slot| offer.slots.contains(slot) || offer.tail.track(slot).is_gone();
-        Slot::all(players).all(|slot| self.offers.iter().any(|offer| settles(offer, slot)))
+    pub(super) fn has_offers(&self) -> bool {
+        !self.offers.is_empty()
+    }
+
+    /// Whether all of `slots` that are still in the match have returned, or the wait has run out.
+    pub(super) fn is_over(&self, now: Time, slots: SlotSet) -> bool {
+        let is_gone = |&slot: &Slot| self.offers.iter().any(|it| it.tail.track(slot).is_gone());
+        let expected = slots - slots.iter().filter(is_gone).collect();
+        let returned: SlotSet = self.offers.iter().flat_map(|it| it.slots).collect();
+        let waits = if returned.len() * 2 < expected.len() { MINORITY_WAITS } else { 1 };
+        (expected - returned).is_empty() || now >= self.since + self.wait * waits
     }
 
     /// Joins the offers into one history that keeps all that any of them holds. Where they conflict,
@@ -86,6 +100,7 @@ impl Recovery {
             seat: offer.seat,
             oldest: offer.oldest,
             until: offer.tail.complete(),
+            failures: 0,
         });
         Some(Recovered {
             history,
@@ -115,6 +130,7 @@ struct Source {
     seat: Slot,
     oldest: Frame,
     until: Frame,
+    failures: u32,
 }
 
 /// Fetches the history before the spliced tail, one excerpt at a time, from the newest back.
@@ -141,7 +157,10 @@ impl Backfill {
                 Outcome::Failed => {}
             }
             if history.start() == start {
-                self.sources.retain(|source| source.seat != *seat);
+                self.sources.retain_mut(|source| {
+                    source.failures += u32::from(source.seat == *seat);
+                    source.failures < MAX_FAILED_FETCHES
+                });
             }
             self.fetch = None;
         }
@@ -149,12 +168,15 @@ impl Backfill {
             return false;
         }
         let until = history.start();
-        let able =
+        let mut able =
             self.sources.iter().filter(|source| source.oldest < until && until <= source.until);
-        let best = able
+        let best = able.clone()
             .filter_map(|it| Some((it.oldest, it.seat, roster.get(it.seat)?.connection()?)))
             .min();
-        let Some((oldest, seat, connection)) = best else { return false };
+        let Some((oldest, seat, connection)) = best else {
+            // One who is away may return for as long as the seat is held.
+            return able.any(|source| roster.get(source.seat).is_some());
+        };
         let request =
             ToClient::SendHistory { from: oldest.max(until - history.max_excerpt_frames()), until };
         self.fetch = Fetch::start(cx, connection, rules, &request).map(|fetch| (seat, fetch));
@@ -193,7 +215,7 @@ mod tests {
     #[test]
     fn the_majority_wins_a_conflict_whichever_seat_dissents() {
         for dissenter in 0..3 {
-            let mut recovery = Recovery::new(Time::ZERO);
+            let mut recovery = Recovery::new(Time::ZERO, Duration::ZERO);
             (0..3).for_each(|seat| {
                 recovery.accept(offer(seat, if seat == dissenter { 9 } else { 1 }))
             });

@@ -118,11 +118,14 @@ fn supply<'a>(
     archive: &Archive,
     members: &Members,
 ) -> Supply<'a> {
+    let snapshot = arbiter.snapshot_frame(&charter.info);
     Supply {
         history: feed.history(),
         rules: &charter.info.rules,
         spectator_frontier: members.audience.frontier(),
-        snapshot: arbiter.snapshot_frame(&charter.info),
+        snapshot,
+        snapshot_is_doubtful: arbiter.snapshot_is_doubtful(&members.roster),
+        expects_snapshot: charter.info.rules.snapshot_late_join && snapshot.is_none() && archive.awaits_votes(cx.now),
         is_backfilling: archive.is_backfilling(),
         history_limit_frames: cx.config.session.history_limit_frames,
     }

@@ -59,15 +59,14 @@ pub(super) struct Vote {
 }
 
 impl Vote {
-    /// The newest agreed checksum, and who has it.
+    /// The newest agreed checksum, and who has it. One that rests only on seats that have since been
+    /// found to have diverged is passed over.
     pub(super) fn latest_agreed(&self) -> Option<Side> {
-        self.ballots.iter().rev().find_map(|ballot| {
-            ballot
-                .sides
-                .iter()
-                .find(|side| Some(side.checkpoint.checksum) == ballot.agreed)
-                .copied()
-        })
+        let diverged = self.diverged_seats();
+        let mut agreed = self.ballots.iter().rev().filter_map(|ballot| {
+            ballot.sides.iter().find(|side| Some(side.checkpoint.checksum) == ballot.agreed)
+        });
+        agreed.find(|side| side.has_referee || !(side.seats - diverged).is_empty()).copied()
     }
 
     /// The first frame whose agreed state would heal `seat`. None while nobody knows who is right.
@@ -82,14 +81,15 @@ impl Vote {
         diverged.map(|&(_, frame)| (frame, true)).or(self.undecided.map(|frame| (frame, false)))
     }
 
-    /// The seat has a new state, so its earlier votes no longer stand.
+    /// The seat has a new state, so its earlier votes stand only where others bore them out.
     pub(super) fn pardon(&mut self, seat: Slot) {
         self.diverged.retain(|(name, _)| *name != seat);
         for ballot in &mut self.ballots {
             let agreed = ballot.agreed;
-            let losing =
-                ballot.sides.iter_mut().filter(|side| Some(side.checkpoint.checksum) != agreed);
-            losing.for_each(|side| side.seats = side.seats - seat.into());
+            let doubtful = ballot.sides.iter_mut().filter(|side| {
+                Some(side.checkpoint.checksum) != agreed || side.seats == seat.into()
+            });
+            doubtful.for_each(|side| side.seats = side.seats - seat.into());
             ballot.sides.retain(|side| side.has_referee || !side.seats.is_empty());
         }
     }
@@ -103,7 +103,7 @@ impl Vote {
         electorate: Electorate,
     ) {
         let Some(index) = self.ballot_for(now, checkpoint.frame) else { return };
-        let Ballot { sides, voters, .. } = &mut self.ballots[index];
+        let Ballot { sides, voters, is_open, closes, .. } = &mut self.ballots[index];
         if voter.is_some_and(|seat| voters.contains(seat)) {
             return;
         }
@@ -117,7 +117,13 @@ impl Vote {
                     ..*side
                 }
             }
-            None => sides.push(Side { checkpoint, seats, has_referee: voter.is_none() }),
+            None => {
+                // A returner may contradict a closed ballot, and others may be close behind it.
+                if !std::mem::replace(is_open, true) {
+                    *closes = now + VOTING_TIME;
+                }
+                sides.push(Side { checkpoint, seats, has_referee: voter.is_none() });
+            }
         }
         self.count(now, index, electorate);
     }
@@ -129,6 +135,10 @@ impl Vote {
                 self.count(now, index, electorate);
             }
         }
+    }
+
+    fn diverged_seats(&self) -> SlotSet {
+        self.diverged.iter().map(|(name, _)| *name).collect()
     }
 
     fn ballot_for(&mut self, now: Time, frame: Frame) -> Option<usize> {
@@ -149,7 +159,7 @@ impl Vote {
     }
 
     fn count(&mut self, now: Time, index: usize, electorate: Electorate) {
-        let diverged: SlotSet = self.diverged.iter().map(|(name, _)| *name).collect();
+        let diverged = self.diverged_seats();
         let ballot = &mut self.ballots[index];
         let weight = |side: &Side| (side.has_referee, (side.seats - diverged).len());
         ballot.sides.sort_by_key(|side| std::cmp::Reverse(weight(side)));
