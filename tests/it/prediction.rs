@@ -210,7 +210,8 @@ fn commands_of_0_bytes_and_of_1_byte_each_run_once_at_5_percent_loss() {
 
     fn ran<C: Clone + Default + Serialize + DeserializeOwned + 'static>(sent: &[C]) -> Vec<C> {
         let mut sim = Sim::new(1, Config::default(), Log::default, |_| ());
-        let [sender, other] = [(); 2].map(|()| sim.join(Conditions::round_trip_ms(60).loss_percent(5)));
+        let [sender, other] =
+            [(); 2].map(|()| sim.join(Conditions::round_trip_ms(60).loss_percent(5)));
         sim.run(secs(3));
         for command in sent {
             sim[sender].send_command(command).unwrap();

@@ -218,7 +218,8 @@ fn a_player_keeps_the_seat_through_a_download_that_outlasts_the_seat_hold() {
 
 #[test]
 fn a_returner_is_catching_up_while_it_downloads() {
-    let (mut sim, peers @ [_, returner]) = padded_players(300_000, |it| substitute(&mut it.session));
+    let (mut sim, peers @ [_, returner]) =
+        padded_players(300_000, |it| substitute(&mut it.session));
     sim.run(secs(5));
     sim[returner].set_conditions(path().cut());
     sim.run(secs(20));

@@ -39,7 +39,8 @@ impl Arbiter {
 
     /// Whether that state rests on fewer than half of the seats, because the others were away.
     pub(super) fn snapshot_is_doubtful(&self, roster: &Roster) -> bool {
-        let is_minority = |side: Side| !side.has_referee && side.seats.len() * 2 < roster.seats().len();
+        let is_minority =
+            |side: Side| !side.has_referee && side.seats.len() * 2 < roster.seats().len();
         self.vote.latest_agreed().is_some_and(is_minority)
     }
 

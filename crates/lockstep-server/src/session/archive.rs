@@ -60,7 +60,8 @@ impl Archive {
 
     /// Where to begin for a member whose frames before `from` may come from the earlier relay.
     pub(super) fn overlap_from(&self, from: Frame) -> Frame {
-        self.splice.map(|splice| splice.frame)
+        self.splice
+            .map(|splice| splice.frame)
             .filter(|&at| from.since(at) <= MAX_OVERLAP_FRAMES)
             .map_or(from, |at| at.min(from))
     }

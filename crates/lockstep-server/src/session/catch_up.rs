@@ -181,7 +181,8 @@ impl Follower {
         let Supply { history, rules, .. } = supply;
         let until = if self.member.seat.is_some() { Frame::MAX } else { supply.spectator_frontier };
         match &self.stage {
-            Stage::Asked(Need::Quickest) if self.from == Frame::ZERO && supply.expects_snapshot => {}
+            Stage::Asked(Need::Quickest) if self.from == Frame::ZERO && supply.expects_snapshot => {
+            }
             Stage::Asked(need) => {
                 let is_far = |frame: Frame| {
                     self.from == Frame::ZERO

@@ -184,7 +184,8 @@ impl Members {
             let is_missed = track.last().status() != Status::Present
                 || (track.end() == complete && complete < leading_end);
             // A download counts only where it stalls nobody, or asking for more would hold the match up.
-            let is_downloading = |it| charter.info.rules.substitutes() && self.courier.is_serving(it);
+            let is_downloading =
+                |it| charter.info.rules.substitutes() && self.courier.is_serving(it);
             if seat.connection().is_some_and(|it| !is_missed || is_downloading(it)) {
                 seat.last_active = cx.now;
             }

@@ -343,8 +343,7 @@ impl Session {
         let Room { charter, members, feed, .. } = &mut self.room;
         let mut deadline = self.next_tick;
         if let Phase::Running(play) = &mut self.phase {
-            deadline =
-                deadline.min(play.poll(cx, &charter.info.rules, &members.roster, feed));
+            deadline = deadline.min(play.poll(cx, &charter.info.rules, &members.roster, feed));
         }
         deadline = deadline.min(feed.poll(cx, &mut members.roster, &charter.info.rules));
         self.room.poll_transfers(cx);

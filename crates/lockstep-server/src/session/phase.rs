@@ -6,18 +6,18 @@ use lockstep_core::{Anchor, Frame, Time};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 
-use super::{RefereeNews, recovering};
 use super::archive::{Archive, Splice};
 use super::feed::Feed;
 use super::lobby::{Lobby, Verdict};
 use super::play::Play;
 use super::recovery::{Recovered, Recovery};
 use super::room::Room;
+use super::{RefereeNews, recovering};
 use crate::config::millis;
 use crate::connections::Member;
 use crate::context::Context;
-use crate::{MatchSetup, RelayEvent};
 use crate::token::{BootId, Charter};
+use crate::{MatchSetup, RelayEvent};
 
 /// After a restart, players get this long to send what they had stamped before any is substituted.
 const CALM_AFTER_RECOVERY: Duration = Duration::from_millis(500);

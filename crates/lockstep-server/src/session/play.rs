@@ -145,8 +145,16 @@ impl Play {
     }
 
     /// The new anchor must go out before whatever ends the stall: an input, or a seat's release.
-    fn move_clock_if_stalled(&mut self, cx: &mut Context, rules: &Rules, roster: &Roster, feed: &Feed) {
-        if let Some(anchor) = clock::slipped(cx, self.clock, rules.sim_rate_hz, roster, feed.history()) {
+    fn move_clock_if_stalled(
+        &mut self,
+        cx: &mut Context,
+        rules: &Rules,
+        roster: &Roster,
+        feed: &Feed,
+    ) {
+        if let Some(anchor) =
+            clock::slipped(cx, self.clock, rules.sim_rate_hz, roster, feed.history())
+        {
             self.clock = anchor;
             cx.connections.announce(roster.connections(), &ToClient::Clock { anchor });
         }

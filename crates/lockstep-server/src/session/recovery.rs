@@ -170,7 +170,8 @@ impl Backfill {
         let until = history.start();
         let mut able =
             self.sources.iter().filter(|source| source.oldest < until && until <= source.until);
-        let best = able.clone()
+        let best = able
+            .clone()
             .filter_map(|it| Some((it.oldest, it.seat, roster.get(it.seat)?.connection()?)))
             .min();
         let Some((oldest, seat, connection)) = best else {

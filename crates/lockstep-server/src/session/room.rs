@@ -125,7 +125,9 @@ fn supply<'a>(
         spectator_frontier: members.audience.frontier(),
         snapshot,
         snapshot_is_doubtful: arbiter.snapshot_is_doubtful(&members.roster),
-        expects_snapshot: charter.info.rules.snapshot_late_join && snapshot.is_none() && archive.awaits_votes(cx.now),
+        expects_snapshot: charter.info.rules.snapshot_late_join
+            && snapshot.is_none()
+            && archive.awaits_votes(cx.now),
         is_backfilling: archive.is_backfilling(),
         history_limit_frames: cx.config.session.history_limit_frames,
     }
