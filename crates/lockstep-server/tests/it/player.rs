@@ -11,7 +11,7 @@ use lockstep_server::{Config, Rate};
 use serde::{Deserialize, Serialize};
 
 /// Only a test that has failed waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sum {

@@ -74,6 +74,7 @@ impl Process {
     /// The status and the body of an admin route.
     pub(crate) fn get(&self, path: &str) -> (u16, String) {
         let (mut stream, mut response) = (TcpStream::connect(self.admin).unwrap(), String::new());
+        stream.set_read_timeout(Some(crate::player::PATIENCE)).unwrap();
         write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
         stream.read_to_string(&mut response).unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
