@@ -11,7 +11,7 @@ use crate::gauge::{call_at, delay, measure, set_round_trip_ms};
 fn commanding_on_every_frame() -> Sim<Tally> {
     Sim::new(1, Config::default(), Tally::default, |turn| {
         let number = turn.frame().0;
-        turn.command(&Order { number, padding: Vec::new() });
+        turn.send_command(&Order { number, padding: Vec::new() });
         number.to_le_bytes()
     })
 }

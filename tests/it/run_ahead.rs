@@ -246,7 +246,7 @@ fn a_game_that_is_not_clone_runs_at_the_true_path_and_is_never_saved() {
         let mut config = Config::default();
         run_ahead(&mut config.session);
         let mut sim = Sim::new(seed, config, Empire::default, |turn| {
-            turn.command(&turn.frame().0);
+            turn.send_command(&turn.frame().0);
             turn.rng().below(4)
         });
         let eager = Options::default().max_prediction_frames(8);

@@ -62,7 +62,7 @@ impl Game for Tally {
 pub fn play(turn: &mut Turn<'_, Tally>) -> [u8; 4] {
     if turn.rng().one_in(30) {
         let number = turn.rng().below(u32::MAX);
-        turn.command(&Order { number, padding: Vec::new() });
+        turn.send_command(&Order { number, padding: Vec::new() });
     }
     if turn.rng().one_in(8) { turn.rng().below(u32::MAX).to_le_bytes() } else { *turn.held() }
 }

@@ -1,5 +1,6 @@
 //! The workspace's chores. Each subcommand is a module with an `Args` and a `run`.
 
+mod api;
 mod bench;
 mod ci;
 mod e2e;
@@ -29,6 +30,8 @@ enum Task {
     Plot(plot::Args),
     /// Play one match as native code, wasm32 and aarch64, and compare the checksums
     Platforms(platforms::Args),
+    /// Compare each crate's public surface with its pin
+    Api(api::Args),
     /// Run the checks that go beside the tests
     Ci(ci::Args),
 }
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Task::Soak(args) => soak::run(&args),
         Task::Plot(args) => plot::run(&args),
         Task::Platforms(args) => platforms::run(&args),
+        Task::Api(args) => api::run(&args),
         Task::Ci(args) => ci::run(&args),
     };
     if let Err(error) = outcome {

@@ -84,7 +84,7 @@ impl<G: Game> Turn<'_, G> {
 
     /// Sends a command, and returns whether the client took it. None is taken while the simulation
     /// finishes, so that all those sent can be accounted for.
-    pub fn command(&mut self, command: &G::Command) -> bool {
+    pub fn send_command(&mut self, command: &G::Command) -> bool {
         self.may_command && self.record.send(self.client, self.slot, command).is_ok()
     }
 }

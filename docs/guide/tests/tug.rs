@@ -11,7 +11,7 @@ fn is_deterministic() -> Result<(), SyncError> {
             let beat = inputs.frame().0 as usize + 7 * slot.index();
             inputs.hold(slot, &Grip { pulling: beat % 30 < 20 });
             if beat.is_multiple_of(100) {
-                inputs.command(slot, &Yank);
+                inputs.send_command(slot, &Yank);
             }
         }
     })
@@ -20,7 +20,7 @@ fn is_deterministic() -> Result<(), SyncError> {
 #[test]
 fn survives_a_bad_network() -> Result<(), Violation> {
     let mut sim = Sim::new(7, Config::default(), Tug::default, |turn| {
-        let _ = turn.rng().one_in(60) && turn.command(&Yank);
+        let _ = turn.rng().one_in(60) && turn.send_command(&Yank);
         Grip { pulling: turn.held().pulling ^ turn.rng().one_in(10) }
     });
     let bad = Conditions::round_trip_ms(120).jitter_ms(15).loss_percent(10);

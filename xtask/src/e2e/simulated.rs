@@ -26,7 +26,7 @@ pub(super) fn play(args: &Args, config: Config, progress: &ProgressBar) -> Resul
         if let Some(command) = pilot.command(turn.game().arena(), slot, frame, rate)
             && frame + Bot::QUIET_FRAMES < last_frame
         {
-            counts.borrow_mut()[slot.index()] += u32::from(turn.command(&command));
+            counts.borrow_mut()[slot.index()] += u32::from(turn.send_command(&command));
         }
         pilot.steer(turn.game().arena(), slot, frame)
     };

@@ -20,7 +20,7 @@ fn the_arena_passes_the_sync_test_on_any_input() {
             let [x, y, dx, dy] = noise.to_le_bytes();
             inputs.hold(slot, &Input { dx: dx as i8, dy: dy as i8 });
             if inputs.frame().0.is_multiple_of(25) {
-                inputs.command(slot, &Command::Throw(Cell { x, y }));
+                inputs.send_command(slot, &Command::Throw(Cell { x, y }));
             }
         }
         if inputs.frame() == Frame(400) {

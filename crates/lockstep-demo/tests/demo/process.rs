@@ -8,7 +8,6 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use escargot::{CargoBuild, CargoRun};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -16,13 +15,20 @@ use tempfile::TempDir;
 const PATIENCE: Duration = Duration::from_secs(90);
 const SECRET_FILE: &str = "ticket.secret";
 
-/// Selecting the workspace gives the server's dependencies the features that they were built with
-/// already. And ring would be built again if it saw the variables that describe this test's package.
-static SERVER: LazyLock<CargoRun> = LazyLock::new(|| {
-    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let own = names.filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"));
-    let build = CargoBuild::new().arg("--workspace").bin("lockstep-server");
-    own.fold(build, CargoBuild::env_remove).run().unwrap()
+/// The server's program, beside the demo's. Selected like this, it has the features that
+/// `cargo test --workspace` gave it, so it is not built again.
+static SERVER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args("build --quiet --workspace --bin lockstep-server --test demo".split(' '));
+    cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+    // ring would be built again if it saw the variables that describe this test's package.
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    assert!(cargo.status().unwrap().success(), "the server does not build");
+    Path::new(env!("CARGO_BIN_EXE_lockstep-demo")).with_file_name("lockstep-server")
 });
 
 /// A child that prints JSON lines. Dropping it kills it.
@@ -168,7 +174,7 @@ impl Relay {
 
     /// A player's ticket for the bots' session.
     pub(crate) fn mint(&self, identity: &str) -> String {
-        let mut command = SERVER.command();
+        let mut command = Command::new(&*SERVER);
         command.current_dir(&self.folder).args([
             "mint-ticket",
             "--ticket-secret-file",
@@ -183,7 +189,7 @@ impl Relay {
     }
 
     pub(crate) fn restart(&mut self) {
-        let mut command = SERVER.command();
+        let mut command = Command::new(&*SERVER);
         command.current_dir(&self.folder).args(["--listen", &self.address, "--log-format", "json"]);
         command.args([
             "--config",

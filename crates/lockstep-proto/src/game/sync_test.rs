@@ -129,7 +129,7 @@ impl<G: Game> SyncTestInputs<G> {
     }
 
     /// Adds a command to this frame.
-    pub fn command(&mut self, slot: Slot, command: &G::Command) {
+    pub fn send_command(&mut self, slot: Slot, command: &G::Command) {
         let mut bytes = Vec::new();
         Adapter::<G>::encode_command(command, &mut bytes);
         self.row[slot.index()].push_command(CommandId::default(), &bytes);

@@ -82,7 +82,7 @@ fn sync_test(bug: Bug) -> Result<(), SyncError> {
     SyncTest::new(2, 100).run(
         || Battle::new(bug),
         |inputs| {
-            inputs.command(Slot::new(1), &7);
+            inputs.send_command(Slot::new(1), &7);
             inputs.hold(Slot::new(1), &(inputs.frame().0 as i32 % 3));
         },
     )

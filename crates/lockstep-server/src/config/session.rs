@@ -54,7 +54,8 @@ pub struct SessionConfig {
     pub lobby_timeout_ms: u32,
     /// How long a full session waits for players who are loading. Default 60,000.
     pub load_timeout_ms: u32,
-    /// How long a restarted relay waits for a match's other players. Default 2,000.
+    /// How long a restarted relay waits for a match's other players; three times this while fewer
+    /// than half are back. Default 2,000.
     pub recovery_wait_ms: u32,
     /// How far back a joiner can be sent inputs; 0, the default, for the whole match.
     pub history_limit_frames: u32,

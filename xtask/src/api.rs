@@ -1,0 +1,92 @@
+//! Pins each published crate's public surface, one item to a line, in `xtask/api/`.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use public_api::PublicItem;
+use public_api::tokens::Token;
+
+use crate::shell::{self, cargo};
+
+const CRATES: [&str; 6] = ["core", "proto", "link", "server", "client", "testkit"];
+/// Nobody is promised these traits, or that a type lacks one.
+const UNPROMISED: [&str; 5] =
+    ["Freeze for", "Unpin for", "UnwindSafe for", "StructuralPartialEq for", " !"];
+
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct Args {
+    /// Add the new items to the pins. Nothing is ever taken out of them.
+    #[arg(long)]
+    bless: bool,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    // Build scripts watch RUSTC_BOOTSTRAP, so in the usual folder everything would be built again.
+    let target = shell::root().join("target/api");
+    let mut doc = cargo("doc --lib --no-deps --no-default-features");
+    doc.args(["--features", "lockstep-server/tokio,lockstep-server/tickets"]);
+    doc.args(CRATES.map(|name| format!("--package=lockstep-{name}")));
+    doc.env("CARGO_TARGET_DIR", &target);
+    // rustdoc's JSON is not stable yet, so its format must be one that public-api reads.
+    doc.env("RUSTDOCFLAGS", "-Z unstable-options --output-format json");
+    shell::run(doc.env("RUSTC_BOOTSTRAP", "1"))?;
+
+    let (mut broken, mut unpinned) = (0, 0);
+    for name in CRATES {
+        let path = shell::root().join(format!("xtask/api/lockstep-{name}.txt"));
+        let text = fs::read_to_string(&path).with_context(|| path.display().to_string())?;
+        let pinned: BTreeSet<_> = text.lines().map(String::from).collect();
+        let name = format!("lockstep_{name}");
+        let present = surface(&target.join(format!("doc/{name}.json")), &name)?;
+        broken += pinned.difference(&present).inspect(|item| println!("- {item}")).count();
+        unpinned += present.difference(&pinned).inspect(|item| println!("+ {item}")).count();
+        if args.bless {
+            fs::write(
+                &path,
+                pinned.union(&present).map(|item| format!("{item}\n")).collect::<String>(),
+            )?;
+        }
+    }
+    ensure!(broken == 0, "{broken} public items were removed or changed, which breaks programs");
+    ensure!(
+        unpinned == 0 || args.bless,
+        "{unpinned} public items are new; to keep them for good, run `cargo xtask api --bless`"
+    );
+    Ok(())
+}
+
+/// A trait's `impl` line stands for its methods.
+fn surface(json: &Path, name: &str) -> anyhow::Result<BTreeSet<String>> {
+    let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build();
+    let api = api.with_context(|| format!("cannot read {}; use Rust 1.95", json.display()))?;
+    let is_trait_impl = |line: &str| line.starts_with("impl") && line.contains(" for ");
+    let trait_impls: HashSet<_> =
+        api.items().filter(|item| is_trait_impl(&item.to_string())).map(|item| item.id()).collect();
+    Ok(api
+        .items()
+        .filter(|item| item.parent_id().is_none_or(|parent| !trait_impls.contains(&parent)))
+        .map(|item| line(item, name))
+        .filter(|line| !UNPROMISED.iter().any(|it| line.contains(it)))
+        .collect())
+}
+
+/// Other crates' items appear under their private modules, which may change, so they lose their paths.
+fn line(item: &PublicItem, own_crate: &str) -> String {
+    let mut line = String::new();
+    let mut tokens = item.tokens().peekable();
+    while let Some(token) = tokens.next() {
+        let is_foreign_module = matches!(token, Token::Identifier(name) if name != own_crate)
+            && !line.ends_with("::")
+            && tokens.next_if(|next| next.text() == "::").is_some();
+        if !is_foreign_module {
+            line += token.text();
+        }
+    }
+    // The bounds of `Send` and `Sync` are derived from private fields, and listed in no fixed order.
+    if line.contains(" Send for ") || line.contains(" Sync for ") {
+        line.truncate(line.find(" where ").unwrap_or(line.len()));
+    }
+    line
+}
