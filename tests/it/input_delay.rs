@@ -127,3 +127,16 @@ fn the_relay_asks_for_no_more_than_its_maximum_delay() {
     assert_eq!(delay(&sim, far), 6);
     sim.finish().unwrap();
 }
+
+#[test]
+fn a_game_that_sleeps_through_the_start_gets_no_delay_for_that() {
+    let (mut sim, [sleeper, _]) = players([40; 2], |it| it.pacing = Pacing::RunAhead);
+    sim.run(millis(400));
+    sim[sleeper].freeze(secs(3));
+    for _ in 0..500 {
+        sim.run(millis(10));
+        let delay = sim[sleeper].client().monitor().input_delay_frames;
+        assert!(delay <= 12, "a delay of {delay} at {:?}", sim.now());
+    }
+    sim.finish().unwrap();
+}

@@ -64,6 +64,9 @@ struct Witness<'a> {
     is_founder: bool,
     /// It may have held frames that died with the relay, since it was not back in time to offer them.
     missed_recovery: bool,
+    /// It trusts its own stamps in a session that substitutes, so it can confirm a frame before it
+    /// hears of an override.
+    may_be_overridden: bool,
     /// It ended while trusting its own stamps, so it may have confirmed frames from here on with
     /// stamps that never arrived.
     unheard_from: Option<Frame>,
@@ -92,6 +95,7 @@ impl<'a> Witness<'a> {
             is_active: peer.is_active(),
             is_founder: joined_at <= transcript.started_at,
             missed_recovery: !slots.is_empty() && transcript.recoveries.iter().any(missed),
+            may_be_overridden: trusts_stamps && transcript.info.rules.substitutes(),
             unheard_from: (trusts_stamps && !peer.is_active()).then_some(peer.record.published),
         }
     }
@@ -144,10 +148,12 @@ fn check_states(
     let mut violations = Vec::new();
     for witness in witnesses {
         // A snapshot passes a corruption on, if the corrupted have come to be the majority.
-
         let is_corrupted =
             witness.record.is_corrupted || (anyone_corrupted && witness.has_adopted_snapshot());
-        let has_cause = is_corrupted || witness.missed_recovery || witness.was_required_to_resync();
+        let has_cause = is_corrupted
+            || witness.missed_recovery
+            || witness.may_be_overridden
+            || witness.was_required_to_resync();
         let heard = witness
             .record
             .states

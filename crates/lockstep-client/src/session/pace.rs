@@ -20,6 +20,8 @@ const SPECTATOR_SLACK_PERCENT: u32 = 25;
 const SPECTATOR_EXCESS: Duration = Duration::from_millis(500);
 /// A spectator behind a broadcast delay gets commands long before their frames.
 const MAX_PENDING_COMMANDS: usize = 1024;
+/// A longer gap between calls is a freeze or a loading screen, and no render rate to add delay for.
+const MAX_CALL_GAP: Duration = Duration::from_millis(250);
 const KEPT_COMMANDS: usize = 4;
 
 #[derive(Debug)]
@@ -169,8 +171,9 @@ impl Pace {
             }
             Gate::Pacer { .. } => {}
         }
-        if self.run_ahead_frames.is_some() && self.is_head_due() {
-            self.call_gaps.push(self.now.since(self.previous_call));
+        let gap = self.now.since(self.previous_call);
+        if self.run_ahead_frames.is_some() && self.is_head_due() && gap <= MAX_CALL_GAP {
+            self.call_gaps.push(gap);
         }
         let round_trip = || cx.uplink.link()?.round_trip().median();
         if let Some((adaptive, round_trip)) =
