@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use lockstep_client::{ByClone, Client, Entry, Game, Monitor, Options, Step, Transport};
@@ -13,6 +13,8 @@ use lockstep_tests::secs;
 use serde::{Deserialize, Serialize};
 
 const IP_AND_UDP_HEADER_BYTES: u64 = 28;
+/// laminar allocates this often to frame a datagram, and once to unframe one.
+const ALLOCATIONS_TO_FRAME: usize = 3;
 
 /// A game that never allocates.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -75,11 +77,10 @@ fn bytes_sent(Monitor { network, .. }: &Monitor) -> u64 {
 
 #[test]
 fn bytes_grow_slowly_with_the_players_at_about_one_datagram_a_frame() {
-    for (players, max_bytes, max_datagrams) in [(2, 10_100, 61), (4, 11_500, 80), (8, 13_500, 85)] {
+    for (players, max_bytes, max_datagrams) in [(2, 10_100, 61), (4, 11_500, 69), (8, 13_500, 69)] {
         let [bytes, datagrams] = most_per_second(config(players, |_| {}), |it| {
             [bytes_sent(it) + bytes_received(it), it.network.datagrams_received]
         });
-        println!("{players} {bytes} {datagrams}");
         assert!(bytes <= max_bytes, "{bytes} B/s with {players} players");
         assert!((60..=max_datagrams).contains(&datagrams), "{datagrams} with {players} players");
     }
@@ -89,7 +90,6 @@ fn bytes_grow_slowly_with_the_players_at_about_one_datagram_a_frame() {
 fn each_of_128_players_receives_at_most_20_kb_a_second() {
     let config = config(128, |session| session.sim_rate_hz = Some(Rate::new(30)));
     let [bytes, frames] = most_per_second(config, |it| [bytes_received(it), it.frame.0.into()]);
-    println!("{bytes}");
     assert!(bytes <= 20_000, "{bytes} B/s");
     assert!(frames >= 30);
 }
@@ -116,19 +116,25 @@ struct Wire {
 #[derive(Clone, Default)]
 struct Socket(Arc<Mutex<Wire>>);
 
+impl Socket {
+    fn wire(&self) -> MutexGuard<'_, Wire> {
+        self.0.lock().unwrap()
+    }
+}
+
 impl Transport for Socket {
     fn now(&self) -> Duration {
-        self.0.lock().unwrap().now
+        self.wire().now
     }
 
     fn send(&mut self, datagram: &[u8]) {
-        let Wire { outgoing, outgoing_ends, .. } = &mut *self.0.lock().unwrap();
+        let Wire { outgoing, outgoing_ends, .. } = &mut *self.wire();
         outgoing.extend_from_slice(datagram);
         outgoing_ends.push(outgoing.len());
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        let datagram = self.0.lock().unwrap().incoming.pop_front()?;
+        let datagram = self.wire().incoming.pop_front()?;
         buffer[..datagram.len()].copy_from_slice(&datagram);
         Some(datagram.len())
     }
@@ -145,7 +151,7 @@ fn in_a_steady_frame_only_laminar_allocates() {
     let mut relay = Relay::new(config, &key, SystemTime::UNIX_EPOCH, [2; 32]).unwrap();
     let sockets: [Socket; 4] = Default::default();
     let mut players = [0, 1, 2, 3].map(|index| {
-        sockets[index].0.lock().unwrap().now = Duration::from_nanos(index as u64);
+        sockets[index].wire().now = Duration::from_nanos(index as u64);
         let client =
             Client::with_transport(sockets[index].clone(), Entry::Join("k"), Options::default());
         (client.unwrap(), Sum::default(), [0; 4])
@@ -163,7 +169,7 @@ fn in_a_steady_frame_only_laminar_allocates() {
                     *held = rng.below(u32::MAX).to_le_bytes();
                 }
                 let received = {
-                    let wire = &mut *socket.0.lock().unwrap();
+                    let wire = &mut *socket.wire();
                     wire.now = now;
                     wire.incoming.len()
                 };
@@ -171,8 +177,9 @@ fn in_a_steady_frame_only_laminar_allocates() {
                     client.run_frames(game, *held).unwrap();
                     client.events().for_each(drop);
                 });
-                let Wire { outgoing, outgoing_ends, .. } = &mut *socket.0.lock().unwrap();
-                extra += counted.count_total.abs_diff((received + 3 * outgoing_ends.len()) as u64);
+                let Wire { outgoing, outgoing_ends, .. } = &mut *socket.wire();
+                let laminar = received + ALLOCATIONS_TO_FRAME * outgoing_ends.len();
+                extra += counted.count_total.abs_diff(laminar as u64);
                 let (from, mut start) = (SocketAddr::from((Ipv4Addr::LOCALHOST, port)), 0);
                 for end in outgoing_ends.drain(..) {
                     relay.handle_datagram(Time::ZERO + now, from, &outgoing[start..end]);
@@ -181,12 +188,7 @@ fn in_a_steady_frame_only_laminar_allocates() {
                 outgoing.clear();
             }
             while let Some(to) = relay.poll_transmit(Time::ZERO + now, &mut datagram) {
-                sockets[usize::from(to.port())]
-                    .0
-                    .lock()
-                    .unwrap()
-                    .incoming
-                    .push_back(datagram.clone());
+                sockets[usize::from(to.port())].wire().incoming.push_back(datagram.clone());
             }
         }
         (extra, players[0].0.monitor().engine.rollbacks)

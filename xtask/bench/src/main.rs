@@ -9,6 +9,7 @@ mod parts;
 mod peers;
 mod port;
 mod report;
+mod switch;
 mod world;
 
 use std::path::PathBuf;

@@ -4,10 +4,6 @@ use std::time::{Duration, Instant};
 
 use crate::heap;
 
-/// A call this long has waited for another process. That befalls the slowest library most, so such
-/// a call counts as free.
-const INTERRUPTED: Duration = Duration::from_millis(1);
-
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Meter {
     /// Includes one reading of the clock a call, which counts most against the fastest library.
@@ -23,10 +19,7 @@ impl Meter {
     pub fn measure<T>(&mut self, call: impl FnOnce() -> T) -> T {
         let (before, start) = (heap::read(), Instant::now());
         let result = call();
-        let time = start.elapsed();
-        if time < INTERRUPTED {
-            self.time += time;
-        }
+        self.time += start.elapsed();
         let after = heap::read();
         self.allocations += after.0 - before.0;
         self.kept_bytes += after.1 - before.1;

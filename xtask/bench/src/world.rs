@@ -16,8 +16,6 @@ use crate::port::{Address, Port, Queue, RELAY};
 
 const IP_AND_UDP_HEADER_BYTES: u64 = 28;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// Lets the match start, and buffers reach their size.
-const WARM_UP_SECONDS: u32 = 10;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Setup {
@@ -29,10 +27,14 @@ pub struct Setup {
     pub delay_frames: u8,
     /// Between two players.
     pub round_trip: Duration,
+    /// Each player's half of the way is longer or shorter by up to this share.
+    pub unevenness: f64,
     /// From one player to another, however many legs that takes.
     pub loss: f64,
     /// How much longer the way through the relay is than the direct one.
     pub detour: f64,
+    /// Lets the match start, and buffers reach their size.
+    pub warm_up_seconds: u32,
     pub seed: u64,
 }
 
@@ -45,8 +47,10 @@ impl Setup {
             rate_hz: 60,
             delay_frames: 2,
             round_trip: Duration::from_millis(100),
+            unevenness: 0.0,
             loss: 0.0,
             detour: 1.0,
+            warm_up_seconds: 10,
             seed: 0,
         }
     }
@@ -119,6 +123,8 @@ struct Node {
     peer: Box<dyn Peer>,
     port: Port,
     script: Script,
+    /// Its half of the way to any other player.
+    leg: Duration,
     frame: u64,
     is_connected: bool,
     counts: Counts,
@@ -167,7 +173,7 @@ impl World {
         world.connect(setup.players * setup.sessions)?;
         world.is_playing = true;
         world.connect(setup.spectators)?;
-        world.run(WARM_UP_SECONDS)?;
+        world.run(setup.warm_up_seconds)?;
         Ok(world)
     }
 
@@ -205,10 +211,12 @@ impl World {
         instant::set(self.now);
         for address in self.nodes.len()..self.nodes.len() + clients {
             let port = Port::default();
+            let stretch = 1.0 + self.setup.unevenness * (2.0 * self.rng.f64() - 1.0);
             self.nodes.push(Node {
                 peer: self.library.peer(&self.setup, address, port.clone())?,
                 port,
                 script: Script::new(self.rng.u64(..)),
+                leg: (self.setup.round_trip / 4).mul_f64(stretch),
                 frame: 0,
                 is_connected: self.is_playing,
                 counts: Counts::default(),
@@ -251,7 +259,12 @@ impl World {
     }
 
     fn tick(&mut self, address: Address) -> Result<()> {
-        self.events.push(Reverse((self.now + self.period(), Event::Tick(address))));
+        // Stalls put peers out of step, and GGRS's example levels them in this way. Without loss,
+        // every library keeps the same tick phases.
+        let slows_down = self.setup.loss > 0.0 && self.nodes[address].peer.is_ahead();
+        let stretch = if slows_down { 1.1 } else { 1.0 };
+        self.events
+            .push(Reverse((self.now + self.period().mul_f64(stretch), Event::Tick(address))));
         let node = &mut self.nodes[address];
         if self.is_playing {
             let (input, mut meter) = (node.script.at(node.frame), Meter::default());
@@ -293,11 +306,13 @@ impl World {
     }
 
     fn send(&mut self, from: Address, to: Address, datagram: &[u8]) {
-        let Setup { round_trip, loss, detour, .. } = self.setup;
+        let Setup { loss, detour, .. } = self.setup;
+        let way: Duration =
+            [from, to].iter().filter_map(|&end| Some(self.nodes.get(end)?.leg)).sum();
         // Through the relay, two legs share the path's delay and loss.
         let (delay, survival) = match self.library {
-            Library::Lockstep => (round_trip.mul_f64(detour) / 4, (1.0 - loss).sqrt()),
-            _ => (round_trip / 2, 1.0 - loss),
+            Library::Lockstep => (way.mul_f64(detour), (1.0 - loss).sqrt()),
+            _ => (way, 1.0 - loss),
         };
         if self.rng.f64() < survival {
             let arrival = Event::Arrival { from, to, datagram: datagram.into() };

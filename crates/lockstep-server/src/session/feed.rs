@@ -2,7 +2,7 @@
 //!
 //! The stream is encoded once for all of them. A player is sent a datagram as soon as it can confirm
 //! another frame with it, and otherwise within a frame. With two players that is at once; with more,
-//! it is about once a frame.
+//! a gap between datagrams keeps it to about once a frame.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -131,7 +131,8 @@ impl Feed {
         let needs_echo = rules.substitutes() && rules.pacing == Pacing::RunAhead;
         let min_gap = match roster.seats().len() {
             ..=2 => Duration::ZERO,
-            3..=CROWD_SEATS => rules.sim_rate_hz.period() / 2,
+            // Under run-ahead a frame waits for the datagram, which is worth a few more of them.
+            3..=CROWD_SEATS if rules.pacing == Pacing::RunAhead => rules.sim_rate_hz.period() / 2,
             _ => self.max_hold,
         };
 

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 
+use super::Cases;
 use crate::meter::quantile;
 use crate::peers::Library;
 use crate::report::Report;
@@ -13,23 +13,6 @@ use crate::world::{Counts, Setup, World};
 const MATCH_SECONDS: u32 = 30;
 /// laminar allocates this often to frame a datagram, and to unframe one.
 const LAMINAR_ALLOCATIONS: (u64, u64) = (3, 1);
-
-/// How much of the comparison to run.
-#[derive(Debug, clap::Args)]
-pub struct Cases {
-    /// The matches in each comparison. Each has other tick phases, which change the rollbacks
-    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u64).range(1..))]
-    matches: u64,
-    /// In `client` and `stalls`, compare only sessions of this size
-    #[arg(long, value_parser = PossibleValuesParser::new(["2", "4", "8"]).try_map(|it| it.parse::<usize>()))]
-    players: Option<usize>,
-}
-
-impl Cases {
-    fn sizes(&self) -> impl Iterator<Item = usize> {
-        [2, 4, 8].into_iter().filter(|&size| self.players.is_none_or(|only| only == size))
-    }
-}
 
 /// All the seconds that one library has played.
 #[derive(Default)]
@@ -48,8 +31,16 @@ impl Played {
         quantile(self.0.iter().map(figure), 0.5)
     }
 
+    fn bytes_per_second(&self) -> f64 {
+        self.per_frame(|it| it.bytes_sent + it.bytes_received) * 60.0
+    }
+
     fn resimulated(&self) -> f64 {
         self.per_frame(|it| it.work.resimulated_frames)
+    }
+
+    fn rate_hz(&self, setup: Setup) -> f64 {
+        self.total().frames as f64 / (self.0.len() * setup.players) as f64
     }
 
     fn stalled_percent(&self) -> f64 {
@@ -87,8 +78,7 @@ pub fn client(cases: &Cases, report: &mut Report) -> Result<()> {
     for players in cases.sizes() {
         let cpu_target = 1.0 / players as f64;
         let bytes_target = if players == 2 { 0.6 } else { cpu_target };
-        let setup = Setup::new(players);
-        let (played, rate) = (&play(cases, setup)?, f64::from(setup.rate_hz));
+        let played = &play(cases, Setup::new(players))?;
         report.case(format!("{players} players"));
 
         let [ours, ggrs, fortress] =
@@ -96,21 +86,19 @@ pub fn client(cases: &Cases, report: &mut Report) -> Result<()> {
         report.check("CPU over the faster peer", ours / ggrs.min(fortress), "", cpu_target);
         report.note("relay CPU a client frame", played[0].median(Counts::relay_ns), "ns");
 
-        let [ours, ggrs, fortress] = each(report, played, ("bytes both ways", "B/s"), |it| {
-            it.per_frame(|it| it.bytes_sent + it.bytes_received) * rate
-        });
+        let [ours, ggrs, fortress] =
+            each(report, played, ("bytes both ways", "B/s"), Played::bytes_per_second);
         report.check("bytes over the leaner peer", ours / ggrs.min(fortress), "", bytes_target);
         each(report, played, ("datagrams received a frame", ""), |it| {
             it.per_frame(|it| it.datagrams_received)
         });
 
-        let [ours, ..] = each(report, played, ("allocations a frame", ""), |it| {
-            it.per_frame(|it| it.allocations)
-        });
+        each(report, played, ("allocations a frame", ""), |it| it.per_frame(|it| it.allocations));
         let (out, back) = LAMINAR_ALLOCATIONS;
-        let laminar =
-            played[0].per_frame(|it| it.datagrams_sent * out + it.datagrams_received * back);
-        report.note("allocations a frame, not laminar's", ours - laminar, "");
+        let total = played[0].total();
+        let laminar = total.datagrams_sent * out + total.datagrams_received * back;
+        let others = total.allocations.abs_diff(laminar) as f64;
+        report.check("allocations in all that are not laminar's", others, "", 0.0);
 
         each(report, played, ("saves a frame", ""), |it| it.per_frame(|it| it.work.saves));
         let [ours, ggrs, _] = each(report, played, ("frames run again", ""), Played::resimulated);
@@ -132,10 +120,25 @@ pub fn saves(cases: &Cases, report: &mut Report) -> Result<()> {
 pub fn stalls(cases: &Cases, report: &mut Report) -> Result<()> {
     for players in cases.sizes() {
         let round_trip = Duration::from_millis(200);
-        let played = &play(cases, Setup { round_trip, loss: 0.2, ..Setup::new(players) })?;
+        let setup = Setup { round_trip, loss: 0.2, ..Setup::new(players) };
+        let played = &play(cases, setup)?;
         report.case(format!("{players} players, 200 ms, 20% loss"));
         let [ours, ggrs, _] = each(report, played, ("stalls", "%"), Played::stalled_percent);
+        each(report, played, ("frames a second", "Hz"), |it| it.rate_hz(setup));
         report.check("stalls over GGRS", ours / ggrs, "", (players == 8).then_some(0.5));
+    }
+    Ok(())
+}
+
+pub fn uneven(cases: &Cases, report: &mut Report) -> Result<()> {
+    for players in cases.sizes() {
+        let played = &play(cases, Setup { unevenness: 0.5, ..Setup::new(players) })?;
+        report.case(format!("{players} players, 50 to 150 ms"));
+        let datagrams = played[0].per_frame(|it| it.datagrams_received);
+        report.note("datagrams received a frame, lockstep", datagrams, "");
+        each(report, played, ("bytes both ways", "B/s"), Played::bytes_per_second);
+        let [ours, ggrs, _] = each(report, played, ("frames run again", ""), Played::resimulated);
+        report.check("frames run again over GGRS", ours / ggrs, "", 1.0);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Real clients on real sockets against a relay on one core, and then the same traffic against an
+//! Real clients against a relay on one core, over loopback, and then as many datagrams against an
 //! echo. The clients share the other core.
 
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
@@ -6,42 +6,55 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use lockstep_client::{Client, MAX_DATAGRAM_BYTES, Options};
+use lockstep_client::MAX_DATAGRAM_BYTES;
 use lockstep_server::{Server, ServerThread, random_key};
 use nix::sys::socket::{setsockopt, sockopt};
 
-use crate::game::{Mix, Script};
+use super::Cases;
+use crate::game::Script;
 use crate::machine::{cpu_times, on_two_cores};
+use crate::peers::{Member, Peer};
 use crate::report::Report;
+use crate::switch::{BATCH, SOCKET_BUFFER_BYTES, Switch};
 use crate::world::Setup;
 
 const PLAYERS: usize = 4;
-const RATE_HZ: u32 = 60;
-const WARM_UP: Duration = Duration::from_secs(6);
+const SETTLING: Duration = Duration::from_secs(2);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 const MEASURED: Duration = Duration::from_secs(10);
 const ANY_LOOPBACK_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 /// About the size of a client's datagram.
 const ECHO_BYTES: usize = 40;
 
-pub fn run(report: &mut Report) -> Result<()> {
-    for (clients, has_targets) in [(200, false), (2000, true)] {
-        report.case(format!("{clients} clients over loopback"));
-        let config = Setup::new(PLAYERS);
-        let relay = on_two_cores(|| spawn_relay(&config), |relay| play(&relay, clients))?;
-        let echo = on_two_cores(Echo::spawn, |echo| echo.load(clients))?;
+pub fn run(cases: &Cases, report: &mut Report) -> Result<()> {
+    for &clients in &cases.clients {
+        let setup =
+            Setup { sessions: usize::from(clients).div_ceil(PLAYERS), ..Setup::new(PLAYERS) };
+        let clients = setup.sessions * PLAYERS;
+        let (relay, played) = on_two_cores(|| spawn_relay(&setup), |relay| play(&relay, &setup))?;
+        let per_second = |count: u64| count as f64 / MEASURED.as_secs_f64();
+        let echoes_per_second = per_second(relay.to_server + relay.from_server) / 2.0;
+        let echo = on_two_cores(Echo::spawn, |echo| echo.load(echoes_per_second))?;
 
-        let due = clients as f64 * MEASURED.as_secs_f64() * f64::from(RATE_HZ);
-        let stalled = 100.0 * relay.stalled_frames as f64 / due;
-        report.check("stalled frames", stalled, "%", has_targets.then_some(0.1));
-        report.note("frames run, of those due", 100.0 * relay.frames as f64 / due, "%");
+        report.case(format!("{clients} clients over loopback"));
+        let due = clients as f64 * f64::from(setup.rate_hz);
+        let percent_of_due = |count| 100.0 * per_second(count) / due;
+        report.check("stalled frames", percent_of_due(played.stalled_frames), "%", 0.1);
+        report.note("frames run, of those due", percent_of_due(played.frames), "%");
+        // A client that is called too seldom puts several frames in a datagram: a lighter load.
+        report.check(
+            "calls that the generator missed",
+            100.0 - percent_of_due(relay.turns),
+            "%",
+            1.0,
+        );
         let [relay_us, echo_us] = [("relay", relay), ("echo", echo)].map(|(name, run)| {
-            let per_second = |count: f64| count / MEASURED.as_secs_f64();
-            report.note(format!("datagrams in, {name}"), per_second(run.received as f64), "/s");
-            report.note(format!("datagrams out, {name}"), per_second(run.sent as f64), "/s");
-            report.note(format!("core used, {name}"), 100.0 * per_second(run.server_seconds), "%");
-            let generator = 100.0 * per_second(run.generator_seconds);
-            report.note(format!("core used, {name}'s clients"), generator, "%");
-            let micros = 1e6 * run.server_seconds / run.frames as f64;
+            report.note(format!("datagrams in, {name}"), per_second(run.to_server), "/s");
+            report.note(format!("datagrams out, {name}"), per_second(run.from_server), "/s");
+            let percent = |time: Duration| 100.0 * time.div_duration_f64(MEASURED);
+            report.note(format!("core used, {name}"), percent(run.server_time), "%");
+            report.note(format!("core used, {name}'s generator"), percent(run.own_time), "%");
+            let micros = 1e6 * run.server_time.as_secs_f64() / played.frames as f64;
             report.note(format!("CPU a client frame, {name}"), micros, "µs");
             micros
         });
@@ -54,86 +67,92 @@ pub fn spawn_relay(setup: &Setup) -> Result<ServerThread> {
     Ok(Server::bind(ANY_LOOPBACK_PORT.into(), setup.config(), &random_key()?)?.spawn()?)
 }
 
-/// What happened while the load was measured. Datagrams are the server's.
-#[derive(Debug, Clone, Copy, Default)]
+/// The load that was put on a server, and the CPU time that it took.
+#[derive(Debug, Clone, Copy)]
 struct Run {
-    frames: u64,
-    stalled_frames: u64,
-    received: u64,
-    sent: u64,
-    server_seconds: f64,
-    generator_seconds: f64,
+    turns: u64,
+    to_server: u64,
+    from_server: u64,
+    server_time: Duration,
+    own_time: Duration,
 }
 
-/// Calls `tick` for each client once a frame, evenly spread, and counts what it returns as frames.
+/// Calls `take_turn` at even intervals, or as often as it can.
 fn generate(
-    clients: usize,
+    switch: &mut Switch,
+    turns_per_second: f64,
     duration: Duration,
-    mut tick: impl FnMut(usize) -> Result<u32>,
+    mut take_turn: impl FnMut(&mut Switch) -> Result<()>,
 ) -> Result<Run> {
-    let (start, before, mut frames) = (Instant::now(), cpu_times()?, 0);
-    for turn in 0.. {
-        let due = Duration::from_secs(turn) / RATE_HZ / clients as u32;
-        let now = start.elapsed();
-        if now >= duration {
-            break;
+    let (start, before, mut turns) = (Instant::now(), cpu_times()?, 0);
+    (switch.sent, switch.received) = (0, 0);
+    while start.elapsed() < duration {
+        switch.deliver()?;
+        let due = (start.elapsed().as_secs_f64() * turns_per_second) as u64 + 1;
+        for _ in turns..due.min(turns + BATCH as u64) {
+            take_turn(switch)?;
+            turns += 1;
         }
-        if now < due {
-            thread::sleep(due - now);
-        }
-        frames += u64::from(tick(turn as usize % clients)?);
+        switch.flush()?;
+        let next = Duration::from_secs_f64(turns as f64 / turns_per_second);
+        thread::sleep(next.saturating_sub(start.elapsed()));
     }
     let after = cpu_times()?;
     Ok(Run {
-        frames,
-        generator_seconds: (after.0 - before.0).as_secs_f64(),
-        server_seconds: (after.1 - before.1).as_secs_f64(),
-        ..Run::default()
+        turns,
+        to_server: switch.sent,
+        from_server: switch.received,
+        own_time: after.0 - before.0,
+        server_time: after.1 - before.1,
     })
 }
 
 struct Player {
-    client: Client<Mix>,
-    game: Mix,
+    address: usize,
+    member: Member,
     script: Script,
     frame: u64,
 }
 
-impl Player {
-    fn tick(&mut self) -> Result<u32> {
-        let frames = self.client.run_frames(&mut self.game, self.script.at(self.frame))?;
-        self.client.events().for_each(drop);
-        self.frame += u64::from(frames);
-        Ok(frames)
-    }
+struct Played {
+    frames: u64,
+    stalled_frames: u64,
+    /// The clients whose match has not started.
+    waiting: usize,
 }
 
-fn play(relay: &ServerThread, clients: usize) -> Result<Run> {
+fn play(relay: &ServerThread, setup: &Setup) -> Result<(Run, Played)> {
+    let mut switch = Switch::new(relay.local_addr(), setup.sessions * setup.players)?;
     // A session's players tick at unrelated moments, as they do on separate machines.
-    let mut seats: Vec<_> = (0..clients).collect();
+    let mut seats: Vec<_> = (0..switch.ports.len()).collect();
     fastrand::Rng::with_seed(0).shuffle(&mut seats);
-    let join = |seat: usize| {
-        let key = (seat / PLAYERS).to_string();
-        let client = Client::join(relay.local_addr(), &key, Options::default())?;
-        Ok(Player { client, game: Mix::default(), script: Script::new(seat as u64), frame: 0 })
+    let join = |(address, seat): (usize, usize)| {
+        let member = Member::new(setup, seat, switch.ports[address].clone())?;
+        Ok(Player { address, member, script: Script::new(seat as u64), frame: 0 })
     };
-    let mut players = seats.into_iter().map(join).collect::<Result<Vec<_>>>()?;
-    let stalled = |players: &[Player]| -> u64 {
-        players.iter().map(|player| player.client.monitor().stalled_frames).sum()
-    };
+    let mut players = seats.into_iter().enumerate().map(join).collect::<Result<Vec<_>>>()?;
 
-    generate(clients, WARM_UP, |index| players[index].tick())?;
-    ensure!(players.iter().all(|player| player.frame > 0), "not every match has started");
-    let (stalled_before, before) = (stalled(&players), relay.handle().stats());
-    let run = generate(clients, MEASURED, |index| players[index].tick())?;
-    let after = relay.handle().stats();
-    ensure!(after.desyncs == 0, "a match has desynced");
-    Ok(Run {
-        stalled_frames: stalled(&players) - stalled_before,
-        received: after.datagrams_received - before.datagrams_received,
-        sent: after.datagrams_sent - before.datagrams_sent,
-        ..run
-    })
+    let (origin, rate) = (Instant::now(), players.len() as f64 * f64::from(setup.rate_hz));
+    let mut order = (0..players.len()).cycle();
+    let mut play_for = |duration| {
+        let run = generate(&mut switch, rate, duration, |switch| {
+            let player = &mut players[order.next().unwrap_or_default()];
+            instant::set(origin.elapsed());
+            player.frame += u64::from(player.member.tick(player.script.at(player.frame))?);
+            switch.collect(player.address)
+        })?;
+        let waiting = players.iter().filter(|player| player.frame == 0).count();
+        let frames = players.iter().map(|player| player.frame).sum();
+        let stalled_frames = players.iter().map(|player| player.member.stalled_frames()).sum();
+        anyhow::Ok((run, Played { frames, stalled_frames, waiting }))
+    };
+    while play_for(SETTLING)?.1.waiting > 0 {
+        ensure!(origin.elapsed() < START_TIMEOUT, "not every match has started");
+    }
+    let (_, before) = play_for(SETTLING)?;
+    let (run, after) = play_for(MEASURED)?;
+    let stalled_frames = after.stalled_frames - before.stalled_frames;
+    Ok((run, Played { frames: after.frames - before.frames, stalled_frames, ..after }))
 }
 
 /// A blocking socket that sends each datagram back, until it gets an empty one.
@@ -145,7 +164,7 @@ struct Echo {
 impl Echo {
     fn spawn() -> Result<Self> {
         let socket = UdpSocket::bind(ANY_LOOPBACK_PORT)?;
-        setsockopt(&socket, sockopt::RcvBuf, &(8 << 20))?;
+        setsockopt(&socket, sockopt::RcvBuf, &SOCKET_BUFFER_BYTES)?;
         let address = socket.local_addr()?;
         let thread = thread::spawn(move || {
             let mut buffer = [0; MAX_DATAGRAM_BYTES];
@@ -156,23 +175,14 @@ impl Echo {
         Ok(Self { address, thread })
     }
 
-    fn load(self, clients: usize) -> Result<Run> {
-        let open = |_| {
-            let socket = UdpSocket::bind(ANY_LOOPBACK_PORT)?;
-            socket.set_nonblocking(true)?;
-            Ok(socket)
-        };
-        let sockets = (0..clients).map(open).collect::<Result<Vec<_>>>()?;
-        let mut buffer = [0; ECHO_BYTES];
-        let run = generate(clients, MEASURED, |index| {
-            let answers = std::iter::from_fn(|| sockets[index].recv(&mut buffer).ok()).count();
-            sockets[index].send_to(&buffer, self.address)?;
-            Ok(answers as u32)
-        })?;
+    fn load(self, per_second: f64) -> Result<Run> {
+        let mut switch = Switch::new(self.address, 0)?;
+        let run = generate(&mut switch, per_second, MEASURED, |it| it.send(&[0; ECHO_BYTES]))?;
+        let socket = UdpSocket::bind(ANY_LOOPBACK_PORT)?;
         while !self.thread.is_finished() {
-            sockets[0].send_to(&[], self.address)?;
+            socket.send_to(&[], self.address)?;
             thread::sleep(Duration::from_millis(10));
         }
-        Ok(Run { received: run.frames, sent: run.frames, ..run })
+        Ok(run)
     }
 }

@@ -6,9 +6,29 @@ mod load;
 mod scale;
 
 use anyhow::Result;
-pub use compare::Cases;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::report::Report;
+
+/// How much to run.
+#[derive(Debug, clap::Args)]
+pub struct Cases {
+    /// The matches in each comparison. Each has other tick phases, which change the rollbacks
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u64).range(1..))]
+    matches: u64,
+    /// In `client`, `stalls` and `uneven`, compare only sessions of this size
+    #[arg(long, value_parser = PossibleValuesParser::new(["2", "4", "8"]).try_map(|it| it.parse::<usize>()))]
+    players: Option<usize>,
+    /// In `load`, the numbers of clients
+    #[arg(long, value_delimiter = ',', default_value = "200,2000", value_parser = clap::value_parser!(u16).range(1..=4000))]
+    clients: Vec<u16>,
+}
+
+impl Cases {
+    fn sizes(&self) -> impl Iterator<Item = usize> {
+        [2, 4, 8].into_iter().filter(|&size| self.players.is_none_or(|only| only == size))
+    }
+}
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Part {
@@ -18,6 +38,8 @@ pub enum Part {
     Saves,
     /// Stalls on a long and lossy path
     Stalls,
+    /// Bytes and rollbacks when some players are further away than others
+    Uneven,
     /// Rollbacks when the relay is out of the way
     Detour,
     /// The relay's CPU and memory at 200 and 2,000 clients
@@ -28,7 +50,7 @@ pub enum Part {
     Large,
     /// How long the relay holds an input, over loopback
     Hold,
-    /// 2,000 clients over loopback, beside a bare echo
+    /// Many clients over loopback, beside a bare echo
     Load,
 }
 
@@ -38,12 +60,13 @@ impl Part {
             Self::Client => compare::client(cases, report),
             Self::Saves => compare::saves(cases, report),
             Self::Stalls => compare::stalls(cases, report),
+            Self::Uneven => compare::uneven(cases, report),
             Self::Detour => compare::detour(cases, report),
             Self::Scale => scale::clients(report),
             Self::Soak => scale::soak(report),
             Self::Large => scale::large_session(report),
             Self::Hold => hold::run(report),
-            Self::Load => load::run(report),
+            Self::Load => load::run(cases, report),
         }
     }
 }

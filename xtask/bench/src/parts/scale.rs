@@ -19,9 +19,9 @@ fn history_bytes(world: &World) -> Result<f64> {
 
 pub fn clients(report: &mut Report) -> Result<()> {
     for clients in [200, 2000] {
-        let mut world =
-            World::new(Library::Lockstep, Setup { sessions: clients / 4, ..Setup::new(4) })?;
-        let seconds = world.run_seconds(10)?;
+        let setup = Setup { sessions: clients / 4, warm_up_seconds: 2, ..Setup::new(4) };
+        let mut world = World::new(Library::Lockstep, setup)?;
+        let seconds = world.run_seconds(3)?;
         report.case(format!("{clients} clients in memory"));
         report.note("relay CPU a client frame", median(&seconds, Counts::relay_ns), "ns");
         let bytes = world.relay_meter.kept_bytes as f64 - history_bytes(&world)?;

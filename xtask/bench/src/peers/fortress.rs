@@ -98,6 +98,10 @@ impl Peer for Player {
         Ok(frames)
     }
 
+    fn is_ahead(&self) -> bool {
+        self.session.frames_ahead() > 0
+    }
+
     fn work(&self) -> Work {
         self.work
     }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use lockstep_client::{Client, Entry, Event, Options, Transport};
+use lockstep_client::{Client, Entry, Event, Monitor, Options, Transport};
 
 use super::{MAX_PREDICTION_FRAMES, Peer, Work};
 use crate::game::{Input, Mix};
@@ -42,6 +42,7 @@ impl Transport for Socket {
 pub struct Member {
     client: Client<Mix>,
     game: Mix,
+    delay_frames: u32,
 }
 
 impl Member {
@@ -51,7 +52,11 @@ impl Member {
         let entry = if session < setup.sessions { Entry::Join(&key) } else { Entry::Spectate("0") };
         let options = Options::default().max_prediction_frames(MAX_PREDICTION_FRAMES as u32);
         let client = Client::with_transport(Socket { port, seed: address as u64 }, entry, options)?;
-        Ok(Self { client, game: Mix::default() })
+        Ok(Self { client, game: Mix::default(), delay_frames: setup.delay_frames.into() })
+    }
+
+    pub fn stalled_frames(&self) -> u64 {
+        self.client.monitor().stalled_frames
     }
 }
 
@@ -72,7 +77,8 @@ impl Peer for Member {
     }
 
     fn work(&self) -> Work {
-        let engine = self.client.monitor().engine;
+        let Monitor { engine, input_delay_frames, .. } = self.client.monitor();
+        assert!(input_delay_frames <= self.delay_frames, "more delay would be an unfair advantage");
         Work { saves: engine.saves, resimulated_frames: engine.resimulated_frames }
     }
 }

@@ -5,6 +5,7 @@ mod ggrs;
 mod lockstep;
 
 use anyhow::Result;
+pub use lockstep::Member;
 
 use crate::game::Input;
 use crate::port::{Address, Port};
@@ -33,7 +34,7 @@ impl Library {
 
     pub fn peer(self, setup: &Setup, address: Address, port: Port) -> Result<Box<dyn Peer>> {
         Ok(match self {
-            Self::Lockstep => Box::new(lockstep::Member::new(setup, address, port)?),
+            Self::Lockstep => Box::new(Member::new(setup, address, port)?),
             Self::Ggrs => Box::new(ggrs::Player::new(setup, address, port)?),
             Self::Fortress => Box::new(fortress::Player::new(setup, address, port)?),
         })
@@ -53,6 +54,11 @@ pub trait Peer {
 
     /// One rendered frame. Returns how many new frames ran. A desync or a lost peer is an error.
     fn tick(&mut self, input: Input) -> Result<u32>;
+
+    /// Whether the library wants the game to tick a little more slowly, for the others to catch up.
+    fn is_ahead(&self) -> bool {
+        false
+    }
 
     fn work(&self) -> Work;
 }
