@@ -18,7 +18,8 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install stable --profile default && rustup default stable
+      # `cargo xtask api` reads this release's rustdoc JSON.
+      - run: rustup toolchain install 1.95.0 --profile default && rustup default 1.95.0
       - run: bash .ci/run
 
   macos-and-windows:

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use libfuzzer_sys::fuzz_target;
 use lockstep_core::Time;
-use lockstep_link::{ConnectionId, Connector, Link, Listener, MAX_DATAGRAM_BYTES, ServerKey};
+use lockstep_link::{ConnectionId, Connector, Link, Listener, MAX_DATAGRAM_BYTES, SecretKey};
 use lockstep_proto::wire::PROTOCOL_VERSION;
 use lockstep_tests::rig::Rig;
 use snow::StatelessTransportState;
@@ -59,7 +59,7 @@ fn to_link(datagrams: &[(u8, &[u8])]) {
     let (mut link, noise) = handshake();
     link.allow_transfers(Some(1 << 16));
     link.send(&[7; 3000]);
-    if datagrams.len() % 2 == 0 {
+    if datagrams.len().is_multiple_of(2) {
         link.start_transfer(&[7; 3000], 64);
     }
     let (mut now, mut out) = (Time::ZERO, Vec::new());
@@ -71,7 +71,7 @@ fn to_link(datagrams: &[(u8, &[u8])]) {
         noise.write_message(number << 3 | u64::from(kind), plain, &mut sealed).unwrap();
         datagram.extend(sealed);
 
-        now = now + Duration::from_millis(u64::from(choice >> 3) * 8);
+        now += Duration::from_millis(u64::from(choice >> 3) * 8);
         assert_eq!(link.receive(now, PEER, &datagram), datagram.len() <= MAX_DATAGRAM_BYTES);
         while let Ok(Some(_)) = link.next_message() {}
         link.take_transfer();
@@ -83,7 +83,7 @@ fn to_link(datagrams: &[(u8, &[u8])]) {
 
 /// A server's link, and its peer's keys. It follows the handshake in docs/protocol.md.
 fn handshake() -> (Link, StatelessTransportState) {
-    thread_local!(static KEY: ServerKey = ServerKey::from_secret([1; 32]));
+    thread_local!(static KEY: SecretKey = SecretKey::from_secret([1; 32]));
     let mut listener = KEY.with(|key| Listener::new(key, PROTOCOL_VERSION, [2; 32]));
     let envelope = [&b"\xffLKS\x01"[..], &PROTOCOL_VERSION.to_be_bytes(), &[0; 16]].concat();
     let builder = snow::Builder::new("Noise_NX_25519_AESGCM_SHA256".parse().unwrap());

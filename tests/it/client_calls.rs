@@ -3,12 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use lockstep_client::{
-    Client, Entry, Error, Event, Frame, Options, Phase, Playback, Recording, RefusalReason, Status,
-    Transport,
+    Client, CommandError, Entry, Error, Event, Frame, Options, Phase, Playback, Recording,
+    RefusalReason, Status, Transport,
 };
 use lockstep_server::{Ticket, TicketRole, TicketSecret};
 use lockstep_tests::rig::{KEY, Rig};
-use lockstep_tests::{Tally, millis, players, secs};
+use lockstep_tests::{Order, Tally, millis, players, secs};
 
 use crate::story::*;
 
@@ -71,6 +71,39 @@ fn an_input_that_cannot_be_sent_is_an_error_that_ends_nothing() {
 }
 
 #[test]
+fn the_call_that_brings_the_slots_takes_no_inputs_for_them() {
+    let mut client = Client::offline(Options::default().local_players(2)).unwrap();
+    let mut call = |inputs| client.run_frames_with(&mut Tally::default(), inputs, |_, _| {});
+    assert!(call(&[]).is_ok());
+    assert!(matches!(call(&[]), Err(Error::InputCount { given: 0, players: 2, .. })));
+}
+
+#[test]
+fn offline_a_command_may_be_as_large_as_on_any_relay() {
+    let mut client = Client::<Tally>::offline(Options::default()).unwrap();
+    client.poll().unwrap();
+    let mut send = |bytes| client.send_command(&Order { number: 0, padding: vec![0; bytes] });
+    assert_eq!(send(65_000), Ok(()));
+    assert!(matches!(send(66_000), Err(CommandError::TooLarge { limit: 65_536, .. })));
+}
+
+#[test]
+fn leaving_sends_the_commands_that_the_limits_were_holding_back() {
+    let mut rig = Rig::new(|_| {});
+    (0..2).for_each(|_| rig.enter(Entry::Join(KEY), Options::default()));
+    while rig.honest[1].client.frame() == Frame::ZERO {
+        rig.run(millis(5));
+    }
+    let leaver = &mut rig.honest[1].client;
+    let slot = leaver.slot().unwrap().index();
+    (0..3)
+        .for_each(|number| leaver.send_command(&Order { number, padding: vec![0; 8000] }).unwrap());
+    leaver.leave();
+    rig.run(secs(3));
+    assert_eq!(rig.honest[0].game.commands[slot], 3);
+}
+
+#[test]
 fn a_relay_that_requires_tickets_admits_only_their_holders() {
     let key = TicketSecret::new(&[7; 32]).unwrap();
     let expires = SystemTime::UNIX_EPOCH + secs(60);
@@ -105,7 +138,8 @@ impl Transport for LaterRelay {
 
 #[test]
 fn a_relay_of_another_protocol_version_refuses_and_both_versions_are_named() {
-    let (relay, options) = (LaterRelay(None), Options::default());
+    let (relay, options): (Box<dyn Transport>, _) =
+        (Box::new(LaterRelay(None)), Options::default());
     let mut client = Client::<Tally>::with_transport(relay, Entry::Join(KEY), options).unwrap();
     let Err(Error::Refused(refusal)) = client.poll().and_then(|()| client.poll()) else { panic!() };
     assert_eq!(refusal.reason, RefusalReason::ProtocolVersion);
@@ -116,7 +150,9 @@ fn a_relay_of_another_protocol_version_refuses_and_both_versions_are_named() {
 fn a_request_that_no_relay_would_read_is_refused_at_once() {
     let options = Options::default().settings(vec![0; 40_000]);
     let outcome = Client::<Tally>::with_transport(LaterRelay(None), Entry::Join(KEY), options);
-    assert!(matches!(outcome, Err(Error::Options(cause)) if cause.contains("40005 bytes")));
+    assert!(
+        matches!(outcome, Err(Error::Options { detail, .. }) if detail.contains("40005 bytes"))
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use lockstep_core::run_ahead::{RunAheadCommand, splice};
 use lockstep_link::{Connector, Link};
 use lockstep_proto::wire::{ClientId, PROTOCOL_VERSION, Report, Secret, ToClient, ToRelay, Wishes};
-use lockstep_server::{Config, Pacing, Rate, Relay, ServerKey, Time};
+use lockstep_server::{Config, Pacing, Rate, Relay, SecretKey, Time};
 use lockstep_tests::millis;
 
 /// A player that reports one logic rate, and keeps the commands that it is sent.
@@ -72,7 +72,7 @@ fn the_slowest_player_gets_a_copy_with_its_own_rate_under_the_same_id() {
     config.session.pacing = Pacing::RunAhead;
     config.session.players_per_session = 3;
     config.session.min_sim_rate_hz = Some(Rate::new(20));
-    let key = ServerKey::from_secret([7; 32]);
+    let key = SecretKey::from_secret([7; 32]);
     let mut relay = Relay::new(config, &key, SystemTime::UNIX_EPOCH, [8; 32]).unwrap();
     let mut players = [Listener::new(1, 70), Listener::new(2, 40), Listener::new(3, 70)];
 

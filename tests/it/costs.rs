@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use lockstep_client::{ByClone, Client, Entry, Game, Monitor, Options, Step, Transport};
-use lockstep_server::{Config, Rate, Relay, ServerKey, SessionConfig, Time};
+use lockstep_server::{Config, Rate, Relay, SecretKey, SessionConfig, Time};
 use lockstep_testkit::{Conditions, Rng, Sim, Turn};
 use lockstep_tests::secs;
 use serde::{Deserialize, Serialize};
@@ -147,7 +147,7 @@ impl Transport for Socket {
 #[test]
 fn in_a_steady_frame_only_laminar_allocates() {
     let (key, config) =
-        (ServerKey::from_secret([1; 32]), config(4, |it| it.input_delay_frames = 0));
+        (SecretKey::from_secret([1; 32]), config(4, |it| it.input_delay_frames = 0));
     let mut relay = Relay::new(config, &key, SystemTime::UNIX_EPOCH, [2; 32]).unwrap();
     let sockets: [Socket; 4] = Default::default();
     let mut players = [0, 1, 2, 3].map(|index| {

@@ -99,6 +99,22 @@ fn a_tap_between_two_frames_counts_once_even_while_the_delay_changes() {
 }
 
 #[test]
+fn a_tap_in_the_lobby_or_the_countdown_does_not_reach_the_match() {
+    let mut sim = Sim::new(1, Config::default(), Presses::default, |_| false);
+    let tapper = sim.join(Conditions::round_trip_ms(40));
+    let tap = |sim: &mut Sim<Presses>| {
+        assert_eq!(sim[tapper].client_mut().run_frames(&mut Presses(0), true).unwrap(), 0);
+    };
+    sim.run(secs(1));
+    tap(&mut sim);
+    sim.join(Conditions::round_trip_ms(40));
+    sim.run_until(secs(2), |sim| sim[tapper].client().is_running()).unwrap();
+    tap(&mut sim);
+    sim.finish().unwrap();
+    assert_eq!(sim[tapper].game().0, 0);
+}
+
+#[test]
 fn an_offline_game_runs_at_its_rate_without_delay_or_saves() {
     for (hz, calls_per_second) in [(60, 60), (60, 25), (60, 1000), (30, 144), (120, 60)] {
         let mut sim = sim(1, |_| {});

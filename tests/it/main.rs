@@ -24,5 +24,6 @@ mod snapshots;
 mod spectators;
 mod story;
 mod substitution;
+mod unreadable;
 mod whole_match;
 mod wire_pin;

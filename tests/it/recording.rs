@@ -55,12 +55,12 @@ pub(crate) fn verify(file: &[u8]) -> Replay {
 fn play_back(file: &[u8]) -> (Replay, Vec<Frame>) {
     let replay = Replay::parse(file).unwrap();
     let (mut game, mut adapter) = (Tally::default(), Adapter::default());
-    game.start(replay.info());
+    game.start(replay.match_info());
     replay.snapshot().into_iter().for_each(|state| game.read_state(state).unwrap());
 
     let history = replay.history().unwrap();
     let mut reader = history.reader(replay.first_frame());
-    let mut row = vec![SlotInput::default(); replay.info().rules.players()];
+    let mut row = vec![SlotInput::default(); replay.match_info().rules.players()];
     let (mut compared, mut mismatches) = (0, Vec::new());
     for frame in replay.first_frame().until(replay.end_frame()) {
         reader.read(history, frame + 1, |slot, _, input| row[slot.index()].clone_from(input));
@@ -131,6 +131,22 @@ fn a_healed_players_replay_is_whole_and_shows_where_it_had_diverged() {
     let (replay, mismatches) = play_back(&tape.stop(&mut sim).1);
     assert!(!replay.is_cut_short() && replay.end_frame() >= confirmed(&sim[odd]));
     assert_eq!(mismatches, [Frame(240)]);
+}
+
+#[test]
+fn a_replay_that_a_snapshot_cuts_short_ends_in_an_error() {
+    let (mut sim, [away, _]) = players([40; 2], |session| {
+        (session.snapshot_late_join, session.history_limit_frames) = (true, 600);
+        substitute(session);
+    });
+    let tape = Tape::start(&mut sim, away, usize::MAX);
+    sim.run(secs(4));
+    sim[away].freeze(secs(30));
+    sim.run(secs(35));
+    assert_eq!(count!(sim[away], lockstep_client::Event::ResumedFromSnapshot { .. }), 1);
+    let (outcome, file) = tape.stop(&mut sim);
+    assert!(verify(&file).is_cut_short());
+    assert!(outcome.unwrap_err().to_string().contains("cut short"));
 }
 
 #[test]

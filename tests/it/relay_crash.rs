@@ -154,8 +154,11 @@ fn the_new_relay_alone_records_the_whole_match() {
         let id = sim[peers[0]].client().match_info().unwrap().id;
         let header = Replay::parse(sim.replay(id).unwrap()).unwrap();
         let mut file = Vec::new();
-        lockstep_proto::replay::Record::Header { info: header.info().clone(), game_version: "" }
-            .append_to(&mut file);
+        lockstep_proto::replay::Record::Header {
+            info: header.match_info().clone(),
+            game_version: "",
+        }
+        .append_to(&mut file);
         let written_before = sim.replay(id).unwrap().len();
 
         crash(&mut sim, secs(1), &peers);

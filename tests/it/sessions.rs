@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use lockstep_client::{Entry, Error, Event, Options, Pacing, Phase, RefusalReason, Slot, SlotSet};
-use lockstep_server::{Config, ServerKey};
+use lockstep_server::{Config, SecretKey};
 use lockstep_testkit::{Conditions, Sim};
 use lockstep_tests::{Order, Tally, events, millis, players, secs, sim};
 
@@ -90,7 +90,7 @@ fn different_versions_of_a_game_do_not_mix() {
 #[test]
 fn a_client_that_pins_a_key_talks_only_to_the_relay_that_has_it() {
     let mut sim = sim(1, |session| session.players_per_session = 1);
-    let (right, wrong) = (sim.server_key(), ServerKey::from_secret([9; 32]).public_key());
+    let (right, wrong) = (sim.server_key(), SecretKey::from_secret([9; 32]).public_key());
     let wary = sim.join_with(path(), Options::default().server_key(wrong));
     sim.run(secs(1));
     assert!(matches!(sim[wary].error(), Some(&Error::WrongServerKey(key)) if key == right));

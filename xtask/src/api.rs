@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use public_api::PublicItem;
 use public_api::tokens::Token;
+use serde_json::Value;
 
 use crate::shell::{self, cargo};
 
@@ -39,7 +40,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         let text = fs::read_to_string(&path).with_context(|| path.display().to_string())?;
         let pinned: BTreeSet<_> = text.lines().map(String::from).collect();
         let name = format!("lockstep_{name}");
-        let present = surface(&target.join(format!("doc/{name}.json")), &name)?;
+        let json = target.join(format!("doc/{name}.json"));
+        let mut present = surface(&json, &name)?;
+        present.extend(closed_shapes(&serde_json::from_slice(&fs::read(json)?)?));
         broken += pinned.difference(&present).inspect(|item| println!("- {item}")).count();
         unpinned += present.difference(&pinned).inspect(|item| println!("+ {item}")).count();
         if args.bless {
@@ -57,7 +60,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A trait's `impl` line stands for its methods.
+/// A trait's `impl` line stands for its methods, but not for its types.
 fn surface(json: &Path, name: &str) -> anyhow::Result<BTreeSet<String>> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build();
     let api = api.with_context(|| format!("cannot read {}; use Rust 1.95", json.display()))?;
@@ -66,10 +69,47 @@ fn surface(json: &Path, name: &str) -> anyhow::Result<BTreeSet<String>> {
         api.items().filter(|item| is_trait_impl(&item.to_string())).map(|item| item.id()).collect();
     Ok(api
         .items()
-        .filter(|item| item.parent_id().is_none_or(|parent| !trait_impls.contains(&parent)))
+        .filter(|item| {
+            item.to_string().starts_with("pub type")
+                || item.parent_id().is_none_or(|parent| !trait_impls.contains(&parent))
+        })
         .map(|item| line(item, name))
         .filter(|line| !UNPROMISED.iter().any(|it| line.contains(it)))
         .collect())
+}
+
+/// Where even an addition breaks programs, one line lists all the parts: what a trait requires, and
+/// the variants or fields of a type that can be matched or built whole.
+fn closed_shapes(doc: &Value) -> impl Iterator<Item = String> {
+    let paths = doc["paths"].as_object().into_iter().flatten();
+    paths.filter(|(_, it)| it["crate_id"] == 0).filter_map(|(id, summary)| {
+        let item = doc["index"].get(id)?;
+        let (kind, inner) = item["inner"].as_object()?.iter().next()?;
+        // Empty for a unit struct or variant. A hidden part shows as a flag, or as a null in the list.
+        let shape = inner["kind"].as_object().and_then(|it| it.values().next()).unwrap_or(inner);
+        let ids = [&shape["items"], &shape["variants"], &shape["fields"], shape];
+        let ids = ids.into_iter().find_map(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let is_open = item["attrs"].as_array()?.contains(&"non_exhaustive".into())
+            || shape["has_stripped_fields"] == true
+            || ids.contains(&Value::Null);
+        if is_open || !["trait", "enum", "struct", "variant"].contains(&kind.as_str()) {
+            return None;
+        }
+        let parts = ids.iter().map(|id| &doc["index"][id.to_string()]);
+        let names =
+            parts.filter(|it| !has_default(&it["inner"])).filter_map(|it| it["name"].as_str());
+        // The modules between are private, and may change.
+        let path: Vec<_> = summary["path"].as_array()?.iter().filter_map(Value::as_str).collect();
+        let name = path[path.len() - 1 - usize::from(kind == "variant")..].join("::");
+        Some(format!(
+            "whole {kind} {name}: [{}]",
+            Vec::from_iter(BTreeSet::from_iter(names)).join(", ")
+        ))
+    })
+}
+
+fn has_default(item: &Value) -> bool {
+    item["function"]["has_body"] == true || !item["assoc_const"]["value"].is_null()
 }
 
 /// Other crates' items appear under their private modules, which may change, so they lose their paths.

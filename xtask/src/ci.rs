@@ -5,6 +5,7 @@ use std::process::Command;
 use anyhow::ensure;
 use clap::ValueEnum;
 
+use crate::api;
 use crate::shell::{self, cargo};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
@@ -33,8 +34,10 @@ enum Check {
     Format,
     /// Matches over loopback and over a simulated bad network
     E2e,
-    /// clippy and rustdoc, without a warning
+    /// `cargo check`, clippy and rustdoc, without a warning
     Lints,
+    /// The public surface is the pinned one
+    Api,
     /// The crates build without their default features, and then leave the heavy dependencies out
     Features,
     /// The published crates can be packaged
@@ -49,6 +52,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Check::Format => format(),
         Check::E2e => e2e(),
         Check::Lints => lints(),
+        Check::Api => api::run(&api::Args::default()),
         Check::Features => features(),
         Check::Packages => shell::run(&mut cargo("package --workspace --no-verify --allow-dirty")),
         Check::Outside => outside(),
@@ -67,6 +71,7 @@ fn e2e() -> anyhow::Result<()> {
 }
 
 fn lints() -> anyhow::Result<()> {
+    shell::run(&mut cargo("check --locked --workspace"))?;
     shell::run(&mut cargo("clippy --locked --workspace --all-targets -- -D warnings"))?;
     shell::run(cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))
 }

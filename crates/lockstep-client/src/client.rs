@@ -27,7 +27,7 @@ pub enum Entry<'a> {
     Spectate(&'a str),
     /// Takes a seat back.
     Resume(&'a SeatToken),
-    /// Plays alone, with every slot local. Only the transport's clock is used.
+    /// Plays alone, with every slot local. The transport gives only the clock and the seed.
     Offline,
 }
 
@@ -43,11 +43,11 @@ impl fmt::Debug for Entry<'_> {
     }
 }
 
-/// One machine's part in a match of the game `G`. No call blocks, and no runtime is needed. It is
-/// `Send` and `Sync` if the game's types are.
+/// One machine's part in a match of the game `G`. No call blocks, apart from looking up a host name,
+/// and no runtime is needed. It is `Send` and `Sync` if the game's types are.
 ///
-/// Dropping it gives its seat up, with one datagram that may be lost. [`Client::leave`] does so
-/// reliably, and [`Client::disconnect`] keeps the seat.
+/// Dropping it gives its seat up, with one datagram that may be lost. [`Client::leave`] repeats
+/// it until it arrives, and [`Client::disconnect`] keeps the seat.
 pub struct Client<G: Game> {
     /// Never locked. It makes the client `Sync`, for an ECS resource, without asking that of a transport.
     transport: Mutex<Box<dyn Transport>>,
@@ -85,7 +85,8 @@ impl<G: Game> Client<G> {
         Self::with_transport(UdpTransport::connect(relay)?, Entry::Resume(token), options)
     }
 
-    /// Plays without a relay, with [`Options::local_players`] slots and no input delay.
+    /// Plays without a relay, with [`Options::local_players`] slots and no input delay. Inputs and
+    /// commands may be as large as any relay allows, and [`Options::pacing`] only picks the default rate.
     ///
     /// # Errors
     /// If the player count or the rate is out of range.
@@ -135,7 +136,10 @@ impl<G: Game> Client<G> {
         inputs: &[G::Input],
         on_frame: impl FnMut(&G, Pass),
     ) -> Result<u32, Error> {
-        let now = self.receive();
+        let (known, now) = (self.slots().len(), self.receive());
+        // The caller cannot have known of slots that this very call has brought.
+        let slots = self.slots().len();
+        let inputs = (slots == known || slots == inputs.len()).then_some(inputs);
         let frames = self.session.run_frames(now, game, inputs, on_frame);
         self.transmit(now);
         frames
@@ -212,9 +216,11 @@ impl<G: Game> Client<G> {
         Ok(recording)
     }
 
-    /// Gives the seat up for good, after the input and commands given so far. Commands are lost only
-    /// if the player is cut off or being substituted just then. Go on polling until the phase is
-    /// [`Phase::Ended`], which takes a round trip, and at most 2 s.
+    /// Gives the seat up for good, after the input and commands given so far. Go on polling until
+    /// the phase is [`Phase::Ended`], which takes a round trip, and at most 2 s.
+    ///
+    /// Commands are lost if the player is being substituted, or if the session's limits would hold
+    /// them for over a second. A client that is cut off loses them too, and its seat stays held.
     pub fn leave(&mut self) {
         let now = self.now();
         self.session.leave(now, true);

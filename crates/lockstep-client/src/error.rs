@@ -7,7 +7,8 @@ use lockstep_link::PublicKey;
 use lockstep_proto::{DecodeError, Refusal};
 
 /// Why a client cannot start or go on. Once a client has ended with one, every later call gives it
-/// again. Only [`Error::InputTooLarge`] and [`Error::InputCount`] leave it as it was.
+/// again. After [`Error::InputTooLarge`], [`Error::InputUnreadable`] and [`Error::InputCount`] it
+/// plays on.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -29,8 +30,12 @@ pub enum Error {
     #[error(transparent)]
     State(#[from] StateError),
     /// The relay sent something that no relay should.
-    #[error("the relay sent a bad message: {0}")]
-    Protocol(String),
+    #[error("the relay sent a bad message: {detail}")]
+    #[non_exhaustive]
+    Protocol {
+        /// What was wrong with it, for people.
+        detail: String,
+    },
     /// A held input is larger than the session allows. No frame was run.
     #[error("the input has {bytes} bytes, and the session allows {limit}")]
     #[non_exhaustive]
@@ -40,6 +45,9 @@ pub enum Error {
         /// The session's `max_input_bytes`.
         limit: usize,
     },
+    /// A held input's type cannot be read back, as [`Game`](crate::Game) explains. No frame was run.
+    #[error("the input cannot be read back; its type must not need a self-describing format")]
+    InputUnreadable(#[source] DecodeError),
     /// There is not one input per local player. No frame was run.
     #[error("{given} inputs were given for {players} local players")]
     #[non_exhaustive]
@@ -50,8 +58,12 @@ pub enum Error {
         players: usize,
     },
     /// An option has a value that cannot work.
-    #[error("{0}")]
-    Options(String),
+    #[error("{detail}")]
+    #[non_exhaustive]
+    Options {
+        /// Which, and why, for people.
+        detail: String,
+    },
     /// The address could not be resolved, or the system refused a socket or randomness.
     #[error(transparent)]
     Io(Arc<std::io::Error>),
@@ -63,8 +75,12 @@ impl From<std::io::Error> for Error {
     }
 }
 
-impl From<DecodeError> for Error {
-    fn from(error: DecodeError) -> Self {
-        Self::Protocol(error.to_string())
+impl Error {
+    pub(crate) fn protocol(detail: impl ToString) -> Self {
+        Self::Protocol { detail: detail.to_string() }
+    }
+
+    pub(crate) fn options(detail: impl ToString) -> Self {
+        Self::Options { detail: detail.to_string() }
     }
 }

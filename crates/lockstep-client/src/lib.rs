@@ -22,9 +22,8 @@ pub use lockstep_core::{
 };
 pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
-pub use lockstep_proto::wire::Holdup;
 pub use lockstep_proto::{
-    ByBytes, ByClone, DecodeError, Difference, Game, InputSubstitution, MatchId, MatchInfo,
+    ByBytes, ByClone, DecodeError, Difference, Game, Holdup, InputSubstitution, MatchId, MatchInfo,
     NoRollback, Pacing, Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest,
     SyncTestInputs, UnknownName,
 };

@@ -165,7 +165,7 @@ impl Options {
     }
 
     /// How much input history is kept, to restore a restarted relay and to resync without a
-    /// snapshot. An hour of 8 players takes about 2 MB. Default 32 MiB.
+    /// snapshot. Default 32 MiB, which is many hours of 8 players.
     pub fn max_history_bytes(mut self, bytes: usize) -> Self {
         self.max_history_bytes = bytes;
         self

@@ -81,14 +81,14 @@ impl<G: Game> Playback<G> {
         if let Some(history) = replay.history().filter(|history| history.start() > first) {
             return Err(PlaybackError::MissingInputs { state: first, inputs: history.start() });
         }
-        game.start(replay.info());
+        game.start(replay.match_info());
         replay.snapshot().map_or(Ok(()), |state| game.read_state(state))?;
 
         let mut options = EngineOptions::default();
         options.max_prediction_frames = 0;
         options.checksum_interval_frames = 0;
         let mut playback = Self {
-            engine: Engine::new(replay.info().rules.players(), options),
+            engine: Engine::new(replay.match_info().rules.players(), options),
             replay,
             adapter: Adapter::default(),
             reader: None,
@@ -185,7 +185,7 @@ impl<G: Game> Playback<G> {
         let (frame, recorded) = (self.frame(), self.replay.checkpoints());
         let recorded =
             recorded.binary_search_by_key(&frame, |it| it.frame).map(|at| recorded[at].checksum);
-        let interval = self.replay.info().rules.checksum_interval_frames;
+        let interval = self.replay.match_info().rules.checksum_interval_frames;
         let is_due = recorded.is_ok() || (frame > Frame::ZERO && frame.0.is_multiple_of(interval));
         let actual = is_due.then(|| Checksum::of(&written(game)));
         self.checkpoint = actual.map(|checksum| Checkpoint { frame, checksum });

@@ -30,6 +30,24 @@ pub trait Transport: Send {
     }
 }
 
+impl<T: Transport + ?Sized> Transport for Box<T> {
+    fn now(&self) -> Duration {
+        T::now(self)
+    }
+
+    fn send(&mut self, datagram: &[u8]) {
+        T::send(self, datagram);
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+        T::receive(self, buffer)
+    }
+
+    fn entropy(&mut self) -> io::Result<[u8; 32]> {
+        T::entropy(self)
+    }
+}
+
 /// A non-blocking UDP socket that talks to one relay.
 #[derive(Debug)]
 pub struct UdpTransport {

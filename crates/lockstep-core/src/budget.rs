@@ -16,6 +16,12 @@ pub struct CommandLimits {
     pub bytes_per_second: u32,
 }
 
+impl CommandLimits {
+    /// The most that a relay allows in one command, and in a second.
+    #[doc(hidden)]
+    pub const MAX_BYTES: u32 = 64 << 10;
+}
+
 impl Default for CommandLimits {
     fn default() -> Self {
         Self { max_bytes: 8192, per_second: 256, bytes_per_second: 16_384 }

@@ -6,7 +6,9 @@ use core::fmt;
 use crate::CommandId;
 
 /// Where a slot's input for a frame came from. Every peer sees the same status on the same frame.
+// Games keep it in their states, where serde numbers it by position: a new variant goes last.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Status {
     /// The player sent it.

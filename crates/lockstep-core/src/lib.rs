@@ -24,13 +24,17 @@ pub use budget::CommandBudget;
 pub use budget::CommandLimits;
 pub use checkpoints::Checkpoint;
 pub use clock::{Anchor, SharedClock};
-pub use delay::{AdaptiveDelay, AdaptiveDelayOptions, Damper};
+#[doc(hidden)]
+pub use delay::Damper;
+pub use delay::{AdaptiveDelay, AdaptiveDelayOptions};
 pub use engine::{Engine, EngineOptions, EngineStats, Prediction};
 pub use filter::MedianFilter;
 pub use ids::{Checksum, CommandId, Frame, MAX_SLOTS, OutOfRange, Slot, SlotSet, SlotSetIter};
 pub use input::{SlotInput, Status};
 pub use simulation::{Pass, Simulation, StateError};
 pub use stamper::{CommandError, Stamper};
-pub use sync_test::{Divergence, DivergenceCause, SyncTest};
+pub use sync_test::DivergenceCause;
+#[doc(hidden)]
+pub use sync_test::{Divergence, SyncTest};
 pub use time::{Rate, Time};
 pub use timeline::InputError;

@@ -12,6 +12,7 @@ use crate::{CommandBudget, CommandId, CommandLimits, Frame, Rate, SlotInput, Sta
 pub enum CommandError {
     /// The command is larger than the session allows.
     #[error("the command has {bytes} bytes, and the session allows {limit}")]
+    #[non_exhaustive]
     TooLarge {
         /// Its size.
         bytes: usize,
@@ -24,6 +25,10 @@ pub enum CommandError {
     /// The slot is not a local player's, or is not in play yet.
     #[error("the slot is not being played here")]
     NotPlaying,
+    /// The command's type cannot be read back, as with `serde(tag)`, `serde(untagged)` or
+    /// `skip_serializing_if`.
+    #[error("the command cannot be read back; its type must not need a self-describing format")]
+    Unreadable,
 }
 
 #[derive(Debug)]

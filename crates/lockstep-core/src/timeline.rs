@@ -21,6 +21,7 @@ pub enum InputError {
     SlotGone(Slot),
     /// A slot's inputs must come in order, without a gap.
     #[error("the slot's next frame is {expected}, not {got}")]
+    #[non_exhaustive]
     OutOfOrder {
         /// The frame that must come next.
         expected: Frame,

@@ -40,9 +40,9 @@ impl FromStr for PublicKey {
 /// A server's secret. Its Noise key, and any other key that must outlive a restart, derive from it.
 /// `Debug` shows only the public key.
 #[derive(Clone)]
-pub struct ServerKey([u8; 32]);
+pub struct SecretKey([u8; 32]);
 
-impl ServerKey {
+impl SecretKey {
     /// The key made of these bytes, which must be random and stay secret.
     #[must_use]
     pub fn from_secret(secret: [u8; 32]) -> Self {
@@ -66,9 +66,9 @@ impl ServerKey {
     }
 }
 
-impl fmt::Debug for ServerKey {
+impl fmt::Debug for SecretKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ServerKey").field(&self.public_key()).finish()
+        f.debug_tuple("SecretKey").field(&self.public_key()).finish()
     }
 }
 

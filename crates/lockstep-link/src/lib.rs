@@ -12,7 +12,7 @@ mod probe;
 mod transfer;
 
 pub use handshake::{ConnectError, Connector, Listener};
-pub use keys::{InvalidKey, PublicKey, ServerKey};
+pub use keys::{InvalidKey, PublicKey, SecretKey};
 pub use link::{CloseReason, Link, LinkStats};
 pub use live::{MAX_MESSAGE_BYTES, MessageTooLarge};
 pub use packet::{ConnectionId, MAX_DATAGRAM_BYTES};

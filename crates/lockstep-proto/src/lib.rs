@@ -11,6 +11,7 @@ pub mod history;
 mod refusal;
 pub mod replay;
 mod rules;
+#[doc(hidden)]
 pub mod wire;
 
 pub use codec::DecodeError;
@@ -23,3 +24,4 @@ pub use game::{
 };
 pub use refusal::{Refusal, RefusalReason};
 pub use rules::{InputSubstitution, MatchId, MatchInfo, Pacing, Rules};
+pub use wire::Holdup;

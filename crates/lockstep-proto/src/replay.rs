@@ -22,6 +22,7 @@ const RECORD_HEADER_BYTES: usize = LENGTHS_BYTES + 4;
 
 messages! {
     /// One record of a replay.
+    #[doc(hidden)]
     pub enum Record<'a> {
         /// What the match is. It comes first.
         1 => Header {
@@ -136,7 +137,7 @@ impl Replay {
 
     /// The match's options, seed and settings.
     #[must_use]
-    pub fn info(&self) -> &MatchInfo {
+    pub fn match_info(&self) -> &MatchInfo {
         &self.info
     }
 

@@ -57,7 +57,8 @@ impl fmt::Display for MatchId {
     }
 }
 
-/// The options of a session that its clients need. The relay's config has each under the same name.
+/// The options of a session that its clients need. The relay's config has each under the same name,
+/// and the command limits as its `max_command…` keys.
 // Welcomes, tokens and replays hold these fields by position. A later one must be `#[serde(skip)]`,
 // and travel in a message and a record of its own.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,11 +16,12 @@ mod token;
 
 pub use config::{Config, ConfigError, CreatorLimits, Limits, Preset, SessionConfig};
 pub use lockstep_core::{
-    Checkpoint, Checksum, CommandLimits, Frame, Rate, Slot, SlotSet, StateError, Status, Time,
+    Checkpoint, Checksum, CommandLimits, Frame, OutOfRange, Rate, Slot, SlotSet, SlotSetIter,
+    StateError, Status, Time,
 };
-pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey, ServerKey};
+pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey, SecretKey};
 pub use lockstep_proto::{
-    ByBytes, ByClone, Game, InputSubstitution, MatchId, MatchInfo, NoRollback, Pacing,
+    ByBytes, ByClone, Difference, Game, InputSubstitution, MatchId, MatchInfo, NoRollback, Pacing,
     RefusalReason, Rollback, Rules, State, Step, UnknownName,
 };
 pub use referee::{MatchResult, Referee, RefereeError, Ruling};

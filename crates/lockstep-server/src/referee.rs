@@ -13,7 +13,7 @@ use crate::{MatchSetup, Relay, RelayEvent};
 
 /// Plays every match of a [`Relay`] on confirmed input, without a thread or a clock.
 ///
-/// Call [`Relay::record`] once. Then give each event of [`Relay::poll_event`] to
+/// Call [`Relay::enable_events`] once. Then give each event of [`Relay::next_event`] to
 /// [`Referee::handle`], and [apply](Ruling::apply) its rulings. A game that panics loses its own
 /// match's referee, and nothing else.
 pub struct Referee<G: Game> {

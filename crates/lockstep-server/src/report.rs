@@ -36,7 +36,7 @@ impl fmt::Debug for MatchSetup {
     }
 }
 
-/// The record of the matches, for replays and referees. See [`Relay::record`](crate::Relay::record).
+/// The record of the matches, for replays and referees. See [`Relay::enable_events`](crate::Relay::enable_events).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RelayEvent {
@@ -64,7 +64,7 @@ pub enum RelayEvent {
         id: MatchId,
         /// The frame after the last.
         until: Frame,
-        /// The frames, as an excerpt of lockstep-proto's `History`.
+        /// The frames, in an encoding that a [`Referee`](crate::Referee) reads.
         excerpt: Vec<u8>,
     },
     /// The players agreed on a checksum.

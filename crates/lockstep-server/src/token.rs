@@ -8,7 +8,7 @@ use std::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
 use lockstep_core::SlotSet;
-use lockstep_link::ServerKey;
+use lockstep_link::SecretKey;
 use lockstep_proto::{MatchInfo, Refusal, RefusalReason, wire};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
@@ -59,7 +59,7 @@ pub(crate) struct Claims {
 pub(crate) struct TokenKey(Hmac<Sha256>);
 
 impl TokenKey {
-    pub(crate) fn new(key: &ServerKey) -> Self {
+    pub(crate) fn new(key: &SecretKey) -> Self {
         Self(
             Hmac::new_from_slice(&key.derive("lockstep seat token"))
                 .expect("HMAC takes a key of any length"),
@@ -111,7 +111,7 @@ mod tests {
     const EXPIRY_MS: u64 = 1_900_000_000_000;
 
     fn key(byte: u8) -> TokenKey {
-        TokenKey::new(&ServerKey::from_secret([byte; 32]))
+        TokenKey::new(&SecretKey::from_secret([byte; 32]))
     }
 
     fn fixture() -> Vec<u8> {

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
 use lockstep_core::Time;
-use lockstep_server::{Config, Relay, ServerKey};
+use lockstep_server::{Config, Relay, SecretKey};
 
 use crate::Rng;
 
@@ -16,7 +16,7 @@ const START: Duration = Duration::from_secs(1_800_000_000);
 #[derive(Debug)]
 pub(crate) struct Host {
     config: Config,
-    pub(crate) key: ServerKey,
+    pub(crate) key: SecretKey,
     rng: Rng,
     /// None while it is down.
     pub(crate) relay: Option<Relay>,
@@ -28,7 +28,7 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) fn new(config: Config, mut rng: Rng) -> Self {
-        let key = ServerKey::from_secret(rng.entropy());
+        let key = SecretKey::from_secret(rng.entropy());
         let (booted_at, paused_until) = (Duration::ZERO, Duration::ZERO);
         let mut host = Self {
             config,
@@ -48,7 +48,7 @@ impl Host {
         let origin = SystemTime::UNIX_EPOCH + START + now;
         let relay = Relay::new(self.config.clone(), &self.key, origin, self.rng.entropy());
         let mut relay = relay.unwrap_or_else(|error| panic!("the config is not valid: {error}"));
-        relay.record();
+        relay.enable_events();
         (self.relay, self.booted_at, self.paused_until) = (Some(relay), now, now);
         self.inbox.clear();
     }

@@ -13,7 +13,7 @@ mod violation;
 
 pub use conditions::Conditions;
 pub use impaired::{Impaired, ImpairedHandle};
-pub use lockstep_server::{Config, Preset, Relay, RelayEvent, SessionConfig};
+pub use lockstep_server::{Config, Preset, Relay, SessionConfig};
 pub use peer::{Peer, PeerId, Turn};
 pub use rng::Rng;
 pub use sim::Sim;

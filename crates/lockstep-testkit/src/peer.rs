@@ -124,7 +124,7 @@ impl Record {
     ) -> Result<(), CommandError> {
         client.send_command_as(slot, command)?;
         let mut bytes = Vec::new();
-        Adapter::<G>::encode_command(command, &mut bytes);
+        Adapter::<G>::encode_command(command, &mut bytes)?;
         self.commands.push((slot, bytes));
         Ok(())
     }
@@ -336,10 +336,6 @@ impl<G: Game> Peer<G> {
             let mut wires = self.port.wires();
             let elapsed = now - std::mem::replace(&mut wires.sim_time, now);
             wires.local_time += scale(elapsed, 1_000_000 + self.drift_ppm, 1_000_000);
-        }
-        // Joining first tells the peer how many inputs its client takes.
-        if self.client.match_info().is_none() {
-            self.error = self.client.poll().err();
         }
         self.play(script, may_command);
 

@@ -31,8 +31,6 @@ enum Due {
     Datagram(SocketAddr, Vec<u8>),
 }
 
-type RelayHook = dyn FnMut(&mut Relay, &RelayEvent);
-
 /// A relay and its peers on a seeded network. Index it by a [`PeerId`] to look at a peer or to
 /// disturb it.
 pub struct Sim<G: Game> {
@@ -43,7 +41,6 @@ pub struct Sim<G: Game> {
     schedule: Schedule<Due>,
     new_game: Box<dyn Fn() -> G>,
     script: Box<Script<'static, G>>,
-    hook: Box<RelayHook>,
     may_command: bool,
     transcripts: BTreeMap<MatchId, Transcript>,
 }
@@ -69,7 +66,6 @@ impl<G: Game> Sim<G> {
             schedule: Schedule::new(),
             new_game: Box::new(new_game),
             script: Box::new(script),
-            hook: Box::new(|_, _| {}),
             may_command: true,
             transcripts: BTreeMap::new(),
         }
@@ -135,11 +131,6 @@ impl<G: Game> Sim<G> {
     #[must_use]
     pub fn server_key(&self) -> PublicKey {
         self.host.key.public_key()
-    }
-
-    /// Calls `hook` with each of the relay's events, as a host with a referee would.
-    pub fn on_relay_event(&mut self, hook: impl FnMut(&mut Relay, &RelayEvent) + 'static) {
-        self.hook = Box::new(hook);
     }
 
     /// Has the relay drain.
@@ -251,10 +242,7 @@ impl<G: Game> Sim<G> {
                 peer.deliver(now, to, datagram);
             }
         });
-        while let Some((event, relay)) =
-            self.host.relay.as_mut().and_then(|relay| Some((relay.poll_event()?, relay)))
-        {
-            (self.hook)(relay, &event);
+        while let Some(event) = self.host.relay.as_mut().and_then(Relay::next_event) {
             self.transcribe(&event);
         }
     }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use lockstep_core::Time;
-use lockstep_link::{ConnectionId, Connector, Link, Listener, ServerKey};
+use lockstep_link::{ConnectionId, Connector, Link, Listener, SecretKey};
 use lockstep_proto::wire::{PROTOCOL_VERSION, Parcel};
 
 use super::recording::RELAY;
@@ -62,7 +62,7 @@ impl End {
 
     pub(super) fn relay(seed: u8) -> Self {
         let listener =
-            Listener::new(&ServerKey::from_secret([1; 32]), PROTOCOL_VERSION, [seed; 32]);
+            Listener::new(&SecretKey::from_secret([1; 32]), PROTOCOL_VERSION, [seed; 32]);
         Self { listener: Some(listener), ..Self::new(Side::Relay) }
     }
 

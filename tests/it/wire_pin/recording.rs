@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::{Duration, UNIX_EPOCH};
 
 use lockstep_client::{Pacing, Rate};
 use lockstep_core::Time;
 use lockstep_proto::wire::PROTOCOL_VERSION;
-use lockstep_server::{Config, Relay, ServerKey};
+use lockstep_server::{Config, Relay, SecretKey};
 
 use super::cast::{Cast, END_MS, PARTS, at_ms};
 use super::end::Side;
@@ -48,7 +47,7 @@ pub(super) fn new_relay(pacing: Pacing, entropy: [u8; 32]) -> Relay {
     config.session.snapshot_late_join = true;
     config.session.snapshot_chunk_bytes = 256;
     let origin = UNIX_EPOCH + Duration::from_secs(1_800_000_000);
-    Relay::new(config, &ServerKey::from_secret([2; 32]), origin, entropy).unwrap()
+    Relay::new(config, &SecretKey::from_secret([2; 32]), origin, entropy).unwrap()
 }
 
 /// A datagram that reaches a tap. It is one line of a fixture.
@@ -89,13 +88,16 @@ fn address_at(part: usize, now: Time) -> SocketAddr {
     address(part, part == 0 && now >= at_ms(MOVE_MS))
 }
 
+/// It writes the fixtures of a new version, and never replaces one.
 #[test]
-#[ignore = "it writes the fixtures of a new protocol version, and never replaces one"]
-fn record() {
+fn this_protocol_version_has_its_recordings() {
     for pacing in [Pacing::Rollback, Pacing::RunAhead] {
-        let (text, path) =
-            (play(pacing), format!("fixtures/wire/v{PROTOCOL_VERSION}-{pacing}.txt"));
-        std::fs::File::create_new(path).unwrap().write_all(text.as_bytes()).unwrap();
+        let path = format!("fixtures/wire/v{PROTOCOL_VERSION}-{pacing}.txt");
+        if !std::fs::exists(&path).unwrap() {
+            std::fs::write(&path, play(pacing)).unwrap();
+        }
+        let text = std::fs::read_to_string(&path).unwrap();
+        assert!(super::FIXTURES.contains(&(pacing, &text)), "add {path} to FIXTURES");
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) struct Faults {
     /// Each seed draws from a few kinds, so that those meet one another often.
     menu: Vec<Fault>,
     killed: Vec<PeerId>,
-    pub(super) crashes: u32,
+    crashes: u32,
     pub(super) corruptions: u32,
     /// Faults that can keep a player from offering its whole history after a crash.
     pub(super) absences: u32,
@@ -53,6 +53,12 @@ impl Faults {
         ];
         let menu = all.into_iter().filter(|_| rng.one_in(2)).chain([NewPath]).collect();
         Self { menu, killed: Vec::new(), crashes: 0, corruptions: 0, absences: 0 }
+    }
+
+    /// A crash loses what only absent players held: the older history, or that the match had started.
+    /// A player who never saw the start is then back in a lobby that nobody will fill.
+    pub(super) fn may_have_lost_the_match(&self) -> bool {
+        self.crashes > 0 && self.absences > 0
     }
 
     /// Does one thing to the match, and says what.

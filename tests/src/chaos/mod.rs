@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use faults::Faults;
 use lockstep_client::{Error, Event, Phase, RefusalReason};
 use lockstep_server::Config;
-use lockstep_testkit::{Rng, Sim, Violation};
+use lockstep_testkit::{Peer, Rng, Sim, Violation};
 
 use crate::{Tally, millis, play, secs};
 
@@ -66,17 +66,13 @@ fn disturb(
     faults.restart_the_killed(sim, &mut rng, story);
     while let Err(violation) = sim.finish() {
         match violation {
-            // A player who never saw the start is back in a lobby if a crash took the match, and those who left will not fill it.
             Violation::Stuck { peer, .. }
                 if sim[peer].client().phase() == Phase::Lobby
-                    && faults.crashes > 0
-                    && faults.absences > 0 =>
+                    && faults.may_have_lost_the_match() =>
             {
                 sim[peer].client_mut().leave()
             }
-            Violation::Failed { peer, .. }
-                if sim[peer].error().is_some_and(|error| is_explained(error, config, &faults)) =>
-            {
+            Violation::Failed { peer, .. } if is_explained(&sim[peer], config, &faults) => {
                 story.extend(
                     sim[peer]
                         .take_error()
@@ -89,17 +85,23 @@ fn disturb(
     Ok(())
 }
 
-/// Whether what was done to the match can account for a client ending with `error`.
-fn is_explained(error: &Error, config: &Config, faults: &Faults) -> bool {
-    // A crash loses the older history if those who held it are gone, or came through a snapshot.
+/// Whether what was done to the match can account for the error that a peer has ended with.
+fn is_explained(peer: &Peer<Tally>, config: &Config, faults: &Faults) -> bool {
+    let Some(error) = peer.error() else { return false };
     let may_lack_history =
-        config.session.history_limit_frames > 0 || (faults.crashes > 0 && faults.absences > 0);
+        config.session.history_limit_frames > 0 || faults.may_have_lost_the_match();
+    let saw_no_start = peer.events().iter().all(|(_, event)| *event != Event::Started);
     match error {
         // A spectator cannot follow players most of whom are corrupted.
         Error::ResyncFailed => may_lack_history || faults.corruptions > 0,
         Error::Refused(refusal) => match refusal.reason {
             RefusalReason::HistoryUnavailable => may_lack_history,
-            RefusalReason::MatchOver => faults.crashes > 0 && faults.absences > 0,
+            // A lobby closes when all its players have timed out, and turns its spectators away.
+            RefusalReason::MatchOver if saw_no_start && peer.client().is_spectating() => {
+                faults.absences > 0
+            }
+            RefusalReason::MatchOver => faults.may_have_lost_the_match(),
+            RefusalReason::LobbyTimeout => saw_no_start && faults.may_have_lost_the_match(),
             RefusalReason::NoSuchSession => true,
             _ => false,
         },

@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 pub use honest::Honest;
 use lockstep_client::{Entry, Options};
 use lockstep_core::Time;
-use lockstep_server::{Config, Relay, ServerKey};
+use lockstep_server::{Config, Relay, SecretKey};
 use lockstep_testkit::Rng;
 pub use raw::{Raw, batch, join_request, resume_request, spectate_request};
 
@@ -45,7 +45,7 @@ impl Rig {
     pub fn new(change: impl FnOnce(&mut Config)) -> Self {
         let mut config = Config::default();
         change(&mut config);
-        let key = ServerKey::from_secret([1; 32]);
+        let key = SecretKey::from_secret([1; 32]);
         let relay = Relay::new(config, &key, SystemTime::UNIX_EPOCH, [2; 32]).unwrap();
         let (honest, raw, datagram) = Default::default();
         Self { relay, honest, now: Time::ZERO, raw, rng: Rng::new(1), datagram }

@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
-use lockstep_server::{Config, Rate, Relay, ServerKey, Time};
+use lockstep_server::{Config, Rate, Relay, SecretKey, Time};
 
 use crate::game::Script;
 use crate::meter::Meter;
@@ -156,7 +156,7 @@ pub struct World {
 impl World {
     /// A world whose matches are under way.
     pub fn new(library: Library, setup: Setup) -> Result<Self> {
-        let key = ServerKey::from_secret([1; 32]);
+        let key = SecretKey::from_secret([1; 32]);
         let mut world = Self {
             library,
             setup,

@@ -1,5 +1,5 @@
-//! A client inside a session. This file only connects the parts: messages go to the history, the
-//! history and the local stamps go to the game, and the stamps and checksums go to the relay.
+//! A client inside a session. Messages go to the history, the history and the local stamps go to the
+//! game, and the stamps and checksums go to the relay. Where they conflict, the game is halted.
 
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet};
 use lockstep_proto::history::History;
@@ -45,9 +45,9 @@ pub(crate) struct Joined<G: Game> {
 impl<G: Game> Joined<G> {
     pub(super) fn new(cx: &Context, info: MatchInfo, slots: SlotSet) -> Result<Self, Error> {
         let rules = &info.rules;
-        rules.check()?;
+        rules.check().map_err(Error::protocol)?;
         if slots.iter().any(|slot| slot.index() >= rules.players()) {
-            return Err(Error::Protocol("the match does not have the client's slots".into()));
+            return Err(Error::protocol("the match does not have the client's slots"));
         }
         let mirror = Mirror::new(rules.players());
         let may_predict = G::Rollback::ENABLED && !slots.is_empty();
@@ -170,10 +170,12 @@ impl<G: Game> Joined<G> {
     pub(super) fn handle(&mut self, cx: &mut Context, message: ToClient<'_>) -> Result<(), Error> {
         let (rules, history) = (&self.info.rules, self.mirror.history());
         match message {
-            ToClient::Inputs { batch } => self.mirror.append(batch.0)?,
-            ToClient::History { excerpt } => {
-                self.merge(cx, History::from_excerpt(rules.players(), excerpt.0)?, true)
-            }
+            ToClient::Inputs { batch } => self.mirror.append(batch.0).map_err(Error::protocol)?,
+            ToClient::History { excerpt } => self.merge(
+                cx,
+                History::from_excerpt(rules.players(), excerpt.0).map_err(Error::protocol)?,
+                true,
+            ),
             ToClient::Clock { anchor } => {
                 self.pace.set_clock(anchor);
                 self.prepare_link(cx);
@@ -222,7 +224,9 @@ impl<G: Game> Joined<G> {
     /// Acts on the messages that have just been handled, and on any parcel.
     pub(super) fn update(&mut self, cx: &mut Context) -> Result<(), Error> {
         if let Some(parcel) = self.transfers.poll(cx)? {
-            Parcel::decode(&parcel)?.map_or(Ok(()), |parcel| self.handle_parcel(cx, parcel))?;
+            Parcel::decode(&parcel)
+                .map_err(Error::protocol)?
+                .map_or(Ok(()), |parcel| self.handle_parcel(cx, parcel))?;
         }
         if self.mirror.is_live() {
             self.locals.acknowledge(self.mirror.history());
@@ -236,6 +240,10 @@ impl<G: Game> Joined<G> {
     }
 
     pub(super) fn hold(&mut self, inputs: &[G::Input]) -> Result<(), Error> {
+        // What was pressed in the lobby, or while catching up, is no tap for the first frame.
+        if !self.has_arrived || self.pace.head == Frame::ZERO {
+            self.locals.forget_taps();
+        }
         self.locals.hold(inputs, &self.runner.adapter, &self.info.rules)
     }
 
@@ -311,9 +319,13 @@ impl<G: Game> Joined<G> {
         Ok(call.frames)
     }
 
-    /// Sends all that is left before leaving. Waiting commands get one more frame, such as a resignation.
+    /// Sends all that is left before leaving. Waiting commands, such as a resignation, get up to a
+    /// second of further frames.
     pub(super) fn send_last_inputs(&mut self, cx: &mut Context) {
-        self.locals.stamp_waiting_commands(&self.runner.adapter);
+        let rules = &self.info.rules;
+        let allowed = self.mirror.history().complete() + rules.max_frames_ahead;
+        let end = self.locals.next_frame().unwrap_or_default() + rules.sim_rate_hz.hz();
+        self.locals.stamp_waiting_commands(end.min(allowed), &self.runner.adapter);
         self.send_inputs(cx, true);
     }
 
@@ -393,10 +405,17 @@ impl<G: Game> Joined<G> {
         let max_bytes = rules.max_snapshot_bytes as usize;
         match parcel {
             Parcel::History { excerpt } if !self.mirror.is_live() => {
-                self.merge(cx, History::from_excerpt(rules.players(), excerpt.0)?, false);
+                self.merge(
+                    cx,
+                    History::from_excerpt(rules.players(), excerpt.0).map_err(Error::protocol)?,
+                    false,
+                );
             }
             Parcel::Snapshot { checkpoint, state } => {
-                self.resync.take_snapshot(checkpoint, decompress(state.0, max_bytes)?);
+                self.resync.take_snapshot(
+                    checkpoint,
+                    decompress(state.0, max_bytes).map_err(Error::protocol)?,
+                );
                 if !self.mirror.is_live() {
                     // The frames in between are not coming, so the old state has nothing to go on with.
                     self.runner.halt();
@@ -405,7 +424,11 @@ impl<G: Game> Joined<G> {
                 }
             }
             Parcel::Evidence { frame, slot, state } => {
-                let report = self.evidence.report(frame, slot, decompress(state.0, max_bytes)?);
+                let report = self.evidence.report(
+                    frame,
+                    slot,
+                    decompress(state.0, max_bytes).map_err(Error::protocol)?,
+                );
                 report
                     .into_iter()
                     .for_each(|report| cx.events.push(Event::DesyncReport { report }));

@@ -17,6 +17,8 @@ struct Local<G: Game> {
     latest: G::Input,
     /// All that was read since the last stamp, merged.
     unstamped: Option<G::Input>,
+    /// The last input that was found to decode, which is not tried again since that may allocate.
+    readable: Vec<u8>,
 }
 
 /// The stream of batches on the current link.
@@ -38,7 +40,8 @@ impl<G: Game> Locals<G> {
     pub(super) fn new(slots: SlotSet, rules: &Rules) -> Self {
         let local = |slot| {
             let stamper = Stamper::new(rules.commands, rules.sim_rate_hz);
-            Local { slot, stamper, latest: G::Input::default(), unstamped: None }
+            let readable = Vec::with_capacity(rules.max_input_bytes as usize);
+            Local { slot, stamper, latest: G::Input::default(), unstamped: None, readable }
         };
         Self {
             players: slots.iter().map(local).collect(),
@@ -85,11 +88,19 @@ impl<G: Game> Locals<G> {
                     local.unstamped = None;
                     return Err(Error::InputTooLarge { bytes: self.bytes.len(), limit });
                 }
+                if self.bytes != local.readable {
+                    Adapter::<G>::decode_input(&self.bytes).map_err(Error::InputUnreadable)?;
+                    local.readable.clone_from(&self.bytes);
+                }
             }
             local.latest.clone_from(input);
             local.unstamped = Some(merged);
         }
         Ok(())
+    }
+
+    pub(super) fn forget_taps(&mut self) {
+        self.players.iter_mut().for_each(|local| local.unstamped = None);
     }
 
     pub(super) fn queue_command(
@@ -102,7 +113,7 @@ impl<G: Game> Locals<G> {
             .iter_mut()
             .find(|local| local.slot == slot)
             .ok_or(CommandError::NotPlaying)?;
-        Adapter::<G>::encode_command(command, &mut self.bytes);
+        Adapter::<G>::encode_command(command, &mut self.bytes)?;
         local.stamper.queue_command(&self.bytes)
     }
 
@@ -128,9 +139,10 @@ impl<G: Game> Locals<G> {
         }
     }
 
-    pub(super) fn stamp_waiting_commands(&mut self, adapter: &Adapter<G>) {
-        let waiting = self.players.iter().find(|local| local.stamper.has_unstamped_commands());
-        if let Some(frame) = waiting.map(|local| local.stamper.next_frame()) {
+    pub(super) fn stamp_waiting_commands(&mut self, end: Frame, adapter: &Adapter<G>) {
+        while let Some(frame) = self.next_frame().filter(|&frame| frame < end)
+            && self.stampers().any(|(_, stamper)| stamper.has_unstamped_commands())
+        {
             self.stamp(frame, 0, adapter);
         }
     }

@@ -28,6 +28,7 @@ use recorder::Recorder;
 use request::Request;
 
 use crate::event::Events;
+use crate::recording::Chunk;
 use crate::uplink::{Connection, Loopback, Uplink};
 use crate::{Entry, Error, Event, Monitor, Options, Phase, SeatToken};
 
@@ -132,14 +133,14 @@ impl<G: Game> Session<G> {
         &mut self,
         now: Time,
         game: &mut G,
-        inputs: &[G::Input],
+        inputs: Option<&[G::Input]>,
         on_frame: impl FnMut(&G, Pass),
     ) -> Result<u32, Error> {
         self.cx.now = now;
         self.check()?;
         let is_staying = self.is_staying();
         let Some(joined) = self.joined.as_mut().filter(|_| is_staying) else { return Ok(0) };
-        joined.hold(inputs)?;
+        inputs.map_or(Ok(()), |inputs| joined.hold(inputs))?;
         if let Some(frames) = self.input_delay_frames.take() {
             joined.set_input_delay_frames(frames);
         }
@@ -191,7 +192,7 @@ impl<G: Game> Session<G> {
         self.joined.iter_mut().for_each(|joined| joined.resync(&mut self.cx));
     }
 
-    pub(crate) fn record(&mut self, chunks: SyncSender<Vec<u8>>) {
+    pub(crate) fn record(&mut self, chunks: SyncSender<Chunk>) {
         self.recorder = Some(Recorder::new(chunks));
     }
 
@@ -255,7 +256,9 @@ impl<G: Game> Session<G> {
     fn handle_messages(&mut self) -> Result<(), Error> {
         let mut bytes = std::mem::take(&mut self.message);
         while self.cx.uplink.next_message(&mut bytes)? {
-            ToClient::decode(&bytes)?.map_or(Ok(()), |message| self.handle(message))?;
+            ToClient::decode(&bytes)
+                .map_err(Error::protocol)?
+                .map_or(Ok(()), |message| self.handle(message))?;
         }
         self.message = bytes;
         self.joined.as_mut().map_or(Ok(()), |joined| joined.update(&mut self.cx))
@@ -285,7 +288,7 @@ impl<G: Game> Session<G> {
                 }
             }
             (message, Some(joined)) => return joined.handle(&mut self.cx, message),
-            (_, None) => return Err(Error::Protocol("a message came before the welcome".into())),
+            (_, None) => return Err(Error::protocol("a message came before the welcome")),
         }
         Ok(())
     }

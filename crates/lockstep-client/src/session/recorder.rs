@@ -10,6 +10,7 @@ use lockstep_proto::replay::Record;
 use lockstep_proto::wire::{Rest, compress};
 
 use super::Context;
+use crate::recording::Chunk;
 
 /// The most of a match that a crash can cost its replay.
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -17,7 +18,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Debug)]
 pub(super) struct Recorder {
     /// None once the replay has been cut short.
-    out: Option<SyncSender<Vec<u8>>>,
+    out: Option<SyncSender<Chunk>>,
     /// The first frame not yet recorded; none until the replay has a state to start from.
     next: Option<Frame>,
     chunk: Vec<u8>,
@@ -25,7 +26,7 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn new(out: SyncSender<Vec<u8>>) -> Self {
+    pub(super) fn new(out: SyncSender<Chunk>) -> Self {
         Self { out: Some(out), next: None, chunk: Vec::new(), next_write: Time::ZERO }
     }
 
@@ -56,7 +57,7 @@ impl Recorder {
         if cx.now >= self.next_write {
             self.next_write = cx.now + INTERVAL;
             self.append_inputs(cx, info, history);
-            self.write();
+            self.write(false);
         }
     }
 
@@ -65,14 +66,14 @@ impl Recorder {
         self.append_inputs(cx, info, history);
         if self.next.is_some() {
             Record::End.append_to(&mut self.chunk);
-            self.write();
+            self.write(true);
         }
     }
 
     /// The history has been replaced by one that does not carry on from what was recorded.
     pub(super) fn cut(&mut self) {
         if self.next.is_some() {
-            self.write();
+            self.write(false);
             self.out = None;
         }
     }
@@ -105,10 +106,10 @@ impl Recorder {
         }
     }
 
-    fn write(&mut self) {
-        let chunk = std::mem::take(&mut self.chunk);
-        if !chunk.is_empty() {
-            self.out.take_if(|out| out.try_send(chunk).is_err());
+    fn write(&mut self, is_last: bool) {
+        let bytes = std::mem::take(&mut self.chunk);
+        if !bytes.is_empty() {
+            self.out.take_if(|out| out.try_send(Chunk { bytes, is_last }).is_err());
         }
     }
 }

@@ -47,7 +47,7 @@ impl Request {
             let cause = format!(
                 "the key, version, ticket and settings have {bytes} bytes, and a relay reads {MAX_REQUEST_BYTES}"
             );
-            return Err(Error::Options(cause));
+            return Err(Error::options(cause));
         }
         Ok(Self {
             key,

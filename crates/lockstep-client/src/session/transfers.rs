@@ -44,8 +44,7 @@ impl Transfers {
                 cx.events.push(Event::TransferProgress { done_bytes, total_bytes });
             }
         }
-        let parcel =
-            link.take_transfer().transpose().map_err(|error| Error::Protocol(error.to_string()))?;
+        let parcel = link.take_transfer().transpose().map_err(Error::protocol)?;
         if let Some(total_bytes) = parcel.as_ref().map(Vec::len) {
             cx.events.push(Event::TransferProgress { done_bytes: total_bytes, total_bytes });
         }

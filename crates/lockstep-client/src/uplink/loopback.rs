@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use lockstep_core::{Anchor, Frame, MAX_SLOTS, Rate, Slot, Time};
-use lockstep_proto::history::History;
+use lockstep_core::{Anchor, CommandLimits, Frame, MAX_SLOTS, Rate, Slot, Time};
+use lockstep_proto::history::{History, MAX_INPUT_BYTES};
 use lockstep_proto::wire::{Rest, ToClient, ToRelay};
 use lockstep_proto::{MatchId, MatchInfo, Rules};
 use rand_chacha::rand_core::Rng;
@@ -19,7 +19,7 @@ impl Loopback {
     pub(crate) fn new(options: &Options, rng: &mut impl Rng) -> Result<Self, Error> {
         let players = options.local_players;
         if !(1..=MAX_SLOTS).contains(&players) {
-            return Err(Error::Options(format!(
+            return Err(Error::options(format!(
                 "a match has from 1 to {MAX_SLOTS} players, not {players}"
             )));
         }
@@ -27,9 +27,14 @@ impl Loopback {
         let rate = options.wishes.sim_rate_hz.map_or(Ok(usual_rate), Rate::try_from);
         let mut rules = Rules::default();
         rules.players_per_session = players as u8;
-        rules.sim_rate_hz = rate.map_err(|error| Error::Options(error.to_string()))?;
+        rules.sim_rate_hz = rate.map_err(Error::options)?;
         rules.min_sim_rate_hz = rules.sim_rate_hz;
         rules.input_delay_frames = 0;
+        // Whatever some relay would take must work offline too.
+        rules.max_input_bytes = MAX_INPUT_BYTES as u32;
+        rules.commands.max_bytes = CommandLimits::MAX_BYTES;
+        rules.commands.bytes_per_second = CommandLimits::MAX_BYTES;
+        rules.commands.per_second = u32::MAX;
 
         let info = MatchInfo::new(
             MatchId(rng.next_u64().into()),

@@ -63,7 +63,7 @@ impl Uplink {
             return Ok(loopback.replies.pop_front().map(|reply| *out = reply).is_some());
         }
         let Some(link) = self.link_mut() else { return Ok(false) };
-        let message = link.next_message().map_err(|error| Error::Protocol(error.to_string()))?;
+        let message = link.next_message().map_err(Error::protocol)?;
         Ok(message.map(|message| message.clone_into(out)).is_some())
     }
 

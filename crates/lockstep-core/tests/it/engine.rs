@@ -154,8 +154,10 @@ fn ancient_far_future_and_foreign_inputs_are_refused() {
     (0..512).for_each(|_| duel.receive(present(&[])));
     let mut provide = |slot, frame| duel.engine.provide(slot, Frame(frame), &gone());
     for got in [0, 511, 513, u32::MAX] {
-        let error = InputError::OutOfOrder { expected: Frame(512), got: Frame(got) };
-        assert_eq!(provide(REMOTE, got), Err(error));
+        let Err(InputError::OutOfOrder { expected, got: told, .. }) = provide(REMOTE, got) else {
+            panic!("frame {got} is out of order")
+        };
+        assert_eq!((expected, told), (Frame(512), Frame(got)));
     }
     assert_eq!(provide(REMOTE, 512), Err(InputError::TooFarAhead(Frame(512))));
     assert_eq!(provide(Slot::new(2), 0), Err(InputError::UnknownSlot(Slot::new(2))));

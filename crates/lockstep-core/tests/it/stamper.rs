@@ -120,8 +120,8 @@ fn after_a_withdrawal_only_unpublished_commands_are_stamped_again() {
 fn a_command_is_taken_whole_or_refused_when_it_is_submitted() {
     let mut stamper = stamper();
     [0, 1, 5000].into_iter().for_each(|len| stamper.queue_command(&vec![1; len]).unwrap());
-    let too_large = CommandError::TooLarge { bytes: 200_000, limit: 8192 };
-    assert_eq!(stamper.queue_command(&vec![1; 200_000]), Err(too_large));
+    let refused = stamper.queue_command(&vec![1; 200_000]);
+    assert!(matches!(refused, Err(CommandError::TooLarge { bytes: 200_000, limit: 8192, .. })));
     stamper.stamp(Frame(0), 0, &[]);
     assert_eq!(commands(&stamper, 0), [(0, &[][..]), (1, &[1]), (2, &[1; 5000])]);
 

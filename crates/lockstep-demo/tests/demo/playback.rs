@@ -31,7 +31,7 @@ fn states() -> Vec<Vec<u8>> {
 /// The fixture as a latecomer would have recorded it, with its inputs from the frame `inputs`.
 fn late(snapshot: Option<(u32, &[u8])>, inputs: u32) -> Replay {
     let (whole, mut file) = (fixture(), Vec::new());
-    Record::Header { info: whole.info().clone(), game_version: whole.game_version() }
+    Record::Header { info: whole.match_info().clone(), game_version: whole.game_version() }
         .append_to(&mut file);
     if let Some((frame, state)) = snapshot {
         Record::Snapshot { frame: Frame(frame), state: Rest(&compress(state)) }

@@ -64,7 +64,7 @@ fn a_cut_file_plays_up_to_the_cut_and_says_so() {
 fn an_unreadable_file_fails_with_the_cause() {
     verify_changed(|file| file[1000] ^= 1).failed_with("damaged at byte");
     verify_changed(Vec::clear).failed_with("not a lockstep replay");
-    let info = Replay::parse(&fs::read(FIXTURE).unwrap()).unwrap().info().clone();
+    let info = Replay::parse(&fs::read(FIXTURE).unwrap()).unwrap().match_info().clone();
     let other_game = verify_changed(|file| {
         file.clear();
         Record::Header { info, game_version: "chess" }.append_to(file);
@@ -78,7 +78,7 @@ fn a_replay_without_a_checksum_is_not_verified() {
     let excerpt = whole.history().unwrap().excerpt(Frame::ZERO, Frame(200));
     let replay = verify_changed(|file| {
         file.clear();
-        Record::Header { info: whole.info().clone(), game_version: whole.game_version() }
+        Record::Header { info: whole.match_info().clone(), game_version: whole.game_version() }
             .append_to(file);
         Record::Inputs { excerpt: Rest(&excerpt) }.append_to(file);
         Record::End.append_to(file);

@@ -22,6 +22,7 @@ const RESEND_INTERVAL: Duration = Duration::from_millis(150);
 pub enum ConnectError {
     /// The two sides speak different versions.
     #[error("the client speaks protocol version {client}, and the server version {server}")]
+    #[non_exhaustive]
     Version {
         /// The client's version.
         client: u16,

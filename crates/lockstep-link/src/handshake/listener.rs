@@ -16,7 +16,7 @@ use super::{ACCEPT, Cookie, DENY, Envelope, Nonce, REQUEST, RETRY};
 use crate::cipher::Cipher;
 use crate::keys::mac;
 use crate::path::Path;
-use crate::{ConnectionId, Link, ServerKey};
+use crate::{ConnectionId, Link, SecretKey};
 
 /// A cookie is good in the period that it was made in, and in the next.
 const COOKIE_PERIOD: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub struct Listener {
 impl Listener {
     /// A listener for clients of `version`. `entropy` must be random, secret, and never used again.
     #[must_use]
-    pub fn new(key: &ServerKey, version: u16, entropy: [u8; 32]) -> Self {
+    pub fn new(key: &SecretKey, version: u16, entropy: [u8; 32]) -> Self {
         let mut rng = ChaCha20Rng::from_seed(entropy);
         let mut cookie_key = [0; 32];
         rng.fill_bytes(&mut cookie_key);

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use lockstep_core::Time;
-use lockstep_link::{ConnectError, ConnectionId, Connector, Link, Listener, PublicKey, ServerKey};
+use lockstep_link::{ConnectError, ConnectionId, Connector, Link, Listener, PublicKey, SecretKey};
 
 use crate::pair::{CLIENT, ID, SERVER, VERSION, address, connect, key, ms, noise, request};
 
@@ -58,7 +58,7 @@ fn connects_over_ipv4_and_ipv6() {
 
 #[test]
 fn a_pinned_key_must_be_the_servers() {
-    let (right, wrong) = (key().public_key(), ServerKey::from_secret([8; 32]).public_key());
+    let (right, wrong) = (key().public_key(), SecretKey::from_secret([8; 32]).public_key());
     assert_eq!(outcome(None), Ok(right));
     assert_eq!(outcome(Some(right)), Ok(right));
     assert_eq!(outcome(Some(wrong)), Err(ConnectError::WrongKey(right)));
@@ -69,7 +69,7 @@ fn a_public_key_reads_back_as_users_paste_it() {
     let public = key().public_key();
     assert_eq!(format!(" {}\r\n", public.to_string().to_uppercase()).parse(), Ok(public));
     assert!("abcd".parse::<PublicKey>().is_err());
-    assert_eq!(format!("{:?}", key()), format!("ServerKey({public:?})"));
+    assert_eq!(format!("{:?}", key()), format!("SecretKey({public:?})"));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use lockstep_core::Time;
-use lockstep_link::{ConnectionId, Connector, Link, Listener, MAX_DATAGRAM_BYTES, ServerKey};
+use lockstep_link::{ConnectionId, Connector, Link, Listener, MAX_DATAGRAM_BYTES, SecretKey};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
@@ -22,8 +22,8 @@ pub(crate) fn address(text: &str) -> SocketAddr {
     text.parse().unwrap()
 }
 
-pub(crate) fn key() -> ServerKey {
-    ServerKey::from_secret([7; 32])
+pub(crate) fn key() -> SecretKey {
+    SecretKey::from_secret([7; 32])
 }
 
 pub(crate) fn noise(seed: u64, len: usize) -> Vec<u8> {

@@ -4,9 +4,9 @@ use alloc::borrow::ToOwned;
 use alloc::vec::Vec;
 use core::fmt;
 
-use lockstep_core::{Frame, Simulation, Slot, SlotInput, StateError};
+use lockstep_core::{CommandError, Frame, Simulation, Slot, SlotInput, StateError};
 
-use crate::{Game, Rollback, Step, codec};
+use crate::{DecodeError, Game, Rollback, Step, codec};
 
 /// Encodes and decodes a game's inputs and commands, in buffers that last from frame to frame.
 ///
@@ -43,13 +43,21 @@ impl<G: Game> Adapter<G> {
     }
 
     /// Replaces `out` by the bytes of `command`.
-    pub fn encode_command(command: &G::Command, out: &mut Vec<u8>) {
+    ///
+    /// # Errors
+    /// If no peer could read them.
+    pub fn encode_command(command: &G::Command, out: &mut Vec<u8>) -> Result<(), CommandError> {
         out.clear();
         codec::put(command, out);
+        codec::whole::<G::Command>(out).map(drop).map_err(|_| CommandError::Unreadable)
     }
 
-    fn decode_input(bytes: &[u8]) -> G::Input {
-        if bytes.is_empty() { G::Input::default() } else { codec::whole(bytes).unwrap_or_default() }
+    /// Reads what [`Adapter::encode_input`] wrote.
+    ///
+    /// # Errors
+    /// If the bytes are not an input.
+    pub fn decode_input(bytes: &[u8]) -> Result<G::Input, DecodeError> {
+        if bytes.is_empty() { Ok(G::Input::default()) } else { codec::whole(bytes) }
     }
 
     fn decode(&mut self, raw: &[SlotInput]) {
@@ -59,7 +67,7 @@ impl<G: Game> Adapter<G> {
         for (index, raw) in raw.iter().enumerate() {
             if self.held[index] != raw.held() {
                 raw.held().clone_into(&mut self.held[index]);
-                self.inputs[index] = Self::decode_input(raw.held());
+                self.inputs[index] = Self::decode_input(raw.held()).unwrap_or_default();
             }
             for (_, bytes) in raw.commands() {
                 self.commands
@@ -116,7 +124,7 @@ impl<G: Game> Simulation for Typed<'_, G> {
     }
 
     fn predict(&self, slot: Slot, held: &mut Vec<u8>) {
-        let guess = self.game.predict(slot, Adapter::<G>::decode_input(held));
+        let guess = self.game.predict(slot, Adapter::<G>::decode_input(held).unwrap_or_default());
         self.adapter.encode_input(&guess, held);
     }
 }

@@ -22,6 +22,10 @@ use crate::{MatchInfo, codec};
 /// A deterministic game: the same state and the same [`Step`] give the same next state, on every
 /// machine.
 ///
+/// The state, the input and the command are written without field names, so none may use
+/// `serde(tag)`, `serde(untagged)`, `skip_serializing_if` or `serde(flatten)`. The first three give an
+/// error when the value is used, and the last a panic.
+///
 /// Later releases add only methods that have a default.
 pub trait Game: State + Sized {
     /// What a player holds during a frame, such as a stick and buttons. It may be repeated by a

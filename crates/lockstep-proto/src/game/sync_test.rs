@@ -95,7 +95,7 @@ impl SyncTest {
 }
 
 /// The inputs of one frame of a [`SyncTest`]. Held input and status stay until they are set again.
-/// Its methods panic on a slot that the test does not have.
+/// Its methods panic on a slot that the test does not have, and on a value that cannot be read back.
 #[derive(Debug)]
 pub struct SyncTestInputs<G: Game> {
     frame: Frame,
@@ -119,6 +119,7 @@ impl<G: Game> SyncTestInputs<G> {
     pub fn hold(&mut self, slot: Slot, input: &G::Input) {
         let mut held = Vec::new();
         self.adapter.encode_input(input, &mut held);
+        Adapter::<G>::decode_input(&held).expect("the input cannot be read back");
         self.replace(slot, self.row[slot.index()].status(), &held);
     }
 
@@ -131,7 +132,7 @@ impl<G: Game> SyncTestInputs<G> {
     /// Adds a command to this frame.
     pub fn send_command(&mut self, slot: Slot, command: &G::Command) {
         let mut bytes = Vec::new();
-        Adapter::<G>::encode_command(command, &mut bytes);
+        Adapter::<G>::encode_command(command, &mut bytes).expect("the command cannot be read back");
         self.row[slot.index()].push_command(CommandId::default(), &bytes);
     }
 

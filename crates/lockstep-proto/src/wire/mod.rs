@@ -23,7 +23,6 @@ use crate::{DecodeError, codec};
 pub const PROTOCOL_VERSION: u16 = 1;
 
 /// Appends any serde value, in the encoding that messages use.
-#[doc(hidden)]
 pub fn encode<T: Serialize>(value: &T, out: &mut Vec<u8>) {
     codec::put(value, out);
 }
@@ -32,7 +31,6 @@ pub fn encode<T: Serialize>(value: &T, out: &mut Vec<u8>) {
 ///
 /// # Errors
 /// If the bytes are not a `T`.
-#[doc(hidden)]
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, DecodeError> {
     codec::whole(bytes)
 }

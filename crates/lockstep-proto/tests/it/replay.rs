@@ -43,7 +43,7 @@ fn recording() -> Vec<u8> {
 #[test]
 fn the_fixture_reads_back_and_is_what_this_release_writes() {
     let replay = Replay::parse(FIXTURE).unwrap();
-    assert_eq!((replay.info(), replay.game_version()), (&info(), "1.2"));
+    assert_eq!((replay.match_info(), replay.game_version()), (&info(), "1.2"));
     assert_eq!((replay.first_frame(), replay.end_frame()), (Frame(0), Frame(90)));
     assert_eq!(replay.checkpoints(), [30, 60, 90].map(checkpoint));
     assert!(!replay.is_cut_short());

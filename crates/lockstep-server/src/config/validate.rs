@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use lockstep_core::CommandLimits;
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 use lockstep_link::{MAX_CHUNK_BYTES, MIN_CHUNK_BYTES};
 use lockstep_proto::Pacing;
@@ -177,9 +178,9 @@ impl Config {
             session.max_batch_frames in 1..=1024,
             session.max_input_bytes in 1..=1024,
             session.max_frames_ahead in 16..=2048,
-            session.max_command_bytes in 0..=65_536,
+            session.max_command_bytes in 0..=CommandLimits::MAX_BYTES,
             session.max_commands_per_second in POSITIVE,
-            session.max_command_bytes_per_second in 1..=65_536,
+            session.max_command_bytes_per_second in 1..=CommandLimits::MAX_BYTES,
             creators.max_players in 1..=128,
             creators.max_settings_bytes in 0..=16_384,
             limits.max_connections in 1..=MAX_CONNECTIONS,

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use lockstep_core::Time;
-use lockstep_link::{Listener, ServerKey};
+use lockstep_link::{Listener, SecretKey};
 use lockstep_proto::RefusalReason;
 use lockstep_proto::wire::PROTOCOL_VERSION;
 use rand_chacha::rand_core::Rng;
@@ -32,7 +32,7 @@ struct Handshakes {
 }
 
 impl Gate {
-    pub(super) fn new(key: &ServerKey, rng: &mut impl Rng) -> Self {
+    pub(super) fn new(key: &SecretKey, rng: &mut impl Rng) -> Self {
         let mut entropy = [0; 32];
         rng.fill_bytes(&mut entropy);
         Self {

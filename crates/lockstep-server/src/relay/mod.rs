@@ -12,7 +12,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use directory::Directory;
 use gate::Gate;
 use lockstep_core::{SlotSet, Time};
-use lockstep_link::{ConnectionId, ServerKey};
+use lockstep_link::{ConnectionId, SecretKey};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::ToRelay;
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
@@ -49,7 +49,7 @@ impl Relay {
     /// If the config is not valid.
     pub fn new(
         config: Config,
-        key: &ServerKey,
+        key: &SecretKey,
         origin: SystemTime,
         entropy: [u8; 32],
     ) -> Result<Self, ConfigError> {
@@ -119,14 +119,14 @@ impl Relay {
         }
     }
 
-    /// Has the relay report every match from now on through [`Relay::poll_event`], which the host
+    /// Has the relay report every match from now on through [`Relay::next_event`], which the host
     /// must then keep calling.
-    pub fn record(&mut self) {
+    pub fn enable_events(&mut self) {
         self.cx.events.get_or_insert_default();
     }
 
-    /// The next part of the record.
-    pub fn poll_event(&mut self) -> Option<RelayEvent> {
+    /// The oldest event that has not been taken.
+    pub fn next_event(&mut self) -> Option<RelayEvent> {
         self.cx.events.as_mut()?.pop_front()
     }
 
@@ -137,10 +137,10 @@ impl Relay {
         self.directory.drain(&mut self.cx);
     }
 
-    /// Brings the record up to date, before the relay is dropped with matches still running. Their
+    /// Reports the inputs that it has held back, before the relay is dropped with matches still running. Their
     /// players take them up again if a relay with the same key appears.
-    pub fn flush_record(&mut self) {
-        self.directory.sessions_mut().for_each(|session| session.flush_record(&mut self.cx));
+    pub fn flush_events(&mut self) {
+        self.directory.sessions_mut().for_each(|session| session.flush_events(&mut self.cx));
     }
 
     /// What the relay holds and has counted.

@@ -110,6 +110,9 @@ impl ServerThread {
     ///
     /// # Errors
     /// As [`Server::run`](super::Server::run).
+    ///
+    /// # Panics
+    /// If the server has.
     pub fn join(mut self) -> Result<(), ServerError> {
         self.thread.take().map_or(Ok(()), |thread| {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use hex::FromHex;
-use lockstep_link::ServerKey;
+use lockstep_link::SecretKey;
 use tempfile::NamedTempFile;
 
 use super::ServerError;
@@ -19,15 +19,15 @@ const VERSION: &str = "v1";
 ///
 /// # Errors
 /// If the system has no random bytes to give.
-pub fn random_key() -> Result<ServerKey, ServerError> {
-    Ok(ServerKey::from_secret(random_bytes()?))
+pub fn random_key() -> Result<SecretKey, ServerError> {
+    Ok(SecretKey::from_secret(random_bytes()?))
 }
 
 /// The key in a file. A missing file is created with a new key, for its owner's eyes only.
 ///
 /// # Errors
 /// If the file cannot be read or created, or holds no key. It is never overwritten.
-pub fn load_or_create_key(path: impl AsRef<Path>) -> Result<ServerKey, ServerError> {
+pub fn load_or_create_key(path: impl AsRef<Path>) -> Result<SecretKey, ServerError> {
     let path = path.as_ref();
     let load = || {
         if !path.try_exists()? {
@@ -56,12 +56,12 @@ fn create(path: &Path) -> io::Result<()> {
 }
 
 /// No error quotes the text, which may be a secret.
-fn parse(text: &str) -> io::Result<ServerKey> {
+fn parse(text: &str) -> io::Result<SecretKey> {
     let invalid = |why| io::Error::new(ErrorKind::InvalidData, why);
     let words: Vec<_> = text.trim_start_matches('\u{feff}').split_whitespace().collect();
     match words[..] {
         [LABEL, VERSION, secret] => FromHex::from_hex(secret)
-            .map(ServerKey::from_secret)
+            .map(SecretKey::from_secret)
             .map_err(|_| invalid("its key is not 64 hexadecimal digits")),
         [LABEL, version, ..] if version != VERSION => {
             Err(invalid("a later release wrote it, and this one reads v1"))

@@ -18,7 +18,7 @@ pub use error::ServerError;
 use handle::Stage;
 pub use handle::{Handle, ServerThread};
 pub use key_file::{load_or_create_key, random_key};
-use lockstep_link::ServerKey;
+use lockstep_link::SecretKey;
 use lockstep_proto::Game;
 use observers::Observers;
 use referees::Referees;
@@ -53,7 +53,7 @@ impl Server {
     ///
     /// # Errors
     /// If the config is not valid, or the address cannot be used.
-    pub fn bind(address: SocketAddr, config: Config, key: &ServerKey) -> Result<Self, ServerError> {
+    pub fn bind(address: SocketAddr, config: Config, key: &SecretKey) -> Result<Self, ServerError> {
         let (origin, max_sessions) = (Instant::now(), config.limits.max_sessions as usize);
         let relay = Relay::new(config, key, SystemTime::now(), key_file::random_bytes()?)?;
         let socket = socket::bind(address).map_err(|cause| ServerError::Bind { address, cause })?;
@@ -77,7 +77,7 @@ impl Server {
         let replays = Replays::start(dir, Arc::clone(&self.owner.0.replays_failed))
             .map_err(|cause| ServerError::ReplayDir { path: dir.into(), cause })?;
         self.observers.replays = Some(replays);
-        self.owner.0.relay().record();
+        self.owner.0.relay().enable_events();
         Ok(self)
     }
 
@@ -94,7 +94,7 @@ impl Server {
         // A referee can still be finishing when its session's place is taken again.
         let max_threads = self.max_sessions.saturating_mul(2);
         self.observers.referees = Some(Referees::new(max_threads, new_game, on_result));
-        self.owner.0.relay().record();
+        self.owner.0.relay().enable_events();
         self
     }
 
@@ -127,6 +127,9 @@ impl Server {
     ///
     /// # Errors
     /// If the runtime cannot watch the socket. Nothing that arrives on it is an error.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime that has I/O and time enabled.
     pub async fn run(self) -> Result<(), ServerError> {
         let Self { socket, origin, ref owner, mut observers, .. } = self;
         let outcome = driver::drive(&owner.0, Socket::new(socket)?, origin, &mut observers).await;

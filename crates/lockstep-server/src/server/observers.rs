@@ -22,7 +22,7 @@ impl Observers {
         if let Some(referees) = &mut self.referees {
             referees.apply_rulings(relay);
         }
-        while let Some(event) = relay.poll_event() {
+        while let Some(event) = relay.next_event() {
             if let Some(referees) = &mut self.referees {
                 referees.handle(&event, relay);
             }
@@ -43,7 +43,7 @@ impl Observers {
     /// Hands over the rest of the record, and waits until it has been dealt with.
     pub(super) async fn finish(mut self, handle: &Handle) {
         handle.stop();
-        handle.relay().flush_record();
+        handle.relay().flush_events();
         self.exchange(&mut handle.relay());
         let replays = async {
             if let Some(replays) = self.replays {

@@ -134,7 +134,7 @@ mod tests {
     use lockstep_proto::{NoRollback, Step};
 
     use super::*;
-    use crate::{Config, RefereeError, ServerKey};
+    use crate::{Config, RefereeError, SecretKey};
 
     #[derive(Debug, PartialEq, serde::Serialize, serde::Deserialize)]
     struct Idle;
@@ -152,7 +152,7 @@ mod tests {
         let stuck = Mutex::new(stuck);
         let new_game = move |_: &MatchSetup| stuck.lock().unwrap().recv().ok();
         let mut referees = Referees::new(1, new_game, move |result| report.send(result).unwrap());
-        let key = ServerKey::from_secret([1; 32]);
+        let key = SecretKey::from_secret([1; 32]);
         let relay = &mut Relay::new(Config::default(), &key, UNIX_EPOCH, [2; 32]).unwrap();
 
         let id = MatchId(1);

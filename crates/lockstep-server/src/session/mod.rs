@@ -315,7 +315,7 @@ impl Session {
         self.phase = Phase::abandoned(cx, &self.room, refusal);
     }
 
-    pub(crate) fn flush_record(&mut self, cx: &mut Context) {
+    pub(crate) fn flush_events(&mut self, cx: &mut Context) {
         if matches!(self.phase, Phase::Running(_)) {
             self.room.archive.record_now(
                 cx,

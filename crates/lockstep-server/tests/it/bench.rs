@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use lockstep_client::{Client, Entry, Options, Transport};
-use lockstep_server::{Config, MatchResult, Referee, Relay, ServerKey, Time};
+use lockstep_server::{Config, MatchResult, Referee, Relay, SecretKey, Time};
 
 use crate::player::{Player, Sum};
 
@@ -57,7 +57,7 @@ pub(crate) struct Bench {
 impl Bench {
     pub(crate) fn new(config: Config) -> Self {
         let relay =
-            Relay::new(config, &ServerKey::from_secret([1; 32]), origin(), [2; 32]).unwrap();
+            Relay::new(config, &SecretKey::from_secret([1; 32]), origin(), [2; 32]).unwrap();
         Self {
             relay,
             players: Vec::new(),
@@ -69,15 +69,15 @@ impl Bench {
 
     pub(crate) fn refereed(config: Config, referee: Referee<Sum>) -> Self {
         let mut bench = Self::new(config);
-        bench.relay.record();
+        bench.relay.enable_events();
         Self { referee: Some(referee), ..bench }
     }
 
     /// Replaces the relay by one with the same key, and gives it a referee.
     pub(crate) fn restart(&mut self, config: Config, referee: Referee<Sum>) {
         self.relay =
-            Relay::new(config, &ServerKey::from_secret([1; 32]), origin(), [3; 32]).unwrap();
-        self.relay.record();
+            Relay::new(config, &SecretKey::from_secret([1; 32]), origin(), [3; 32]).unwrap();
+        self.relay.enable_events();
         self.referee = Some(referee);
     }
 
@@ -116,7 +116,7 @@ impl Bench {
         while let Some(to) = self.relay.poll_transmit(now, &mut out) {
             network.to_clients[usize::from(to.port())].push_back(out.clone());
         }
-        while let (Some(event), Some(referee)) = (self.relay.poll_event(), &mut self.referee) {
+        while let (Some(event), Some(referee)) = (self.relay.next_event(), &mut self.referee) {
             assert!(!format!("{event:?}").contains("arena"), "{event:?} shows the session key");
             self.results.extend(referee.handle(&event, |ruling| ruling.apply(&mut self.relay)));
         }

@@ -6,13 +6,13 @@ use std::sync::{Mutex, mpsc};
 use lockstep_client::Frame;
 use lockstep_proto::replay::Replay;
 use lockstep_server::{
-    RefereeError, RefusalReason, Server, ServerError, ServerKey, load_or_create_key,
+    RefereeError, RefusalReason, SecretKey, Server, ServerError, load_or_create_key,
 };
 
 use crate::player::{Player, Sum, finish, play_to, play_until, quick_config};
 
 fn bind(address: &str) -> Server {
-    Server::bind(address.parse().unwrap(), quick_config(), &ServerKey::from_secret([1; 32]))
+    Server::bind(address.parse().unwrap(), quick_config(), &SecretKey::from_secret([1; 32]))
         .unwrap()
 }
 
@@ -45,7 +45,7 @@ fn a_taken_address_is_named() {
     let server = bind("127.0.0.1:0");
     let address: SocketAddr = server.local_addr();
     let error =
-        Server::bind(address, quick_config(), &ServerKey::from_secret([1; 32])).unwrap_err();
+        Server::bind(address, quick_config(), &SecretKey::from_secret([1; 32])).unwrap_err();
     assert!(matches!(error, ServerError::Bind { .. }));
     assert!(error.to_string().contains(&address.to_string()));
 }
@@ -141,7 +141,7 @@ fn the_key_file_format_is_pinned_and_a_bad_file_is_kept_and_not_quoted() {
         assert_eq!(std::fs::read_to_string(&file).unwrap(), text);
         key.map(|key| key.public_key()).map_err(|error| error.to_string())
     };
-    let expected = ServerKey::from_secret(std::array::from_fn(|at| at as u8)).public_key();
+    let expected = SecretKey::from_secret(std::array::from_fn(|at| at as u8)).public_key();
     assert_eq!(load(&text), Ok(expected));
     assert_eq!(load(&format!("\u{feff}{}\r\n\r\n", text.trim())), Ok(expected));
     for (bad, why) in [

@@ -75,12 +75,10 @@ impl Player {
 
     pub(crate) fn step(&mut self) {
         let slot = self.client.slot().map_or(0, |slot| slot.index());
-        let inputs = vec![
-            (self.client.frame().0 as usize / 7 + slot) as u8;
-            self.client.slots().len().max(1)
-        ];
+        let inputs =
+            vec![(self.client.frame().0 as usize / 7 + slot) as u8; self.client.slots().len()];
         match self.client.run_frames_with(&mut self.game, &inputs, |_, _| {}) {
-            Ok(_) | Err(Error::InputCount { .. }) => {}
+            Ok(_) => {}
             Err(Error::Refused(refusal)) => self.refusal = Some(refusal),
             Err(error) => panic!("{error}"),
         }

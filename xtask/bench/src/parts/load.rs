@@ -89,10 +89,9 @@ fn generate(
     while start.elapsed() < duration {
         switch.deliver()?;
         let due = (start.elapsed().as_secs_f64() * turns_per_second) as u64 + 1;
-        for _ in turns..due.min(turns + BATCH as u64) {
-            take_turn(switch)?;
-            turns += 1;
-        }
+        let batch = due.saturating_sub(turns).min(BATCH as u64);
+        (0..batch).try_for_each(|_| take_turn(switch))?;
+        turns += batch;
         switch.flush()?;
         let next = Duration::from_secs_f64(turns as f64 / turns_per_second);
         thread::sleep(next.saturating_sub(start.elapsed()));

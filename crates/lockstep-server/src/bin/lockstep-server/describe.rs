@@ -20,7 +20,7 @@ struct Tally {
 pub(crate) fn describe(path: &Path) -> Result<String> {
     let read = || -> Result<_> { Ok(Replay::parse(&std::fs::read(path)?)?) };
     let replay = read().with_context(|| format!("cannot read {path:?}"))?;
-    let (info, rules) = (replay.info(), &replay.info().rules);
+    let (info, rules) = (replay.match_info(), &replay.match_info().rules);
     let (first, end) = (replay.first_frame(), replay.end_frame());
     let seconds = rules.sim_rate_hz.duration_of(end.since(first)).as_secs_f64();
 

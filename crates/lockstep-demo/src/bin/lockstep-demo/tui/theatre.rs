@@ -35,7 +35,7 @@ impl Theatre {
     }
 
     fn rate(&self) -> Rate {
-        self.playback.replay().info().rules.sim_rate_hz
+        self.playback.replay().match_info().rules.sim_rate_hz
     }
 
     fn pause_at(&mut self, frame: Frame) -> Result<()> {
@@ -112,7 +112,7 @@ impl Scene for Theatre {
 
         let block = frame_block(format!(
             "replay, {} at {} Hz",
-            replay.info().rules.pacing,
+            replay.match_info().rules.pacing,
             self.rate().hz()
         ));
         let [gauge, text] = block
