@@ -31,6 +31,9 @@ pub enum CommandError {
     Unreadable,
 }
 
+/// This many are allocated at the start, so that a late acknowledgement in mid-match allocates none.
+const USUAL_STAMPS: usize = 16;
+
 #[derive(Debug)]
 struct Queued {
     bytes: Vec<u8>,
@@ -64,13 +67,15 @@ impl Stamper {
     pub fn new(limits: CommandLimits, rate: Rate) -> Self {
         Self {
             published: Frame::ZERO,
-            stamps: VecDeque::new(),
+            stamps: VecDeque::with_capacity(USUAL_STAMPS),
             commands: VecDeque::new(),
             first_command: CommandId::default(),
             stamped_commands: 0,
             sent_commands: 0,
             budget: CommandBudget::new(limits, rate),
-            spare_stamps: Vec::new(),
+            spare_stamps: (0..USUAL_STAMPS)
+                .map(|_| SlotInput::new(Status::Present, &[0]))
+                .collect(),
             spare_commands: Vec::new(),
         }
     }

@@ -8,10 +8,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub type Address = usize;
 pub const RELAY: Address = usize::MAX;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Queue {
     bytes: Vec<u8>,
     datagrams: VecDeque<(Address, Range<usize>)>,
+}
+
+/// With room to spare, or its growth would be counted against the library that sends.
+impl Default for Queue {
+    fn default() -> Self {
+        Self { bytes: Vec::with_capacity(512), datagrams: VecDeque::with_capacity(8) }
+    }
 }
 
 impl Queue {

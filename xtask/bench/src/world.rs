@@ -149,7 +149,7 @@ pub struct World {
     /// Idle, unless the library is lockstep.
     pub relay: Relay,
     pub relay_meter: Meter,
-    relay_output: Queue,
+    relay_output: Option<Queue>,
     datagram: Vec<u8>,
 }
 
@@ -167,7 +167,7 @@ impl World {
             rng: fastrand::Rng::with_seed(setup.seed),
             relay: Relay::new(setup.config(), &key, SystemTime::UNIX_EPOCH, [2; 32])?,
             relay_meter: Meter::default(),
-            relay_output: Queue::default(),
+            relay_output: None,
             datagram: Vec::new(),
         };
         world.connect(setup.players * setup.sessions)?;
@@ -289,7 +289,8 @@ impl World {
     }
 
     fn run_relay(&mut self, arrival: Option<(Address, &[u8])>) {
-        let (now, mut output) = (Time::ZERO + self.now, std::mem::take(&mut self.relay_output));
+        let now = Time::ZERO + self.now;
+        let mut output = self.relay_output.take().unwrap_or_default();
         self.relay_meter.measure(|| {
             if let Some((from, datagram)) = arrival {
                 let from = SocketAddr::from((Ipv4Addr::LOCALHOST, from as u16 + 1));
@@ -302,7 +303,7 @@ impl World {
         while let Some((to, datagram)) = output.pop() {
             self.send(RELAY, to, datagram);
         }
-        self.relay_output = output;
+        self.relay_output = Some(output);
     }
 
     fn send(&mut self, from: Address, to: Address, datagram: &[u8]) {

@@ -76,7 +76,7 @@ fn log(slot: Slot, adapter: &Adapter<Arena>) -> Vec<SlotInput> {
             }
             _ if dice.below(30) == 0 => {
                 let throw = Command::Throw(Cell::random(&mut dice));
-                Adapter::<Arena>::encode_command(&throw, &mut command);
+                Adapter::<Arena>::encode_command(&throw, &mut command).expect("a readable command");
                 input.push_command(id, &command);
                 id = id + 1;
             }
