@@ -1,7 +1,7 @@
 //! Runs one library's peers on virtual time. A seed fixes the inputs, the tick phases and the losses.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
 use std::iter::Sum;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, SystemTime};
@@ -146,6 +146,8 @@ pub struct World {
     nodes: Vec<Node>,
     is_playing: bool,
     rng: fastrand::Rng,
+    /// Each way has its own losses, since GGRS sends to its peers in no fixed order.
+    losses: HashMap<(Address, Address), fastrand::Rng>,
     /// Idle, unless the library is lockstep.
     pub relay: Relay,
     pub relay_meter: Meter,
@@ -165,6 +167,7 @@ impl World {
             nodes: Vec::new(),
             is_playing: false,
             rng: fastrand::Rng::with_seed(setup.seed),
+            losses: HashMap::new(),
             relay: Relay::new(setup.config(), &key, SystemTime::UNIX_EPOCH, [2; 32])?,
             relay_meter: Meter::default(),
             relay_output: None,
@@ -315,7 +318,9 @@ impl World {
             Library::Lockstep => (way.mul_f64(detour), (1.0 - loss).sqrt()),
             _ => (way, 1.0 - loss),
         };
-        if self.rng.f64() < survival {
+        let seed = self.setup.seed << 32 | u64::from(from as u16) << 16 | u64::from(to as u16);
+        let luck = self.losses.entry((from, to)).or_insert_with(|| fastrand::Rng::with_seed(seed));
+        if luck.f64() < survival {
             let arrival = Event::Arrival { from, to, datagram: datagram.into() };
             self.events.push(Reverse((self.now + delay, arrival)));
         }

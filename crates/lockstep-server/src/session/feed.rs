@@ -2,7 +2,8 @@
 //!
 //! The stream is encoded once for all of them. A player is sent a datagram as soon as it can confirm
 //! another frame with it, and otherwise within a frame. With two players that is at once; with more,
-//! a gap between datagrams keeps it to about once a frame.
+//! a gap between datagrams keeps it to about once a frame. Under run-ahead the router may allow a
+//! longer hold, to group frames.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -20,6 +21,8 @@ use crate::context::Context;
 const MAX_BATCH_BYTES: usize = 8 << 10;
 /// With more seats, datagrams are large and some input is always waiting, so none is sent early.
 const CROWD_SEATS: usize = 32;
+/// A hold ends at least this far short of a frame, since a timer fires late.
+const TIMER_LATENESS: Duration = Duration::from_micros(1500);
 /// A player remembers this many unacknowledged datagrams' worth of frames.
 const MAX_RECEIPTS: usize = 32;
 /// Players who acknowledge nothing cannot keep older frames than this from spectators and the record.
@@ -53,14 +56,14 @@ pub(super) struct Feed {
 impl Feed {
     /// A feed that carries on from `history`, which a player is known to hold.
     pub(super) fn new(history: History, rules: &Rules) -> Self {
+        let period = rules.sim_rate_hz.period();
         Self {
             writer: BatchWriter::after(history.tracks().iter().map(Track::last)),
             batch: Vec::new(),
             news: SlotSet::EMPTY,
             relay_wrote: false,
             acknowledged: history.complete(),
-            // Short of a frame, since a timer fires a little late.
-            max_hold: rules.sim_rate_hz.period() * 7 / 8,
+            max_hold: period.saturating_sub(TIMER_LATENESS.max(period / 8)),
             history,
         }
     }

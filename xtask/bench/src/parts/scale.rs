@@ -7,6 +7,9 @@ use crate::peers::Library;
 use crate::report::Report;
 use crate::world::{Counts, Setup, World};
 
+/// A ratio of two times that is within the noise.
+const FLAT: f64 = 1.1;
+
 fn median(seconds: &[Counts], figure: fn(&Counts) -> f64) -> f64 {
     quantile(seconds.iter().map(figure), 0.5)
 }
@@ -18,15 +21,19 @@ fn history_bytes(world: &World) -> Result<f64> {
 }
 
 pub fn clients(report: &mut Report) -> Result<()> {
+    let mut costs = Vec::new();
     for clients in [200, 2000] {
         let setup = Setup { sessions: clients / 4, warm_up_seconds: 2, ..Setup::new(4) };
         let mut world = World::new(Library::Lockstep, setup)?;
         let seconds = world.run_seconds(3)?;
         report.case(format!("{clients} clients in memory"));
-        report.note("relay CPU a client frame", median(&seconds, Counts::relay_ns), "ns");
+        let cost = median(&seconds, Counts::relay_ns);
+        report.note("relay CPU a client frame", cost, "ns");
+        costs.push(cost);
         let bytes = world.relay_meter.kept_bytes as f64 - history_bytes(&world)?;
         report.check("relay memory a client", bytes / clients as f64 / 1e3, "kB", 64.0);
     }
+    report.check("relay CPU over that at 200", costs[1] / costs[0], "", FLAT);
     Ok(())
 }
 

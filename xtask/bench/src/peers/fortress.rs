@@ -10,7 +10,7 @@ use fortress_rollback::{
     P2PSession, PlayerHandle, ProtocolConfig, SessionBuilder, SessionState,
 };
 
-use super::{CHECKSUM_INTERVAL_FRAMES, MAX_PREDICTION_FRAMES, Peer, Work};
+use super::{CHECKSUM_INTERVAL_FRAMES, PREDICTION_WINDOW, Peer, Work};
 use crate::game::{Input, Mix};
 use crate::port::{Address, Port};
 use crate::world::Setup;
@@ -50,7 +50,7 @@ impl Player {
             .with_num_players(setup.players)?
             .with_fps(setup.rate_hz as usize)?
             .with_input_delay(setup.delay_frames.into())?
-            .with_max_prediction_window(MAX_PREDICTION_FRAMES)
+            .with_max_prediction_window(PREDICTION_WINDOW)
             .with_desync_detection_mode(DesyncDetection::On { interval: CHECKSUM_INTERVAL_FRAMES })
             .with_protocol_config(protocol)
             .add_local_player(address)?;

@@ -6,7 +6,7 @@ use ggrs::{
     PlayerType, PredictRepeatLast, SessionBuilder, SessionState,
 };
 
-use super::{CHECKSUM_INTERVAL_FRAMES, MAX_PREDICTION_FRAMES, Peer, Work};
+use super::{CHECKSUM_INTERVAL_FRAMES, PREDICTION_WINDOW, Peer, Work};
 use crate::game::{Input, Mix};
 use crate::port::{Address, Port};
 use crate::world::Setup;
@@ -42,7 +42,7 @@ impl Player {
             .with_num_players(setup.players)?
             .with_fps(setup.rate_hz as usize)?
             .with_input_delay(setup.delay_frames.into())
-            .with_max_prediction_window(MAX_PREDICTION_FRAMES)
+            .with_max_prediction_window(PREDICTION_WINDOW)
             .with_desync_detection_mode(DesyncDetection::On { interval: CHECKSUM_INTERVAL_FRAMES });
         for player in 0..setup.players {
             let kind =

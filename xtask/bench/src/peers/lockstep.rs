@@ -50,7 +50,7 @@ impl Member {
         let session = address / setup.players;
         let key = session.to_string();
         let entry = if session < setup.sessions { Entry::Join(&key) } else { Entry::Spectate("0") };
-        let options = Options::default().max_prediction_frames(MAX_PREDICTION_FRAMES as u32);
+        let options = Options::default().max_prediction_frames(MAX_PREDICTION_FRAMES);
         let client = Client::with_transport(Socket { port, seed: address as u64 }, entry, options)?;
         Ok(Self { client, game: Mix::default(), delay_frames: setup.delay_frames.into() })
     }

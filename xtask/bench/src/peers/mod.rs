@@ -11,7 +11,9 @@ use crate::game::Input;
 use crate::port::{Address, Port};
 use crate::world::Setup;
 
-const MAX_PREDICTION_FRAMES: usize = 8;
+/// GGRS and Fortress count the last confirmed frame in their window, so they predict one frame fewer.
+const PREDICTION_WINDOW: usize = 8;
+const MAX_PREDICTION_FRAMES: u32 = PREDICTION_WINDOW as u32 - 1;
 const CHECKSUM_INTERVAL_FRAMES: u32 = 60;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -15,7 +15,7 @@ const BATCH: usize = 32;
 /// players, the socket is not watched but read after each pause.
 const BUSY_DATAGRAMS: usize = 500;
 const WINDOW: Duration = Duration::from_millis(100);
-/// tokio rounds this up to its next tick, which is within a millisecond.
+/// tokio rounds this up to its next tick, which makes it about a millisecond.
 const PAUSE: Duration = Duration::from_micros(1);
 
 #[derive(Debug)]
