@@ -87,6 +87,20 @@ fn bytes_grow_slowly_with_the_players_at_about_one_datagram_a_frame() {
 }
 
 #[test]
+fn a_lossy_link_gets_each_confirmation_sooner_and_so_stalls_less() {
+    let mut sim = Sim::new(1, config(8, |_| {}), Sum::default, play);
+    let (period, options) = (Rate::new(60).period(), Options::default().max_prediction_frames(7));
+    for _ in 0..8 {
+        let peer = sim.join_with(Conditions::round_trip_ms(100).loss_percent(11), options.clone());
+        sim[peer].set_call_interval(period);
+        sim.run(period / 8);
+    }
+    sim.run(secs(30));
+    let stalls: u64 = sim.peers().map(|peer| sim[peer].client().monitor().stalled_frames).sum();
+    assert!(stalls <= 300, "{stalls}");
+}
+
+#[test]
 fn each_of_128_players_receives_at_most_20_kb_a_second() {
     let config = config(128, |session| session.sim_rate_hz = Some(Rate::new(30)));
     let [bytes, frames] = most_per_second(config, |it| [bytes_received(it), it.frame.0.into()]);

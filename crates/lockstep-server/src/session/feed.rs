@@ -15,6 +15,7 @@ use lockstep_proto::wire::{Rest, ToClient};
 use lockstep_proto::{Pacing, Rules};
 
 use super::roster::{Roster, Seat};
+use super::standings::loss_percent;
 use crate::context::Context;
 
 /// A batch is cut at about this size, however soon after the last one.
@@ -23,6 +24,7 @@ const MAX_BATCH_BYTES: usize = 8 << 10;
 const CROWD_SEATS: usize = 32;
 /// A hold ends at least this far short of a frame, since a timer fires late.
 const TIMER_LATENESS: Duration = Duration::from_micros(1500);
+const LOSSY_PERCENT: u8 = 2;
 /// A player remembers this many unacknowledged datagrams' worth of frames.
 const MAX_RECEIPTS: usize = 32;
 /// Players who acknowledge nothing cannot keep older frames than this from spectators and the record.
@@ -36,6 +38,7 @@ pub(super) struct Outlet {
     /// Since when an input that it needs has been held.
     waiting_since: Option<Time>,
     last_flush: Time,
+    is_lossy: bool,
     /// Marks in its live lane, each with the frames that are complete by then.
     receipts: VecDeque<(u64, Frame)>,
 }
@@ -132,15 +135,10 @@ impl Feed {
         let (laggard, complete, runner_up) = self.two_lowest_ends(roster);
         // A strict player who may be substituted cannot run a frame before its own input is back.
         let needs_echo = rules.substitutes() && rules.pacing == Pacing::RunAhead;
-        let min_gap = match roster.seats().len() {
-            ..=2 => Duration::ZERO,
-            // Under run-ahead a frame waits for the datagram, which is worth a few more of them.
-            3..=CROWD_SEATS if rules.pacing == Pacing::RunAhead => rules.sim_rate_hz.period() / 2,
-            _ => self.max_hold,
-        };
+        let seats = roster.seats().len();
 
         let mut deadline = Time::NEVER;
-        for index in 0..roster.seats().len() {
+        for index in 0..seats {
             let seat = &mut roster.seats_mut()[index];
             let Some(player) = &mut seat.player else { continue };
             let Some(outlet) = &mut player.outlet else { continue };
@@ -151,7 +149,7 @@ impl Feed {
                 if laggard == Some(seat.name) && !needs_echo { runner_up } else { complete };
             let mut due = outlet.waiting_since.map_or(Time::NEVER, |since| since + self.max_hold);
             if confirmable > outlet.confirmable {
-                due = due.min(outlet.last_flush + min_gap);
+                due = due.min(outlet.last_flush + self.min_gap(rules, seats, outlet));
             }
             if due > cx.now {
                 deadline = deadline.min(due);
@@ -165,13 +163,23 @@ impl Feed {
         deadline
     }
 
+    /// The least time between datagrams that let a player confirm a frame.
+    fn min_gap(&self, rules: &Rules, seats: usize, outlet: &Outlet) -> Duration {
+        // A player who waits for the datagram, or is short of prediction after a loss, is worth more.
+        let may_stall = rules.pacing == Pacing::RunAhead || outlet.is_lossy;
+        match seats {
+            ..=2 => Duration::ZERO,
+            3..=CROWD_SEATS if may_stall => rules.sim_rate_hz.period() / 2,
+            _ => self.max_hold,
+        }
+    }
+
     fn flush(&mut self, cx: &mut Context, seat: &mut Seat, complete: Frame) -> Option<()> {
         let player = seat.player.as_mut()?;
-        let (receipts, link) = (
-            &mut player.outlet.as_mut()?.receipts,
-            &mut cx.connections.get_mut(player.connection)?.link,
-        );
+        let Outlet { receipts, is_lossy, .. } = player.outlet.as_mut()?;
+        let link = &mut cx.connections.get_mut(player.connection)?.link;
         link.flush();
+        *is_lossy = loss_percent(link) >= LOSSY_PERCENT;
         if receipts.len() == MAX_RECEIPTS {
             receipts.pop_back();
         }

@@ -125,6 +125,7 @@ pub fn stalls(cases: &Cases, report: &mut Report) -> Result<()> {
         report.case(format!("{players} players, 200 ms, 20% loss"));
         let [ours, ggrs, _] = each(report, played, ("stalls", "%"), Played::stalled_percent);
         each(report, played, ("frames a second", "Hz"), |it| it.rate_hz(setup));
+        each(report, played, ("bytes both ways", "B/s"), Played::bytes_per_second);
         report.check("stalls over GGRS", ours / ggrs, "", (players == 8).then_some(0.5));
     }
     Ok(())
