@@ -82,7 +82,9 @@ fn disturb(
             violation => return Err(violation.to_string()),
         }
     }
-    Ok(())
+    // The oracle trusts the history, so it cannot tell that an input has slipped to another frame.
+    let slipped = sim.peers().find(|&id| sim[id].client().monitor().engine.altered_proposals > 0);
+    slipped.map_or(Ok(()), |id| Err(format!("an input of {id} was published on another frame")))
 }
 
 /// Whether what was done to the match can account for the error that a peer has ended with.
