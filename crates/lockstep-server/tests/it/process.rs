@@ -29,6 +29,7 @@ pub(crate) struct Process {
     pub(crate) address: SocketAddr,
     admin: SocketAddr,
     child: Child,
+    #[cfg_attr(not(unix), expect(dead_code, reason = "it keeps the pipe open"))]
     log: BufReader<PipeReader>,
 }
 
