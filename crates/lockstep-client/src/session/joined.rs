@@ -171,11 +171,7 @@ impl<G: Game> Joined<G> {
         let (rules, history) = (&self.info.rules, self.mirror.history());
         match message {
             ToClient::Inputs { batch } => self.mirror.append(batch.0).map_err(Error::protocol)?,
-            ToClient::History { excerpt } => self.merge(
-                cx,
-                History::from_excerpt(rules.players(), excerpt.0).map_err(Error::protocol)?,
-                true,
-            ),
+            ToClient::History { excerpt } => self.merge(cx, excerpt.0, true)?,
             ToClient::Clock { anchor } => {
                 self.pace.set_clock(anchor);
                 self.prepare_link(cx);
@@ -405,11 +401,7 @@ impl<G: Game> Joined<G> {
         let max_bytes = rules.max_snapshot_bytes as usize;
         match parcel {
             Parcel::History { excerpt } if !self.mirror.is_live() => {
-                self.merge(
-                    cx,
-                    History::from_excerpt(rules.players(), excerpt.0).map_err(Error::protocol)?,
-                    false,
-                );
+                self.merge(cx, excerpt.0, false)?;
             }
             Parcel::Snapshot { checkpoint, state } => {
                 self.resync.take_snapshot(
@@ -438,7 +430,9 @@ impl<G: Game> Joined<G> {
         Ok(())
     }
 
-    fn merge(&mut self, cx: &mut Context, part: History, goes_live: bool) {
+    fn merge(&mut self, cx: &mut Context, excerpt: &[u8], goes_live: bool) -> Result<(), Error> {
+        let part =
+            History::from_excerpt(self.info.rules.players(), excerpt).map_err(Error::protocol)?;
         let from = part.complete();
         match self.mirror.merge(part, goes_live) {
             Ok(()) if !goes_live => cx.uplink.tell(&ToRelay::Follow { from, need: Need::Inputs }),
@@ -453,6 +447,7 @@ impl<G: Game> Joined<G> {
                 self.start_over(cx);
             }
         }
+        Ok(())
     }
 
     /// A restarted relay knows no checksum, and can serve no snapshot until it has one.
