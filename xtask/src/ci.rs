@@ -9,7 +9,7 @@ use crate::api;
 use crate::shell::{self, cargo};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
-const OUTSIDE: [&str; 4] = ["docs/bevy", "fuzz", "xtask/bench", "xtask/no-std"];
+const OUTSIDE: [&str; 4] = ["crates/examples/bevy", "tests/fuzz", "xtask/bench", "xtask/no-std"];
 
 /// What a build must do without.
 const LEFT_OUT: [(&str, &str); 7] = [
@@ -91,7 +91,7 @@ fn outside() -> anyhow::Result<()> {
     for path in OUTSIDE {
         shell::run(&mut cargo_in(path, "clippy -- -D warnings"))?;
     }
-    shell::run(&mut cargo_in("docs/bevy", "test --test rollback"))
+    shell::run(&mut cargo_in("crates/examples/bevy", "test --test rollback"))
 }
 
 /// The other workspaces build in one folder with one profile, so that they share dependencies.
