@@ -2,11 +2,10 @@
 //! out of the default build.
 
 use std::ffi::OsString;
-use std::process::Command;
 
 use anyhow::{Context, ensure};
 
-const MANIFEST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/bench/Cargo.toml");
+use crate::shell;
 
 #[derive(Debug, clap::Args)]
 #[command(disable_help_flag = true)]
@@ -17,9 +16,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let status = Command::new(env!("CARGO"))
-        .args(["run", "--release", "--manifest-path", MANIFEST, "--"])
+    let status = shell::cargo("run --release --manifest-path")
+        .arg(shell::root().join("xtask/bench/Cargo.toml"))
+        .arg("--")
         .args(&args.arguments)
+        // A relative path among the arguments starts from the caller's folder.
+        .current_dir(".")
         .status()
         .context("cargo cannot be started")?;
     ensure!(status.success(), "the benchmark failed");

@@ -9,6 +9,8 @@ use lockstep_testkit::Conditions;
 use lockstep_tests::{millis, players};
 use plotters::prelude::*;
 
+use crate::shell;
+
 /// Both players' round trip to the relay, and for how long, in milliseconds.
 const STEPS: [(u32, u64); 7] =
     [(40, 6000), (400, 500), (40, 7500), (120, 10_000), (250, 10_000), (80, 14_000), (40, 12_000)];
@@ -20,10 +22,9 @@ const ORANGE: RGBColor = RGBColor(213, 94, 0);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The SVG file to write
-    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/images/delay.svg"))]
-    #[arg(hide_default_value = true)]
-    out: PathBuf,
+    /// The SVG file to write, in place of docs/images/delay.svg
+    #[arg(long)]
+    out: Option<PathBuf>,
 }
 
 /// Milliseconds against seconds, with points only where the value changes.
@@ -52,7 +53,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         ("delay under rollback, per player", ORANGE, delay(Pacing::Rollback)?),
     ];
     let svg = draw(end, lines)?;
-    std::fs::write(&args.out, svg).with_context(|| format!("cannot write {}", args.out.display()))
+    let out = args.out.clone().unwrap_or_else(|| shell::root().join("docs/images/delay.svg"));
+    std::fs::write(&out, svg).with_context(|| format!("cannot write {}", out.display()))
 }
 
 /// One player's input delay during a match over [`STEPS`].

@@ -1,13 +1,30 @@
 //! Runs other programs from the repository's root.
 
+use std::env;
 use std::ffi::OsStr;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, Stdio};
+use std::sync::LazyLock;
 
 use anyhow::{Context, ensure};
 
+/// The checkout that xtask is run in. It is found at run time, because a build may be copied to
+/// another checkout or shared with one. Outside any checkout, this exits with an error.
 pub(crate) fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
+    static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
+        // `cargo run --manifest-path` may be called from anywhere, and then sets this variable.
+        let manifest_dir = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
+        let mut starts = env::current_dir().into_iter().chain(manifest_dir);
+        starts.find_map(|start| checkout_around(&start).map(PathBuf::from)).unwrap_or_else(|| {
+            eprintln!("error: run this task inside a checkout of lockstep");
+            process::exit(1)
+        })
+    });
+    &ROOT
+}
+
+fn checkout_around(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|it| it.join("xtask/src/shell.rs").is_file())
 }
 
 /// `program` with `args`, which are split at spaces.
@@ -15,7 +32,7 @@ pub(crate) fn command(program: impl AsRef<OsStr>, args: &str) -> Command {
     let mut command = Command::new(program);
     command.args(args.split_whitespace()).current_dir(root());
     // `cargo run` sets these for xtask, and ring is built again whenever they change.
-    for (name, _) in std::env::vars_os() {
+    for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
             command.env_remove(name);
@@ -24,8 +41,9 @@ pub(crate) fn command(program: impl AsRef<OsStr>, args: &str) -> Command {
     command
 }
 
+/// The cargo that started xtask, or else the one on the `PATH`.
 pub(crate) fn cargo(args: &str) -> Command {
-    command(env!("CARGO"), args)
+    command(env::var_os("CARGO").unwrap_or("cargo".into()), args)
 }
 
 /// Shows the command, and runs it.
