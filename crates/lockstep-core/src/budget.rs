@@ -1,5 +1,5 @@
-//! The limit on a player's commands, measured in frames and not on a clock, so that a sender and a
-//! relay agree on it exactly however late the frames arrive.
+//! Limits how many commands a player may send. Time is measured in frames and not on a clock, so a
+//! client and the relay reach the same verdict however late the frames arrive.
 
 use crate::{Frame, Rate};
 
@@ -17,7 +17,7 @@ pub struct CommandLimits {
 }
 
 impl CommandLimits {
-    /// The most that a relay allows in one command, and in a second.
+    /// The highest value that a relay accepts for `max_bytes` and for `bytes_per_second`.
     #[doc(hidden)]
     pub const MAX_BYTES: u32 = 64 << 10;
 }
@@ -34,7 +34,8 @@ pub struct CommandBudget {
     limits: CommandLimits,
     rate: Rate,
     frame: Frame,
-    /// What has been spent, times the rate, so that a frame refills a whole number.
+    /// The commands and bytes spent and not yet refilled. Both are multiplied by the rate, so that
+    /// one frame's refill is a whole number.
     commands: u64,
     bytes: u64,
 }

@@ -1,14 +1,16 @@
-//! Serialized states at checksum frames: captured when reached, hashed once confirmed, and kept
-//! for a while as snapshots and as evidence of a desync.
+//! Keeps the serialized state of each checksum frame. A state is captured when its frame is
+//! reached, and hashed once that frame is confirmed. It is then kept for a while, in case it is
+//! needed for a snapshot or a desync report.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
 use crate::{Checksum, Frame};
 
-/// Older states are dropped past this size, so that a large state with a short interval is safe.
+/// Past this total, older states are dropped, so that a large state with a short checksum interval
+/// cannot fill the memory. The newest two are exempt.
 const MAX_KEPT_BYTES: usize = 64 << 20;
-/// Older checksums are dropped when nobody takes them.
+/// The most checksums that wait to be taken. Past this, the oldest is dropped.
 const MAX_UNTAKEN: usize = 1024;
 
 /// The checksum of the confirmed state at a frame.

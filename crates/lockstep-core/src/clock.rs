@@ -1,4 +1,4 @@
-//! A local estimate of another machine's clock, and the tie between that clock and frames.
+//! Estimates another machine's clock from round trips, and says when each frame is due on it.
 
 use core::time::Duration;
 
@@ -6,7 +6,8 @@ use crate::filter::lower_median;
 use crate::time::micros;
 use crate::{Frame, Rate, Time};
 
-/// Ties frames to a shared clock: `frame` is due `at`, and the others at the session's rate.
+/// Says when frames are due on a shared clock: `frame` at the time `at`, and every other frame at
+/// the session's rate from there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Anchor {
@@ -23,7 +24,7 @@ impl Anchor {
         if frame >= self.frame {
             self.at + rate.duration_of(frame.since(self.frame))
         } else {
-            // Rounded down, so that the frame is due by `frames_due` too.
+            // Rounded down, so that `frames_due` counts the frame as due at the time returned.
             let micros = u64::from(self.frame.since(frame)) * MILLION as u64 / u64::from(rate.hz());
             self.at - Duration::from_micros(micros)
         }
@@ -40,10 +41,12 @@ impl Anchor {
     }
 }
 
-/// Only the quickest round trip of each second is kept, because queues spoil the slower ones.
+/// Samples are grouped in buckets of this length, and only the one with the shortest round trip is
+/// kept. A longer one has waited in a queue, which skews the offset that it gives.
 const BUCKET: Duration = Duration::from_secs(1);
 const BUCKETS: usize = 9;
-/// With fewer buckets, jitter would pass for drift.
+/// Drift is estimated only from this many buckets or more. With fewer, jitter would look like
+/// drift.
 const BUCKETS_FOR_DRIFT: usize = 4;
 const MILLION: i64 = 1_000_000;
 const MAX_DRIFT_PPM: i64 = 20_000;
@@ -57,8 +60,8 @@ struct Sample {
     round_trip: Duration,
 }
 
-/// Estimates a remote clock from round trips. It follows drift of up to 2%, and after its first
-/// reading it corrects itself by running at most 5% fast or slow, so it never jumps.
+/// Estimates a remote clock from round trips, and follows a drift of up to 2%. After its first
+/// reading it never jumps. It *slews* instead: it runs up to 5% fast or slow until it is right.
 #[derive(Debug, Clone, Default)]
 pub struct SharedClock {
     /// The newest is first.
@@ -68,7 +71,8 @@ pub struct SharedClock {
     /// The estimated offset at `buckets[0].at`.
     offset: i64,
     drift_ppm: i64,
-    /// The local time up to which it has slewed, and the offset that it had got to.
+    /// The local time up to which [`SharedClock::read`] has slewed, and the offset that it had
+    /// reached.
     reading: Option<(Time, i64)>,
 }
 
@@ -94,7 +98,8 @@ impl SharedClock {
         (self.len > 0).then(|| shifted(local, self.target(local)))
     }
 
-    /// The remote time at `local`, slewed. None before a measurement.
+    /// The remote time at `local`, which moves toward the estimate without jumping. None before a
+    /// measurement.
     pub fn read(&mut self, local: Time) -> Option<Time> {
         if self.len == 0 {
             return None;
@@ -104,7 +109,8 @@ impl SharedClock {
         let step = micros(local.since(last)) / SLEW_DIVISOR;
         let offset = target
             .clamp(offset.saturating_sub_unsigned(step), offset.saturating_add_unsigned(step));
-        // The remainder carries over, or a caller in a tight loop would never see a correction.
+        // Time too short for a whole step is saved for the next call. Otherwise a caller in a tight
+        // loop would never get a correction.
         self.reading = Some((last + Duration::from_micros(step * SLEW_DIVISOR), offset));
         Some(shifted(local, offset))
     }
@@ -117,7 +123,8 @@ impl SharedClock {
         micros.saturating_mul(self.drift_ppm) / MILLION
     }
 
-    /// A Theil–Sen line through the buckets: medians, so that a few bad ones do not move it.
+    /// Estimates the offset and the drift by fitting a line through the buckets. The fit
+    /// (Theil–Sen) uses medians, so a few bad samples do not move it.
     fn fit(&mut self) {
         let buckets = &self.buckets[..self.len];
         if self.len < BUCKETS_FOR_DRIFT {
@@ -140,7 +147,7 @@ impl SharedClock {
     }
 }
 
-/// Bounded, so that no sum or difference of a few times overflows.
+/// The time in microseconds, capped so that adding or subtracting a few of them cannot overflow.
 fn signed(time: Time) -> i64 {
     time.as_micros().min(1 << 60) as i64
 }

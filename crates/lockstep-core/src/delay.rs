@@ -8,13 +8,13 @@ use crate::{Frame, Rate, Time};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct AdaptiveDelayOptions {
-    /// The floor. Default 0.
+    /// The lowest delay. Default 0.
     pub min_frames: u32,
-    /// The ceiling, past which rollback takes the rest. Default 8.
+    /// The highest delay. Any latency beyond it is left to rollback. Default 8.
     pub max_frames: u32,
     /// Headroom for jitter on top of the round trip. Default 1.
     pub margin_frames: u32,
-    /// The delay moves by at most one frame in this many. Default 30.
+    /// The frames between changes of the delay, each of which is by one frame. Default 30.
     pub adjust_interval_frames: u32,
 }
 
@@ -24,8 +24,8 @@ impl Default for AdaptiveDelayOptions {
     }
 }
 
-/// A client's own input delay: its round trip in frames plus a margin, approached step by step.
-/// It assumes that the other players have a similar ping.
+/// Chooses a client's input delay from its own round trip. The delay moves step by step toward the
+/// round trip in frames, plus a margin. This assumes that the other players have a similar ping.
 #[derive(Debug, Clone)]
 pub struct AdaptiveDelay {
     options: AdaptiveDelayOptions,

@@ -44,8 +44,8 @@ impl MedianFilter {
         self.deviation
     }
 
-    /// A value that ordinary jitter seldom exceeds: the median plus three deviations. It is never
-    /// above the highest sample, since the middle of a lasting change looks like a huge deviation.
+    /// A value that ordinary jitter seldom exceeds: the median plus three deviations. It is capped
+    /// at the highest sample, because halfway through a lasting change the deviation is huge.
     #[must_use]
     pub fn high(&self) -> Option<Duration> {
         let highest = Duration::from_micros((*self.samples[..self.len].iter().max()?).into());

@@ -1,4 +1,4 @@
-//! The names of things in a match: frames, slots, commands and states.
+//! The types that identify frames, slots, commands and states.
 
 use core::fmt;
 use core::ops::{Add, AddAssign, BitAnd, BitOr, Sub};
@@ -18,7 +18,8 @@ pub struct OutOfRange {
 
 /// A step of the simulation, counted from 0. The state *at* frame N is the one after N steps.
 ///
-/// Arithmetic saturates: frames never wrap, and last 207 days at the highest rate.
+/// Arithmetic saturates, so a frame number never wraps. The numbers last for 207 days at the
+/// highest rate.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Frame(pub u32);
@@ -222,7 +223,8 @@ impl fmt::Debug for SlotSet {
     }
 }
 
-/// A command's number among those of its origin. It wraps, so IDs have no order of their own.
+/// A command's number, counted for each sender. It wraps around, so IDs cannot be sorted; use
+/// [`CommandId::since`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct CommandId(pub u32);

@@ -6,7 +6,8 @@ use core::fmt;
 use crate::CommandId;
 
 /// Where a slot's input for a frame came from. Every peer sees the same status on the same frame.
-// Games keep it in their states, where serde numbers it by position: a new variant goes last.
+// Games keep a `Status` in their states, where serde numbers the variants by position. So a new
+// variant must go last.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -29,7 +30,7 @@ pub struct SlotInput {
     status: Status,
     held_len: usize,
     first_command: CommandId,
-    /// The held input, then each command behind its length.
+    /// The held input, then each command, preceded by its length.
     bytes: Vec<u8>,
 }
 

@@ -39,8 +39,8 @@ pub trait Simulation {
     }
 }
 
-/// How a frame was just run. It differs between peers, so it is for sound and particles only, and
-/// comes with a game that cannot be changed.
+/// How a frame was just run. This differs between peers, so use it only for things such as sound
+/// and particles. For that reason it comes with a read-only reference to the game.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pass {

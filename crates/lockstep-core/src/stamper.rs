@@ -1,4 +1,6 @@
-//! Puts one local player's input on future frames, and owns their commands until they are published.
+//! Assigns one local player's input to the future frames on which it will run. An input so assigned
+//! is a *stamp*. Stamps and commands are kept until the relay has *published* them, that is, added
+//! them to the match's history.
 
 use alloc::borrow::ToOwned;
 use alloc::collections::VecDeque;
@@ -31,17 +33,20 @@ pub enum CommandError {
     Unreadable,
 }
 
-/// This many are allocated at the start, so that a late acknowledgement in mid-match allocates none.
+/// This many stamps are allocated at the start, so that a late acknowledgement in mid-match causes
+/// no allocation.
 const USUAL_STAMPS: usize = 16;
 
 #[derive(Debug)]
 struct Queued {
     bytes: Vec<u8>,
-    /// Meaningful only while the command is among the first `stamped_commands`.
+    /// The frame that it is stamped on. This is valid only while the command is among the first
+    /// `stamped_commands`.
     frame: Frame,
 }
 
-/// One local player's timeline, which never has a hole whatever the input delay does.
+/// Assigns one local player's input and commands to future frames. Every frame gets exactly one
+/// input, even when the input delay changes.
 #[derive(Debug)]
 pub struct Stamper {
     /// The frame of `stamps[0]`. Everything before it has been published.
@@ -50,8 +55,9 @@ pub struct Stamper {
     /// Unpublished commands in the order sent. The first has the ID `first_command`.
     commands: VecDeque<Queued>,
     first_command: CommandId,
+    /// How many of `commands`, from the first, are on a stamp now.
     stamped_commands: usize,
-    /// How many of `commands` have ever been stamped. No other can have been published.
+    /// How many of `commands` have ever been on a stamp. Only these can have been published.
     sent_commands: usize,
     budget: CommandBudget,
     spare_stamps: Vec<SlotInput>,
@@ -116,9 +122,12 @@ impl Stamper {
         Ok(())
     }
 
-    /// Stamps `held` and the waiting commands for the execution frame, `current + delay`, and
-    /// returns true. After the delay has grown, `held` also fills the gap. After it has shrunk, the
-    /// execution frame has been stamped already: this returns false, and commands gather.
+    /// Stamps `held` and the waiting commands on the frame `current + delay_frames`, and returns
+    /// true.
+    ///
+    /// If the delay has grown, `held` also fills the frames that would be skipped. If it has
+    /// shrunk, that frame has a stamp already: this returns false, and the commands wait for a
+    /// later call.
     pub fn stamp(&mut self, current: Frame, delay_frames: u32, held: &[u8]) -> bool {
         let execution = current + delay_frames;
         if execution < self.next_frame() {
@@ -147,8 +156,9 @@ impl Stamper {
         }
     }
 
-    /// Learns that the slot's published history reaches `end`, and holds the commands before
-    /// `next_command`. Commands that it has passed over are queued again, in order.
+    /// Takes note that the relay has published this slot's frames before `end`, and its commands
+    /// before `next_command`. A command whose frame was published without it, as happens with a
+    /// substitute, is stamped again, in its order.
     pub fn acknowledge(&mut self, end: Frame, next_command: CommandId) {
         let passed = (end.since(self.published) as usize).min(self.stamps.len());
         self.spare_stamps.extend(self.stamps.drain(..passed));
@@ -157,21 +167,23 @@ impl Stamper {
         let published = next_command.since(self.first_command) as usize;
         self.first_command = next_command;
         if published > self.sent_commands {
-            // The numbering is not ours: another process held the seat, or the history was replaced.
+            // The history has commands that this stamper never sent: another process held the seat,
+            // or the history was replaced. Ours are stamped again, with the IDs that follow.
             (self.stamped_commands, self.sent_commands) = (0, 0);
             return;
         }
         self.spare_commands.extend(self.commands.drain(..published).map(|queued| queued.bytes));
         self.stamped_commands = self.stamped_commands.saturating_sub(published);
         self.sent_commands -= published;
-        // A relay takes commands only in order, so those behind a missed one are lost with it.
+        // A relay takes commands only in order. So if the oldest missed its frame, all the later
+        // ones must be stamped again too.
         if self.commands.front().is_some_and(|oldest| oldest.frame < end) {
             self.stamped_commands = 0;
         }
     }
 
-    /// Withdraws every stamp, for a history that replaces the one stamped against.
-    /// [`Stamper::acknowledge`] then says where to go on. Queued commands stay.
+    /// Drops every stamp, because the history that they followed has been replaced. Queued commands
+    /// are kept. Call [`Stamper::acknowledge`] next, to say where the new history ends.
     pub fn withdraw(&mut self) {
         self.spare_stamps.extend(self.stamps.drain(..));
         self.published = Frame::ZERO;

@@ -21,7 +21,7 @@ pub enum DivergenceCause {
     Unreadable(StateError),
 }
 
-/// The first frame that did not repeat.
+/// The first frame that gave another state when it was run again.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("frame {frame} gives another state {cause}")]
 #[non_exhaustive]
@@ -88,8 +88,9 @@ impl<Saved> SyncTest<Saved> {
                 inputs: inputs.into(),
                 after: after.clone(),
             });
-            // One frame back first: a field that is not saved is then blamed on the frame that
-            // changed it, and not on the oldest one replayed.
+            // Roll back by one frame first, and only then by the full depth. That way, a field that
+            // is not saved is blamed on the frame that changed it, and not on the oldest frame run
+            // again.
             for from in [self.recent.len() - 1, 0] {
                 game.load(&self.recent[from].before);
                 for run in self.recent.range(from..) {

@@ -1,6 +1,7 @@
 //! The inputs of every slot on the frames that the engine may still run, one row per frame.
 //!
-//! A slot's cells are final up to one frame, proposed up to a second, and guesses after that.
+//! Each slot's inputs are in three stretches: first final ones; then *proposals*, which are local
+//! inputs that the relay may still replace; then guesses.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -31,7 +32,8 @@ pub enum InputError {
     /// The frame is [`Engine::WINDOW_FRAMES`](crate::Engine::WINDOW_FRAMES) or more ahead.
     #[error("frame {0} is too far ahead")]
     TooFarAhead(Frame),
-    /// The input contradicts a proposal on a confirmed frame, so the game must resync.
+    /// The input differs from the proposal with which this frame was confirmed. A confirmed frame
+    /// cannot be rolled back, so the game must resync.
     #[error("frame {0} was confirmed with another input, and cannot be replayed")]
     CannotReplay(Frame),
 }
@@ -49,7 +51,8 @@ pub(crate) struct Extent {
 
 #[derive(Debug)]
 pub(crate) struct Timeline {
-    /// The frame of `rows[1]`. The row before it is what the next guess repeats.
+    /// The frame of `rows[1]`. `rows[0]` is the frame before, kept because a guess starts from the
+    /// previous input.
     start: Frame,
     rows: VecDeque<Box<[SlotInput]>>,
     spare_rows: Vec<Box<[SlotInput]>>,
@@ -66,7 +69,8 @@ impl Timeline {
         }
     }
 
-    /// The row of `frame`, which must not have been discarded. A new row holds stale cells.
+    /// The row of `frame`, which must not have been discarded. Rows are reused, so a new one still
+    /// holds old inputs.
     #[inline]
     pub(crate) fn row_mut(&mut self, frame: Frame) -> &mut [SlotInput] {
         let index = frame.since(self.start) as usize + 1;
@@ -94,7 +98,7 @@ impl Timeline {
             let (cell, previous) = (&mut row[slot], &previous[slot]);
             match previous.status() {
                 Status::Present => guess(Slot::new(slot), previous.held(), cell),
-                // The relay repeats itself until the player is back.
+                // A slot that is substituted or gone is guessed to stay so, with the same input.
                 status => cell.set(status, previous.held()),
             }
         }
@@ -109,7 +113,8 @@ impl Timeline {
         open.or_else(|| self.extents.iter().map(end).max()).unwrap_or(self.start)
     }
 
-    /// Recycles the rows before `frame`, except those whose proposals may still be contradicted.
+    /// Frees the rows before `frame` for reuse. A row with a proposal is kept, since the final
+    /// input must still be compared with it.
     pub(crate) fn discard_before(&mut self, frame: Frame) {
         let keep = frame.min(self.known_until(false));
         while self.start < keep {

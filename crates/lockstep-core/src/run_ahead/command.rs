@@ -1,4 +1,4 @@
-//! The router's announcement of a new run-ahead.
+//! The command with which the relay announces a new run-ahead.
 
 use alloc::vec::Vec;
 
@@ -6,12 +6,12 @@ use crate::{CommandId, Frame, Rate};
 
 /// Changes the run-ahead and the rate, on one frame everywhere.
 ///
-/// The router sends it as a pair: one copy to the slowest player, with a slightly higher rate, and
-/// one to the others. The copies have one ID and compare equal, so a [`splice`] keeps one of them.
+/// The relay sends two versions: one with a slightly higher rate to the slowest player, and one to
+/// the others. Both have the same ID and compare equal, so [`splice`] keeps only one.
 #[derive(Debug, Clone, Copy)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct RunAheadCommand {
-    /// Its number among the router's commands, which alone is its identity.
+    /// Its number among the match's run-ahead commands. Equality compares only this.
     pub id: CommandId,
     /// The frame on which it applies.
     pub frame: Frame,
@@ -29,8 +29,9 @@ impl PartialEq for RunAheadCommand {
 
 impl Eq for RunAheadCommand {}
 
-/// Joins the command lists of several peers into one that has each command once, by frame. Of two
-/// copies it keeps the one with the lower rate, which is the session's.
+/// Merges the lists of several peers into one that has each command once, in the order of their
+/// frames. Of a command's two versions it keeps the one with the lower rate, which is the rate of
+/// the match.
 pub fn splice(
     lists: impl IntoIterator<Item = impl IntoIterator<Item = RunAheadCommand>>,
 ) -> Vec<RunAheadCommand> {

@@ -1,4 +1,5 @@
-//! Turns latencies and logic rates into a run-ahead and a rate.
+//! Chooses the run-ahead from the players' latencies, and the match's rate from how fast their
+//! simulations run.
 
 use core::time::Duration;
 
@@ -15,10 +16,11 @@ pub const MAX_RUN_AHEAD_FRAMES: u32 = 64;
 pub struct PlayerMetrics {
     /// The player.
     pub slot: Slot,
-    /// The smoothed round trip to the router, plus the wait to be sent, plus one frame period.
-    /// Zero means not measured yet.
+    /// The smoothed round trip to the relay, plus the time that an input waits to be sent, plus one
+    /// frame. Zero means that it has not been measured yet.
     pub latency: Duration,
-    /// Logic frames a second, as reported by [`FrameMetrics`](super::FrameMetrics).
+    /// The frames that the player's simulation runs in a second, as reported by
+    /// [`FrameMetrics`](super::FrameMetrics).
     pub logic_rate_hz: u32,
 }
 
@@ -30,7 +32,8 @@ impl PlayerMetrics {
     }
 }
 
-/// The governor's settings. It keeps no state; a [`Damper`](crate::Damper) steadies its result.
+/// Decides the run-ahead and the rate. It holds only settings, so each decision is made afresh; a
+/// [`Damper`](crate::Damper) keeps the result from swinging.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Governor {
@@ -38,9 +41,10 @@ pub struct Governor {
     pub session_rate: Rate,
     /// The match slows to its slowest machine down to this rate. Default: the session's rate.
     pub min_rate: Rate,
-    /// Headroom on top of the latency. More stalls less, and lags more. Default 10.
+    /// The margin added to the latency. More of it means fewer stalls and more lag. Default 10.
     pub slack_percent: u32,
-    /// The floor, at which a match starts. 1 stutters, and 4 lags even on loopback. Default 2.
+    /// The lowest run-ahead, at which a match starts. With 1 the match stutters, and with 4 it lags
+    /// even on loopback. Default 2.
     pub min_run_ahead_frames: u32,
 }
 
@@ -52,9 +56,10 @@ pub struct Decision {
     pub run_ahead_frames: u32,
     /// The rate for everyone but the slowest player.
     pub rate: Rate,
-    /// The player with the lowest logic rate, or the lowest slot of several.
+    /// The player whose simulation runs slowest. In a tie, the one with the lowest slot.
     pub slowest: Slot,
-    /// That player's rate, a little higher so that it can show that it has recovered.
+    /// The rate for that player. It is one step above `rate`, so that the player can show when it
+    /// is able to run faster again.
     pub slowest_rate: Rate,
 }
 
@@ -82,7 +87,8 @@ impl Governor {
         }
     }
 
-    /// The run-ahead that covers `latency` with the slack, rounded up and clamped.
+    /// The run-ahead that covers `latency` plus the slack, rounded up. It is at least
+    /// `min_run_ahead_frames`, and at most [`MAX_RUN_AHEAD_FRAMES`].
     #[must_use]
     pub fn run_ahead_for(&self, latency: Duration, rate: Rate) -> u32 {
         let scaled = u128::from(micros(latency)) * (100 + u128::from(self.slack_percent));
@@ -98,7 +104,8 @@ impl Governor {
 }
 
 impl Decision {
-    /// The pair of commands that announce it: the others' copy, and the slowest player's.
+    /// The two commands that announce the decision. The second is for the slowest player, and the
+    /// first for everyone else.
     #[must_use]
     pub fn commands(&self, id: CommandId, frame: Frame) -> [RunAheadCommand; 2] {
         let run_ahead_frames = self.run_ahead_frames;
@@ -111,15 +118,16 @@ impl Decision {
     }
 }
 
-/// The longest that a player may hold data before sending it: half the run-ahead, from 1 to 500 ms.
-/// The router uses half of this.
+/// The longest that a player may hold inputs back, to send several in one datagram: half the
+/// run-ahead, but from 1 to 500 ms. The relay holds them for half of this.
 #[must_use]
 pub fn grouping_interval(run_ahead_frames: u32, rate: Rate) -> Duration {
     let millis = 1000 * u64::from(run_ahead_frames) / u64::from(rate.hz());
     Duration::from_millis((millis / 2).clamp(1, 500))
 }
 
-/// Through a relay, the mean of the two longest round trips is the longest one-way path.
+/// The longest trip from one player to another. It goes through the relay, so it takes half of each
+/// one's round trip.
 fn top_two_mean(players: &[PlayerMetrics]) -> Duration {
     let (mut first, mut second) = (Duration::ZERO, Duration::ZERO);
     for player in players {

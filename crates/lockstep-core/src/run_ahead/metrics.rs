@@ -3,7 +3,8 @@
 use crate::time::micros;
 use crate::{Rate, Time};
 
-/// Counts logic ticks, never render calls, from one report to the next.
+/// Counts the frames that the simulation runs from one report to the next. Drawn frames do not
+/// count.
 #[derive(Debug, Clone)]
 pub struct FrameMetrics {
     since: Time,
@@ -18,7 +19,8 @@ impl FrameMetrics {
         Self { since: now, ticks: 0, self_slugged: false }
     }
 
-    /// Counts one logic frame. `self_slugged` is what [`Pacer::tick`](super::Pacer::tick) returned.
+    /// Counts one frame. `self_slugged` says whether the pacer slowed it down on purpose, and is
+    /// what [`Pacer::tick`](super::Pacer::tick) returned.
     pub fn tick(&mut self, self_slugged: bool) {
         self.ticks += 1;
         self.self_slugged |= self_slugged;
@@ -31,8 +33,10 @@ impl FrameMetrics {
         ((self.ticks * 1_000_000 + elapsed / 2) / elapsed).try_into().unwrap_or(u32::MAX)
     }
 
-    /// The rate to tell the governor, which starts a new window. After a self-slug it is `current`:
-    /// told of the brake's effect, the governor would slow the match further at every report.
+    /// Returns the rate to report to the governor, and starts counting anew. If the pacer slowed
+    /// any frame down on purpose, this is `current` and not the measured rate. Otherwise the
+    /// governor would take that for a slow machine, and lower the match's rate again at every
+    /// report.
     pub fn report(&mut self, now: Time, current: Rate) -> u32 {
         let hz = if self.self_slugged { current.hz() } else { self.measured_hz(now) };
         *self = Self::new(now);

@@ -1,12 +1,17 @@
-//! The gate that spaces frames in time, and brakes before a player runs out of input.
+//! Spaces frames evenly in time, and slows down before a player runs out of input.
+//!
+//! The *cushion* is the number of later frames whose input has already arrived. When it runs low,
+//! the pacer *self-slugs*: it makes frames a little longer, so that the cushion can grow again.
 
 use crate::{Rate, Time};
 
-/// Long enough to span a group of frames. Any longer, and one player's braking would overshoot
-/// into the other's, over and over.
+/// The pacer goes by the lowest cushion of this many recent frames. That spans a group of inputs
+/// that arrive together. With more, one player would slow down for so long that the other had to,
+/// and so on in turn.
 const CUSHION_WINDOW_FRAMES: usize = 3;
 
-/// Decides when the next complete frame may run. The network's rate is its only rate.
+/// Decides when the next frame may run, once its inputs are there. It follows the match's rate,
+/// whatever the render rate.
 #[derive(Debug, Clone)]
 pub struct Pacer {
     rate: Rate,
@@ -47,9 +52,12 @@ impl Pacer {
         self.deadline
     }
 
-    /// Records that a frame ran at `now`, with `cushion` complete frames after it, if known.
-    /// Returns whether the pacer self-slugged: the recent cushion was below the slack, so this
-    /// frame lasts 10% longer. Lateness beyond two periods is forgiven, not made up.
+    /// Records that a frame ran at `now`, and sets the next deadline. `cushion` is how many later
+    /// frames have their input already, if that is known.
+    ///
+    /// If the recent cushion was less than `slack_percent` of the run-ahead, this frame lasts 10%
+    /// longer, and the result is true. If the frame ran more than two periods late, the lost time
+    /// is not made up.
     pub fn tick(&mut self, now: Time, cushion: Option<u32>) -> bool {
         self.cushions.rotate_right(1);
         self.cushions[0] = cushion;
