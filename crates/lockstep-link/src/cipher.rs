@@ -1,12 +1,12 @@
-//! Seals and opens datagrams, and refuses any that it has opened before.
+//! Encrypts (seals) and decrypts (opens) datagrams, and refuses any that it has opened before.
 
 use snow::StatelessTransportState;
 
 use crate::packet::{ConnectionId, HEADER_BYTES, Header, Kind, expand};
 
 pub(crate) const TAG_BYTES: usize = 16;
-/// Just below the wire's wrap, so that every link crosses it in its first seconds and not only a
-/// rare long one.
+/// Only the low 16 bits of a packet number are sent. Numbers start just before those wrap around,
+/// so that every link exercises the wrap in its first seconds, and not only a rare long one.
 const FIRST_NUMBER: u64 = u16::MAX as u64 - 100;
 
 #[derive(Debug)]
@@ -14,7 +14,8 @@ pub(crate) struct Cipher {
     noise: StatelessTransportState,
     pub(crate) id: ConnectionId,
     next_number: u64,
-    /// The highest number opened. Bit N of `seen` stands for the one N below it.
+    /// The highest packet number opened so far. Bit N of `seen` is set if `newest - N` has been
+    /// opened.
     newest: u64,
     seen: u128,
 }
@@ -24,7 +25,8 @@ pub(crate) struct Cipher {
 pub(crate) struct Opened<'a> {
     pub(crate) kind: Kind,
     pub(crate) number: u64,
-    /// How far its number is above the highest before it. Negative if others overtook it.
+    /// Its number minus the highest one opened before it. This is negative if later datagrams
+    /// overtook it.
     pub(crate) lead: i64,
     pub(crate) plain: &'a [u8],
 }

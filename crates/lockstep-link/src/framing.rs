@@ -1,4 +1,5 @@
-//! Drives laminar without its sockets, and shows it only the headers that a lane expects.
+//! Uses laminar to frame packets, without its sockets. Callers check a packet's type first, so that
+//! laminar gets only the kinds of packet that a lane expects.
 
 use std::cell::RefCell;
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
@@ -7,10 +8,11 @@ use std::time::Instant;
 use laminar::{Config, Connection, ConnectionMessenger, Packet, SocketEvent, VirtualConnection};
 
 pub(crate) const UNRELIABLE_HEADER_BYTES: usize = 5;
-/// To laminar an address is only a label.
+/// laminar wants an address with every packet. It never sends to it here, so any will do.
 pub(crate) const LABEL: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
 
-/// Bytes 2 to 4 of a header: a whole packet (never a fragment), its delivery and its ordering.
+/// Bytes 2 to 4 of a laminar header: the packet type, which is never a fragment here, then the
+/// delivery and ordering guarantees.
 pub(crate) const UNRELIABLE: [u8; 3] = [0, 0, 0];
 pub(crate) const RELIABLE_UNORDERED: [u8; 3] = [0, 1, 0];
 pub(crate) const RELIABLE_ORDERED: [u8; 3] = [0, 1, 2];
@@ -21,7 +23,7 @@ pub(crate) struct Laminar {
     connection: Box<VirtualConnection>,
     config: Config,
     /// laminar wants an `Instant`, and only the system clock can make one. Its timers never run
-    /// here, so one reading serves for good and changes no output.
+    /// here, so the same one is passed every time, and its value affects no output.
     instant: Instant,
 }
 

@@ -1,4 +1,5 @@
-//! An open connection: joins the cipher, the lanes, the probes and the path, and decides when to send.
+//! An open connection. It ties together the encryption, the two lanes, the measurements and the
+//! peer's address, and decides when to send what.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -23,13 +24,13 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long closing waits for the last messages to be acknowledged.
 const LINGER: Duration = Duration::from_secs(2);
 const GOODBYES: u8 = 3;
-/// A backlog drains at one datagram per interval, after a burst.
+/// Full live datagrams are spaced this far apart, after a first burst of `DRAIN_BURST`.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(2);
 const DRAIN_BURST: u32 = 4;
 const ASSUMED_ROUND_TRIP: Duration = Duration::from_millis(200);
 
-/// A live payload is an acknowledgement, whose top bit says that a probe follows; a stream offset;
-/// the probe; and the stream's bytes.
+/// A live payload has two bytes of acknowledgement and two of stream offset. Then comes a probe, if
+/// the acknowledgement's top bit is set, and then the stream's bytes.
 const LIVE_HEADER_BYTES: usize = 4;
 const HAS_PROBE: u16 = 1 << live::ACK_BITS;
 const SEGMENT_BYTES: usize = MAX_DATAGRAM_BYTES
@@ -86,11 +87,12 @@ pub struct Link {
     pace: Duration,
     timeout: Duration,
     flushing: bool,
-    /// When the datagrams sent so far would have drained at the paced rate.
+    /// When the full datagrams sent so far would all have left, at one per `DRAIN_INTERVAL`.
     drained_at: Time,
     last_sent: Time,
     last_heard: Time,
-    /// The highest number of a live datagram. Chunks that overtake one do not make it stale.
+    /// The highest packet number of a live datagram. Transfer datagrams are left out, so that a
+    /// live one that they overtake still counts as the newest.
     newest_live: u64,
     live_bytes_received: u64,
 }
@@ -130,8 +132,8 @@ impl Link {
         self.path.address
     }
 
-    /// Sets the longest gap between datagrams, which is also what a lost one costs. It is at most
-    /// the default, 100 ms.
+    /// Sets the longest gap between datagrams. Each datagram repeats recent bytes, so this is also
+    /// how long a loss usually delays them. It is at most the default, 100 ms.
     pub fn set_pace(&mut self, pace: Duration) {
         self.pace = pace.clamp(DRAIN_INTERVAL, KEEP_ALIVE);
     }
@@ -147,8 +149,8 @@ impl Link {
         self.receiver.max_message_bytes = bytes.min(live::MAX_MESSAGE_BYTES);
     }
 
-    /// Queues a message on the live lane. It leaves with the next datagram. The owner bounds the
-    /// queue by watching [`Link::backlog_bytes`].
+    /// Queues a message on the live lane. It leaves with the next datagram. The queue has no limit
+    /// of its own, so the caller must watch [`Link::backlog_bytes`].
     pub fn send(&mut self, message: &[u8]) {
         if matches!(self.phase, Phase::Open) {
             self.sender.push(message);
@@ -166,7 +168,8 @@ impl Link {
         self.sender.backlog_bytes()
     }
 
-    /// A mark for everything queued so far, to ask [`Link::is_delivered`] about.
+    /// The live lane's position after everything queued so far. Pass it to [`Link::is_delivered`]
+    /// later.
     #[must_use]
     pub fn mark(&self) -> u64 {
         self.sender.end()
@@ -211,7 +214,8 @@ impl Link {
         self.outgoing.as_ref().map(|sender| sender.progress())
     }
 
-    /// Lets the peer send transfers of up to `max_bytes`; or, with `None`, as at first, none.
+    /// Lets the peer send transfers of up to `max_bytes`. `None` allows no transfer, and is the
+    /// default.
     pub fn allow_transfers(&mut self, max_bytes: Option<usize>) {
         self.incoming.allow(max_bytes);
     }
@@ -233,7 +237,7 @@ impl Link {
         &self.probes.round_trip
     }
 
-    /// The newest measurement of the peer's clock, once.
+    /// Takes the newest measurement of the peer's clock, if there has been one since the last call.
     pub fn take_clock_sample(&mut self) -> Option<ClockSample> {
         self.probes.clock_sample.take()
     }
@@ -270,7 +274,8 @@ impl Link {
         if let Phase::Closed(reason) = self.phase { Some(reason) } else { None }
     }
 
-    /// Takes a datagram. Returns false, having changed nothing, if it is forged, replayed or foreign.
+    /// Takes a datagram. If it is forged, replayed or for another link, this changes nothing and
+    /// returns false.
     pub fn receive(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) -> bool {
         let mut buffer = [0; MAX_DATAGRAM_BYTES];
         let Some(packet) = self.cipher.open(datagram, &mut buffer) else { return false };
@@ -362,7 +367,8 @@ impl Link {
         }
         if self.newest_live - number <= live::MAX_REORDERING {
             self.receiver.accept(offset, segment);
-            // A full datagram is part of a backlog, which moves only as fast as it is acknowledged.
+            // A full datagram means that the peer has a backlog, which drains only as fast as it is
+            // acknowledged. So acknowledge at once.
             self.flushing |= segment.len() == SEGMENT_BYTES;
         }
         Some(())

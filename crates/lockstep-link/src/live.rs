@@ -14,19 +14,23 @@ use crate::packet::expand;
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// The most that one datagram repeats.
 const REDUNDANT_BYTES: u64 = 384;
-/// A queue leaves more unacknowledged, and repeating all that would keep the queue full. So on a
-/// congested path, a datagram repeats only this much, or what was new in the one before.
+/// What a datagram repeats on a congested path: this much, or what was new in the datagram before,
+/// if that is more. A queue on the path leaves more bytes unacknowledged, and repeating them all
+/// would keep the queue full.
 const CONGESTED_REDUNDANT_BYTES: u64 = 64;
-/// The most that is on its way at once. Acknowledgements have 15 bits, and offsets 16.
+/// The most bytes sent and not yet acknowledged. It must be small enough for the 15 bits of an
+/// acknowledgement and the 16 of an offset to be unambiguous.
 const WINDOW_BYTES: u64 = 16 << 10;
 pub(crate) const ACK_BITS: u32 = 15;
-/// The offset of a datagram that more than this many overtook could be expanded wrongly.
+/// A datagram that more than this many have overtaken is ignored, since its 16-bit offset could be
+/// taken for another place in the stream.
 pub(crate) const MAX_REORDERING: u64 = 24;
 /// The most segments kept while an earlier one is missing.
 const MAX_EARLY_SEGMENTS: usize = 64;
-/// Just below the wire's wrap, so that every link crosses it in its first seconds.
+/// Only the low 16 bits of an offset are sent. Offsets start just before those wrap around, so that
+/// every link exercises the wrap in its first seconds.
 const FIRST_OFFSET: u64 = u16::MAX as u64 - 500;
-/// A buffer that a burst grew past this is given back once it is empty.
+/// A buffer that has grown past this is shrunk again once it is empty.
 const KEPT_CAPACITY_BYTES: usize = 8 << 10;
 const FIRST_CAPACITY_BYTES: usize = 512;
 
@@ -35,12 +39,13 @@ pub(crate) struct Sender {
     /// The stream from `acknowledged` on.
     bytes: Vec<u8>,
     pub(crate) acknowledged: u64,
-    /// Where new data starts. A timeout moves it back.
+    /// The offset of the first byte not sent yet. A timeout moves it back to `acknowledged`, so
+    /// that everything is sent again.
     sent: u64,
     highest_sent: u64,
     /// How far the latest datagram moved `sent`.
     last_step: u64,
-    /// Since when the oldest byte on its way has waited.
+    /// When the wait for the next acknowledgement began.
     waiting_since: Time,
 }
 
@@ -56,7 +61,7 @@ impl Sender {
         }
     }
 
-    /// Queues a message behind its length, which takes seven bits a byte.
+    /// Queues a message, preceded by its length. The length is written seven bits to a byte.
     pub(crate) fn push(&mut self, message: &[u8]) {
         let mut len = message.len();
         while len >= 0x80 {
@@ -151,7 +156,8 @@ impl Receiver {
         self.bytes.drain(..std::mem::take(&mut self.read));
         release_if_empty(&mut self.bytes);
         if self.bytes.len() > self.max_message_bytes + WINDOW_BYTES as usize {
-            // The owner is not reading. Without an acknowledgement, the sender waits.
+            // The caller is not taking messages. Dropping the segment leaves it unacknowledged,
+            // which makes the sender wait.
             return;
         }
         let offset =

@@ -5,7 +5,7 @@
 pub const MAX_DATAGRAM_BYTES: usize = 1200;
 pub(crate) const HEADER_BYTES: usize = 6;
 
-/// Finds a link whatever address its datagrams come from. The server chooses it.
+/// Identifies a link, whatever address its datagrams come from. The server chooses it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId(u32);
 
@@ -32,7 +32,8 @@ impl ConnectionId {
     }
 }
 
-/// Kind 7 is the handshake's, which has a layout of its own.
+/// What a datagram carries. The value 7 is taken: a handshake datagram starts with those three
+/// bits, and has another layout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Live = 0,
@@ -67,7 +68,8 @@ impl Header {
     }
 }
 
-/// The first number from `lowest` on whose low `bits` are `truncated`.
+/// Recovers a number of which only the low `bits` were sent: the first one from `lowest` on that
+/// ends in `truncated`.
 pub(crate) fn expand(truncated: u16, bits: u32, lowest: u64) -> u64 {
     lowest + (u64::from(truncated).wrapping_sub(lowest) & ((1 << bits) - 1))
 }

@@ -8,7 +8,8 @@ use lockstep_core::Time;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-/// No longer than the shortest live payload, so a challenge is never larger than what caused it.
+/// The random value that a challenge asks the peer to send back. It is no longer than the shortest
+/// live payload, so a challenge is never larger than the datagram that caused it.
 pub(crate) type Token = [u8; 4];
 const CHALLENGE_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -35,7 +36,8 @@ impl Path {
         }
     }
 
-    /// The newest live datagram so far came from `from`.
+    /// Notes that the newest live datagram came from `from`, and challenges that address if it is a
+    /// new one.
     pub(crate) fn observe(&mut self, now: Time, from: SocketAddr) {
         if from == self.address || now < self.next_challenge {
             return;
@@ -47,8 +49,9 @@ impl Path {
         self.next_challenge = now + CHALLENGE_INTERVAL;
     }
 
-    /// A wrong answer changes nothing: it may be a late one to an earlier challenge, and a new token
-    /// would make the answers on their way wrong in turn.
+    /// Moves to `from` if the token is right. A wrong token changes nothing, since it may be a late
+    /// answer to an earlier challenge. Picking a new token then would only make the answers still
+    /// on their way wrong too.
     pub(crate) fn accept_response(&mut self, from: SocketAddr, token: Token) {
         if self.candidate.take_if(|candidate| *candidate == (from, token)).is_some() {
             self.address = from;

@@ -1,5 +1,9 @@
-//! Measures the round trip, the loss and the peer's clock, with a few bytes that ride on live
-//! datagrams: the sender's time, the receiver's last time plus how long that was held, and the loss.
+//! Measures the round trip, the loss and the peer's clock, with *probes*: a few bytes added to some
+//! live datagrams.
+//!
+//! A probe has the sender's time, an echo, and the loss that the sender sees. The echo is the time
+//! in the last probe received, plus how long ago that arrived. So its receiver gets the round trip
+//! by subtracting the echo from its own clock.
 
 use std::time::Duration;
 
@@ -9,11 +13,14 @@ pub(crate) const PROBE_BYTES: usize = 11;
 const INTERVAL: Duration = Duration::from_millis(90);
 /// Until it has this many samples, a link probes in every datagram.
 const FIRST_SAMPLES: u8 = 3;
-/// Probes that waited in a queue together count as one sample.
+/// Probes that arrive closer together than this count as one sample, since they have waited in the
+/// same queue.
 const MIN_SAMPLE_GAP: Duration = Duration::from_millis(40);
-/// A round trip this far above its floor means that the path is congested.
+/// A median round trip this far above the floor, its lowest recent value, means that the path is
+/// congested.
 const CONGESTED_DELAY: Duration = Duration::from_millis(100);
-/// The floor rises by this with each sample, so a path that has become longer is soon the norm.
+/// The floor rises by this with each sample, so that a path that has become longer for good does
+/// not count as congested for ever.
 const FLOOR_RISE: Duration = Duration::from_millis(1);
 /// Loss is counted over about this many packets.
 const LOSS_WINDOW: u32 = 512;
@@ -26,7 +33,7 @@ pub struct ClockSample {
     pub local: Time,
     /// When it left, on the peer's clock.
     pub remote: Time,
-    /// The round trip that it ended.
+    /// The round trip that this probe measured.
     pub round_trip: Duration,
 }
 
@@ -57,7 +64,8 @@ impl Probes {
         }
     }
 
-    /// An early loss counts against a hundred packets, not against the few there have been.
+    /// The loss is taken as a share of at least 100 packets, so that one loss on a new link does
+    /// not look like a high rate.
     pub(crate) fn incoming_loss_percent(&self) -> u8 {
         (self.expected.saturating_sub(self.arrived) * 100 / self.expected.max(100)) as u8
     }

@@ -1,7 +1,7 @@
 //! The replay file: a versioned header, then records that are only ever appended.
 //!
-//! A record is its length, the complement of that length, a hash of its body, and the body. The
-//! complement tells a damaged length from a file that was cut short.
+//! A record is its length, the bitwise complement of that length, a hash of its body, and the body.
+//! Without the complement, a damaged length would look like a file that was cut short.
 
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -54,7 +54,8 @@ messages! {
 }
 
 impl Record<'_> {
-    /// Appends the record as a file holds it. A header comes with the file's first bytes.
+    /// Appends the record as a file holds it. A header is preceded by the file's magic bytes and
+    /// format version.
     pub fn append_to(&self, file: &mut Vec<u8>) {
         if matches!(self, Self::Header { .. }) {
             file.extend_from_slice(MAGIC);
@@ -185,7 +186,8 @@ impl Replay {
         self.snapshot.as_ref().map(|(_, state)| state.as_slice())
     }
 
-    /// The length of the file up to its last whole record, where a recording can be taken up again.
+    /// The length of the file up to the end of its last whole record, which is where recording can
+    /// continue.
     #[doc(hidden)]
     #[must_use]
     pub fn whole_bytes(&self) -> usize {
@@ -229,7 +231,7 @@ impl Replay {
         Ok(())
     }
 
-    /// Of two checksums for one frame, the one written later stands.
+    /// Sorts the checksums by frame. Of two for one frame, the one written later is kept.
     fn finish(mut self, whole_bytes: usize) -> Self {
         self.checkpoints.reverse();
         self.checkpoints.sort_by_key(|checkpoint| checkpoint.frame);

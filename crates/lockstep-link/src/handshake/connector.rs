@@ -117,7 +117,8 @@ impl Connector {
         message: &[u8],
     ) -> Option<Result<(Link, PublicKey), ConnectError>> {
         let mut payload = [0; MESSAGE_BYTES];
-        // snow undoes a message that does not verify, so a forged one spoils nothing.
+        // snow restores its state when a message does not verify, so the real one can still follow
+        // a forged one.
         let len = self.noise.as_mut()?.read_message(message, &mut payload).ok()?;
         let noise = self.noise.take()?.into_stateless_transport_mode().ok()?;
         self.next_send = Time::NEVER;

@@ -22,17 +22,18 @@ use crate::{ConnectionId, Link, SecretKey};
 const COOKIE_PERIOD: Duration = Duration::from_secs(5);
 const FIRST_MESSAGE_BYTES: usize = 32;
 
-/// One connector's requests, which may carry different cookies.
+/// Identifies one attempt to connect. Its requests share an address and a nonce, but may carry
+/// different cookies.
 type Attempt = (SocketAddr, Nonce);
 
-/// Answers handshakes. It keeps nothing for an address that has not proved itself, and sends such
-/// an address no more than it was sent.
+/// Answers handshakes. Until a client has proved its address with a cookie, the listener keeps
+/// nothing for it, and sends it no more bytes than it received.
 pub struct Listener {
     version: u16,
     noise_key: [u8; 32],
     cookie_mac: Hmac<Sha256>,
-    /// The answers given while their cookies are good, so that a repeated request makes no second
-    /// link. The owner's limit on handshakes bounds them.
+    /// The accepts that were sent, kept for as long as their cookies are valid, so that a repeated
+    /// request makes no second link. The caller's limit on handshakes bounds their number.
     accepted: HashMap<Attempt, Vec<u8>>,
     expiries: VecDeque<(Time, Attempt)>,
     rng: ChaCha20Rng,
@@ -56,9 +57,9 @@ impl Listener {
         }
     }
 
-    /// Takes a datagram that belongs to no link, and returns the reply to it, with the new link if
-    /// it made one. Once the address is proved, `admit` gives the link its ID or denies it with a
-    /// code.
+    /// Takes a datagram that belongs to no link. Returns the reply to send, and the new link if the
+    /// datagram completed a handshake. `admit` is called once the address is proved: it returns the
+    /// link's ID, or the code with which to deny it.
     pub fn receive(
         &mut self,
         now: Time,

@@ -1,8 +1,9 @@
-//! The handshake: a stateless cookie proves the client's address, and only then does the server
-//! spend anything on Noise NX, which shows the client the server's key.
+//! The handshake that opens a link. The server first answers with a cookie, which the client must
+//! send back to prove that it receives at its address. Only then does the server keep any state or
+//! run the Noise NX exchange, which shows the client the server's key.
 //!
-//! The client sends the same request twice, the second time with the cookie. The [`Envelope`] and
-//! the denial of a version keep their layout in every version of the protocol.
+//! So the client sends the same request twice, the second time with the cookie. The [`Envelope`],
+//! and the denial that answers a wrong version, keep their layout in every version of the protocol.
 
 mod connector;
 mod listener;
@@ -22,11 +23,12 @@ const REQUEST: u8 = 1;
 const RETRY: u8 = 2;
 /// Noise's second message, whose payload is the connection ID.
 const ACCEPT: u8 = 3;
-/// The server's code for its reason. For another version, the envelope says it all.
+/// The server's reason, as a code. If the versions differ there is no body, since the envelope has
+/// the server's version.
 const DENY: u8 = 4;
 
-/// What every handshake datagram starts with. A reply repeats the nonce, which only someone on the
-/// path can know.
+/// What every handshake datagram starts with. A reply repeats the request's nonce, so only someone
+/// who saw the request can forge one.
 #[derive(Debug, Clone, Copy)]
 struct Envelope {
     kind: u8,

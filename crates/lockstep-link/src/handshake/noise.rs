@@ -1,4 +1,4 @@
-//! Sets snow up, with randomness that the caller supplies.
+//! Sets up snow, the Noise library, with randomness that the caller supplies.
 
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};

@@ -1,9 +1,9 @@
 //! The transfer lane: one large message at a time in each direction, in chunks, on laminar's
 //! reliable-ordered channel.
 //!
-//! laminar orders the chunks and writes the acknowledgements, but it has no timer, so the sender
-//! adds one. Each transfer has a laminar connection of its own, which lasts only as long as it does.
-//! laminar's stream ID numbers the transfers, and the data starts with its length.
+//! laminar orders the chunks and writes the acknowledgements. It has no resend timer, so the sender
+//! adds one. Each transfer has a laminar connection of its own, which is dropped when the transfer
+//! ends. laminar's stream ID tells the transfers apart, and each one's data starts with its length.
 
 mod receiver;
 mod sender;
@@ -35,7 +35,7 @@ pub struct Progress {
 #[non_exhaustive]
 pub struct TransferTooLarge;
 
-/// The big-endian number at `offset` of a laminar header.
+/// The `N` bytes at `offset` of a laminar header, whose numbers are big-endian.
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }

@@ -9,7 +9,8 @@ use super::{LENGTH_BYTES, MAX_CHUNK_BYTES, Progress, TransferTooLarge, WINDOW_CH
 use crate::framing::{LABEL, Laminar};
 
 const CHUNK_HEADER_BYTES: usize = 16;
-/// A laminar connection takes about a millisecond to make, so a peer may not start them any faster.
+/// The least time between the starts of two transfers. Each needs a laminar connection, which takes
+/// about a millisecond to make, so a peer must not start them at will.
 const MIN_START_GAP: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
@@ -22,13 +23,15 @@ struct Running {
 #[derive(Debug, Default)]
 pub(crate) struct Incoming {
     max_bytes: Option<usize>,
-    /// The latest transfer. The first is 1.
+    /// The ID of the latest transfer. The first has the ID 1.
     id: u8,
-    /// The highest datagram number of a chunk. Only the newest chunk can start a transfer.
+    /// The highest packet number of any chunk. Only the newest chunk can start a transfer, so a
+    /// late one cannot bring an old transfer back.
     newest: u64,
     running: Option<Running>,
     next_start: Time,
-    /// The latest acknowledgement. A finished transfer repeats it to chunks that come again.
+    /// The latest acknowledgement. It is kept after the transfer ends, to answer a sender that
+    /// missed it and resends a chunk.
     ack: Vec<u8>,
     pub(crate) ack_owed: bool,
     pub(crate) finished: Option<Result<Vec<u8>, TransferTooLarge>>,
@@ -69,7 +72,8 @@ impl Incoming {
         }
         self.ack_owed = true;
         let Running { laminar, next_chunk, data } = self.running.as_mut()?;
-        // Outside the window it is a repeat, or a gap that laminar would buffer without bound.
+        // A chunk outside the window is either a repeat, or so far ahead that laminar would buffer
+        // such chunks without limit.
         if u16::from_be_bytes(sequence).wrapping_sub(*next_chunk) < WINDOW_CHUNKS {
             laminar.receive(packet, |chunk| {
                 data.extend_from_slice(chunk);

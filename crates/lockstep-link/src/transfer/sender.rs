@@ -1,5 +1,5 @@
-//! Sends one transfer. Its window shrinks when the round trip grows, so it keeps the path's queue
-//! short and leaves the live lane its latency.
+//! Sends one transfer. When the round trip grows, it keeps fewer chunks on their way at once. That
+//! keeps queues on the path short, so the transfer does not delay the live lane.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::framing::{LABEL, Laminar, RELIABLE_UNORDERED, has_type};
 const MIN_WINDOW_CHUNKS: usize = 2;
 /// A round trip this far above the best one means that a queue is building.
 const MAX_QUEUE_DELAY: Duration = Duration::from_millis(50);
-/// Covers a peer that looks at its socket once a frame.
+/// Added to the wait before a resend, since the peer may read its socket only once a frame.
 const RESEND_MARGIN: Duration = Duration::from_millis(20);
 /// While no acknowledgement comes, the wait between resends grows to this.
 const MAX_RESEND_WAIT: Duration = Duration::from_secs(1);
@@ -97,7 +97,10 @@ impl Sender {
     }
 
     /// Takes an acknowledgement: a reliable-unordered packet whose payload is the transfer's ID.
-    /// `probed` is the link's round trip, which keeps rising even if every chunk is resent too soon.
+    ///
+    /// `probed` is the round trip that the link has measured, and is the least that the sender
+    /// assumes. Resent chunks give no sample, so without it an estimate that is too low might never
+    /// rise.
     pub(crate) fn accept(&mut self, now: Time, packet: &[u8], probed: Duration) -> Option<()> {
         if !has_type(packet, RELIABLE_UNORDERED) || packet.get(13..)? != [self.id] {
             return None;
@@ -114,7 +117,7 @@ impl Sender {
                 continue;
             }
             chunk.acknowledged = true;
-            // After a resend, nobody knows which copy arrived.
+            // A resent chunk gives no round trip, since it is unknown which copy was acknowledged.
             if !chunk.resent {
                 let sent_at = chunk.sent_at;
                 self.measure(now.since(sent_at));
@@ -153,7 +156,8 @@ impl Sender {
             return Time::NEVER;
         }
         let wait = self.round_trip + self.deviation * 4 + RESEND_MARGIN;
-        // Loss alone is no reason to wait longer, but a peer that has fallen silent is.
+        // The wait grows only while the peer acknowledges nothing at all, and not with ordinary
+        // loss.
         let silence = self.last_heard.map_or(Duration::ZERO, |heard| chunk.sent_at.since(heard));
         chunk.sent_at + wait.max((silence / 2).min(MAX_RESEND_WAIT))
     }

@@ -10,7 +10,8 @@ use crate::{DecodeError, Game, Rollback, Step, codec};
 
 /// Encodes and decodes a game's inputs and commands, in buffers that last from frame to frame.
 ///
-/// Bytes that do not decode become neutral input, or no command, alike on every peer.
+/// Bytes that do not decode become neutral input, or no command. Every peer does the same, so they
+/// stay in sync.
 pub struct Adapter<G: Game> {
     neutral: Vec<u8>,
     /// The bytes that each of `inputs` came from, so that an unchanged input is not decoded again.
@@ -28,7 +29,7 @@ impl<G: Game> Default for Adapter<G> {
 }
 
 impl<G: Game> Adapter<G> {
-    /// Lends `game` to an engine.
+    /// Wraps `game` as a [`Simulation`] that an engine can run.
     pub fn wrap<'a>(&'a mut self, game: &'a mut G) -> Typed<'a, G> {
         Typed { adapter: self, game }
     }
@@ -83,7 +84,7 @@ impl<G: Game> fmt::Debug for Adapter<G> {
     }
 }
 
-/// A [`Game`] on loan to an engine, from [`Adapter::wrap`].
+/// A borrowed [`Game`] as a [`Simulation`], from [`Adapter::wrap`].
 #[derive(Debug)]
 pub struct Typed<'a, G: Game> {
     adapter: &'a mut Adapter<G>,

@@ -1,7 +1,7 @@
 //! Names the places where two serialized states differ.
 //!
-//! The states are compared as CBOR value trees. Unlike JSON's, those allow any map key, and unlike
-//! the crates that compare trees, they need no std.
+//! Both states are turned into trees of CBOR values, which are then walked together. JSON values
+//! would not allow every kind of map key, and the existing crates that compare trees need std.
 
 use alloc::collections::BTreeMap;
 use alloc::format;
@@ -22,8 +22,8 @@ const MAX_SHOWN_CHARS: usize = 80;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Difference {
-    /// The field, or `byte N`. A serde state that differs only in its bytes has a map or set whose
-    /// order is not fixed.
+    /// The path of the field, or `byte N` if no field can be named. If a serde state has equal
+    /// fields but different bytes, it has a map or set whose order is not fixed.
     pub path: String,
     /// The value in the first state.
     pub left: String,
@@ -51,7 +51,7 @@ pub(super) fn first_byte(left: &[u8], right: &[u8]) -> Option<Difference> {
     Some(Difference::new(format!("byte {offset}"), show(left), show(right)))
 }
 
-/// None if either side is not a `T`.
+/// The fields in which two serialized states differ. None if either is not a `T`.
 pub(super) fn fields<T: Serialize + DeserializeOwned>(
     left: &[u8],
     right: &[u8],
@@ -65,7 +65,8 @@ pub(super) fn fields<T: Serialize + DeserializeOwned>(
 #[derive(Default)]
 struct Found {
     values: Vec<Difference>,
-    /// The first map whose keys come in two orders. It matters only if every value is equal.
+    /// The first map whose keys are in a different order on the two sides. It is reported only if
+    /// every value is equal.
     order: Option<Difference>,
 }
 
@@ -115,7 +116,7 @@ fn name(path: &dyn fmt::Display) -> String {
     if path.is_empty() { "state" } else { path.trim_start_matches('.') }.into()
 }
 
-/// How a path goes on to the entry under `key`.
+/// The piece of a path that selects the entry under `key`: `.name` or `[key]`.
 fn step(key: &Value) -> String {
     match key {
         Value::Text(name) if name.chars().all(|c| c.is_alphanumeric() || c == '_') => {

@@ -6,7 +6,8 @@ use lockstep_core::{Frame, Slot, SlotInput, Status};
 
 use crate::Game;
 
-/// One frame's inputs and commands. It holds only what every peer comes to agree on.
+/// One frame's inputs and commands. Once the frame is confirmed, all of it is the same on every
+/// peer.
 pub struct Step<'a, G: Game> {
     pub(super) frame: Frame,
     pub(super) raw: &'a [SlotInput],

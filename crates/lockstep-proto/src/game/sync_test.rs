@@ -17,7 +17,7 @@ pub struct SyncTest {
     rollback_frames: usize,
 }
 
-/// The first frame of a [`SyncTest`] that did not repeat.
+/// The first frame of a [`SyncTest`] that gave another state when it was run again.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SyncError {
@@ -30,7 +30,7 @@ pub struct SyncError {
 }
 
 impl SyncTest {
-    /// A test of `frames` frames with `players` slots, which rolls back 8 frames on each.
+    /// A test of `frames` frames with `players` slots. After each frame it rolls back by 8.
     ///
     /// # Panics
     /// If `players` is not from 1 to 128.
@@ -150,7 +150,7 @@ impl fmt::Display for SyncError {
     }
 }
 
-/// The same as `Display`, because a test shows this one.
+/// The same as `Display`, because a failed `unwrap` in a test prints this form.
 impl fmt::Debug for SyncError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

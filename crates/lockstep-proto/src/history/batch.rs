@@ -1,7 +1,9 @@
-//! The live stream of inputs. A batch carries on from the one before it, for several slots at once.
+//! The live stream of inputs. Each *batch* has the next frames of several slots, and says only what
+//! changed since the batch before it.
 //!
-//! It starts with two bits per slot: one repeated frame, nothing, two repeated frames, or a run of
-//! tokens. The runs follow. Without runs, trailing zero bytes are left out, so the usual batch, in
+//! A batch starts with a two-bit code for each slot: its input repeats for one frame, it has no new
+//! frame, it repeats for two frames, or it has a run of tokens (see [`super::run`]). The runs
+//! follow the codes. If there are no runs, trailing zero bytes are left out. So the usual batch, in
 //! which every slot repeats once, is empty.
 
 use alloc::vec::Vec;
@@ -17,7 +19,8 @@ const TWO_REPEATS: u8 = 2;
 const RUN: u8 = 3;
 const SLOTS_PER_BYTE: usize = 4;
 
-/// Gathers inputs, and writes them as batches. Slots are counted among those of the stream.
+/// Gathers inputs, and writes them as batches. A stream may carry only some of a match's slots, so
+/// it numbers its own from 0.
 #[derive(Debug, Clone)]
 pub struct BatchWriter {
     runs: Vec<RunWriter>,

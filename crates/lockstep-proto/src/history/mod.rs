@@ -1,5 +1,6 @@
-//! The published inputs of a match, as the relay, its clients and replays all hold them, and the
-//! two forms in which they travel: self-contained excerpts, and batches of a live stream.
+//! The *history*: the inputs that the relay has accepted for a match. The relay, its clients and
+//! replays all hold it in this form. It travels as *excerpts*, which can be read on their own, or
+//! as the *batches* of a live stream.
 
 mod batch;
 mod run;
@@ -15,8 +16,8 @@ use track::{Cursor, MARK_INTERVAL_FRAMES};
 use crate::DecodeError;
 use crate::codec::{finish, put, take, take_bytes};
 
-/// The size of the largest held input that any session may allow. One byte of an excerpt can repeat
-/// an input on 32 frames, so this too bounds the work of reading one.
+/// The largest held input that any session may allow. One byte of an excerpt can repeat an input on
+/// 32 frames, so this limit also bounds the work of reading an excerpt.
 pub const MAX_INPUT_BYTES: usize = 1024;
 /// An excerpt holds at most this many inputs, over all slots, which bounds the work of reading one.
 const MAX_EXCERPT_INPUTS: u32 = 1 << 19;
@@ -35,7 +36,8 @@ pub enum JoinError {
     Conflict(Frame),
 }
 
-/// Every slot's inputs from one frame on. Each slot ends where it has got to.
+/// Every slot's inputs from one frame on. The slots start on the same frame, but may end on
+/// different ones.
 #[derive(Debug, Clone)]
 pub struct History {
     start: Frame,
@@ -124,7 +126,8 @@ impl History {
     /// Encodes the frames from `from` up to `until`, as far as they are held and fit one excerpt.
     #[must_use]
     pub fn excerpt(&self, from: Frame, until: Frame) -> Vec<u8> {
-        // An excerpt that started after the end of a match would move that end.
+        // A finished match's excerpt must include its last frame. One that started later would make
+        // the match seem to end later.
         let latest = self.complete() - u32::from(self.is_over());
         let from = from.min(latest).max(self.start);
         let part = self.part(from, until.min(from + self.max_excerpt_frames()));
@@ -186,8 +189,8 @@ impl History {
         Ok(())
     }
 
-    /// Puts what `older` holds before this history's start in front. A [`Reader`] made earlier must
-    /// be made again.
+    /// Extends this history backwards, with the frames that `older` has before its start. Any
+    /// existing [`Reader`] must then be made again.
     ///
     /// # Errors
     /// See [`JoinError`].

@@ -1,9 +1,14 @@
-//! The encoding of one slot's consecutive inputs, as tokens that each say what changed.
+//! Encodes a *run*, which is one slot's inputs on consecutive frames, as *tokens* that each say
+//! what changed.
 //!
-//! A token starts with one byte: `L KK xxxxx`. `L` marks the last token of a slot in a batch. `KK`
-//! is 0 for a repeat of the previous input, without its commands, on `xxxxx + 1` frames. Otherwise it
-//! is the status of one frame, and `xxxxx` is `C HHHH`: whether commands follow, and the length of
-//! the held input.
+//! A token starts with one byte, whose bits are `L KK xxxxx`. `L` marks a slot's last token in a
+//! batch.
+//!
+//! If `KK` is 0, the previous input repeats for `xxxxx + 1` frames, without its commands.
+//!
+//! Otherwise the token is one frame, `KK` is its status, and `xxxxx` is `C HHHH`. `C` says whether
+//! commands follow. `HHHH` is the length of the held input, or `HELD_UNCHANGED` or
+//! `HELD_LENGTH_FOLLOWS`.
 
 use alloc::vec::Vec;
 
@@ -51,7 +56,7 @@ impl RunWriter {
         self.push_change(input, false);
     }
 
-    /// How many frames the run has, if it is one repeat token and nothing else.
+    /// How many frames the run has, if it is empty or only one repeat token.
     pub(super) fn only_repeats(&self) -> Option<u8> {
         match *self.bytes {
             [] => Some(0),
@@ -107,7 +112,7 @@ pub(super) struct Token {
     pub(super) is_last: bool,
 }
 
-/// Reads one token, turning `input` from the previous frame's into the token's.
+/// Reads one token. `input` must hold the previous frame's input, and is changed to the token's.
 #[inline]
 pub(super) fn read_token(bytes: &mut &[u8], input: &mut SlotInput) -> Result<Token, DecodeError> {
     let first = take_bytes(bytes, 1)?[0];
@@ -132,7 +137,8 @@ fn read_change(first: u8, bytes: &mut &[u8], input: &mut SlotInput) -> Result<()
         len => input.set(status, take_bytes(bytes, len.into())?),
     }
     if first & HAS_COMMANDS != 0 {
-        // Each command takes at least a byte, so a false count soon fails.
+        // A false count cannot make this loop long: each command takes at least a byte, so the
+        // input runs out.
         let (id, count): (CommandId, u32) = take(bytes)?;
         for _ in 0..count {
             input.push_command(id, take(bytes)?);

@@ -6,10 +6,11 @@ use lockstep_core::{CommandId, Frame, SlotInput, Status};
 
 use super::run::{RunWriter, read_token};
 
-/// Reading can start at every frame that is a multiple of this. Old frames go in steps of it.
+/// The frames between marks. Reading can start only at a mark, so old frames are dropped in steps
+/// of this size.
 pub(super) const MARK_INTERVAL_FRAMES: u32 = 256;
 
-/// A frame whose token does not depend on those before it.
+/// A place where reading can start, because the frame's token does not depend on earlier ones.
 #[derive(Debug, Clone, Copy)]
 struct Mark {
     frame: Frame,
@@ -17,12 +18,13 @@ struct Mark {
     next_command: CommandId,
 }
 
-/// One slot's inputs on consecutive frames. It closes with a frame on which the slot is gone, which
-/// stands for all later ones.
+/// One slot's inputs on consecutive frames. When the player leaves for good, the track ends with
+/// one [`Status::Gone`] frame, which stands for all later frames.
 #[derive(Debug, Clone)]
 pub struct Track {
     run: RunWriter,
-    /// The offset of `run.bytes[0]`. Offsets count dropped bytes too, so cursors outlive a trim.
+    /// The bytes that have been trimmed from the front. Offsets include them, so a cursor stays
+    /// valid after a trim.
     dropped_bytes: usize,
     marks: Vec<Mark>,
     end: Frame,
@@ -114,7 +116,8 @@ impl Track {
             Cursor { frame: at, next_command, offset, repeated: 0, input: SlotInput::default() };
         while cursor.frame < frame && self.read(&mut cursor).is_some() {}
         if cursor.input.status() == Status::Gone {
-            // Whoever starts reading after the slot has gone must still be told so, once.
+            // A reader that starts after the slot has gone must still get one `Gone` input.
+            // Resetting the status makes the next `read` give it.
             cursor.input.set(Status::Present, &[]);
             cursor.frame = frame;
         }
@@ -168,7 +171,8 @@ impl Track {
 
     #[inline]
     fn decode(&self, cursor: &mut Cursor) -> Option<()> {
-        // A cursor that had read all of the last dropped token belongs at the first one kept.
+        // A trim may have dropped the token that the cursor had just finished. The cursor then
+        // moves to the first token that is left.
         if cursor.offset < self.dropped_bytes && cursor.frame == self.marks.first()?.frame {
             (cursor.offset, cursor.repeated) = (self.dropped_bytes, 0);
         }
