@@ -9,9 +9,9 @@ use jwt_compact::{AlgorithmExt, Claims, Header, UntrustedToken, ValidationError}
 use lockstep_proto::{Refusal, RefusalReason};
 use serde::{Deserialize, Serialize};
 
-/// The size of the hash, which RFC 7518 sets as the least for a key.
+/// The size of a SHA-256 hash. RFC 7518 requires an HS256 key to be at least that long.
 const MIN_SECRET_BYTES: usize = 32;
-/// Every seat token carries its identity, and must fit in a request.
+/// The identity is copied into the seat token, which must fit in a request.
 const MAX_IDENTITY_BYTES: usize = 256;
 /// The end of the year 9999, past which not every library can read a date.
 const LATEST_EXPIRY: Duration = Duration::from_secs(253_402_300_799);
@@ -67,7 +67,7 @@ impl fmt::Debug for Ticket {
     }
 }
 
-/// The claims that are ours. `exp` and `nbf` are the library's.
+/// The claims that lockstep defines. The JWT library reads and writes `exp` and `nbf`.
 #[derive(Serialize, Deserialize)]
 struct Grant {
     sub: String,
@@ -114,7 +114,8 @@ impl TicketSecret {
             .expect("strings and numbers can be written as JSON")
     }
 
-    /// Checks that `ticket` opens `session` for `role` and so many players, and returns its identity.
+    /// Checks that `ticket` opens `session` for `role` and for `local_players` slots, and returns
+    /// its identity.
     pub(crate) fn check(
         &self,
         ticket: &[u8],

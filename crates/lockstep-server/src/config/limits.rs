@@ -15,7 +15,8 @@ pub struct CreatorLimits {
     pub max_sim_rate_hz: Rate,
     /// The pacings to choose from. Default: both.
     pub pacings: Vec<Pacing>,
-    /// The size of the opaque settings, which every token carries too. Default 4,096.
+    /// The largest settings that a creator may attach, such as a map. Every seat token carries a
+    /// copy. Default 4,096.
     pub max_settings_bytes: u32,
 }
 
@@ -30,7 +31,7 @@ impl Default for CreatorLimits {
     }
 }
 
-/// What the relay as a whole will bear.
+/// Limits on the relay as a whole, and on what one client can cost it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -49,16 +50,19 @@ pub struct Limits {
     pub max_bytes_per_second: u32,
     /// One session's history. Past this the oldest part is dropped. Default 32 MiB.
     pub max_history_bytes: u32,
-    /// What may wait for one client. Past this it must reconnect. Default 512 KiB.
+    /// The most data queued for one client. Past this the relay closes the connection, and the
+    /// client must reconnect. Default 512 KiB.
     pub max_backlog_bytes: u32,
-    /// Snapshots and histories on their way at once, each about 2 MB plus its own size. More wait
-    /// their turn. One address gets at most half of them. Default 16.
+    /// The most snapshots and histories being sent or received at once. Each takes about 2 MB of
+    /// memory plus its own size. More wait their turn, and one address gets at most half of them.
+    /// Default 16.
     pub max_concurrent_transfers: u32,
     /// How long a new connection may take to ask for a session. Default 10,000.
     pub join_timeout_ms: u32,
     /// How long a client may be silent before it counts as away. Default 5,000.
     pub link_timeout_ms: u32,
-    /// How long a seat token lasts. A connected player's is renewed halfway. Default 86,400,000.
+    /// How long a seat token lasts. A connected player gets a new one after half that time. Default
+    /// 86,400,000.
     pub token_lifetime_ms: u32,
 }
 

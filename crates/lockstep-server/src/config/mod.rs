@@ -20,7 +20,7 @@ pub struct Config {
     pub session: SessionConfig,
     /// What a session's creator may choose instead.
     pub creators: CreatorLimits,
-    /// What the relay as a whole will bear.
+    /// Limits on the relay as a whole, and on what one client can cost it.
     pub limits: Limits,
     /// With a secret, nobody joins or watches without a ticket signed with it. No config file holds
     /// it. Default: none.

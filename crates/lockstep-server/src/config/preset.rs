@@ -11,7 +11,7 @@ use super::{Config, ConfigError};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Preset {
-    /// Two players and the least lag. No input is ever made up, so a stall stops both.
+    /// Two players and the least lag. Late input is never substituted, so if one stalls, both do.
     Fighting,
     /// Four players, who play on while one of them stalls or reconnects.
     Action,

@@ -54,8 +54,8 @@ pub struct SessionConfig {
     pub lobby_timeout_ms: u32,
     /// How long a full session waits for players who are loading. Default 60,000.
     pub load_timeout_ms: u32,
-    /// How long a restarted relay waits for a match's other players; three times this while fewer
-    /// than half are back. Default 2,000.
+    /// After a restart, how long the relay waits for the rest of a match's players once the first
+    /// is back. While fewer than half are back, it waits three times as long. Default 2,000.
     pub recovery_wait_ms: u32,
     /// How far back a joiner can be sent inputs; 0, the default, for the whole match.
     pub history_limit_frames: u32,
@@ -70,7 +70,8 @@ pub struct SessionConfig {
     pub snapshot_late_join: bool,
     /// The size of a snapshot's chunks, which is clamped to between 64 and 1,024. Default 1,024.
     pub snapshot_chunk_bytes: u32,
-    /// How long a donor may make no progress before the next is asked. Default 5,000.
+    /// How long the upload of a snapshot may make no progress before another player is asked.
+    /// Default 5,000.
     pub snapshot_timeout_ms: u32,
     /// The size of a snapshot, uncompressed. Default 16 MiB.
     pub max_snapshot_bytes: u32,
@@ -81,13 +82,15 @@ pub struct SessionConfig {
     pub max_batch_frames: u32,
     /// The size of one held input. Default 64.
     pub max_input_bytes: u32,
-    /// How far ahead of the match a player may stamp. Default 512.
+    /// How many frames ahead of the match a player's input may be. Default 512.
     pub max_frames_ahead: u32,
     /// The size of one command. Default 8,192.
     pub max_command_bytes: u32,
-    /// One slot's commands in a second of play. A client holds more back. Default 256.
+    /// The most commands from one slot in a second of play. A client puts any more on later frames.
+    /// Default 256.
     pub max_commands_per_second: u32,
-    /// One slot's bytes of commands in a second of play. A client holds more back. Default 16,384.
+    /// The most bytes of commands from one slot in a second of play. A client puts any more on
+    /// later frames. Default 16,384.
     pub max_command_bytes_per_second: u32,
 }
 

@@ -13,7 +13,7 @@ use super::{Config, millis};
 use crate::connections::MAX_CONNECTIONS;
 
 const POSITIVE: RangeInclusive<u32> = 1..=u32::MAX;
-/// A one-way trip that a healthy player on the internet can take.
+/// A one-way latency that is normal for a player on the internet.
 const USUAL_TRIP: Duration = Duration::from_millis(50);
 /// A healthy link can be silent for nearly this long.
 const USUAL_SILENCE_MS: u32 = 1000;

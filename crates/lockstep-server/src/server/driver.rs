@@ -1,4 +1,5 @@
-//! The server's loop: datagrams in, datagrams out, and sleep until there is more to do.
+//! The server's loop. Each *turn* of it receives the datagrams that are waiting, sends the relay's,
+//! and then sleeps until there is more to do.
 
 use std::io;
 use std::pin::pin;
@@ -13,7 +14,7 @@ use crate::Relay;
 
 /// The longest sleep, which keeps an idle relay's deadline within what a timer can hold.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
-/// How long a drained server stays for its last words to reach the clients.
+/// How long a drained server keeps running, so that its last messages reach the clients.
 const LINGER: Duration = Duration::from_secs(1);
 
 /// Returns once the server has been drained or stopped. `origin` is the relay's [`Time::ZERO`].
@@ -37,7 +38,7 @@ pub(super) async fn drive(
             if stage == Stage::Draining && drain.is_none() {
                 drain = Some(Drain::begin(relay, now()));
             }
-            // What has arrived comes first, so that no input in the socket is judged late.
+            // Receive first, so that an input that is already in the socket is not judged late.
             socket.receive(|from, datagram| relay.handle_datagram(now(), from, datagram));
             let turn = now();
             socket.send(|datagram| relay.poll_transmit(turn, datagram));
@@ -47,7 +48,8 @@ pub(super) async fn drive(
             }
             relay.deadline().min(turn + MAX_SLEEP)
         };
-        // Setting a timer can cost a system call, so one that will ring soon enough is left alone.
+        // Setting a timer can cost a system call, so it is left alone if it will fire by the
+        // deadline anyway.
         let wake_at = (origin + deadline.since(Time::ZERO)).into();
         if alarm.is_elapsed() || wake_at < alarm.deadline() {
             alarm.as_mut().reset(wake_at);

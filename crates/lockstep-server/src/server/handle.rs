@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::ServerError;
 use crate::{Relay, RelayStats, SessionSummary};
 
-/// How far a server is on its way out. It only ever moves forward.
+/// How far a server has got in shutting down. It never goes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Stage {
     Serving,
@@ -61,8 +61,8 @@ impl Handle {
         self.advance(Stage::Draining);
     }
 
-    /// Has the server flush its replays and stop. Players are told nothing, so they take their
-    /// matches up again if a server with the same key appears at the address.
+    /// Has the server flush its replays and stop. Players are told nothing, so they keep trying to
+    /// reconnect. A new server with the same key and address can then continue their matches.
     pub fn stop(&self) {
         self.advance(Stage::Stopping);
     }
@@ -77,7 +77,7 @@ impl Handle {
         self.stage.send_modify(|stage| *stage = to.max(*stage));
     }
 
-    /// After a panic the relay is only read, so its poison can be ignored.
+    /// A poisoned lock is ignored, since after a panic the relay is only read.
     pub(super) fn relay(&self) -> MutexGuard<'_, Relay> {
         self.relay.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -112,7 +112,7 @@ impl ServerThread {
     /// As [`Server::run`](super::Server::run).
     ///
     /// # Panics
-    /// If the server has.
+    /// If the server's thread has panicked.
     pub fn join(mut self) -> Result<(), ServerError> {
         self.thread.take().map_or(Ok(()), |thread| {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

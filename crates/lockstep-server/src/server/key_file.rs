@@ -23,7 +23,8 @@ pub fn random_key() -> Result<SecretKey, ServerError> {
     Ok(SecretKey::from_secret(random_bytes()?))
 }
 
-/// The key in a file. A missing file is created with a new key, for its owner's eyes only.
+/// Reads the key from a file. A missing file is created with a new key; on Unix, only its owner can
+/// read it.
 ///
 /// # Errors
 /// If the file cannot be read or created, or holds no key. It is never overwritten.
@@ -44,7 +45,8 @@ pub(super) fn random_bytes() -> io::Result<[u8; 32]> {
     Ok(bytes)
 }
 
-/// The file appears whole or not at all, and of two servers that race, both use the winner's key.
+/// The file appears whole or not at all. If two servers create it at once, both use the key of the
+/// one that finishes first.
 fn create(path: &Path) -> io::Result<()> {
     let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     writeln!(file, "{LABEL} {VERSION} {}", hex::encode(random_bytes()?))?;

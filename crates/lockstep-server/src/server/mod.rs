@@ -67,8 +67,8 @@ impl Server {
         })
     }
 
-    /// Records every match in `dir`, as `<match id>.replay`. A file that a restart interrupted is
-    /// taken up again. A slow or full disk cuts replays short, and never stalls a match.
+    /// Records every match in `dir`, as `<match id>.replay`. After a restart, a match's file is
+    /// continued. A slow or full disk cuts replays short, and never stalls a match.
     ///
     /// # Errors
     /// If the directory cannot be created, or takes no files.
@@ -91,7 +91,8 @@ impl Server {
         new_game: impl Fn(&MatchSetup) -> Option<G> + Send + Sync + 'static,
         on_result: impl Fn(MatchResult<G>) + Send + Sync + 'static,
     ) -> Self {
-        // A referee can still be finishing when its session's place is taken again.
+        // Twice the sessions, since a referee may still be finishing when a new session has
+        // replaced its own.
         let max_threads = self.max_sessions.saturating_mul(2);
         self.observers.referees = Some(Referees::new(max_threads, new_game, on_result));
         self.owner.0.relay().enable_events();

@@ -1,4 +1,5 @@
-//! Passes the relay's record to the threads that follow it, and their answers back.
+//! Passes the relay's events to the threads that write replays and run referees, and passes the
+//! referees' rulings back.
 
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ pub(super) struct Observers {
 }
 
 impl Observers {
-    /// Never blocks.
+    /// Applies the referees' rulings, and hands out the relay's new events. It never blocks.
     pub(super) fn exchange(&mut self, relay: &mut Relay) {
         if let Some(referees) = &mut self.referees {
             referees.apply_rulings(relay);
@@ -32,7 +33,7 @@ impl Observers {
         }
     }
 
-    /// Waits until an exchange has something to tell the relay.
+    /// Waits until a referee has a ruling for [`Observers::exchange`] to apply.
     pub(super) async fn have_news(&mut self) {
         match &mut self.referees {
             Some(referees) => referees.ruled().await,
@@ -40,7 +41,8 @@ impl Observers {
         }
     }
 
-    /// Hands over the rest of the record, and waits until it has been dealt with.
+    /// Hands out the relay's last events, and waits until the replays are written and the referees
+    /// have finished.
     pub(super) async fn finish(mut self, handle: &Handle) {
         handle.stop();
         handle.relay().flush_events();

@@ -19,10 +19,12 @@ type Follow = dyn Fn(MatchId, Receiver<RelayEvent>, &UnboundedSender<Ruling>) + 
 
 pub(super) struct Referees {
     follow: Arc<Follow>,
-    /// A thread stuck in a game cannot be ended, so it counts for good.
+    /// The most referee threads. One that is stuck in a game cannot be ended, so it counts against
+    /// this for good.
     max_threads: usize,
     queues: HashMap<MatchId, SyncSender<RelayEvent>>,
-    /// Every thread holds a clone. Rulings answer queued events, which bounds them.
+    /// Every thread holds a clone, so the number of clones counts the threads. The channel needs no
+    /// limit, since rulings only answer events, whose queues have one.
     rule: UnboundedSender<Ruling>,
     rulings: UnboundedReceiver<Ruling>,
     received: Vec<Ruling>,
@@ -61,7 +63,8 @@ impl Referees {
         }
     }
 
-    /// Never blocks.
+    /// Passes an event to its match's referee, and starts one for a new match. It never blocks: a
+    /// referee whose queue is full is dismissed.
     pub(super) fn handle(&mut self, event: &RelayEvent, relay: &mut Relay) {
         let id = event.match_id();
         match event {
@@ -89,7 +92,7 @@ impl Referees {
         self.rulings.recv_many(&mut self.received, usize::MAX).await;
     }
 
-    /// A referee that has been dismissed is no longer heard.
+    /// Applies the rulings that have arrived, except those of referees that have been dismissed.
     pub(super) fn apply_rulings(&mut self, relay: &mut Relay) {
         let waiting = std::iter::from_fn(|| self.rulings.try_recv().ok());
         for ruling in self.received.drain(..).chain(waiting) {

@@ -30,7 +30,7 @@ pub(crate) async fn spawn(address: SocketAddr, server: Handle) -> Result<()> {
     Ok(())
 }
 
-/// Reading the statistics waits for the relay's turn to end, so a stuck relay gives no answer.
+/// Reading the statistics takes the relay's lock, so a relay that is stuck does not answer.
 async fn health(State(server): State<Handle>) -> &'static str {
     let _ = server.stats();
     "ok\n"

@@ -1,4 +1,5 @@
-//! Standard error, behind a queue and a thread, so that a log that fails or stalls costs only lines.
+//! Writes the log to standard error, through a queue and a separate thread. If standard error fails
+//! or stalls, lines are lost but the relay runs on.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, Write};
@@ -36,7 +37,8 @@ impl Log {
             LogFormat::Text => lines.init(),
             LogFormat::Json => lines.json().flatten_event(true).init(),
         }
-        // The default hook would wait for a stalled log, and keep a crashed relay from restarting.
+        // The default panic hook writes to standard error itself. If that is stalled, a crashed
+        // relay would never exit, and so never be restarted.
         let panics = queue.clone();
         panic::set_hook(Box::new(move |panic| {
             enqueue(&panics, &panic.to_string());
@@ -60,7 +62,8 @@ fn enqueue(queue: &NonBlocking, line: &str) {
 
 impl Drop for Log {
     fn drop(&mut self) {
-        // The guard complains of a full queue on standard output, which may be the same stalled pipe.
+        // If the queue is full, dropping the guard prints to standard output, which may be the same
+        // stalled pipe. So another thread drops it, and this one waits only for a while.
         let (writer, (done, flushed)) = (self.writer.take(), mpsc::channel::<()>());
         let _ = thread::Builder::new().spawn(|| drop((writer, done)));
         let _ = flushed.recv_timeout(FLUSH_TIMEOUT);

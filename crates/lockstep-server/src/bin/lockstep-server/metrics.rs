@@ -39,7 +39,8 @@ pub(crate) fn render(server: &Handle) -> String {
         registry.register(name, help, ConstCounter::new(value));
     }
 
-    // Every reason is listed from the start, so that a rate sees its first refusal.
+    // Every reason is listed from the start, even at 0. Otherwise Prometheus's `rate` would miss
+    // its first refusal.
     let refusals = Family::<[(&str, &str); 1], Counter>::default();
     for reason in (0..=u8::MAX).filter_map(RefusalReason::from_code) {
         let count = stats.refusals.get(&reason).copied().unwrap_or(0);

@@ -11,7 +11,7 @@ use crate::args::Args;
 use crate::signals::Signals;
 use crate::{admin, tickets};
 
-/// The relay has a thread to itself, and this one has everything else.
+/// The relay runs on a thread of its own. This thread handles the signals and the admin routes.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     let signals = Signals::new()?;
@@ -63,6 +63,6 @@ fn warn_if_public(secret: &Path) {
     }
 }
 
-/// Elsewhere a file takes its access from its directory.
+/// Outside Unix there is no mode to check: a file gets its permissions from its directory.
 #[cfg(not(unix))]
 fn warn_if_public(_: &Path) {}

@@ -39,7 +39,7 @@ pub(crate) fn load(args: &ConfigArgs) -> Result<Config> {
     Ok(config)
 }
 
-/// The config as a file, with the rate that it leaves to the pacing written out.
+/// The config as a TOML file. An unset rate is written out as the default of the configured pacing.
 pub(crate) fn print(mut config: Config) -> Result<String> {
     config.session.sim_rate_hz = Some(config.session.rules().sim_rate_hz);
     Ok(toml::to_string(&config)?)
@@ -55,12 +55,13 @@ fn take_preset(file: &mut Table) -> Result<Option<Preset>> {
     Ok(Some(name.as_str().context("preset: write the name in quotes")?.parse()?))
 }
 
-/// Outside a file, a string needs no quotes.
+/// Reads a value from a flag or a variable: as TOML, or else as a string, so that a string needs no
+/// quotes.
 fn parse_value(text: &str) -> Value {
     text.trim().parse().unwrap_or_else(|_| text.trim().into())
 }
 
-/// Serde's message, unless that names one of Rust's integer types.
+/// Serde's error message, reworded if it names one of Rust's integer types.
 fn explain(value: &Value, message: &str) -> String {
     let max = match message.rsplit_once("expected ") {
         Some((_, "u8")) => u8::MAX.into(),
@@ -74,7 +75,8 @@ fn explain(value: &Value, message: &str) -> String {
     }
 }
 
-/// The settings so far. Each is checked as it is laid on, so that an error can name its source.
+/// The settings from the sources applied so far. Each setting is checked as it is applied, so that
+/// an error can name its source.
 struct Layers {
     values: Table,
     /// Every setting, as `table.key`.
@@ -83,7 +85,7 @@ struct Layers {
 
 impl Layers {
     fn new(base: Config) -> Result<Self> {
-        // An unset option is not serialized, so each is given a value here.
+        // An unset option is not serialized, so each gets a value here to have its key listed.
         let mut full = base.clone();
         full.session.sim_rate_hz = Some(lockstep_server::Rate::MAX);
         full.session.min_sim_rate_hz = Some(lockstep_server::Rate::MAX);
@@ -91,7 +93,8 @@ impl Layers {
         Ok(Self { values: Table::try_from(base)?, known })
     }
 
-    /// Only variables that name a table count, since a platform may set others with the prefix.
+    /// The `table.key` that an environment variable sets. A variable that names no table is
+    /// ignored, since a platform may set others with the same prefix.
     fn key_of_variable(&self, name: &str) -> Option<String> {
         let name = name.strip_prefix(ENV_PREFIX)?.to_lowercase();
         let (table, key) = name.split_once('_')?;

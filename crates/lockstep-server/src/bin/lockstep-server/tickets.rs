@@ -42,7 +42,7 @@ pub(crate) fn mint(args: &MintArgs) -> Result<String> {
     Ok(read_secret(&args.ticket_secret_file)?.mint(&ticket))
 }
 
-/// The secret is the file's text, without what an editor puts around it.
+/// The secret is the file's text, without a byte-order mark or the white space around it.
 pub(crate) fn read_secret(path: &Path) -> Result<TicketSecret> {
     let read = || -> Result<_> {
         let text = std::fs::read_to_string(path)?;

@@ -1,4 +1,4 @@
-//! One match's replay file: begins it, takes it up again after a restart, and appends to it.
+//! Writes one match's replay file, and continues it after a restart.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -10,13 +10,14 @@ use lockstep_proto::history::{History, JoinError};
 use lockstep_proto::replay::{FILE_EXTENSION, Record, Replay, ReplayError};
 use lockstep_proto::wire::Rest;
 
-/// It holds no descriptor between writes, so the system's limit on those does not limit matches.
-/// After an error it must not be written again.
+/// The file is opened anew for each write, so the system's limit on open files does not limit the
+/// number of matches. After an error, it must not be written again.
 #[derive(Debug)]
 pub(super) struct ReplayFile {
     path: PathBuf,
     header: Vec<u8>,
-    /// What the file held before a restart, until the match has got past that.
+    /// What the file held before a restart. New inputs are checked against it, until they go past
+    /// its end.
     earlier: Option<Earlier>,
 }
 
@@ -55,8 +56,8 @@ impl ReplayFile {
         match earlier.history.extend(&part) {
             Ok(()) if earlier.history.complete() == written => self.earlier = Some(earlier),
             Ok(()) => self.append_frames(&earlier.history, written, earlier.history.complete())?,
-            // The only player who held the file's last frames did not return, and they were
-            // played again.
+            // No player who had the file's last frames returned, so those were played again with
+            // other inputs. A new file gets the frames before them.
             Err(conflict @ JoinError::Conflict(frame)) => {
                 self.start_over(conflict)?;
                 self.append_frames(&earlier.history, earlier.history.start(), part.start())?;
@@ -76,7 +77,8 @@ impl ReplayFile {
         OpenOptions::new().append(true).open(&self.path)?.write_all(&bytes)
     }
 
-    /// A token can revive a match that ended before a restart, but cannot change its record.
+    /// Continues a file from before a restart. A finished file is refused: a token can revive a
+    /// match that has ended, but must not change its replay.
     fn take_up(&mut self, replay: &Replay) -> io::Result<()> {
         if !replay.is_cut_short() {
             return Err(io::Error::other("the file holds this match to its end already"));

@@ -15,7 +15,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::{MatchSetup, RelayEvent};
 
-/// What may wait for the disk. A match that would go past this has its replay cut short.
+/// The most bytes that may be queued for the disk. A match whose next event does not fit has its
+/// replay cut short.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
 /// The relay's end of the queue.
@@ -29,14 +30,14 @@ pub(super) struct Replays {
 
 #[derive(Debug)]
 enum Job {
-    /// The permit is the event's room in the queue.
+    /// The permit holds the event's share of `MAX_QUEUED_BYTES` until it is written.
     Write(Box<RelayEvent>, OwnedSemaphorePermit),
-    /// There is at most one for a match, so it needs no room.
+    /// This needs no permit, since a match queues it at most once.
     CutShort(MatchId),
 }
 
 impl Replays {
-    /// Creates `dir` if it is missing, and proves that it takes files.
+    /// Creates `dir` if it is missing, checks that files can be made in it, and starts the writer.
     pub(super) fn start(dir: &Path, failures: Arc<AtomicU64>) -> io::Result<Self> {
         fs::create_dir_all(dir)?;
         tempfile::tempfile_in(dir)?;
@@ -54,7 +55,7 @@ impl Replays {
         (Self { jobs, room, recording: HashSet::new(), written }, writer)
     }
 
-    /// Never blocks.
+    /// Queues an event for the writer, if it belongs in a replay. It never blocks.
     pub(super) fn handle(&mut self, event: RelayEvent) {
         let id = event.match_id();
         let (is_recorded, payload_bytes) = match &event {

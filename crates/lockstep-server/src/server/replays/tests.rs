@@ -9,7 +9,8 @@ use super::*;
 
 const ID: MatchId = MatchId(7);
 
-/// 1,000 frames, which differ from any other fork's from frame `fork` on.
+/// 1,000 frames, whose inputs change at frame `fork`. Two such histories agree up to the lower
+/// `fork`, and differ there.
 fn history(fork: u32) -> History {
     let mut history = History::new(2);
     for frame in 0..1000_u32 {

@@ -1,4 +1,4 @@
-//! Many datagrams a system call, with Linux's `recvmmsg` and `sendmmsg`.
+//! A socket that moves many datagrams in one system call, with Linux's `recvmmsg` and `sendmmsg`.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::net::{SocketAddr, UdpSocket};
@@ -11,8 +11,9 @@ use tokio::io::Interest;
 use super::{MAX_PER_TURN, RECEIVE_BYTES};
 
 const BATCH: usize = 32;
-/// Waking up costs more than a datagram does. So past this many in a window, which is about 80
-/// players, the socket is not watched but read after each pause.
+/// A socket that gets this many datagrams in one `WINDOW` is busy; that is about 80 players. Waking
+/// up for a datagram costs more than handling it, so a busy socket is read after each `PAUSE`
+/// instead of being watched.
 const BUSY_DATAGRAMS: usize = 500;
 const WINDOW: Duration = Duration::from_millis(100);
 /// tokio rounds this up to its next tick, which makes it about a millisecond.
@@ -21,11 +22,12 @@ const PAUSE: Duration = Duration::from_micros(1);
 #[derive(Debug)]
 pub(crate) struct Socket {
     socket: UdpSocket,
-    /// None while busy, or every datagram would still wake the runtime.
+    /// The socket as registered with tokio. It is dropped while busy, or every datagram would still
+    /// wake the runtime.
     watcher: Option<tokio::net::UdpSocket>,
     window_ends: Instant,
     received_in_window: usize,
-    /// The latest turn took a whole batch, so there is nothing to gain from a pause.
+    /// The latest `receive` filled a whole batch, so a pause would not make the batches any larger.
     has_full_batches: bool,
     incoming: Box<[[u8; RECEIVE_BYTES]; BATCH]>,
     outgoing: [Vec<u8>; BATCH],
@@ -66,7 +68,7 @@ impl Socket {
         Ok(())
     }
 
-    /// Calls `each` for a turn's worth of the datagrams that are waiting.
+    /// Calls `each` for the datagrams that are waiting, up to `MAX_PER_TURN`.
     pub(crate) fn receive(&mut self, mut each: impl FnMut(SocketAddr, &[u8])) {
         self.has_full_batches = false;
         let mut receive_batch = || {
@@ -81,7 +83,8 @@ impl Socket {
                 count += 1;
             }
             self.received_in_window += count;
-            // A short batch has emptied the socket, and saying so saves the call that would find out.
+            // A short batch means that the socket is empty. Returning `WouldBlock` now saves the
+            // system call that would find that out.
             if count < BATCH { Err(ErrorKind::WouldBlock.into()) } else { Ok(()) }
         };
         for _ in 0..MAX_PER_TURN / BATCH {

@@ -17,9 +17,11 @@ use socket2::{Domain, Protocol, Type};
 
 /// What the kernel is asked to hold in each direction, so that a burst or a pause loses nothing.
 const BUFFER_BYTES: usize = 8 << 20;
-/// The most datagrams taken in one turn, so that a flood cannot keep the relay from sending.
+/// The most datagrams received in one turn of the server's loop, so that a flood cannot keep the
+/// relay from sending.
 const MAX_PER_TURN: usize = 1024;
-/// With one byte to spare, a datagram that was cut to fit is still too long to be valid.
+/// One byte more than a valid datagram, so that an oversized one is still too long after the system
+/// has cut it to fit.
 const RECEIVE_BYTES: usize = MAX_DATAGRAM_BYTES + 1;
 
 /// Binds without a runtime. `[::]` takes IPv4 too.
@@ -29,7 +31,8 @@ pub(super) fn bind(address: SocketAddr) -> io::Result<std::net::UdpSocket> {
     if address.is_ipv6() {
         socket.set_only_v6(false)?;
     }
-    // Linux grants what it allows, but the BSDs refuse more, and the relay works with less.
+    // Linux caps a request that is too large, but the BSDs refuse it. That is no reason to fail,
+    // since the relay works with smaller buffers.
     let resized =
         socket.set_recv_buffer_size(BUFFER_BYTES).and(socket.set_send_buffer_size(BUFFER_BYTES));
     if let Err(error) = resized {

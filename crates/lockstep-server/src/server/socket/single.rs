@@ -1,4 +1,4 @@
-//! One system call a datagram, which every platform has.
+//! A socket that makes one system call for each datagram, which works on every platform.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -25,14 +25,14 @@ impl Socket {
         self.socket.readable().await
     }
 
-    /// Calls `each` for a turn's worth of the datagrams that are waiting.
+    /// Calls `each` for the datagrams that are waiting, up to `MAX_PER_TURN`.
     pub(crate) fn receive(&mut self, mut each: impl FnMut(SocketAddr, &[u8])) {
         for _ in 0..MAX_PER_TURN {
             match self.socket.try_recv_from(&mut self.incoming) {
                 Ok((len, from)) => each(from, &self.incoming[..len]),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                // Any other error is about one datagram: Windows reports an oversized one, and the
-                // ICMP answer to one that was sent, in this way.
+                // Any other error concerns only one datagram. Windows reports one for an oversized
+                // datagram, and for an ICMP answer to one that was sent.
                 Err(_) => {}
             }
         }
