@@ -18,6 +18,9 @@ jobs:
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+        with:
+          # `cargo xtask compat` builds the earlier releases from the history.
+          fetch-depth: 0
       # `cargo xtask api` reads this release's rustdoc JSON.
       - run: rustup toolchain install 1.95.0 --profile default && rustup default 1.95.0
       - run: bash .ci/run

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use crate::shell::{self, cargo};
 
-const CRATES: [&str; 6] = ["core", "proto", "link", "server", "client", "testkit"];
+/// The published crates, each without its `lockstep-`.
+pub(crate) const CRATES: [&str; 6] = ["core", "proto", "link", "server", "client", "testkit"];
 /// Nobody is promised these traits, or that a type lacks one.
 const UNPROMISED: [&str; 5] =
     ["Freeze for", "Unpin for", "UnwindSafe for", "StructuralPartialEq for", " !"];

@@ -1,17 +1,15 @@
-//! The checks that go beside `cargo test --workspace`. They need only Rust and a C compiler.
-
-use std::process::Command;
+//! The checks that go beside `cargo test --workspace`. They need only Rust, a C compiler and git.
 
 use anyhow::ensure;
 use clap::ValueEnum;
 
-use crate::api;
-use crate::shell::{self, cargo};
+use crate::shell::{self, cargo, cargo_outside};
+use crate::{api, compat};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
 const OUTSIDE: [&str; 4] = ["crates/examples/bevy", "tests/fuzz", "xtask/bench", "xtask/no-std"];
 
-/// What a build must do without.
+/// Builds, each with the crates that it must not depend on.
 const LEFT_OUT: [(&str, &str); 7] = [
     ("-p lockstep-client", "tokio clap axum lockstep-server"),
     ("-p lockstep-client --no-default-features", "ring"),
@@ -44,6 +42,8 @@ enum Check {
     Packages,
     /// The other workspaces: their lints, the no_std proof, and the Bevy example's tests
     Outside,
+    /// Earlier releases play with today's code, and their examples compile against it
+    Compat,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
@@ -56,12 +56,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Check::Features => features(),
         Check::Packages => shell::run(&mut cargo("package --workspace --no-verify --allow-dirty")),
         Check::Outside => outside(),
+        Check::Compat => compat::run(&compat::Args::default()),
     })
 }
 
 fn format() -> anyhow::Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
-    OUTSIDE.iter().try_for_each(|path| shell::run(&mut cargo_in(path, "fmt --check")))
+    OUTSIDE.iter().try_for_each(|path| shell::run(&mut cargo_outside(path, "fmt --check")))
 }
 
 fn e2e() -> anyhow::Result<()> {
@@ -89,18 +90,7 @@ fn features() -> anyhow::Result<()> {
 
 fn outside() -> anyhow::Result<()> {
     for path in OUTSIDE {
-        shell::run(&mut cargo_in(path, "clippy -- -D warnings"))?;
+        shell::run(&mut cargo_outside(path, "clippy -- -D warnings"))?;
     }
-    shell::run(&mut cargo_in("crates/examples/bevy", "test --test rollback"))
-}
-
-/// The other workspaces build in one folder with one profile, so that they share dependencies.
-fn cargo_in(path: &str, args: &str) -> Command {
-    let mut command = cargo(args);
-    command.current_dir(shell::root().join(path));
-    command.env("CARGO_TARGET_DIR", shell::root().join("target/outside"));
-    command.env("CARGO_PROFILE_DEV_DEBUG", "false");
-    // The fuzz targets are never linked here, so libFuzzer's C++ need not be compiled.
-    command.env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a");
-    command
+    shell::run(&mut cargo_outside("crates/examples/bevy", "test --test rollback"))
 }

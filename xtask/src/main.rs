@@ -3,6 +3,7 @@
 mod api;
 mod bench;
 mod ci;
+mod compat;
 mod e2e;
 mod platforms;
 mod plot;
@@ -32,6 +33,8 @@ enum Task {
     Platforms(platforms::Args),
     /// Compare each crate's public surface with its pin
     Api(api::Args),
+    /// Check that earlier releases play with today's code, and that their examples still compile
+    Compat(compat::Args),
     /// Run the checks that go beside the tests
     Ci(ci::Args),
 }
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         Task::Plot(args) => plot::run(&args),
         Task::Platforms(args) => platforms::run(&args),
         Task::Api(args) => api::run(&args),
+        Task::Compat(args) => compat::run(&args),
         Task::Ci(args) => ci::run(&args),
     };
     if let Err(error) = outcome {

@@ -46,6 +46,18 @@ pub(crate) fn cargo(args: &str) -> Command {
     command(env::var_os("CARGO").unwrap_or("cargo".into()), args)
 }
 
+/// A cargo in `folder`, which holds a workspace other than the main one. All such workspaces build
+/// in one place with one profile, so that they share dependencies.
+pub(crate) fn cargo_outside(folder: impl AsRef<Path>, args: &str) -> Command {
+    let mut command = cargo(args);
+    command.current_dir(root().join(folder));
+    command.env("CARGO_TARGET_DIR", root().join("target/outside"));
+    command.env("CARGO_PROFILE_DEV_DEBUG", "false");
+    // The fuzz targets are never linked here, so libFuzzer's C++ need not be compiled.
+    command.env("CUSTOM_LIBFUZZER_PATH", "unused/libfuzzer.a");
+    command
+}
+
 /// Shows the command, and runs it.
 pub(crate) fn run(command: &mut Command) -> anyhow::Result<()> {
     let folder = command.get_current_dir().and_then(|it| it.strip_prefix(root()).ok());

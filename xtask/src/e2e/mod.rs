@@ -3,6 +3,7 @@
 mod real;
 mod report;
 mod simulated;
+pub(crate) mod verdict;
 
 use std::hash::{BuildHasher, RandomState};
 

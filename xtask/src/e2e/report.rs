@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use comfy_table::{CellAlignment, Table, presets};
 use lockstep_client::{Checksum, Client, Event, Frame, Monitor, Slot};
 use lockstep_demo::Flawed;
 use lockstep_server::Config;
+
+use super::verdict::{ensure_commands_ran_once, ensure_same_checksums};
 
 /// A match that confirms no frame for this long has failed.
 pub(super) const STALL_LIMIT: Duration = Duration::from_secs(20);
@@ -106,26 +108,20 @@ impl Report {
     /// Fails on any disagreement, and otherwise returns how many checksums each client has.
     pub(super) fn judge(self) -> Result<usize> {
         self.failure.map_or(Ok(()), Err)?;
+        ensure_same_checksums(self.rows.iter().map(|row| &row.checksums))?;
         for frame in &self.checksum_frames {
-            let checksums: Option<Vec<_>> =
-                self.rows.iter().map(|row| row.checksums.get(frame)).collect();
-            let Some(checksums) = checksums else {
-                anyhow::bail!("the match stalled before frame {frame}")
-            };
-            ensure!(
-                checksums.iter().all(|&it| it == checksums[0]),
-                "desync: the clients' checksums first differ at frame {frame}"
-            );
+            let is_reached = self.rows.iter().all(|row| row.checksums.contains_key(frame));
+            ensure!(is_reached, "the match stalled before frame {frame}");
+        }
+        for (slot, row) in self.rows.iter().enumerate() {
+            let confirmed = row.monitor.confirmed_frame;
+            ensure!(confirmed >= self.last_frame, "slot {slot} stalled at frame {confirmed}");
+            if let Some(frame) = row.desync {
+                bail!("the server reported a desync at frame {frame}");
+            }
         }
         let sent: Vec<_> = self.rows.iter().map(|row| row.commands_sent).collect();
-        for (slot, row) in self.rows.iter().enumerate() {
-            let (confirmed, ran) = (row.monitor.confirmed_frame, &row.commands_executed);
-            ensure!(confirmed >= self.last_frame, "slot {slot} stalled at frame {confirmed}");
-            row.desync.map_or(Ok(()), |frame| {
-                Err(anyhow::anyhow!("the server reported a desync at frame {frame}"))
-            })?;
-            ensure!(*ran == sent, "the slots sent {sent:?} commands, and slot {slot} ran {ran:?}");
-        }
+        ensure_commands_ran_once(&sent, self.rows.iter().map(|row| &row.commands_executed))?;
         Ok(self.checksum_frames.len())
     }
 }
