@@ -1,6 +1,5 @@
 //! Measures lockstep beside GGRS and Fortress Rollback. `docs/performance.md` explains the figures.
 
-mod chart;
 mod game;
 mod heap;
 mod machine;
@@ -11,8 +10,6 @@ mod port;
 mod report;
 mod switch;
 mod world;
-
-use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 use parts::{Cases, Part};
@@ -26,12 +23,9 @@ struct Args {
     parts: Vec<Part>,
     #[command(flatten)]
     cases: Cases,
-    /// Print one JSON object a figure.
+    /// Print one JSON object for each figure.
     #[arg(long)]
     json: bool,
-    /// Draw the figures that have a target, as SVG.
-    #[arg(long, value_name = "FILE")]
-    chart: Option<PathBuf>,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -41,5 +35,5 @@ fn main() -> anyhow::Result<()> {
     for part in parts {
         part.run(&args.cases, &mut report)?;
     }
-    args.chart.map_or(Ok(()), |path| chart::draw(report.figures(), &path))
+    Ok(())
 }

@@ -1,28 +1,27 @@
-//! Prints each figure as it is measured, and keeps it for the chart.
+//! Prints each figure as it is measured.
 
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
-pub struct Figure {
-    pub case: String,
-    pub name: String,
-    pub value: f64,
-    pub unit: &'static str,
+struct Figure {
+    case: String,
+    name: String,
+    value: f64,
+    unit: &'static str,
     /// The most that the value should be.
-    pub target: Option<f64>,
-    pub met: Option<bool>,
+    target: Option<f64>,
+    met: Option<bool>,
 }
 
 #[derive(Debug)]
 pub struct Report {
     is_json: bool,
     case: String,
-    figures: Vec<Figure>,
 }
 
 impl Report {
     pub fn new(is_json: bool) -> Self {
-        Self { is_json, case: String::new(), figures: Vec::new() }
+        Self { is_json, case: String::new() }
     }
 
     /// Starts a group of figures.
@@ -60,10 +59,5 @@ impl Report {
                 format!("  {name:<48}{value:>10.decimals$} {unit:<6}{verdict}").trim_end()
             );
         }
-        self.figures.push(figure);
-    }
-
-    pub fn figures(&self) -> &[Figure] {
-        &self.figures
     }
 }
