@@ -13,7 +13,8 @@ use crate::shell::{self, cargo};
 
 /// The published crates, each without its `lockstep-`.
 pub(crate) const CRATES: [&str; 6] = ["core", "proto", "link", "server", "client", "testkit"];
-/// Nobody is promised these traits, or that a type lacks one.
+/// Lines with one of these are not pinned: auto traits that are not part of the promise, and the
+/// lack of a trait.
 const UNPROMISED: [&str; 5] =
     ["Freeze for", "Unpin for", "UnwindSafe for", "StructuralPartialEq for", " !"];
 
@@ -61,7 +62,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A trait's `impl` line stands for its methods, but not for its types.
+/// A crate's public items. The methods of a trait's `impl` are left out, since its own line implies
+/// them. Its associated types are kept.
 fn surface(json: &Path, name: &str) -> anyhow::Result<BTreeSet<String>> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build();
     let api = api.with_context(|| format!("cannot read {}; use Rust 1.95", json.display()))?;
@@ -79,8 +81,9 @@ fn surface(json: &Path, name: &str) -> anyhow::Result<BTreeSet<String>> {
         .collect())
 }
 
-/// Where even an addition breaks programs, one line lists all the parts: what a trait requires, and
-/// the variants or fields of a type that can be matched or built whole.
+/// One line for each item that cannot grow without breaking programs, with all of its parts: the
+/// required items of a trait, or the variants or fields of a type that is not `#[non_exhaustive]`.
+/// Adding a part changes the line, so it shows as a break.
 fn closed_shapes(doc: &Value) -> impl Iterator<Item = String> {
     let paths = doc["paths"].as_object().into_iter().flatten();
     paths.filter(|(_, it)| it["crate_id"] == 0).filter_map(|(id, summary)| {

@@ -131,7 +131,7 @@ impl Args {
         let bin = std::path::absolute(toolchain.join("bin"))?;
         let program = bin.join(format!("{name}{EXE_SUFFIX}"));
         ensure!(program.is_file(), "there is no {}", program.display());
-        // cargo looks there for rustc, and rustc for the linker.
+        // `bin` goes first on the PATH, where cargo looks for rustc and rustc for the linker.
         let path = std::env::var_os("PATH").unwrap_or_default();
         let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&path)))?;
         let mut command = shell::command(program, args);

@@ -28,7 +28,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    // A thread's first datagram sets up state that all its links share, and that is neither side's.
+    // A thread's first datagram allocates state that all its links share. Send one now, so that
+    // those bytes count against neither the relay nor the clients.
     Rig::new(|_| {}).request(&join_request("", 0));
 
     let mut soak = Soak::new(args.history_bytes);
@@ -72,8 +73,8 @@ impl Soak {
         Self { rig, options, held: Held::default() }
     }
 
-    /// Takes `step` so many times, prints the memory now and then, and fails if it has grown since
-    /// half-time.
+    /// Calls `step` `times` times, prints the memory now and then, and fails if it has grown during
+    /// the second half.
     fn repeat(
         &mut self,
         unit: &str,

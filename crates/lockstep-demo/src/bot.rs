@@ -1,4 +1,4 @@
-//! A pilot on a client: plays, and resyncs by itself.
+//! Joins a [`Pilot`] to a client, to make a player that needs no person and heals its own desyncs.
 
 use lockstep_client::{Client, Error, Event, Frame, Phase};
 
@@ -34,7 +34,7 @@ impl Bot {
         let input = self.choose();
         let Self { client, game, last_frame, commands_executed, .. } = self;
         client.run_frames_with(game, &[input], |game, pass| {
-            // A later rollback runs the frame again, so the confirmed count is the one that stays.
+            // A rollback runs this frame again and overwrites the count, so the final one is right.
             if pass.frame + 1 == *last_frame {
                 *commands_executed = count_commands(game.arena());
             }
@@ -77,7 +77,7 @@ impl Bot {
         self.commands_sent
     }
 
-    /// Each slot's commands, as the game counts them: at the last frame if it ran that, or else now.
+    /// How many commands the game has run for each slot. The count stops at the bot's last frame.
     #[must_use]
     pub fn commands_executed(&self) -> Vec<u32> {
         if self.commands_executed.is_empty() {
@@ -92,7 +92,7 @@ impl Bot {
             return Input::default();
         };
         let (arena, frame, rate) = (self.game.arena(), self.client.frame(), info.rules.sim_rate_hz);
-        // A command lands on the match's frame, which is later than that of a bot that is behind.
+        // A bot that is behind adds its backlog, because its command runs at the match's own frame.
         if self.client.phase() == Phase::Running
             && let Some(command) = self.pilot.command(arena, slot, frame, rate)
             && frame + self.client.monitor().backlog_frames + Self::QUIET_FRAMES < self.last_frame

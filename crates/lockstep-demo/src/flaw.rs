@@ -6,7 +6,7 @@ use crate::{Arena, Command, Input};
 
 /// An [`Arena`] that may go wrong on one frame. The default never does.
 ///
-/// The flaw is no part of the written state, so a snapshot from after that frame cures it.
+/// The flaw is not serialized with the state, so a snapshot from after that frame cures it.
 #[derive(Debug, Clone, Default)]
 pub struct Flawed {
     arena: Arena,
@@ -38,7 +38,7 @@ impl Game for Flawed {
 
     fn advance(&mut self, step: &Step<'_, Self>) {
         self.arena.play(step);
-        // This step makes the state at the next frame. The state at frame 0 is made by none.
+        // The state at `frame` is the result of the step before it. A flaw at 0 acts like one at 1.
         if let Some((frame, salt)) = self.flaw
             && step.frame() == frame - 1
         {

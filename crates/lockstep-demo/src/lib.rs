@@ -19,7 +19,8 @@ pub use grid::Cell;
 pub use padding::{MAX_PADDING_BYTES, padding_settings};
 pub use pilot::Pilot;
 
-/// Changes whenever the rules or the state do, so that unlike builds neither meet nor share replays.
+/// Changes whenever the rules or the state do. Builds with different versions cannot join the same
+/// match, or play each other's replays.
 pub const GAME_VERSION: &str = "arena-1";
 
 /// The client options that every member of an arena match starts from.

@@ -84,7 +84,7 @@ impl Pilot {
         cells.find(|&cell| arena.paint(cell) != Some(slot)).unwrap_or(arena.star())
     }
 
-    /// From half of `frames` to one and a half times as many.
+    /// A random duration, from half of `frames` to one and a half times as many.
     fn about(&mut self, frames: u32) -> u32 {
         frames.div_ceil(2) + self.dice.below(frames + 1)
     }

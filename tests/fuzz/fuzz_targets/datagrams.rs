@@ -1,5 +1,5 @@
-//! Datagrams: from a stranger to a relay and to a connecting client, and sealed with a link's keys,
-//! which takes them past the cipher to laminar and the lanes.
+//! Sends arbitrary datagrams to a relay and to a connecting client. It also encrypts them with a
+//! link's own keys, so that they pass the cipher and reach the parsers behind it.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Messages: through every decoder, and from a seated player to a relay.
+//! Gives arbitrary messages to every decoder, and has a seated player send them to a relay.
 
 #![no_main]
 
@@ -14,7 +14,7 @@ use lockstep_tests::rig::{KEY, Rig, join_request};
 fuzz_target!(|input: (u8, Vec<&[u8]>)| {
     let (choice, messages) = input;
     messages.iter().for_each(|message| decode(usize::from(choice % 4) + 1, message));
-    // A handshake costs a hundred times what decoding does.
+    // Only one input in 16 goes to a relay, because its handshake is far slower than decoding.
     if choice >= 0xf0 {
         to_relay(&messages);
     }
@@ -46,7 +46,9 @@ fn to_relay(messages: &[&[u8]]) {
         config.session.snapshot_late_join = true;
     });
     let [speaker, other] = [1, 2].map(|client| rig.request(&join_request(KEY, client)));
-    [speaker, other].into_iter().for_each(|id| rig[id].send(&ToRelay::Ready));
+    for id in [speaker, other] {
+        rig[id].send(&ToRelay::Ready);
+    }
     rig.settle();
     rig[other].send_inputs(0, &vec![Default::default(); 32]);
     for message in messages {

@@ -1,5 +1,5 @@
-//! Replays: as any file, and as records with true lengths and hashes, which reach what lies behind
-//! those checks.
+//! Parses arbitrary bytes as a replay. It also wraps them in records with correct lengths and
+//! hashes, so that they pass those checks and reach the decoders of the records.
 
 #![no_main]
 
@@ -17,7 +17,7 @@ fuzz_target!(|input: (u8, Vec<&[u8]>)| {
     let mut file = Vec::new();
     let info = MatchInfo::new(MatchId(1), rules, 2, Vec::new());
     Record::Header { info, game_version: "" }.append_to(&mut file);
-    // Without players the header is refused, so the fuzzer writes its own.
+    // A header with no players would be refused. Drop it, so that the fuzzer's bytes are the header.
     if players % 4 == 0 {
         file.truncate(MAGIC_AND_VERSION_BYTES);
     }

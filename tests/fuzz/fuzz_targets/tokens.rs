@@ -1,4 +1,4 @@
-//! Seat tokens: as the text that a game stores, and as the bytes that a relay is shown.
+//! Parses arbitrary text as a seat token, and shows forged tokens to a relay.
 
 #![no_main]
 
@@ -16,7 +16,7 @@ fuzz_target!(|input: (u8, &[u8])| {
             assert_eq!(token.to_text().parse(), Ok(token));
         }
     }
-    // A handshake costs a hundred times what parsing does.
+    // Only one input in 16 goes to a relay, because its handshake is far slower than parsing.
     if choice >= 0xf0 {
         to_relay(choice % 2 == 0, bytes);
     }

@@ -6,7 +6,8 @@ use crate::heap;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Meter {
-    /// Includes one reading of the clock a call, which counts most against the fastest library.
+    /// Includes the cost of reading the clock once for each call. That weighs most on the fastest
+    /// library.
     pub time: Duration,
     pub allocations: u64,
     /// Allocated and not freed.
@@ -14,7 +15,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    // A frame of its own lets a profiler tell the libraries from the harness.
+    // Not inlined, so that a profile shows the libraries' time apart from the benchmark's own.
     #[inline(never)]
     pub fn measure<T>(&mut self, call: impl FnOnce() -> T) -> T {
         let (before, start) = (heap::read(), Instant::now());

@@ -14,7 +14,8 @@ pub struct Queue {
     datagrams: VecDeque<(Address, Range<usize>)>,
 }
 
-/// With room to spare, or its growth would be counted against the library that sends.
+/// A queue starts with spare room, so that its growth is not counted as an allocation by the
+/// library that sends.
 impl Default for Queue {
     fn default() -> Self {
         Self { bytes: Vec::with_capacity(512), datagrams: VecDeque::with_capacity(8) }

@@ -30,7 +30,8 @@ pub struct Switch {
     pub received: u64,
 }
 
-/// What a datagram shares with its answers: the start of a handshake's nonce, or the connection ID.
+/// A number that is the same in a client's datagram and in the relay's answers, and so tells whom
+/// an answer is for. It comes from a handshake's nonce, or else from the connection ID.
 fn label(datagram: &[u8]) -> Option<u32> {
     let word = |at| Some(u32::from_be_bytes(*datagram.get(at..)?.first_chunk()?));
     if datagram.first() == Some(&0xff) { word(7) } else { word(0).map(|word| word << 3) }

@@ -21,19 +21,19 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Setup {
     pub players: usize,
     pub sessions: usize,
-    /// They watch the first session.
+    /// All of them watch the first session.
     pub spectators: usize,
     pub rate_hz: u32,
     pub delay_frames: u8,
-    /// Between two players.
+    /// The round trip between two players.
     pub round_trip: Duration,
     /// Each player's half of the way is longer or shorter by up to this share.
     pub unevenness: f64,
-    /// From one player to another, however many legs that takes.
+    /// The share of datagrams lost between two players, whether or not a relay is between them.
     pub loss: f64,
     /// How much longer the way through the relay is than the direct one.
     pub detour: f64,
-    /// Lets the match start, and buffers reach their size.
+    /// Played before measuring, so that the match has started and buffers have reached their size.
     pub warm_up_seconds: u32,
     pub seed: u64,
 }
@@ -123,7 +123,7 @@ struct Node {
     peer: Box<dyn Peer>,
     port: Port,
     script: Script,
-    /// Its half of the way to any other player.
+    /// The delay on this player's half of the path to any other player.
     leg: Duration,
     frame: u64,
     is_connected: bool,
@@ -131,7 +131,7 @@ struct Node {
     counted_work: Work,
 }
 
-/// At one moment, a datagram arrives before a tick.
+/// The order matters: of two events at the same time, an arrival comes before a tick.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Arrival { from: Address, to: Address, datagram: Vec<u8> },
@@ -146,7 +146,8 @@ pub struct World {
     nodes: Vec<Node>,
     is_playing: bool,
     rng: fastrand::Rng,
-    /// Each way has its own losses, since GGRS sends to its peers in no fixed order.
+    /// One generator for each sender and receiver. GGRS sends to its peers in no fixed order, so
+    /// with a shared one a seed would not repeat.
     losses: HashMap<(Address, Address), fastrand::Rng>,
     /// Idle, unless the library is lockstep.
     pub relay: Relay,
@@ -262,8 +263,8 @@ impl World {
     }
 
     fn tick(&mut self, address: Address) -> Result<()> {
-        // Stalls put peers out of step, and GGRS's example levels them in this way. Without loss,
-        // every library keeps the same tick phases.
+        // Stalls put peers out of step, so one that is ahead ticks 10% more slowly, as in GGRS's
+        // example. Without loss nobody slows down, so that all libraries tick at the same moments.
         let slows_down = self.setup.loss > 0.0 && self.nodes[address].peer.is_ahead();
         let stretch = if slows_down { 1.1 } else { 1.0 };
         self.events

@@ -2,7 +2,8 @@
 #![no_std]
 
 extern crate alloc;
-// The game names the client, which needs std, but only for what the client takes from below.
+// The game's files import from lockstep-client, which needs std. They use only what it re-exports
+// from lockstep-core and lockstep-proto, so this crate takes its name and provides those items.
 extern crate self as lockstep_client;
 
 #[allow(dead_code)]

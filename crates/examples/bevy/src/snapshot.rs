@@ -37,7 +37,7 @@ impl Rollback<Shooter> for Snapshot {
     }
 }
 
-/// A `World` has no serde, so the snapshot stands in. A desync report then names its fields.
+/// A `World` cannot be serialized, so its snapshot is. A desync report names the snapshot's fields.
 impl State for Shooter {
     fn write_state(&self, out: &mut Vec<u8>) {
         Snapshot::save(self, None).write_state(out);

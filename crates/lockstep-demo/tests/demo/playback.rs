@@ -17,7 +17,7 @@ fn written(game: &impl Game) -> Vec<u8> {
     state
 }
 
-/// The state at every frame, by stepping alone.
+/// The state at every frame, found by stepping forward without any seek.
 fn states() -> Vec<Vec<u8>> {
     let mut arena = Arena::default();
     let mut playback = Playback::new(fixture(), &mut arena).unwrap();
@@ -28,7 +28,8 @@ fn states() -> Vec<Vec<u8>> {
     states
 }
 
-/// The fixture as a latecomer would have recorded it, with its inputs from the frame `inputs`.
+/// The fixture as a late joiner would have recorded it: `snapshot`, and then the inputs from the
+/// frame `inputs` on.
 fn late(snapshot: Option<(u32, &[u8])>, inputs: u32) -> Replay {
     let (whole, mut file) = (fixture(), Vec::new());
     Record::Header { info: whole.match_info().clone(), game_version: whole.game_version() }

@@ -14,7 +14,7 @@ const MATCH_SECONDS: u32 = 30;
 /// laminar allocates this often to frame a datagram, and to unframe one.
 const LAMINAR_ALLOCATIONS: (u64, u64) = (3, 1);
 
-/// All the seconds that one library has played.
+/// One library's counts for each second that it has played.
 #[derive(Default)]
 struct Played(Vec<Counts>);
 
@@ -48,7 +48,7 @@ impl Played {
     }
 }
 
-/// The libraries take turns, so that a change in the machine's speed meets them all.
+/// The libraries take turns, so that a change in the machine's speed affects them all alike.
 fn play(cases: &Cases, setup: Setup) -> Result<[Played; 3]> {
     let mut played = <[Played; 3]>::default();
     for seed in 0..cases.matches {

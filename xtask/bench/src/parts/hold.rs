@@ -49,8 +49,9 @@ impl Game for Stamps {
     }
 }
 
-/// Sends late. That spreads the players' inputs over a frame, and has every game run a frame before
-/// the others' inputs for it arrive, so that it sees them at once.
+/// A transport that delays what it sends. Different delays spread the players' inputs over a frame.
+/// They also make each game run a frame before the others' inputs for it arrive, so that a rollback
+/// shows it each input as soon as it comes.
 struct Distant {
     socket: UdpTransport,
     delay: Duration,
@@ -84,7 +85,8 @@ struct Player {
 
 /// Returns how long each input took to each other player, and how many datagrams the relay sent.
 fn play(relay: &ServerThread, count: usize) -> Result<(Vec<Duration>, u64)> {
-    // A client's clock makes up for half of its delay.
+    // The delays span two frames to spread the inputs over one, since a client's clock sync cancels
+    // half of a one-way delay.
     let delay = |index: usize| FRAME * 2 * (index as u32 + 1) / count as u32;
     let join = |index| {
         let socket = UdpTransport::connect(relay.local_addr())?;

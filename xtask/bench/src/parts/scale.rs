@@ -7,7 +7,7 @@ use crate::peers::Library;
 use crate::report::Report;
 use crate::world::{Counts, Setup, World};
 
-/// A ratio of two times that is within the noise.
+/// A time counts as unchanged if it has grown by no more than this factor, which is the noise.
 const FLAT: f64 = 1.1;
 
 fn median(seconds: &[Counts], figure: fn(&Counts) -> f64) -> f64 {
@@ -46,7 +46,7 @@ pub fn soak(report: &mut Report) -> Result<()> {
     let growth = (world.relay_meter.kept_bytes - before) as f64;
     report.check("growth of the relay's heap", growth / 1e6, "MB", 4.0);
 
-    // A young and an old match take turns, so that a change in the machine's speed meets both.
+    // A young and an old match take turns, so that a change in the machine's speed affects both.
     world.run(599 * 60 - 3600)?;
     let mut worlds = [World::new(Library::Lockstep, Setup::new(8))?, world].map(|it| (it, vec![]));
     for _ in 0..50 {

@@ -1,4 +1,4 @@
-//! The flags of anything that goes online, and the client that they make.
+//! The flags that all online commands share, and the code that makes a client from them.
 
 use std::fmt;
 use std::fs::File;
@@ -35,7 +35,7 @@ impl Network {
         Conditions::round_trip_ms(self.latency).jitter_ms(self.jitter).loss_percent(self.loss)
     }
 
-    /// A client whose datagrams cross this network, and the way to change it.
+    /// A client whose datagrams cross this network, and a handle that changes the network later.
     pub(crate) fn connect<G: Game>(
         self,
         server: &str,
@@ -85,8 +85,14 @@ impl Remote {
     }
 
     pub(crate) fn options(&self) -> Options {
-        let options = self.ticket.iter().fold(lockstep_demo::options(), Options::ticket);
-        self.server_key.into_iter().fold(options, Options::server_key)
+        let mut options = lockstep_demo::options();
+        if let Some(ticket) = &self.ticket {
+            options = options.ticket(ticket);
+        }
+        if let Some(key) = self.server_key {
+            options = options.server_key(key);
+        }
+        options
     }
 }
 

@@ -61,7 +61,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 struct StaleToken;
 
 impl StaleToken {
-    /// A relay that has another key has been restarted without its key file.
+    /// Whether `error` means that the seat is gone. A wrong key does: the relay has then been
+    /// restarted without its key file, and has lost its matches.
     fn explains(error: &Error) -> bool {
         use RefusalReason::{MatchOver, SeatReleased};
         match error {
@@ -106,7 +107,8 @@ fn play(args: &Args, bot: &mut Bot, mut is_resuming: bool) -> Result<()> {
         let is_over = outcome.is_err()
             || bot.is_done()
             || matches!(bot.client().phase(), Phase::Leaving | Phase::Ended);
-        // A restarted relay lets a token in before it knows whether its match still exists.
+        // A restarted relay accepts a token before it knows whether the match still exists, so a
+        // resuming bot prints nothing until its match runs.
         if !is_resuming || is_over {
             report(args, bot)?;
         }
@@ -117,7 +119,8 @@ fn play(args: &Args, bot: &mut Bot, mut is_resuming: bool) -> Result<()> {
     }
 }
 
-/// Stores any new token, and then prints the events, so that a bot that has started can be killed.
+/// Stores any new token, and then prints the events. In that order, a script that has seen `started`
+/// can kill the bot and still find its token.
 fn report(args: &Args, bot: &mut Bot) -> Result<()> {
     let events: Vec<_> = std::iter::from_fn(|| bot.next_event()).collect();
     if let (Some(path), Some(token)) = (&args.resume_file, bot.client().token())

@@ -11,7 +11,7 @@ use lockstep_testkit::ImpairedHandle;
 use crate::connect::Network;
 
 pub(super) const SESSION: &str = "demo";
-/// A frozen bot is filled in for after this long, so that the others play on.
+/// After this long the relay substitutes a frozen bot's input, so that the others play on.
 const GRACE_FRAMES: u32 = 12;
 
 #[derive(Debug)]
@@ -50,7 +50,7 @@ impl Host {
         Ok(path)
     }
 
-    /// A bot that fails has dropped out, which the player is told as of any other peer.
+    /// A bot's error is ignored. The player sees that bot leave, like any peer that drops out.
     pub(super) fn play(&mut self) {
         for bot in self.bots.iter_mut().skip(self.is_frozen.into()) {
             let _ = bot.play();

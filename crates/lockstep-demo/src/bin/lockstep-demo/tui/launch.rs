@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::value_parser;
-use lockstep_client::{Client, Entry, Options, Pacing};
+use lockstep_client::{Client, Entry, Pacing};
 
 use super::host::{Host, SESSION};
 use super::live::Live;
@@ -63,8 +63,13 @@ pub(crate) fn embedded(&Embedded { ref local, pacing, network }: &Embedded) -> R
 }
 
 pub(crate) fn join(&Join { ref remote, players, pacing, network }: &Join) -> Result<()> {
-    let options = players.into_iter().fold(remote.options(), Options::players);
-    let options = pacing.into_iter().fold(options, Options::pacing);
+    let mut options = remote.options();
+    if let Some(players) = players {
+        options = options.players(players);
+    }
+    if let Some(pacing) = pacing {
+        options = options.pacing(pacing);
+    }
     let (client, path) = network.connect(&remote.server, remote.entry(), options, 0)?;
     play(Live::new(client, network, vec![path], None), remote.record.as_ref())
 }
@@ -76,7 +81,7 @@ pub(crate) fn offline(local: &Local) -> Result<()> {
 }
 
 fn play(mut live: Live, record: Option<&PathBuf>) -> Result<()> {
-    // Before the recording's file is replaced.
+    // This comes first, so that a run without a terminal does not overwrite the recording's file.
     ensure_terminal()?;
     let recording = connect::record(&mut live.client, record)?;
     show(&mut live).and(connect::leave(&mut live.client, recording))

@@ -24,10 +24,10 @@ pub(super) struct Live {
     pub(super) client: Client<Arena>,
     arena: Arena,
     steering: Steering,
-    /// They play the local slots after the first, which only an offline match has.
+    /// The bots of an offline match, which play every slot but the first. Empty online.
     pilots: Vec<Pilot>,
     network: Network,
-    /// The paths that `network` applies to; none offline.
+    /// Each client's simulated network, which is kept equal to `network`. Empty offline.
     paths: Vec<ImpairedHandle>,
     host: Option<Host>,
     panel: Panel,

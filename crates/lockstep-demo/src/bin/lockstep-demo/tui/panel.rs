@@ -40,7 +40,9 @@ impl Panel {
                 self.bars.truncate(MAX_BARS);
             }
         }
-        self.bars.front_mut().into_iter().for_each(|bar| *bar = self.depth.max(*bar));
+        if let Some(bar) = self.bars.front_mut() {
+            *bar = self.depth.max(*bar);
+        }
     }
 
     pub(super) fn note_event(&mut self, frame: Frame, event: &Event) {
@@ -68,7 +70,7 @@ impl Panel {
         self.log.truncate(MAX_LOG_LINES);
     }
 
-    /// `network` is none offline.
+    /// `network` is `None` in an offline match.
     pub(super) fn draw(
         &self,
         frame: &mut ratatui::Frame<'_>,
