@@ -32,6 +32,19 @@ impl Tally {
     fn stir(&mut self, value: u64) {
         self.mix = (self.mix ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23);
     }
+
+    /// Runs one frame, of this game or of one that wraps it.
+    pub(crate) fn run<G: Game<Input = [u8; 4], Command = Order>>(&mut self, step: &Step<'_, G>) {
+        for (slot, &input) in step.slots().zip(step.inputs()) {
+            let status = step.status(slot);
+            self.stir(u64::from(u32::from_le_bytes(input)) << 8 | status as u64);
+            self.substituted[slot.index()] += u32::from(status == Status::Substituted);
+        }
+        for (slot, order) in step.commands() {
+            self.stir(u64::from(order.number) << 32 | order.padding.len() as u64);
+            self.commands[slot.index()] += 1;
+        }
+    }
 }
 
 impl Game for Tally {
@@ -46,20 +59,12 @@ impl Game for Tally {
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
-        for (slot, &input) in step.slots().zip(step.inputs()) {
-            let status = step.status(slot);
-            self.stir(u64::from(u32::from_le_bytes(input)) << 8 | status as u64);
-            self.substituted[slot.index()] += u32::from(status == Status::Substituted);
-        }
-        for (slot, order) in step.commands() {
-            self.stir(u64::from(order.number) << 32 | order.padding.len() as u64);
-            self.commands[slot.index()] += 1;
-        }
+        self.run(step);
     }
 }
 
 /// Changes the held input about every 8 frames, and sends a command about every 30.
-pub fn play(turn: &mut Turn<'_, Tally>) -> [u8; 4] {
+pub fn play<G: Game<Input = [u8; 4], Command = Order>>(turn: &mut Turn<'_, G>) -> [u8; 4] {
     if turn.rng().one_in(30) {
         let number = turn.rng().below(u32::MAX);
         turn.send_command(&Order { number, padding: Vec::new() });

@@ -1,7 +1,7 @@
 //! Runs seeds of the fault simulation, on every core.
 
-use std::fs::OpenOptions;
-use std::io::Write;
+use std::collections::BTreeMap;
+use std::fs;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -9,9 +9,11 @@ use std::thread;
 
 use anyhow::{Context, bail};
 use indicatif::ProgressBar;
-use lockstep_tests::chaos;
+use lockstep_tests::chaos::{self, Verdict};
 
-const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/corpus.txt");
+use crate::shell;
+
+const CORPUS: &str = "tests/corpus.txt";
 /// One fault can fail many seeds, and a few of them say as much as all.
 const MAX_FAILURES: usize = 5;
 
@@ -28,39 +30,79 @@ pub(crate) struct Args {
     seeds: u64,
 }
 
+/// The seeds of a sweep, by outcome.
+#[derive(Debug, Default)]
+struct Outcomes {
+    passed: u64,
+    /// By cause.
+    known: BTreeMap<&'static str, Vec<u64>>,
+    failed: BTreeMap<u64, String>,
+}
+
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(seed) = args.seed {
-        let run = chaos::run(seed);
-        run.story.iter().for_each(|line| println!("{line}"));
-        return run.failure.map_or(Ok(()), |why| bail!("seed {seed} failed: {why}"));
+        return tell(seed);
     }
-    let failures = sweep(args.from, args.seeds);
-    for (seed, why) in &failures {
+    let Outcomes { passed, mut known, failed } = sweep(args.from, args.seeds);
+    for (cause, seeds) in &mut known {
+        seeds.sort_unstable();
+        println!("known fault: {cause}\n  seeds {seeds:?}");
+    }
+    for (seed, why) in &failed {
         println!("seed {seed} failed: {why}\n  repeat it with: cargo xtask sim --seed {seed}");
-        if !chaos::corpus().any(|known| known == *seed) {
-            let corpus = OpenOptions::new().append(true).open(CORPUS);
-            corpus
-                .and_then(|mut file| writeln!(file, "{seed}"))
-                .context("cannot add to the corpus")?;
-        }
     }
-    if !failures.is_empty() {
-        bail!("the seeds that failed are now in tests/corpus.txt");
+    let known: usize = known.values().map(Vec::len).sum();
+    println!(
+        "seeds from {}: {passed} passed, {known} with a known fault, {} failed",
+        args.from,
+        failed.len()
+    );
+    if !failed.is_empty() {
+        add_to_corpus(failed.into_keys()).with_context(|| format!("cannot add to {CORPUS}"))?;
+        bail!("the seeds that failed are now in {CORPUS}");
     }
-    println!("{} seeds from {} passed", args.seeds, args.from);
     Ok(())
 }
 
-fn sweep(from: u64, seeds: u64) -> Vec<(u64, String)> {
-    let (next, failures, progress) =
-        (AtomicU64::new(0), Mutex::new(Vec::new()), ProgressBar::new(seeds));
-    let found = || failures.lock().unwrap_or_else(PoisonError::into_inner);
+/// Prints the story of one seed, and fails unless it passes.
+fn tell(seed: u64) -> anyhow::Result<()> {
+    let run = chaos::run(seed);
+    for line in &run.story {
+        println!("{line}");
+    }
+    match (chaos::verdict(seed, run.failure.clone()), run.failure) {
+        (Verdict::Failed(why), _) => bail!("seed {seed} failed: {why}"),
+        (Verdict::Known(fault), Some(failure)) => {
+            bail!("seed {seed} failed: {failure}\n  known fault: {}", fault.cause)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn add_to_corpus(seeds: impl Iterator<Item = u64>) -> std::io::Result<()> {
+    let path = shell::root().join(CORPUS);
+    let mut corpus = fs::read_to_string(&path)?;
+    for seed in seeds.map(|seed| seed.to_string()) {
+        if !corpus.lines().any(|line| line.trim() == seed) {
+            corpus = format!("{}\n{seed}\n", corpus.trim_end());
+        }
+    }
+    fs::write(path, corpus)
+}
+
+fn sweep(from: u64, seeds: u64) -> Outcomes {
+    let (next, outcomes, progress) =
+        (AtomicU64::new(0), Mutex::new(Outcomes::default()), ProgressBar::new(seeds));
+    let found = || outcomes.lock().unwrap_or_else(PoisonError::into_inner);
     let work = || {
         let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for index in indexes.take_while(|&index| index < seeds && found().len() < MAX_FAILURES) {
+        for index in indexes.take_while(|&it| it < seeds && found().failed.len() < MAX_FAILURES) {
             let seed = from.wrapping_add(index);
-            let failure = chaos::run(seed).failure;
-            found().extend(failure.map(|why| (seed, why)));
+            match chaos::verdict(seed, chaos::run(seed).failure) {
+                Verdict::Passed => found().passed += 1,
+                Verdict::Known(fault) => found().known.entry(fault.cause).or_default().push(seed),
+                Verdict::Failed(why) => _ = found().failed.insert(seed, why),
+            }
             progress.inc(1);
         }
     };
@@ -70,7 +112,5 @@ fn sweep(from: u64, seeds: u64) -> Vec<(u64, String)> {
         }
     });
     progress.finish_and_clear();
-    let mut failures = found().clone();
-    failures.sort();
-    failures
+    outcomes.into_inner().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,19 +3,41 @@
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use lockstep_core::Time;
-use lockstep_server::{Config, Relay, SecretKey};
+use lockstep_core::{Frame, Time};
+use lockstep_proto::history::History;
+use lockstep_server::{Config, Relay, SecretKey, SessionPhase};
 
 use crate::Rng;
+use crate::record::Spans;
+use crate::transcript::Transcript;
 
 /// What a socket holds for a process that is not reading.
 const MAX_QUEUED_DATAGRAMS: usize = 4096;
 /// Where the simulation starts on the calendar.
 const START: Duration = Duration::from_secs(1_800_000_000);
 
+/// What has happened to the relay, for the checker.
+#[derive(Debug, Default)]
+pub(crate) struct HostLog {
+    pub(crate) paused: Spans,
+    /// When it was down. A restart in place is a span of no length.
+    pub(crate) down: Spans,
+    /// When it took datagrams while it had no session to watch.
+    pub(crate) vacant: Spans,
+    down_since: Option<Duration>,
+}
+
+impl HostLog {
+    /// Whether the relay was down or paused at some time in this span.
+    pub(crate) fn was_out(&self, from: Duration, until: Duration) -> bool {
+        self.paused.overlaps(from, until) || self.down.overlaps(from, until)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Host {
-    config: Config,
+    pub(crate) log: HostLog,
+    pub(crate) config: Config,
     pub(crate) key: SecretKey,
     rng: Rng,
     /// None while it is down.
@@ -31,6 +53,7 @@ impl Host {
         let key = SecretKey::from_secret(rng.entropy());
         let (booted_at, paused_until) = (Duration::ZERO, Duration::ZERO);
         let mut host = Self {
+            log: HostLog::default(),
             config,
             key,
             rng,
@@ -44,7 +67,20 @@ impl Host {
         host
     }
 
+    pub(crate) fn pause(&mut self, now: Duration, duration: Duration) {
+        self.paused_until = now + duration;
+        self.log.paused.add(now, self.paused_until);
+    }
+
+    pub(crate) fn crash(&mut self, now: Duration) {
+        self.relay = None;
+        self.log.down_since.get_or_insert(now);
+    }
+
     pub(crate) fn boot(&mut self, now: Duration) {
+        if let Some(since) = self.log.down_since.take() {
+            self.log.down.add(since, now);
+        }
         let origin = SystemTime::UNIX_EPOCH + START + now;
         let relay = Relay::new(self.config.clone(), &self.key, origin, self.rng.entropy());
         let mut relay = relay.unwrap_or_else(|error| panic!("the config is not valid: {error}"));
@@ -56,6 +92,13 @@ impl Host {
     /// The relay's clock, which starts with its process.
     pub(crate) fn clock(&self, now: Duration) -> Time {
         Time::ZERO + (now - self.booted_at)
+    }
+
+    /// What the relay holds of a match, if it is running that match.
+    pub(crate) fn history(&self, transcript: &Transcript) -> Option<&History> {
+        let history = self.relay.as_ref()?.history(transcript.info.id)?;
+        // While it waits for the players after a restart, it holds an empty one.
+        (history.end() > Frame::ZERO).then_some(history)
     }
 
     pub(crate) fn deliver(&mut self, from: SocketAddr, datagram: Vec<u8>) {
@@ -75,6 +118,9 @@ impl Host {
         let (is_due, clock) = (self.deadline().is_some_and(|due| due <= now), self.clock(now));
         let Some(relay) = self.relay.as_mut().filter(|_| is_due) else { return };
         for (from, datagram) in self.inbox.drain(..) {
+            if relay.sessions().all(|session| session.phase == SessionPhase::Over) {
+                self.log.vacant.add(now, now);
+            }
             relay.handle_datagram(clock, from, &datagram);
         }
         while let Some(to) = relay.poll_transmit(clock, &mut self.datagram) {

@@ -1,14 +1,17 @@
 #![doc = include_str!("../README.md")]
 
+mod check;
 mod conditions;
+mod healing;
 mod host;
 mod impaired;
-mod invariants;
 mod oracle;
 mod peer;
 mod port;
+mod record;
 mod rng;
 mod sim;
+mod transcript;
 mod violation;
 
 pub use conditions::Conditions;

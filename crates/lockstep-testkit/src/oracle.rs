@@ -1,133 +1,83 @@
 //! The truth about a match, found without the engine: a plain loop feeds what the relay published to
 //! a fresh game.
 
-use std::time::Duration;
-
-use lockstep_client::{Checksum, Frame, Game, MatchInfo, Slot, SlotSet};
+use lockstep_client::{Checksum, Frame, Game, MatchInfo, Slot};
 use lockstep_core::{Simulation, SlotInput, Status};
 use lockstep_proto::Adapter;
-use lockstep_proto::history::{History, JoinError};
-use lockstep_proto::replay::Record;
-use lockstep_proto::wire::Rest;
-use lockstep_server::RelayEvent;
+use lockstep_proto::history::History;
 
-use crate::peer::MAX_HASHED_STATE_BYTES;
-
-/// What the relay has put on record about one match.
-#[derive(Debug)]
-pub(crate) struct Transcript {
-    pub(crate) info: MatchInfo,
-    history: History,
-    /// The file that a server would have written.
-    pub(crate) replay: Vec<u8>,
-    /// How a relay's record first failed to carry on from what was on record.
-    pub(crate) rewritten: Option<JoinError>,
-    pub(crate) started_at: Duration,
-    pub(crate) recoveries: Vec<Recovery>,
-}
-
-/// A restarted relay took the match up again, from the histories of `slots`.
-#[derive(Debug)]
-pub(crate) struct Recovery {
-    pub(crate) restart: Duration,
-    pub(crate) taken_up: Duration,
-    pub(crate) slots: SlotSet,
-}
+use crate::record::MAX_HASHED_STATE_BYTES;
 
 /// The match as it must have gone.
 #[derive(Debug)]
 pub(crate) struct Truth {
     /// By frame. Where the state is large, only checksum frames have one.
-    pub(crate) states: Vec<Option<Checksum>>,
-    /// By slot, in the order that they ran.
-    pub(crate) commands: Vec<Vec<Vec<u8>>>,
-    /// By slot: the first frame on which it is gone.
-    pub(crate) gone: Vec<Option<Frame>>,
+    states: Vec<Option<Checksum>>,
+    /// By slot.
+    pub(crate) slots: Vec<SlotTruth>,
+    /// Whether every player has left.
+    pub(crate) is_over: bool,
 }
 
-impl Transcript {
-    pub(crate) fn new(now: Duration, info: &MatchInfo, game_version: &str) -> Self {
-        let mut replay = Vec::new();
-        Record::Header { info: info.clone(), game_version }.append_to(&mut replay);
-        Self {
-            info: info.clone(),
-            history: History::new(info.rules.players()),
-            replay,
-            rewritten: None,
-            started_at: now,
-            recoveries: Vec::new(),
-        }
-    }
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SlotTruth {
+    /// In the order that they were published, each with its frame.
+    pub(crate) commands: Vec<(Frame, Vec<u8>)>,
+    /// The frames on which the relay wrote a substitute.
+    pub(crate) substituted: Vec<Frame>,
+    /// The first frame on which the player is gone.
+    pub(crate) gone: Option<Frame>,
+}
 
-    pub(crate) fn add(&mut self, event: &RelayEvent) {
-        let record = match event {
-            RelayEvent::Inputs { excerpt, .. } => {
-                let part = History::from_excerpt(self.info.rules.players(), excerpt)
-                    .expect("the relay wrote the excerpt");
-                if let Err(error) = self.history.extend(&part) {
-                    self.rewrite(error, &part);
-                }
-                Record::Inputs { excerpt: Rest(excerpt) }
-            }
-            RelayEvent::Agreed { checkpoint, .. } => Record::Checksum { checkpoint: *checkpoint },
-            RelayEvent::MatchEnded { .. } => Record::End,
-            _ => return,
-        };
-        record.append_to(&mut self.replay);
-    }
-
-    /// Runs the match on `game`. `live` is what the relay holds now, which is ahead of its record.
-    pub(crate) fn truth<G: Game>(
-        &self,
-        mut game: G,
-        live: Option<&History>,
-    ) -> Result<Truth, JoinError> {
-        let mut history = self.history.clone();
-        live.filter(|live| live.complete() > Frame::ZERO)
-            .map_or(Ok(()), |live| history.extend(live))?;
-        let (players, interval) =
-            (self.info.rules.players(), self.info.rules.checksum_interval_frames);
-        let mut truth = Truth {
-            states: vec![None],
-            commands: vec![Vec::new(); players],
-            gone: vec![None; players],
-        };
+impl Truth {
+    /// Runs `history`, which must start at frame 0, on `game`.
+    pub(crate) fn of<G: Game>(mut game: G, info: &MatchInfo, history: &History) -> Self {
+        let (players, interval) = (info.rules.players(), info.rules.checksum_interval_frames);
+        let (mut states, mut slots) = (vec![None], vec![SlotTruth::default(); players]);
         let (mut reader, mut row) =
             (history.reader(Frame::ZERO), vec![SlotInput::default(); players]);
         let (mut adapter, mut state) = (Adapter::default(), Vec::new());
 
-        game.start(&self.info);
+        game.start(info);
         for frame in Frame::ZERO.until(history.complete()) {
-            reader.read(&history, frame + 1, |slot, _, input| row[slot.index()].clone_from(input));
+            reader.read(history, frame + 1, |slot, _, input| row[slot.index()].clone_from(input));
             adapter.wrap(&mut game).advance(frame, &row);
-            for (slot, input) in Slot::all(players).map(Slot::index).zip(&row) {
-                truth.commands[slot].extend(input.commands().map(|(_, command)| command.to_vec()));
-                truth.gone[slot] =
-                    truth.gone[slot].or((input.status() == Status::Gone).then_some(frame));
-            }
             let is_hashed =
                 state.len() <= MAX_HASHED_STATE_BYTES || (frame.0 + 1).is_multiple_of(interval);
-            truth.states.push(is_hashed.then(|| {
+            states.push(is_hashed.then(|| {
                 state.clear();
                 game.write_state(&mut state);
                 Checksum::of(&state)
             }));
         }
-        Ok(truth)
+        // Some slots are published further than the last frame that can be run.
+        history.reader(Frame::ZERO).read(history, history.end(), |slot, frame, input| {
+            let slot = &mut slots[slot.index()];
+            slot.commands.extend(input.commands().map(|(_, bytes)| (frame, bytes.to_vec())));
+            match input.status() {
+                Status::Substituted => slot.substituted.push(frame),
+                Status::Gone => slot.gone = slot.gone.or(Some(frame)),
+                _ => {}
+            }
+        });
+        Self { states, slots, is_over: history.is_over() }
     }
 
-    /// The match goes on as `part` says, so the truth must follow it.
-    fn rewrite(&mut self, error: JoinError, part: &History) {
-        self.rewritten.get_or_insert(error);
-        let JoinError::Conflict(frame) = error else { return };
-        let mut kept = History::new(self.info.rules.players());
-        self.history.reader(Frame::ZERO).read(
-            &self.history,
-            frame.min(part.start()),
-            |slot, _, input| kept.push(slot, input),
-        );
-        if kept.extend(part).is_ok() {
-            self.history = kept;
-        }
+    /// The frame of the last state.
+    pub(crate) fn end(&self) -> Frame {
+        Frame(self.states.len() as u32 - 1)
+    }
+
+    pub(crate) fn slot(&self, slot: Slot) -> &SlotTruth {
+        &self.slots[slot.index()]
+    }
+
+    pub(crate) fn state(&self, frame: Frame) -> Option<Checksum> {
+        self.states.get(frame.0 as usize).copied().flatten()
+    }
+
+    /// Whether the state at `frame` is known, and has another checksum.
+    pub(crate) fn contradicts(&self, frame: Frame, checksum: Checksum) -> bool {
+        self.state(frame).is_some_and(|right| right != checksum)
     }
 }

@@ -1,23 +1,21 @@
 //! One simulated process: a real client, its game, its machine and its path to the relay.
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use lockstep_client::{
-    Checksum, Client, CommandError, Entry, Error, Event, Frame, Game, Options, Pass, Phase, Slot,
+    Client, CommandError, Entry, Error, Event, Frame, Game, Options, Phase, Slot,
 };
 use lockstep_proto::Adapter;
 
 use crate::conditions::{Direction, Leg};
 use crate::port::Port;
+use crate::record::{Command, Record};
 use crate::{Conditions, Rng};
 
 /// What a socket holds for a process that is not reading.
 const MAX_QUEUED_DATAGRAMS: usize = 512;
-/// A larger state is compared with the oracle's only at checksums, to keep the run quick.
-pub(crate) const MAX_HASHED_STATE_BYTES: usize = 8 << 10;
 
 /// Names a [`Peer`] in its [`Sim`](crate::Sim), which it indexes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -85,7 +83,7 @@ impl<G: Game> Turn<'_, G> {
     /// Sends a command, and returns whether the client took it. None is taken while the simulation
     /// finishes, so that all those sent can be accounted for.
     pub fn send_command(&mut self, command: &G::Command) -> bool {
-        self.may_command && self.record.send(self.client, self.slot, command).is_ok()
+        self.may_command && send(self.client, self.record, self.slot, command).is_ok()
     }
 }
 
@@ -100,54 +98,17 @@ impl<G: Game> fmt::Debug for Turn<'_, G> {
 
 pub(crate) type Script<'a, G> = dyn FnMut(&mut Turn<'_, G>) -> <G as Game>::Input + 'a;
 
-/// What a peer has done and seen, for the invariants to be checked against.
-#[derive(Debug, Default)]
-pub(crate) struct Record {
-    /// Each confirmed state, with when it was confirmed.
-    pub(crate) states: Vec<(Duration, Frame, Checksum)>,
-    pub(crate) commands: Vec<(Slot, Vec<u8>)>,
-    pub(crate) events: Vec<(Duration, Event)>,
-    pub(crate) is_corrupted: bool,
-    /// How far the relay had published its lowest slot when the process last ran.
-    pub(crate) published: Frame,
-    unconfirmed: VecDeque<(Frame, Checksum)>,
-    /// None once the state has proved too large to hash on every frame.
-    state: Option<Vec<u8>>,
-}
-
-impl Record {
-    fn send<G: Game>(
-        &mut self,
-        client: &mut Client<G>,
-        slot: Slot,
-        command: &G::Command,
-    ) -> Result<(), CommandError> {
-        client.send_command_as(slot, command)?;
-        let mut bytes = Vec::new();
-        Adapter::<G>::encode_command(command, &mut bytes)?;
-        self.commands.push((slot, bytes));
-        Ok(())
-    }
-
-    fn observe<G: Game>(&mut self, game: &G, pass: Pass) {
-        let Some(state) = &mut self.state else { return };
-        state.clear();
-        game.write_state(state);
-        while self.unconfirmed.pop_back_if(|(frame, _)| *frame != pass.frame).is_some() {}
-        self.unconfirmed.push_back((pass.frame + 1, Checksum::of(state)));
-        self.state.take_if(|state| state.len() > MAX_HASHED_STATE_BYTES);
-    }
-
-    fn confirm(&mut self, now: Duration, confirmed: Frame) {
-        if self.state.is_none() {
-            self.unconfirmed.clear();
-        }
-        while let Some((frame, checksum)) =
-            self.unconfirmed.pop_front_if(|(frame, _)| *frame <= confirmed)
-        {
-            self.states.push((now, frame, checksum));
-        }
-    }
+fn send<G: Game>(
+    client: &mut Client<G>,
+    record: &mut Record,
+    slot: Slot,
+    command: &G::Command,
+) -> Result<(), CommandError> {
+    client.send_command_as(slot, command)?;
+    let mut bytes = Vec::new();
+    Adapter::<G>::encode_command(command, &mut bytes)?;
+    record.commands.push(Command { slot, bytes, published: record.published });
+    Ok(())
 }
 
 /// A simulated process with a real client. It starts at 60 calls a second, on a perfect machine, and
@@ -169,9 +130,12 @@ pub struct Peer<G: Game> {
     call_interval: Duration,
     frame_cost: Duration,
     drift_ppm: i64,
+    pub(crate) next_call: Duration,
     pub(crate) freeze: Duration,
     pub(crate) is_killed: bool,
-    resyncs: bool,
+    pub(crate) resyncs: bool,
+    /// A datagram or a call that takes this long counts as trouble.
+    patience: Duration,
 }
 
 impl<G: Game> Peer<G> {
@@ -182,6 +146,7 @@ impl<G: Game> Peer<G> {
         conditions: Conditions,
         options: Options,
         rng: &mut Rng,
+        (now, patience): (Duration, Duration),
     ) -> Result<Self, Error> {
         let port = Port::new(rng.entropy());
         // No two machines' clocks start together.
@@ -192,7 +157,7 @@ impl<G: Game> Peer<G> {
             held: Vec::new(),
             played: None,
             error: None,
-            record: Record { state: Some(Vec::new()), ..Record::default() },
+            record: Record::new(now),
             options,
             address: id.address(1),
             conditions,
@@ -203,9 +168,11 @@ impl<G: Game> Peer<G> {
             call_interval: Duration::from_secs(1) / 60,
             frame_cost: Duration::ZERO,
             drift_ppm: 0,
+            next_call: now,
             freeze: Duration::ZERO,
             is_killed: false,
             resyncs: true,
+            patience,
         })
     }
 
@@ -249,7 +216,7 @@ impl<G: Game> Peer<G> {
     /// If the client refuses it.
     pub fn send_command(&mut self, command: &G::Command) -> Result<(), CommandError> {
         let slot = self.client.slot().ok_or(CommandError::NotPlaying)?;
-        self.record.send(&mut self.client, slot, command)
+        send(&mut self.client, &mut self.record, slot, command)
     }
 
     /// The path to the relay.
@@ -304,9 +271,20 @@ impl<G: Game> Peer<G> {
 
     /// Changes the game behind the engine's back, so that a desync is expected of this peer. A
     /// rollback may undo the change, unless it is to a flag that `Clone` and serde leave alone.
+    ///
+    /// A change to the serialized state excuses the states that follow from it, until the next
+    /// resync. Any other change excuses all of this peer's later states.
     pub fn corrupt(&mut self, change: impl FnOnce(&mut G)) {
-        self.record.is_corrupted = true;
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        self.game.write_state(&mut before);
         change(&mut self.game);
+        self.game.write_state(&mut after);
+        // A resync from the start goes back to the state at frame 0, with any change made to that.
+        if before == after || self.client.frame() == Frame::ZERO {
+            self.record.flawed_from.get_or_insert(self.record.stretches.len() - 1);
+        } else {
+            self.record.stretch_mut().corrupted_at.push(self.client.frame());
+        }
     }
 
     /// Whether the process still runs, and its client has not ended.
@@ -317,11 +295,24 @@ impl<G: Game> Peer<G> {
 
     pub(crate) fn deliver(&mut self, now: Duration, to: SocketAddr, datagram: &[u8]) {
         let inbox = &mut self.port.wires().inbox;
+        let mut first_arrival = Duration::MAX;
         if to == self.address && !self.is_killed && inbox.len() < MAX_QUEUED_DATAGRAMS {
-            self.down
-                .arrivals(&self.conditions, now, datagram.len())
-                .for_each(|at| inbox.push(at, datagram.into()));
+            for at in self.down.arrivals(&self.conditions, now, datagram.len()) {
+                first_arrival = first_arrival.min(at);
+                inbox.push(at, datagram.into());
+            }
         }
+        note_passage(&mut self.record, self.patience, now, first_arrival);
+    }
+
+    /// Notes that the client will not be called again before `next`.
+    pub(crate) fn note_pause(&mut self, now: Duration, next: Duration) {
+        note_passage(&mut self.record, self.patience, now, next);
+        let is_in_match = matches!(self.record.phase, Phase::Running | Phase::CatchingUp);
+        if !is_in_match || next >= now + self.patience {
+            self.record.absences.add(now, next);
+        }
+        self.next_call = next;
     }
 
     /// Calls the client once, passes on what it sends, and returns when to call it again.
@@ -337,6 +328,7 @@ impl<G: Game> Peer<G> {
             let elapsed = now - std::mem::replace(&mut wires.sim_time, now);
             wires.local_time += scale(elapsed, 1_000_000 + self.drift_ppm, 1_000_000);
         }
+        self.record.note_leave(self.client.phase());
         self.play(script, may_command);
 
         let mut frames = 0;
@@ -344,15 +336,20 @@ impl<G: Game> Peer<G> {
             frames += 1;
             self.record.observe(game, pass);
         });
+        (self.record.last_call, self.record.phase) = (now, self.client.phase());
+        self.record.has_failed = outcome.is_err() && self.record.phase == Phase::Ended;
         self.error = outcome.err().or(self.error.take());
         self.take_events(now);
         self.record.confirm(now, self.client.confirmed_frame());
 
         let busy = self.frame_cost * frames;
         for datagram in self.port.wires().outbox.drain(..) {
-            self.up
-                .arrivals(&self.conditions, now + busy, datagram.len())
-                .for_each(|at| send(at, datagram.clone()));
+            let mut first_arrival = Duration::MAX;
+            for at in self.up.arrivals(&self.conditions, now + busy, datagram.len()) {
+                first_arrival = first_arrival.min(at);
+                send(at, datagram.clone());
+            }
+            note_passage(&mut self.record, self.patience, now, first_arrival);
         }
         now + busy.max(scale(self.call_interval, 1_000_000, 1_000_000 + self.drift_ppm))
     }
@@ -372,13 +369,6 @@ impl<G: Game> Peer<G> {
     fn take_events(&mut self, now: Duration) {
         while let Some(event) = self.client.next_event() {
             match event {
-                Event::Checksum { frame, checksum, .. } => {
-                    self.record.states.push((now, frame, checksum))
-                }
-                // What was predicted before a snapshot was never confirmed.
-                Event::ResumedFromSnapshot { frame, .. } => {
-                    self.record.unconfirmed.retain(|(at, _)| *at > frame)
-                }
                 Event::ResyncRequired { .. } if self.resyncs => self.client.resync(),
                 Event::Desync { blamed, .. }
                     if self.resyncs && !(blamed & self.client.slots()).is_empty() =>
@@ -387,7 +377,7 @@ impl<G: Game> Peer<G> {
                 }
                 _ => {}
             }
-            self.record.events.push((now, event));
+            self.record.add_event(now, event);
         }
     }
 }
@@ -398,6 +388,15 @@ impl<G: Game> fmt::Debug for Peer<G> {
             .field("client", &self.client)
             .field("error", &self.error)
             .finish_non_exhaustive()
+    }
+}
+
+/// Notes trouble if what began `now` is slow to end, or is lost and ends at [`Duration::MAX`].
+fn note_passage(record: &mut Record, patience: Duration, now: Duration, end: Duration) {
+    if end == Duration::MAX {
+        record.troubles.add(now, now + patience);
+    } else if end >= now + patience {
+        record.troubles.add(now, end);
     }
 }
 

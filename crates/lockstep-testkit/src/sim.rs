@@ -6,24 +6,23 @@ use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use lockstep_client::{Entry, Frame, Game, MatchId, Options, Phase, PublicKey};
+use lockstep_client::{Entry, Game, MatchId, Options, PublicKey};
 use lockstep_server::{Config, Relay, RelayEvent};
 
+use crate::check::{Case, Ending, Witness, excuses};
 use crate::conditions::Schedule;
+use crate::healing::{self, Mark};
 use crate::host::Host;
-use crate::invariants;
-use crate::oracle::{Recovery, Transcript};
+use crate::oracle::Truth;
 use crate::peer::Script;
+use crate::transcript::Transcript;
 use crate::{Conditions, Peer, PeerId, Rng, Turn, Violation};
 
 /// The key of the session that [`Sim::join`] and [`Sim::spectate`] enter.
 const KEY: &str = "match";
 const STEP: Duration = Duration::from_millis(10);
-/// What [`Sim::finish`] heals every path to.
-const HEALED_ROUND_TRIP_MS: u32 = 4;
-/// Full speed is measured over this long, and must come within the limit.
-const SPEED_WINDOW: Duration = Duration::from_secs(2);
-const HEALING_LIMIT: Duration = Duration::from_secs(300);
+/// A player's return to a restarted relay takes about this many datagrams, one after another.
+const DATAGRAMS_TO_RETURN: u32 = 10;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Due {
@@ -36,13 +35,13 @@ enum Due {
 pub struct Sim<G: Game> {
     now: Duration,
     rng: Rng,
-    host: Host,
+    pub(crate) host: Host,
     peers: Vec<Peer<G>>,
     schedule: Schedule<Due>,
     new_game: Box<dyn Fn() -> G>,
     script: Box<Script<'static, G>>,
     may_command: bool,
-    transcripts: BTreeMap<MatchId, Transcript>,
+    pub(crate) transcripts: BTreeMap<MatchId, Transcript>,
 }
 
 impl<G: Game> Sim<G> {
@@ -92,7 +91,9 @@ impl<G: Game> Sim<G> {
     /// If no client can be made with these options.
     pub fn enter(&mut self, entry: Entry<'_>, conditions: Conditions, options: Options) -> PeerId {
         let id = PeerId(self.peers.len());
-        let peer = Peer::new(id, (self.new_game)(), entry, conditions, options, &mut self.rng);
+        let wait = Duration::from_millis(self.host.config.session.recovery_wait_ms.into());
+        let (game, times) = ((self.new_game)(), (self.now, wait / DATAGRAMS_TO_RETURN));
+        let peer = Peer::new(id, game, entry, conditions, options, &mut self.rng, times);
         self.peers.push(peer.unwrap_or_else(|error| panic!("the options are not valid: {error}")));
         self.schedule.push(self.now + self.rng.up_to(Duration::from_secs(1) / 60), Due::Call(id));
         id
@@ -141,16 +142,22 @@ impl<G: Game> Sim<G> {
 
     /// Stops the relay's process for `duration`, while datagrams queue for it.
     pub fn pause_relay(&mut self, duration: Duration) {
-        self.host.paused_until = self.now + duration;
+        self.host.pause(self.now, duration);
     }
 
     /// Kills the relay.
     pub fn crash_relay(&mut self) {
-        self.host.relay = None;
+        for transcript in self.transcripts.values_mut() {
+            if let Some(history) = self.host.history(transcript) {
+                transcript.latest_mut().extend(history);
+            }
+        }
+        self.host.crash(self.now);
     }
 
     /// Starts a new relay with the same key, in place of any that runs.
     pub fn restart_relay(&mut self) {
+        self.crash_relay();
         self.host.boot(self.now);
     }
 
@@ -200,7 +207,9 @@ impl<G: Game> Sim<G> {
     /// # Errors
     /// With the first thing that does not.
     pub fn check(&self) -> Result<(), Violation> {
-        self.check_matches(false)
+        let cases = self.cases(None)?;
+        cases.iter().try_for_each(Case::check)?;
+        cases.iter().try_for_each(Case::check_commands)
     }
 
     /// Heals every path and machine, restarts the relay if it is down, and waits until every peer
@@ -208,25 +217,56 @@ impl<G: Game> Sim<G> {
     /// every command has run, that every peer that diverged was told, and that none has an error
     /// that [`Peer::take_error`] has not taken.
     ///
+    /// It waits about 20 s, and longer only for what is outstanding: a freeze, a catch-up, a lowered
+    /// rate, a player who is loading, or the seat of one who is gone.
+    ///
     /// # Errors
     /// With the first thing that does not hold.
     pub fn finish(&mut self) -> Result<(), Violation> {
-        self.check()?;
         if self.host.relay.is_none() {
             self.restart_relay();
         }
         for peer in &mut self.peers {
-            peer.set_conditions(Conditions::round_trip_ms(HEALED_ROUND_TRIP_MS))
-                .set_frame_cost(Duration::ZERO);
-            peer.set_call_interval(Duration::from_millis(4));
+            peer.set_conditions(Conditions::round_trip_ms(healing::ROUND_TRIP_MS))
+                .set_frame_cost(Duration::ZERO)
+                .set_call_interval(healing::CALL_INTERVAL);
         }
         self.may_command = false;
-        // Twice, so that what was under way during the first window has been confirmed and voted on.
-        let outcome = self.await_full_speed().and_then(|()| self.await_full_speed());
+        let settled = self.settle();
         self.may_command = true;
-        self.check_matches(outcome.is_ok())?;
-        let failed = self.peers().find_map(|peer| Some((peer, self[peer].error()?.to_string())));
-        failed.map_or(outcome, |(peer, error)| Err(Violation::Failed { peer, error }))
+
+        let cases = self.cases(settled.clone().ok())?;
+        cases.iter().try_for_each(Case::check)?;
+        if let Some((peer, error)) = self.peers().find_map(|it| Some((it, self[it].error()?))) {
+            return Err(Violation::Failed { peer, error: error.to_string() });
+        }
+        settled?;
+        cases.iter().try_for_each(Case::check_commands)
+    }
+
+    /// The fault that accounts for a [`Violation::Failed`], or for a peer that is
+    /// [`Violation::Stuck`] in a lobby, if there is one. A test that draws its faults at random can
+    /// then take the error or have the peer leave, and finish again.
+    #[must_use]
+    pub fn excuse(&self, violation: &Violation) -> Option<&'static str> {
+        let (&Violation::Failed { peer, .. } | &Violation::Stuck { peer, .. }) = violation else {
+            return None;
+        };
+        let transcript = transcript_of(&self.transcripts, &self[peer]);
+        let (case, all) =
+            (transcript.map(|it| self.case(it, None)).transpose().ok()?, self.witnesses());
+        let Host { log: host, config, .. } = &self.host;
+        let ending = Ending {
+            witness: &all[peer.0],
+            all: &all,
+            case: case.as_ref(),
+            host,
+            session: &config.session,
+        };
+        match violation {
+            Violation::Failed { .. } => excuses::for_error(self[peer].error()?, &ending),
+            _ => excuses::for_waiting(&ending),
+        }
     }
 
     fn step(&mut self) {
@@ -260,11 +300,17 @@ impl<G: Game> Sim<G> {
         } else {
             self.now + freeze
         };
+        peer.note_pause(self.now, next);
         let history =
             peer.client.match_info().and_then(|info| self.host.relay.as_ref()?.history(info.id));
         if let (Some(history), Some(slot)) = (history, peer.client.slot()) {
-            let track = history.track(slot);
-            peer.record.published = track.end() - u32::from(track.is_gone());
+            peer.record.note_track(history.track(slot));
+        }
+        if peer.record.has_failed
+            && let Some(transcript) = transcript_of(&self.transcripts, peer)
+        {
+            let history = self.host.history(transcript).unwrap_or(&transcript.latest().history);
+            peer.record.failed_at_frame = history.complete();
         }
         if peer.is_active() {
             self.schedule.push(next, Due::Call(id));
@@ -272,84 +318,94 @@ impl<G: Game> Sim<G> {
     }
 
     fn transcribe(&mut self, event: &RelayEvent) {
-        match event {
-            RelayEvent::MatchStarted { setup, .. } => {
-                let (info, game_version) = (&setup.info, &setup.game_version);
-                let restored_from = self.relay().and_then(|relay| relay.restored_from(info.id));
-                let transcript = self
-                    .transcripts
-                    .entry(info.id)
-                    .or_insert_with(|| Transcript::new(self.now, info, game_version));
-                let (restart, taken_up) = (self.host.booted_at, self.now);
-                transcript.recoveries.extend(restored_from.map(|slots| Recovery {
-                    restart,
-                    taken_up,
-                    slots,
-                }));
+        let (id, now, booted_at) = (event.match_id(), self.now, self.host.booted_at);
+        let relay = self.host.relay.as_ref();
+        match (event, self.transcripts.get_mut(&id)) {
+            (RelayEvent::MatchStarted { setup, .. }, None) => {
+                let transcript = Transcript::new(now, booted_at, &setup.info, &setup.game_version);
+                self.transcripts.insert(id, transcript);
             }
-            RelayEvent::Inputs { id, .. }
-            | RelayEvent::Agreed { id, .. }
-            | RelayEvent::MatchEnded { id, .. } => {
-                self.transcripts
-                    .get_mut(id)
-                    .into_iter()
-                    .for_each(|transcript| transcript.add(event));
-            }
-            _ => {}
-        }
-    }
-
-    fn await_full_speed(&mut self) -> Result<(), Violation> {
-        let limit = self.now + HEALING_LIMIT;
-        loop {
-            let before: Vec<_> = self
-                .peers
-                .iter()
-                .map(|peer| (peer.client.phase(), peer.client.confirmed_frame()))
-                .collect();
-            self.run(SPEED_WINDOW);
-            let slow = self
-                .peers()
-                .zip(before)
-                .find(|&(id, (phase, frame))| !is_at_full_speed(&self[id], phase, frame));
-            match slow {
-                None => return Ok(()),
-                Some((peer, _)) if self.now >= limit => {
-                    return Err(Violation::Stuck {
-                        peer,
-                        state: format!("{:?}", self[peer].client.monitor()),
-                    });
+            (RelayEvent::MatchStarted { .. }, Some(transcript)) => {
+                if let Some((slots, tail)) =
+                    relay.and_then(|it| it.restored_from(id).zip(it.history(id)))
+                {
+                    transcript.restart(now, booted_at, slots, tail);
                 }
-                Some(_) => {}
             }
+            (_, Some(transcript)) => transcript.add(event),
+            (_, None) => {}
         }
     }
 
-    fn check_matches(&self, is_settled: bool) -> Result<(), Violation> {
-        self.transcripts.values().try_for_each(|transcript| {
-            let live = self.relay().and_then(|relay| relay.history(transcript.info.id));
-            let peers = self.peers().zip(&self.peers);
-            invariants::check(transcript, (self.new_game)(), live, peers, is_settled)
+    /// Runs until every peer has been at full speed for long enough, and returns since when.
+    fn settle(&mut self) -> Result<Duration, Violation> {
+        let active = self.peers.iter().filter(|peer| peer.is_active());
+        let awake_at = active.map(|peer| peer.next_call + peer.freeze);
+        let mut start = awake_at.fold(self.now.max(self.host.paused_until), Duration::max);
+        let frames = self.peers.iter().map(|peer| peer.client.frame().0).max().unwrap_or(0);
+        let (mut allowance, mut settled_since) = (Duration::ZERO, self.now);
+        while self.now < settled_since + healing::settling_time(&self.peers) {
+            let marks: Vec<_> = self.peers.iter().map(Mark::of).collect();
+            let window_start = self.now;
+            self.run(healing::WINDOW);
+            let Some(peer) = self.peers().find(|&it| !marks[it.0].is_settled(&self[it])) else {
+                continue;
+            };
+            settled_since = self.now;
+            // A player who has just failed leaves a seat, whose time starts only now.
+            let failed = self.peers.iter().filter(|it| it.record.has_failed);
+            start = failed.map(|it| it.record.last_call).fold(start, Duration::max);
+            allowance = allowance.max(healing::allowance(&self.host.config, &self.peers, frames));
+            if window_start > start + allowance {
+                let state = format!("{:?}", self[peer].client.monitor());
+                return Err(Violation::Stuck { peer, state });
+            }
+        }
+        Ok(settled_since)
+    }
+
+    fn witnesses(&self) -> Vec<Witness<'_>> {
+        self.peers().map(|id| Witness::new(id, &self[id])).collect()
+    }
+
+    fn cases(&self, settled_since: Option<Duration>) -> Result<Vec<Case<'_>>, Violation> {
+        self.transcripts.values().map(|transcript| self.case(transcript, settled_since)).collect()
+    }
+
+    fn case<'a>(
+        &'a self,
+        transcript: &'a Transcript,
+        settled_since: Option<Duration>,
+    ) -> Result<Case<'a>, Violation> {
+        let mut histories: Vec<_> =
+            transcript.versions.iter().map(|it| it.history.clone()).collect();
+        // The relay is ahead of what it has put on record.
+        if let Some((latest, live)) = histories.last_mut().zip(self.host.history(transcript)) {
+            latest.extend(live).map_err(|error| Violation::HistoryChanged(error.to_string()))?;
+        }
+        let truth = |history| Truth::of((self.new_game)(), &transcript.info, history);
+        let mut witnesses = self.witnesses();
+        witnesses.retain(|witness| witness.match_id == Some(transcript.info.id));
+        Ok(Case {
+            transcript,
+            truths: histories.iter().map(truth).collect(),
+            witnesses,
+            host: &self.host.log,
+            now: self.now,
+            settled_since,
         })
     }
 }
 
-/// Whether a peer that was in `phase` at `frame` has run a window of frames at nearly its rate.
-fn is_at_full_speed<G: Game>(peer: &Peer<G>, phase: Phase, frame: Frame) -> bool {
-    let (Some(info), true) = (peer.client.match_info(), peer.is_active()) else {
-        return !peer.is_active();
-    };
-    let expected = info.rules.sim_rate_hz.frames_in(SPEED_WINDOW);
-    let monitor = peer.client.monitor();
-    let is_present = monitor
-        .players
-        .iter()
-        .all(|it| !it.is_local || it.status == lockstep_client::Status::Present);
-    let ran = peer.client.confirmed_frame().since(frame);
-    phase == Phase::Running
-        && monitor.phase == Phase::Running
-        && is_present
-        && ran + 1 >= expected * 19 / 20
+/// The peer's match, if that has started. One that was never let in is taken to mean the newest.
+fn transcript_of<'a, G: Game>(
+    transcripts: &'a BTreeMap<MatchId, Transcript>,
+    peer: &Peer<G>,
+) -> Option<&'a Transcript> {
+    match peer.client.match_info() {
+        Some(info) => transcripts.get(&info.id),
+        None => transcripts.values().max_by_key(|it| it.versions[0].started_at),
+    }
 }
 
 impl<G: Game> Index<PeerId> for Sim<G> {

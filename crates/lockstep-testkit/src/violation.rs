@@ -29,7 +29,7 @@ pub enum Violation {
         /// Who was blamed; nobody if it was undecided.
         blamed: SlotSet,
     },
-    /// What the relay had published changed, or has a hole.
+    /// What the relay had published changed or has a hole, or a restart lost frames without cause.
     #[error("the relay's history was rewritten: {0}")]
     HistoryChanged(String),
     /// A command was lost, repeated or run out of order.
@@ -43,7 +43,7 @@ pub enum Violation {
         /// How many ran.
         ran: usize,
     },
-    /// Peers saw a leave or a run-ahead change on different frames.
+    /// Peers saw a leave, the match's end or a run-ahead change on different frames.
     #[error("{peer} disagrees with the others about frame {frame}")]
     #[non_exhaustive]
     Disagreement {
@@ -64,7 +64,7 @@ pub enum Violation {
     /// The relay's replay does not give the match.
     #[error("the replay is wrong: {0}")]
     Replay(String),
-    /// The network had healed, and a peer still did not run at full speed.
+    /// The network had healed, and a peer did not reach full speed in time, or ended without cause.
     #[error("{peer} is stuck: {state}")]
     #[non_exhaustive]
     Stuck {
@@ -75,7 +75,7 @@ pub enum Violation {
     },
 }
 
-/// The same as `Display`, because a test shows this one.
+/// The same as `Display`, because `unwrap` prints an error with `Debug`.
 impl fmt::Debug for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -4,7 +4,8 @@ use lockstep_client::{Entry, Options, Phase};
 use lockstep_testkit::{PeerId, Rng, Sim};
 
 use super::setup::{conditions, pick};
-use crate::{Order, Tally, millis, secs};
+use super::watched::Watched;
+use crate::{Order, millis, secs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Fault {
@@ -28,10 +29,6 @@ pub(super) struct Faults {
     /// Each seed draws from a few kinds, so that those meet one another often.
     menu: Vec<Fault>,
     killed: Vec<PeerId>,
-    crashes: u32,
-    pub(super) corruptions: u32,
-    /// Faults that can keep a player from offering its whole history after a crash.
-    pub(super) absences: u32,
 }
 
 impl Faults {
@@ -52,17 +49,11 @@ impl Faults {
             RelayCrash,
         ];
         let menu = all.into_iter().filter(|_| rng.one_in(2)).chain([NewPath]).collect();
-        Self { menu, killed: Vec::new(), crashes: 0, corruptions: 0, absences: 0 }
-    }
-
-    /// A crash loses what only absent players held: the older history, or that the match had started.
-    /// A player who never saw the start is then back in a lobby that nobody will fill.
-    pub(super) fn may_have_lost_the_match(&self) -> bool {
-        self.crashes > 0 && self.absences > 0
+        Self { menu, killed: Vec::new() }
     }
 
     /// Does one thing to the match, and says what.
-    pub(super) fn strike(&mut self, sim: &mut Sim<Tally>, rng: &mut Rng) -> Option<String> {
+    pub(super) fn strike(&mut self, sim: &mut Sim<Watched>, rng: &mut Rng) -> Option<String> {
         if let Some(dead) = self.killed.pop_if(|_| rng.one_in(2)) {
             return Some(format!("{dead} starts again as {}", sim.restart(dead)));
         }
@@ -75,8 +66,6 @@ impl Faults {
         let duration = millis(pick(rng, &[50, 200, 700, 3000, 7000]));
 
         let fault = pick(rng, &self.menu);
-        self.absences +=
-            u32::from(matches!(fault, Fault::Outage | Fault::Freeze | Fault::Kill | Fault::Leave));
         match fault {
             Fault::NewPath => _ = sim[id].set_conditions(conditions(rng)),
             Fault::Outage => {
@@ -119,13 +108,11 @@ impl Faults {
                 ));
             }
             Fault::Corruption if sim[id].client().is_running() => {
-                self.corruptions += 1;
                 let noise = u64::from(rng.below(u32::MAX));
-                sim[id].corrupt(|game| game.mix ^= noise | 1);
+                sim[id].corrupt(|game| game.tally.mix ^= noise | 1);
             }
             Fault::RelayPause => sim.pause_relay(duration),
             Fault::RelayCrash => {
-                self.crashes += 1;
                 sim.crash_relay();
                 sim.run(duration);
                 sim.restart_relay();
@@ -138,7 +125,7 @@ impl Faults {
     /// Most come back. The seats of the others run out.
     pub(super) fn restart_the_killed(
         &mut self,
-        sim: &mut Sim<Tally>,
+        sim: &mut Sim<Watched>,
         rng: &mut Rng,
         story: &mut Vec<String>,
     ) {

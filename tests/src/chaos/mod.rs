@@ -2,16 +2,21 @@
 //! invariants must hold throughout, and once the network heals the match must run at full speed.
 
 mod faults;
+mod known;
 mod setup;
+mod watched;
 
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use faults::Faults;
-use lockstep_client::{Error, Event, Phase, RefusalReason};
+pub use known::{KnownFault, Verdict, known_faults, verdict};
+use lockstep_client::{Error, Event};
 use lockstep_server::Config;
-use lockstep_testkit::{Peer, Rng, Sim, Violation};
+use lockstep_testkit::{Rng, Sim, Violation};
+use watched::Watched;
 
-use crate::{Tally, millis, play, secs};
+use crate::{millis, play, secs};
 
 /// The seeds that have failed in the past, one a line.
 const CORPUS: &str = include_str!("../../corpus.txt");
@@ -27,7 +32,49 @@ pub struct Run {
     /// The setup, the faults and every peer's events, line by line.
     pub story: Vec<String>,
     /// What went wrong.
-    pub failure: Option<String>,
+    pub failure: Option<Failure>,
+}
+
+/// How a seed failed.
+#[derive(Debug, Clone)]
+pub struct Failure {
+    /// The violation's name, with the error's if a peer failed: `Diverged`, `Failed(MatchOver)`.
+    pub kind: String,
+    /// The violation in words.
+    pub detail: String,
+}
+
+impl Failure {
+    fn new(kind: impl ToString, detail: impl ToString) -> Self {
+        Self { kind: kind.to_string(), detail: detail.to_string() }
+    }
+
+    fn of(violation: &Violation, sim: &Sim<Watched>) -> Self {
+        let kind = match violation {
+            Violation::Diverged { .. } => "Diverged",
+            Violation::FalseDesync { .. } => "FalseDesync",
+            Violation::HistoryChanged(_) => "HistoryChanged",
+            Violation::Commands { .. } => "Commands",
+            Violation::Disagreement { .. } => "Disagreement",
+            Violation::Replay(_) => "Replay",
+            Violation::Stuck { .. } => "Stuck",
+            Violation::Failed { peer, .. } => &match sim[*peer].error() {
+                Some(Error::Refused(refusal)) => format!("Failed({:?})", refusal.reason),
+                Some(error @ (Error::Unreachable | Error::ResyncFailed)) => {
+                    format!("Failed({error:?})")
+                }
+                _ => "Failed".into(),
+            },
+            _ => "Other",
+        };
+        Self::new(kind, violation)
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kind, self.detail)
+    }
 }
 
 /// Runs one seed.
@@ -36,10 +83,11 @@ pub fn run(seed: u64) -> Run {
     let mut rng = Rng::new(seed);
     let config = setup::config(&mut rng);
     let mut story = vec![format!("{:?}", config.session)];
-    let mut sim = Sim::new(seed, config.clone(), Tally::default, play);
+    let mut sim = Sim::new(seed, config.clone(), Watched::default, play);
 
     let outcome = catch_unwind(AssertUnwindSafe(|| disturb(&mut sim, &config, rng, &mut story)));
-    let failure = outcome.unwrap_or_else(|_| Err("a panic".into())).err();
+    let failure =
+        outcome.unwrap_or_else(|_| Err(Failure::new("Panic", "see the message above"))).err();
     for id in sim.peers() {
         let events =
             sim[id].events().iter().filter(|(_, it)| !matches!(it, Event::Checksum { .. }));
@@ -50,11 +98,11 @@ pub fn run(seed: u64) -> Run {
 }
 
 fn disturb(
-    sim: &mut Sim<Tally>,
+    sim: &mut Sim<Watched>,
     config: &Config,
     mut rng: Rng,
     story: &mut Vec<String>,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     setup::seat_players(sim, &config.session, &mut rng, story);
     let mut faults = Faults::new(&mut rng);
     for _ in 0..4 + rng.below(16) {
@@ -64,50 +112,27 @@ fn disturb(
     }
     sim.run(secs(1));
     faults.restart_the_killed(sim, &mut rng, story);
-    while let Err(violation) = sim.finish() {
-        match violation {
-            Violation::Stuck { peer, .. }
-                if sim[peer].client().phase() == Phase::Lobby
-                    && faults.may_have_lost_the_match() =>
-            {
-                sim[peer].client_mut().leave()
-            }
-            Violation::Failed { peer, .. } if is_explained(&sim[peer], config, &faults) => {
-                story.extend(
-                    sim[peer]
-                        .take_error()
-                        .map(|error| format!("{peer} ended, with cause: {error}")),
-                );
-            }
-            violation => return Err(violation.to_string()),
+    let outcome = finish(sim, story);
+    for id in sim.peers() {
+        if let Some(frame) = sim[id].game().moved_input(sim[id].client().slots()) {
+            let detail =
+                format!("{id} proposed another input for frame {frame} than was published");
+            return Err(Failure::new("MovedInput", detail));
         }
     }
-    // The oracle trusts the history, so it cannot tell that an input has slipped to another frame.
-    let slipped = sim.peers().find(|&id| sim[id].client().monitor().engine.altered_proposals > 0);
-    slipped.map_or(Ok(()), |id| Err(format!("an input of {id} was published on another frame")))
+    outcome.map_err(|violation| Failure::of(&violation, sim))
 }
 
-/// Whether what was done to the match can account for the error that a peer has ended with.
-fn is_explained(peer: &Peer<Tally>, config: &Config, faults: &Faults) -> bool {
-    let Some(error) = peer.error() else { return false };
-    let may_lack_history =
-        config.session.history_limit_frames > 0 || faults.may_have_lost_the_match();
-    let saw_no_start = peer.events().iter().all(|(_, event)| *event != Event::Started);
-    match error {
-        // A spectator cannot follow players most of whom are corrupted.
-        Error::ResyncFailed => may_lack_history || faults.corruptions > 0,
-        Error::Refused(refusal) => match refusal.reason {
-            RefusalReason::HistoryUnavailable => may_lack_history,
-            // A lobby closes when all its players have timed out, and turns its spectators away.
-            RefusalReason::MatchOver if saw_no_start && peer.client().is_spectating() => {
-                faults.absences > 0
-            }
-            RefusalReason::MatchOver => faults.may_have_lost_the_match(),
-            RefusalReason::LobbyTimeout => saw_no_start && faults.may_have_lost_the_match(),
-            RefusalReason::NoSuchSession => true,
-            _ => false,
-        },
-        Error::Unreachable => faults.absences > 0,
-        _ => false,
+/// Finishes the match, in which a peer may have ended only with an error that its faults account for.
+fn finish(sim: &mut Sim<Watched>, story: &mut Vec<String>) -> Result<(), Violation> {
+    while let Err(violation) = sim.finish() {
+        let Some(excuse) = sim.excuse(&violation) else { return Err(violation) };
+        story.push(format!("{violation}; excused because {excuse}"));
+        match violation {
+            Violation::Failed { peer, .. } => _ = sim[peer].take_error(),
+            Violation::Stuck { peer, .. } => sim[peer].client_mut().leave(),
+            _ => return Err(violation),
+        }
     }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use lockstep_client::{AdaptiveDelayOptions, InputSubstitution, Options, Pacing, 
 use lockstep_server::{Config, SessionConfig};
 use lockstep_testkit::{Conditions, Rng, Sim};
 
-use crate::Tally;
+use super::watched::Watched;
 
 pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.below(choices.len() as u32) as usize]
@@ -48,7 +48,7 @@ pub(super) fn conditions(rng: &mut Rng) -> Conditions {
 }
 
 pub(super) fn seat_players(
-    sim: &mut Sim<Tally>,
+    sim: &mut Sim<Watched>,
     session: &SessionConfig,
     rng: &mut Rng,
     story: &mut Vec<String>,

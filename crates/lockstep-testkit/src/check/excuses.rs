@@ -1,0 +1,304 @@
+//! Every excuse that the checker accepts. Each is for one peer, needs a fault that really hit that
+//! peer, and covers only the frames or the time that this fault can account for.
+//!
+//! A run that fails has found a fault in the product or in the game. Never widen an excuse to pass.
+
+use std::time::Duration;
+
+use lockstep_client::{Error, Event, Frame, Phase, RefusalReason};
+
+use super::commands::Loss;
+use super::states::Divergence;
+use super::{Case, Ending, Witness};
+use crate::host::HostLog;
+use crate::oracle::SlotTruth;
+use crate::record::Command;
+use crate::transcript::Version;
+
+/// A client counts a link as lost after this much silence.
+const SILENCE: Duration = Duration::from_millis(500);
+/// A vote on a checksum waits this long for players who are away.
+const VOTING_TIME: Duration = Duration::from_secs(2);
+/// The default of `Options::max_resyncs`.
+const USUAL_RESYNCS: usize = 3;
+
+// Excuses for a state that is not the match's.
+
+/// The test changed this peer's state. That shows in the very next state, and a resync ends it.
+/// A change outside the serialized state can show at any later time, and outlasts a resync.
+pub(super) fn was_corrupted(it: &Divergence<'_>) -> bool {
+    let frames = it.last_right..it.first_wrong.frame;
+    it.stretch.corrupted_at.iter().any(|frame| frames.contains(frame))
+        || it.witness.record.flawed_from.is_some_and(|stretch| stretch <= it.index)
+}
+
+/// The vote went to a wrong state, and this peer was sent that very state. The player who had it
+/// needs an excuse of its own.
+pub(super) fn adopted_a_wrong_snapshot(case: &Case<'_>, it: &Divergence<'_>) -> bool {
+    it.stretch.snapshot == Some(it.last_right) && won_the_vote_wrongly(case, it.last_right)
+}
+
+/// The relay crashed, and its successor did not get back frames that this peer had confirmed before.
+/// A player must have been kept from offering them. A spectator cannot offer any.
+pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
+    let (frame, checksum) = (it.first_wrong.frame, it.first_wrong.checksum);
+    case.restarts().zip(&case.truths).any(|(restart, before)| {
+        // Past that version's end, it ran on its own input, which it does only until it is back.
+        let was_right = match before.state(frame) {
+            Some(right) => right == checksum,
+            None => {
+                it.witness.trusts_own_input && !was_back(restart, it.witness, it.first_wrong.at)
+            }
+        };
+        let could_not_offer = match it.witness.is_spectator {
+            true => holder_missed_the_restart(case, restart),
+            false => was_kept_from(case.host, restart, it.witness),
+        };
+        frame > restart.kept_until && was_right && could_not_offer
+    })
+}
+
+/// The peer chose to trust its own input, and the relay changed that on this very frame: it wrote a
+/// substitute, or held a command back behind one that a substitute had passed over.
+pub(super) fn own_input_was_replaced(case: &Case<'_>, it: &Divergence<'_>) -> bool {
+    let frames = it.last_right..it.first_wrong.frame;
+    let is_replaced = |slot| {
+        let SlotTruth { substituted, commands, .. } = case.truth().slot(slot);
+        let is_held_back = |command: &Command| {
+            let wait = command.published..frames.end;
+            substituted.iter().any(|frame| wait.contains(frame))
+                && !commands.iter().any(|ran| wait.contains(&ran.0) && ran.1 == command.bytes)
+        };
+        let mut sent = it.witness.record.commands.iter().filter(|command| command.slot == slot);
+        substituted.iter().any(|frame| frames.contains(frame)) || sent.any(is_held_back)
+    };
+    it.witness.trusts_own_input && it.witness.slots.iter().any(is_replaced)
+}
+
+/// The peer trusted its own input, and died or left cut off before the relay had that of this frame.
+pub(super) fn ended_before_its_input_arrived(case: &Case<'_>, it: &Divergence<'_>) -> bool {
+    it.witness.trusts_own_input
+        && it.first_wrong.frame > it.witness.record.published
+        && (has_died(it.witness) || left_while_cut_off(case, it.witness))
+}
+
+// The excuse for a history that has changed.
+
+/// A restart lost frames that a player had received, and a player who may be that one was kept from
+/// offering them. One who did offer, and had confirmed them, still has no excuse for its state.
+pub(super) fn holder_missed_the_restart(case: &Case<'_>, restart: &Version) -> bool {
+    case.players().any(|it| {
+        let may_hold = it.is_active || it.record.reached >= restart.kept_until;
+        may_hold && was_kept_from(case.host, restart, it)
+    })
+}
+
+// Excuses for a process's last commands. There is none for a gap, a repeat or a wrong order.
+
+/// A process that is killed or fails takes along the commands that it had not got out.
+pub(super) fn died_with_commands(loss: &Loss<'_>) -> bool {
+    has_died(loss.sender)
+}
+
+/// The peer was cut off while it left, so that the relay never heard of the leave.
+pub(super) fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool {
+    let record = witness.record;
+    record.leave.is_some_and(|leave| {
+        let (from, until) = (leave.at.saturating_sub(SILENCE), record.last_call);
+        let was_hit = leave.phase == Phase::Reconnecting
+            || record.troubles.overlaps(from, until)
+            || case.host.was_out(from, until);
+        was_hit && !record.is_released
+    })
+}
+
+/// The relay wrote a substitute after the leaver had sent the first of them, which may have passed it over.
+pub(super) fn left_while_substituted(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    let substituted = case.truth().slot(loss.slot).substituted.last();
+    loss.sender.record.leave.is_some() && substituted >= Some(&loss.lost[0].published)
+}
+
+/// More was waiting at the leave than the session's limits let through in the second that it gets.
+pub(super) fn left_with_too_many_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    let Some(leave) = loss.sender.record.leave else { return false };
+    let ran = case.truth().slot(loss.slot).commands.iter().filter(|it| it.0 >= leave.published);
+    let waiting = ran.map(|it| it.1.len()).chain(loss.lost.iter().map(|it| it.bytes.len()));
+    let limits = case.rules().commands;
+    waiting.clone().count() > limits.per_second as usize
+        || waiting.sum::<usize>() > limits.bytes_per_second as usize
+}
+
+/// The relay had them, and crashed before anyone else did. The leaver was not there to offer them.
+pub(super) fn left_just_before_a_crash(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    let Some(leave) = loss.sender.record.leave else { return false };
+    case.restarts().zip(&case.truths).any(|(restart, before)| {
+        let published = &before.slot(loss.slot).commands;
+        let was_lost = |command: &&Command| {
+            published.iter().any(|(frame, it)| *frame >= restart.kept_until && *it == command.bytes)
+        };
+        leave.at <= restart.started_at && loss.lost.iter().all(was_lost)
+    })
+}
+
+// Excuses for an error, or for a wait in a lobby. `Sim::finish` accepts none of them by itself.
+
+pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> {
+    use RefusalReason::{HistoryUnavailable, MatchOver, NoSuchSession};
+
+    let is_refusal = |reason| matches!(error, Error::Refused(refusal) if refusal.reason == reason);
+    let lacks_history = is_refusal(HistoryUnavailable);
+    if is_refusal(NoSuchSession) && came_while_there_was_no_session(it) {
+        Some("the relay had no session while it asked for one")
+    } else if is_refusal(MatchOver) && its_lobby_emptied(it) {
+        Some("its lobby lost every player")
+    } else if is_refusal(MatchOver) && its_match_died_with_the_relay(it) {
+        Some("a crash left no process that held its match")
+    } else if lacks_history && is_past_the_history_limit(it) && had_no_snapshot(it) {
+        Some("it needed frames past the history limit, and there was no snapshot")
+    } else if lacks_history && needs_frames_lost_in_a_crash(it) && had_no_snapshot(it) {
+        Some("it needed frames that a crash had lost, and there was no snapshot")
+    } else if matches!(error, Error::ResyncFailed) && watched_corrupted_players(it) {
+        Some("it watched players who agreed on a corrupted state")
+    } else {
+        None
+    }
+}
+
+/// A player missed the start of its match, which a crash then lost. It is now in a lobby that too few
+/// are left to fill.
+pub(crate) fn for_waiting(it: &Ending<'_>) -> Option<&'static str> {
+    let record = it.witness.record;
+    let joined_again = it.witness.joined_at().filter(|_| it.witness.joins() > 1)?;
+    let others = it.all.iter().filter(|other| other.is_active && !other.has_started());
+    let taken: usize = others.map(|other| other.slots.len()).sum();
+    (record.phase == Phase::Lobby
+        && taken < it.session.players_per_session.into()
+        && it.host.down.overlaps(record.entered_at, joined_again))
+    .then_some("a crash lost its match before it had heard of the start")
+}
+
+/// A spectator that was never let in asked before the players, after the match or after a crash.
+fn came_while_there_was_no_session(it: &Ending<'_>) -> bool {
+    let record = it.witness.record;
+    it.witness.joins() == 0 && it.host.vacant.overlaps(record.entered_at, record.last_call)
+}
+
+/// A lobby closes when its last player is gone, and turns its spectators away.
+fn its_lobby_emptied(it: &Ending<'_>) -> bool {
+    let record = it.witness.record;
+    let mut players = it.all.iter().filter(|other| {
+        !other.is_spectator && other.record.first_join().is_some_and(|at| at <= record.last_call)
+    });
+    it.witness.is_spectator
+        && it.case.is_none()
+        && players.all(|player| player.was_hit(record.entered_at, record.last_call))
+}
+
+/// The relay crashed, and never ran the match again. This peer had no history to offer.
+fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
+    let since =
+        it.case.map_or(it.witness.record.entered_at, |it| it.transcript.latest().started_at);
+    (it.witness.is_spectator || !it.witness.has_started())
+        && it.host.down.overlaps(since, it.witness.record.last_call)
+}
+
+fn is_past_the_history_limit(it: &Ending<'_>) -> bool {
+    let limit = it.session.history_limit_frames;
+    limit > 0 && it.witness.needed_frame() < it.witness.record.failed_at_frame - limit
+}
+
+/// The restarted relay did not get the frames back, and no player who had them could send them.
+fn needs_frames_lost_in_a_crash(it: &Ending<'_>) -> bool {
+    let (needed, until) = (it.witness.needed_frame(), it.witness.record.last_call);
+    it.case.is_some_and(|case| {
+        let mut restarts = case.restarts().filter(|restart| restart.started_at <= until);
+        restarts.any(|restart| {
+            let could_send = |player: &Witness<'_>| {
+                player.joined_at().is_some_and(|time| time < restart.booted_at)
+                    && !player.has_adopted_snapshot()
+                    && player.confirmed_by(restart.started_at) >= restart.restored_back_to
+                    && has_offered(restart, player)
+                    && (player.is_active || player.record.last_call > until)
+            };
+            needed < restart.restored_back_to && !case.players().any(could_send)
+        })
+    })
+}
+
+/// The session has no snapshots, or its players were split evenly, or none of them had been in the
+/// match with a right state for long enough to have a checksum agreed.
+fn had_no_snapshot(it: &Ending<'_>) -> bool {
+    let Some(case) = it.case else { return false };
+    let (rules, until) = (case.rules(), it.witness.record.last_call);
+    let interval = rules.sim_rate_hz.duration_of(rules.checksum_interval_frames);
+    let from = until.saturating_sub(interval + VOTING_TIME);
+    let could_give = |player: &Witness<'_>| {
+        let mut recent = player.record.states().filter(|it| (from..=until).contains(&it.at));
+        player.record.entered_at < from
+            && (player.is_active || player.record.last_call > until)
+            && !player.record.absences.overlaps(from, until)
+            && !recent.any(|it| case.truth().contradicts(it.frame, it.checksum))
+    };
+    let mut others = case.players().filter(|player| player.id != it.witness.id);
+    !rules.snapshot_late_join
+        || others.clone().any(|player| player.knew_of_a_split(until))
+        || !others.any(could_give)
+}
+
+/// A spectator used up its resyncs, because running the inputs cannot give a corrupted state that
+/// the players agree on. A snapshot would, so it must not have been sent one from before the corruption.
+fn watched_corrupted_players(it: &Ending<'_>) -> bool {
+    it.case.is_some_and(|case| {
+        let (mut required, mut was_stale) = (None, false);
+        for event in it.witness.events() {
+            match *event {
+                Event::ResyncRequired { frame, .. } => {
+                    required = Some(frame).filter(|&frame| won_the_vote_wrongly(case, frame))
+                }
+                Event::ResumedFromSnapshot { frame, .. } => was_stale |= required > Some(frame),
+                _ => {}
+            }
+        }
+        let has_tried = it.witness.record.stretches.len() > USUAL_RESYNCS;
+        it.witness.is_spectator && has_tried && required.is_some() && !was_stale
+    })
+}
+
+// What several excuses share.
+
+/// Whether the process was killed, or ended with an error, which is judged on its own.
+fn has_died(witness: &Witness<'_>) -> bool {
+    !witness.is_active && (witness.record.phase != Phase::Ended || witness.record.has_failed)
+}
+
+/// Whether a player from before a restart made no offer, and a fault hit it during the relay's wait.
+fn was_kept_from(host: &HostLog, restart: &Version, player: &Witness<'_>) -> bool {
+    let (from, until) = (restart.booted_at, restart.started_at);
+    let has_left = player.record.leave.is_some_and(|leave| leave.at <= until);
+    player.joined_at().is_some_and(|time| time <= until)
+        && !has_offered(restart, player)
+        && (has_left || player.was_hit(from, until) || host.paused.overlaps(from, until))
+}
+
+/// The seat's offer may have come from another process, so this one must have been let in itself.
+fn has_offered(restart: &Version, player: &Witness<'_>) -> bool {
+    let wait = restart.booted_at..=restart.started_at;
+    let mut events = player.record.events.iter();
+    (player.slots - restart.restored_from).is_empty()
+        && events.any(|(time, event)| wait.contains(time) && *event == Event::TokenIssued)
+}
+
+/// Whether the restarted relay had let the player in well before `time`.
+fn was_back(restart: &Version, player: &Witness<'_>, time: Duration) -> bool {
+    let span = restart.started_at..time.saturating_sub(SILENCE);
+    player.record.events.iter().any(|(at, event)| span.contains(at) && *event == Event::TokenIssued)
+}
+
+/// Whether the relay agreed on a checksum at `frame` that is not the match's, and that a player had.
+fn won_the_vote_wrongly(case: &Case<'_>, frame: Frame) -> bool {
+    let agreed = case.transcript.versions.iter().flat_map(|version| &version.agreed);
+    agreed.filter(|it| it.frame == frame).any(|it| {
+        case.truth().contradicts(frame, it.checksum)
+            && case.players().any(|player| player.has_held(frame, it.checksum))
+    })
+}

@@ -1,0 +1,175 @@
+//! The checker: compares what each peer did with the truth about its match. Whatever it lets pass
+//! although it is wrong has an entry in [`excuses`].
+
+mod agreement;
+mod commands;
+pub(crate) mod excuses;
+mod states;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use lockstep_client::{Checksum, Event, Frame, Game, MatchId, SlotSet};
+use lockstep_proto::Rules;
+use lockstep_server::SessionConfig;
+
+use crate::host::HostLog;
+use crate::oracle::Truth;
+use crate::record::Record;
+use crate::transcript::{Transcript, Version};
+use crate::{Peer, PeerId, Violation};
+
+/// One process, as the checker sees it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Witness<'a> {
+    pub(crate) id: PeerId,
+    pub(crate) match_id: Option<MatchId>,
+    slots: SlotSet,
+    is_spectator: bool,
+    frame: Frame,
+    confirmed_frame: Frame,
+    record: &'a Record,
+    is_active: bool,
+    resyncs: bool,
+    /// It confirms frames with its own input before the relay has published that.
+    trusts_own_input: bool,
+}
+
+impl<'a> Witness<'a> {
+    pub(crate) fn new<G: Game>(id: PeerId, peer: &'a Peer<G>) -> Self {
+        let client = peer.client();
+        Self {
+            id,
+            match_id: client.match_info().map(|info| info.id),
+            slots: client.slots(),
+            is_spectator: client.is_spectating(),
+            frame: client.frame(),
+            confirmed_frame: client.confirmed_frame(),
+            record: &peer.record,
+            is_active: peer.is_active(),
+            resyncs: peer.resyncs,
+            trusts_own_input: !client.slots().is_empty()
+                && !client.monitor().server_authoritative_local_input,
+        }
+    }
+
+    fn events(&self) -> impl Iterator<Item = &'a Event> + use<'a> {
+        self.record.events.iter().map(|(_, event)| event)
+    }
+
+    /// When it entered the session that it is in now, or ended in.
+    fn joined_at(&self) -> Option<Duration> {
+        let events = &self.record.events;
+        events.iter().rfind(|(_, event)| matches!(event, Event::Joined { .. })).map(|it| it.0)
+    }
+
+    fn joins(&self) -> usize {
+        self.events().filter(|event| matches!(event, Event::Joined { .. })).count()
+    }
+
+    fn confirmed_by(&self, time: Duration) -> Frame {
+        self.record.states().rfind(|it| it.at <= time).map_or(Frame::ZERO, |it| it.frame)
+    }
+
+    /// The first frame that it needs the inputs of, unless it gets a snapshot.
+    fn needed_frame(&self) -> Frame {
+        let mut latest = self.events().skip(self.record.stretch().first_event);
+        let is_halted = latest.any(|event| matches!(event, Event::ResyncRequired { .. }));
+        if is_halted { Frame::ZERO } else { self.confirmed_frame }
+    }
+
+    /// Whether the last desync that it had heard of by `time` was an even split.
+    fn knew_of_a_split(&self, time: Duration) -> bool {
+        let events = self.record.events.iter().filter(|it| it.0 <= time);
+        let mut desyncs = events.filter_map(|(_, event)| match event {
+            Event::Desync { blamed, .. } => Some(blamed),
+            _ => None,
+        });
+        desyncs.next_back().is_some_and(|blamed| blamed.is_empty())
+    }
+
+    fn has_started(&self) -> bool {
+        self.events().any(|event| *event == Event::Started)
+    }
+
+    fn has_held(&self, frame: Frame, checksum: Checksum) -> bool {
+        self.record.states().any(|it| (it.frame, it.checksum) == (frame, checksum))
+    }
+
+    fn has_adopted_snapshot(&self) -> bool {
+        self.record.stretches.iter().any(|stretch| stretch.snapshot.is_some())
+    }
+
+    /// Whether it had ended by `until`, or its path or its machine failed it since `from`.
+    fn was_hit(&self, from: Duration, until: Duration) -> bool {
+        (!self.is_active && self.record.last_call <= until)
+            || self.record.troubles.overlaps(from, until)
+    }
+}
+
+/// A peer that has failed or is stuck, and its circumstances.
+#[derive(Debug)]
+pub(crate) struct Ending<'a> {
+    pub(crate) witness: &'a Witness<'a>,
+    /// The peers of every session.
+    pub(crate) all: &'a [Witness<'a>],
+    /// Its match, if that has started.
+    pub(crate) case: Option<&'a Case<'a>>,
+    pub(crate) host: &'a HostLog,
+    pub(crate) session: &'a SessionConfig,
+}
+
+/// All that is known of one match.
+#[derive(Debug)]
+pub(crate) struct Case<'a> {
+    pub(crate) transcript: &'a Transcript,
+    /// One for each of the transcript's versions.
+    pub(crate) truths: Vec<Truth>,
+    pub(crate) witnesses: Vec<Witness<'a>>,
+    pub(crate) host: &'a HostLog,
+    pub(crate) now: Duration,
+    /// Since when every peer has run at full speed on a healed network, if it has.
+    pub(crate) settled_since: Option<Duration>,
+}
+
+impl<'a> Case<'a> {
+    /// Checks everything but the commands.
+    pub(crate) fn check(&self) -> Result<(), Violation> {
+        agreement::check_history(self)?;
+        states::check(self)?;
+        agreement::check_desyncs(self)?;
+        agreement::check_leaves(self)?;
+        agreement::check_endings(self)?;
+        agreement::check_run_ahead(self)?;
+        agreement::check_replay(self)
+    }
+
+    pub(crate) fn check_commands(&self) -> Result<(), Violation> {
+        commands::check(self)
+    }
+
+    fn rules(&self) -> &'a Rules {
+        &self.transcript.info.rules
+    }
+
+    /// The match as it stands now.
+    fn truth(&self) -> &Truth {
+        self.truths.last().expect("a transcript has a version")
+    }
+
+    /// The match as each relay process had it that had begun to run it by `time`, newest first.
+    fn truths_by(&self, time: Duration) -> impl Iterator<Item = &Truth> {
+        let versions = self.transcript.versions.iter().zip(&self.truths);
+        versions.filter(move |(version, _)| version.started_at <= time).map(|it| it.1).rev()
+    }
+
+    /// The versions that a restarted relay rebuilt.
+    fn restarts(&self) -> impl Iterator<Item = &'a Version> + use<'a> {
+        self.transcript.versions.iter().skip(1)
+    }
+
+    fn players(&self) -> impl Iterator<Item = &Witness<'a>> + Clone {
+        self.witnesses.iter().filter(|it| !it.is_spectator)
+    }
+}

@@ -1,0 +1,187 @@
+//! Each violation fires, and `finish` waits as long as it must and no longer.
+
+use lockstep_client::{Checkpoint, Checksum, Options, Pacing, Rate, Slot};
+use lockstep_core::{SlotInput, Status};
+use lockstep_proto::history::History;
+use lockstep_proto::replay::Record;
+
+use super::*;
+
+#[test]
+fn a_game_that_is_not_deterministic_has_diverged() {
+    let mut sim = new_sim(3, Some(1), |_| {});
+    let [_, odd, _] = [(); 3].map(|()| sim.join(path()));
+    sim.run(secs(1));
+    assert_eq!(sim.check(), Err(Violation::Diverged { peer: odd, frame: Frame(1) }));
+    assert_fails!(sim, Violation::Diverged { peer, frame: Frame(1) } if peer == odd);
+}
+
+#[test]
+fn a_spectator_that_asks_for_a_resync_has_diverged_all_the_same() {
+    let mut sim = new_sim(1, Some(1), with_snapshots);
+    sim.join(path());
+    sim.run(millis(300));
+    let odd = sim.spectate(path());
+    sim.run(secs(5));
+    assert!(has_event(&sim, odd, |it| matches!(it, Event::ResyncRequired { .. })));
+    assert_fails!(sim, Violation::Diverged { peer, .. } if peer == odd);
+}
+
+#[test]
+fn blaming_a_sound_player_or_a_sound_frame_is_a_false_desync() {
+    for blames_another in [true, false] {
+        let (mut sim, [sound, _, odd]) = playing(|_| {});
+        corrupt(&mut sim, odd);
+        sim.finish().unwrap();
+        let slots = sim[sound].client().slots();
+        for event in events_mut(&mut sim, sound) {
+            match event {
+                Event::Desync { blamed, .. } if blames_another => *blamed = slots,
+                Event::Desync { frame, .. } => *frame = Frame(60),
+                _ => {}
+            }
+        }
+        assert_fails!(sim, Violation::FalseDesync { .. });
+    }
+}
+
+#[test]
+fn publishing_another_input_for_a_frame_changes_the_history() {
+    let (mut sim, [_]) = playing(|_| {});
+    let mut other = History::new(1);
+    other.push(Slot::new(0), &SlotInput::new(Status::Present, &[1, 2, 3]));
+    sim.transcripts.values_mut().for_each(|it| it.latest_mut().extend(&other));
+    assert_fails!(sim, Violation::HistoryChanged(_));
+}
+
+#[test]
+fn a_command_that_nobody_sent_is_noticed() {
+    let (mut sim, [a, _]) = playing(|_| {});
+    sim[a].client_mut().send_command(&vec![1]).unwrap();
+    assert_fails!(sim, Violation::Commands { sent: 0, ran: 1, .. });
+}
+
+#[test]
+fn commands_that_run_out_of_order_are_noticed_at_once() {
+    let (mut sim, [a, _]) = playing(|_| {});
+    (1..=2).for_each(|number| sim[a].send_command(&vec![number]).unwrap());
+    sim.run(secs(1));
+    sim.check().unwrap();
+    sim[a].record.commands.reverse();
+    assert!(matches!(sim.check(), Err(Violation::Commands { sent: 2, ran: 2, .. })));
+}
+
+#[test]
+fn a_leave_or_an_end_on_another_frame_is_a_disagreement() {
+    for moves_the_end in [false, true] {
+        let (mut sim, [player]) = playing(|_| {});
+        let spectator = sim.spectate(path());
+        sim.run(secs(2));
+        sim[player].client_mut().leave();
+        sim.finish().unwrap();
+        for event in events_mut(&mut sim, spectator) {
+            match event {
+                Event::MatchEnded { frame, .. } if moves_the_end => *frame = *frame - 1,
+                Event::SeatReleased { frame, .. } if !moves_the_end => *frame += 1,
+                _ => {}
+            }
+        }
+        assert_fails!(sim, Violation::Disagreement { peer, .. } if peer == spectator);
+    }
+}
+
+#[test]
+fn a_run_ahead_change_on_another_frame_is_a_disagreement() {
+    let (mut sim, [a, _]) = playing(|session| session.pacing = Pacing::RunAhead);
+    sim.finish().unwrap();
+    for event in events_mut(&mut sim, a) {
+        if let Event::RunAheadChanged { frame, .. } = event {
+            *frame += 1;
+        }
+    }
+    assert_fails!(sim, Violation::Disagreement { .. });
+}
+
+#[test]
+fn a_player_who_is_refused_has_failed_until_the_test_takes_the_error() {
+    let (mut sim, [_, _]) = playing(|_| {});
+    let extra = sim.join(path());
+    assert_fails!(sim, Violation::Failed { peer, .. } if peer == extra);
+    sim[extra].take_error().unwrap();
+    sim.finish().unwrap();
+}
+
+#[test]
+fn a_replay_that_is_damaged_or_has_a_checksum_that_nobody_had_is_wrong() {
+    let damages: [fn(&mut Vec<u8>); 2] = [
+        |replay| *replay.last_mut().unwrap() ^= 0x80,
+        |replay| {
+            let checkpoint = Checkpoint { frame: Frame(60), checksum: Checksum(1) };
+            Record::Checksum { checkpoint }.append_to(replay);
+        },
+    ];
+    for damage in damages {
+        let (mut sim, [_, _]) = playing(|_| {});
+        sim.transcripts.values_mut().for_each(|it| damage(&mut it.replay));
+        assert_fails!(sim, Violation::Replay(_));
+    }
+}
+
+#[test]
+fn a_lobby_that_never_fills_is_stuck_within_30_s() {
+    let mut sim = new_sim(2, None, |_| {});
+    let alone = sim.join(path());
+    assert_fails!(sim, Violation::Stuck { peer, .. } if peer == alone);
+    assert!(sim.now() < secs(30), "{:?}", sim.now());
+}
+
+#[test]
+fn a_game_that_never_resyncs_is_stuck_within_30_s() {
+    let (mut sim, [_, _]) = playing(|_| {});
+    let spectator = sim.spectate(path());
+    sim.run(secs(2));
+    sim[spectator].set_resyncs(false);
+    corrupt(&mut sim, spectator);
+    let start = sim.now();
+    assert_fails!(sim, Violation::Stuck { peer, .. } if peer == spectator);
+    assert!(sim.now() - start < secs(30), "{:?}", sim.now());
+}
+
+#[test]
+fn a_peer_that_ends_without_a_cause_is_stuck() {
+    let (mut sim, [_, quitter]) = playing(|_| {});
+    sim[quitter].client_mut().leave();
+    sim.finish().unwrap();
+    sim[quitter].record.leave = None;
+    assert_fails!(sim, Violation::Stuck { peer, .. } if peer == quitter);
+}
+
+#[test]
+fn finish_waits_for_a_freeze_a_pause_a_held_seat_and_a_loading_player() {
+    let (mut sim, [a, b, dead]) = playing(|_| {});
+    sim[a].freeze(secs(50));
+    sim.finish().unwrap();
+    sim.pause_relay(secs(50));
+    sim.finish().unwrap();
+    sim[dead].kill();
+    sim.finish().unwrap();
+    assert!(has_event(&sim, b, |it| matches!(it, Event::SeatReleased { .. })));
+
+    let mut sim = new_sim(2, None, |_| {});
+    sim.join(path());
+    let loading = sim.join_with(path(), Options::default().wait_for_ready(true));
+    assert_fails!(sim, Violation::Failed { peer, .. } if peer == loading);
+}
+
+#[test]
+fn at_a_low_rate_a_corrupted_peer_has_until_its_next_checksum_to_be_told() {
+    for (hz, interval) in [(5, 60), (10, 60), (10, 10_000)] {
+        let (mut sim, [_, _, odd]) = playing(|session| {
+            (session.sim_rate_hz, session.checksum_interval_frames) =
+                (Some(Rate::new(hz)), interval);
+        });
+        corrupt(&mut sim, odd);
+        sim.finish().unwrap();
+        assert_eq!(has_event(&sim, odd, |it| matches!(it, Event::Desync { .. })), interval == 60);
+    }
+}

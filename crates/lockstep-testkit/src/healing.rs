@@ -1,0 +1,142 @@
+//! What counts as full speed once the network has healed, and how long a match may take to get there.
+
+use std::time::Duration;
+
+use lockstep_client::{Event, Frame, Game, Phase, Status};
+use lockstep_server::Config;
+
+use crate::Peer;
+
+/// What every path is healed to, and how often every client is then called.
+pub(crate) const ROUND_TRIP_MS: u32 = 4;
+pub(crate) const CALL_INTERVAL: Duration = Duration::from_millis(4);
+/// Speed is measured over this long.
+pub(crate) const WINDOW: Duration = Duration::from_secs(2);
+
+/// The time for clients to reconnect and for their delays to adjust.
+const RECONNECT_TIME: Duration = Duration::from_secs(5);
+/// A restarted relay waits this many times `recovery_wait_ms` for a minority of the players.
+const MINORITY_WAITS: u32 = 3;
+/// A state gets from a donor to a joiner over healed paths at no less than this rate.
+const STATE_BYTES_PER_SECOND: f64 = 500_000.0;
+/// A client that has lost the relay tries this much longer than its seat is held.
+const RECONNECT_MARGIN: Duration = Duration::from_secs(10);
+/// A lowered rate is held for this long, and then rises by a tenth at each of these steps.
+const RATE_HOLD: Duration = Duration::from_secs(15 + 6);
+const RATE_STEP: Duration = Duration::from_secs(3);
+/// Checksums that are further apart than this are not waited for.
+const MAX_CHECKSUM_WAIT: Duration = Duration::from_secs(60);
+
+/// Where a peer stood at the start of a window.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Mark {
+    is_active: bool,
+    phase: Phase,
+    confirmed: Frame,
+}
+
+impl Mark {
+    pub(crate) fn of<G: Game>(peer: &Peer<G>) -> Self {
+        let client = peer.client();
+        Self {
+            is_active: peer.is_active(),
+            phase: client.phase(),
+            confirmed: client.confirmed_frame(),
+        }
+    }
+
+    /// Whether the peer has run the whole window at nearly its rate, or had a cause to end before it.
+    pub(crate) fn is_settled<G: Game>(self, peer: &Peer<G>) -> bool {
+        if !self.is_active {
+            return has_cause_to_end(peer);
+        }
+        let Some(info) = peer.client().match_info() else { return false };
+        let monitor = peer.client().monitor();
+        let is_present =
+            monitor.players.iter().all(|it| !it.is_local || it.status == Status::Present);
+        let ran = monitor.confirmed_frame.since(self.confirmed);
+        (self.phase, monitor.phase) == (Phase::Running, Phase::Running)
+            && is_present
+            && ran + 1 >= info.rules.sim_rate_hz.frames_in(WINDOW) * 19 / 20
+    }
+}
+
+/// Whether the test ended the peer, or it reported an error or the match's end. Those are checked apart.
+fn has_cause_to_end<G: Game>(peer: &Peer<G>) -> bool {
+    let saw_the_end = peer.events().iter().any(|(_, it)| matches!(it, Event::MatchEnded { .. }));
+    peer.is_killed || peer.record.leave.is_some() || peer.record.has_failed || saw_the_end
+}
+
+/// How long full speed must last: two windows, so that what was under way in the first is confirmed,
+/// and long enough for a corrupted peer to reach a checksum.
+pub(crate) fn settling_time<G: Game>(peers: &[Peer<G>]) -> Duration {
+    let corrupted = peers.iter().filter(|peer| peer.record.is_corrupted());
+    let rules = corrupted.filter_map(|peer| Some(&peer.client().match_info()?.rules));
+    let intervals = rules.map(|it| it.sim_rate_hz.duration_of(it.checksum_interval_frames));
+    WINDOW + intervals.filter(|&it| it <= MAX_CHECKSUM_WAIT).fold(WINDOW, Duration::max)
+}
+
+/// How long the peers may take to reach full speed, for what is outstanding now. The match had
+/// `frames` when the network healed.
+pub(crate) fn allowance<G: Game>(config: &Config, peers: &[Peer<G>], frames: u32) -> Duration {
+    let ms = |ms: u32| Duration::from_millis(ms.into());
+    let session = &config.session;
+    let active = peers.iter().filter(|peer| peer.is_active());
+    let own = active.map(|peer| {
+        let loading = if is_loading(peer) { ms(session.load_timeout_ms) } else { Duration::ZERO };
+        let delay = if peer.client().is_spectating() { session.spectator_delay_ms } else { 0 };
+        loading
+            + ms(delay)
+            + catch_up_time(peer, frames)
+            + speed_up_time(peer)
+            + wait_for_seats(peer, peers)
+    });
+    RECONNECT_TIME
+        + ms(config.limits.link_timeout_ms)
+        + ms(session.recovery_wait_ms) * MINORITY_WAITS
+        + ms(session.start_delay_ms)
+        + own.max().unwrap_or_default()
+}
+
+fn is_loading<G: Game>(peer: &Peer<G>) -> bool {
+    peer.client().phase() == Phase::Lobby
+        && peer.events().iter().any(|(_, it)| matches!(it, Event::WaitingForLoad { .. }))
+}
+
+/// The time to fetch a state, and to run the match from its start at one frame a call.
+fn catch_up_time<G: Game>(peer: &Peer<G>, frames: u32) -> Duration {
+    let mut state = Vec::new();
+    peer.game().write_state(&mut state);
+    CALL_INTERVAL * frames + Duration::from_secs_f64(state.len() as f64 / STATE_BYTES_PER_SECOND)
+}
+
+/// The time for a match that has slowed down for one machine to return to its rate.
+fn speed_up_time<G: Game>(peer: &Peer<G>) -> Duration {
+    let (Some(info), Some(rate)) = (peer.client().match_info(), peer.client().monitor().rate)
+    else {
+        return Duration::ZERO;
+    };
+    let rates = std::iter::successors(Some(rate.hz()), |hz| Some((hz * 11 / 10).max(hz + 1)));
+    match rates.take_while(|&hz| hz < info.rules.sim_rate_hz.hz()).count() {
+        0 => Duration::ZERO,
+        steps => RATE_HOLD + RATE_STEP * steps as u32,
+    }
+}
+
+/// The time for a seat to run out, if the peer has to wait for one that no process plays any more.
+fn wait_for_seats<G: Game>(peer: &Peer<G>, peers: &[Peer<G>]) -> Duration {
+    let Some(info) = peer.client().match_info().filter(|_| peer.client().is_running()) else {
+        return Duration::ZERO;
+    };
+    let members = peers.iter().filter(|it| it.is_active() && it.record.leave.is_none());
+    let members = members.filter(|it| it.client().match_info().is_some_and(|it| it.id == info.id));
+    let played: Vec<_> = members.flat_map(|it| it.client().slots()).collect();
+    let slots = peer.client().monitor().players;
+    let is_held = slots.iter().any(|it| it.status != Status::Gone && !played.contains(&it.slot));
+    // With substitution, the match goes on for as long as anyone plays.
+    if is_held && (!info.rules.substitutes() || played.is_empty()) {
+        Duration::from_millis(info.rules.seat_hold_ms.into()) + RECONNECT_MARGIN
+    } else {
+        Duration::ZERO
+    }
+}

@@ -1,0 +1,200 @@
+//! What one peer did, saw and suffered. The checker judges it by this alone.
+
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use lockstep_client::{Checksum, Event, Frame, Game, Pass, Phase, Slot};
+use lockstep_proto::history::Track;
+
+/// A larger state is compared with the oracle's only at checksums, to keep the run quick.
+pub(crate) const MAX_HASHED_STATE_BYTES: usize = 8 << 10;
+
+/// A state that a peer has confirmed.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Confirmed {
+    pub(crate) at: Duration,
+    pub(crate) frame: Frame,
+    pub(crate) checksum: Checksum,
+}
+
+/// The states that follow from one starting state. A resync or a snapshot begins a new stretch.
+#[derive(Debug, Default)]
+pub(crate) struct Stretch {
+    /// The frame of the snapshot that it began with.
+    pub(crate) snapshot: Option<Frame>,
+    /// The index of its first event.
+    pub(crate) first_event: usize,
+    pub(crate) states: Vec<Confirmed>,
+    /// The frames at which the test changed the game's state.
+    pub(crate) corrupted_at: Vec<Frame>,
+}
+
+/// A command that the client has accepted.
+#[derive(Debug)]
+pub(crate) struct Command {
+    pub(crate) slot: Slot,
+    pub(crate) bytes: Vec<u8>,
+    /// How far the relay had published the peer's inputs by then.
+    pub(crate) published: Frame,
+}
+
+/// The test has had the client leave.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Leave {
+    /// The client's last call before that, and its phase then.
+    pub(crate) at: Duration,
+    pub(crate) phase: Phase,
+    pub(crate) published: Frame,
+}
+
+/// Spans of the simulation's time, added in the order of their starts.
+#[derive(Debug, Default)]
+pub(crate) struct Spans(Vec<RangeInclusive<Duration>>);
+
+impl Spans {
+    pub(crate) fn add(&mut self, from: Duration, until: Duration) {
+        match self.0.last_mut() {
+            Some(last) if last.contains(&from) => *last = *last.start()..=until.max(*last.end()),
+            _ => self.0.push(from..=until),
+        }
+    }
+
+    pub(crate) fn overlaps(&self, from: Duration, until: Duration) -> bool {
+        self.0.iter().any(|span| *span.start() <= until && from <= *span.end())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub(crate) entered_at: Duration,
+    pub(crate) last_call: Duration,
+    /// The client's phase after that call.
+    pub(crate) phase: Phase,
+    /// How far the relay had published the peer's lowest slot at that call.
+    pub(crate) published: Frame,
+    /// The furthest that it had ever been at a call. A crash can set `published` back.
+    pub(crate) reached: Frame,
+    /// Whether the relay had released its seat by that call.
+    pub(crate) is_released: bool,
+    /// Never empty.
+    pub(crate) stretches: Vec<Stretch>,
+    pub(crate) commands: Vec<Command>,
+    pub(crate) events: Vec<(Duration, Event)>,
+    /// The stretch in which the test changed something that a resync does not put right.
+    pub(crate) flawed_from: Option<usize>,
+    /// When its datagrams were lost or slow, or its process did not run.
+    pub(crate) troubles: Spans,
+    /// When it had no link to a running match, or its process did not run.
+    pub(crate) absences: Spans,
+    pub(crate) leave: Option<Leave>,
+    /// Whether the client ended with an error, even if the test has since taken it.
+    pub(crate) has_failed: bool,
+    /// How far its match had got by then.
+    pub(crate) failed_at_frame: Frame,
+    unconfirmed: VecDeque<(Frame, Checksum)>,
+    /// A buffer for the state. None once that has proved too large to hash on every frame.
+    state: Option<Vec<u8>>,
+}
+
+impl Record {
+    pub(crate) fn new(now: Duration) -> Self {
+        Self {
+            entered_at: now,
+            last_call: now,
+            phase: Phase::Connecting,
+            published: Frame::ZERO,
+            reached: Frame::ZERO,
+            is_released: false,
+            stretches: vec![Stretch::default()],
+            commands: Vec::new(),
+            events: Vec::new(),
+            flawed_from: None,
+            troubles: Spans::default(),
+            absences: Spans::default(),
+            leave: None,
+            has_failed: false,
+            failed_at_frame: Frame::ZERO,
+            unconfirmed: VecDeque::new(),
+            state: Some(Vec::new()),
+        }
+    }
+
+    pub(crate) fn states(&self) -> impl DoubleEndedIterator<Item = &Confirmed> {
+        self.stretches.iter().flat_map(|stretch| &stretch.states)
+    }
+
+    pub(crate) fn stretch(&self) -> &Stretch {
+        self.stretches.last().expect("a record starts with one")
+    }
+
+    pub(crate) fn stretch_mut(&mut self) -> &mut Stretch {
+        self.stretches.last_mut().expect("a record starts with one")
+    }
+
+    pub(crate) fn first_join(&self) -> Option<Duration> {
+        self.events.iter().find(|(_, event)| matches!(event, Event::Joined { .. })).map(|it| it.0)
+    }
+
+    pub(crate) fn is_corrupted(&self) -> bool {
+        self.flawed_from.is_some() || self.stretches.iter().any(|it| !it.corrupted_at.is_empty())
+    }
+
+    /// Notes how far the relay has published the peer's lowest slot.
+    pub(crate) fn note_track(&mut self, track: &Track) {
+        self.is_released = track.is_gone();
+        self.published = track.end() - u32::from(track.is_gone());
+        self.reached = self.reached.max(track.end());
+    }
+
+    /// Notes a leave, if the client's phase has changed to one since its last call.
+    pub(crate) fn note_leave(&mut self, phase: Phase) {
+        let is_out = |phase| matches!(phase, Phase::Leaving | Phase::Ended);
+        if is_out(phase) && !is_out(self.phase) {
+            let Self { last_call: at, phase, published, .. } = *self;
+            self.leave = Some(Leave { at, phase, published });
+        }
+    }
+
+    /// Notes the state after a frame, which a rollback may yet replace.
+    pub(crate) fn observe<G: Game>(&mut self, game: &G, pass: Pass) {
+        let Some(state) = &mut self.state else { return };
+        state.clear();
+        game.write_state(state);
+        while self.unconfirmed.pop_back_if(|(frame, _)| *frame != pass.frame).is_some() {}
+        self.unconfirmed.push_back((pass.frame + 1, Checksum::of(state)));
+        self.state.take_if(|state| state.len() > MAX_HASHED_STATE_BYTES);
+    }
+
+    pub(crate) fn confirm(&mut self, at: Duration, confirmed: Frame) {
+        if self.state.is_none() {
+            self.unconfirmed.clear();
+        }
+        while let Some((frame, checksum)) =
+            self.unconfirmed.pop_front_if(|(frame, _)| *frame <= confirmed)
+        {
+            self.stretch_mut().states.push(Confirmed { at, frame, checksum });
+        }
+    }
+
+    pub(crate) fn add_event(&mut self, at: Duration, event: Event) {
+        match event {
+            Event::Checksum { frame, checksum, .. } => {
+                self.stretch_mut().states.push(Confirmed { at, frame, checksum })
+            }
+            Event::ResumedFromSnapshot { frame, .. } => {
+                // What was predicted before a snapshot was never confirmed.
+                self.unconfirmed.retain(|(predicted, _)| *predicted > frame);
+                self.begin_stretch(Some(frame));
+            }
+            Event::ResumedFromStart => self.begin_stretch(None),
+            _ => {}
+        }
+        self.events.push((at, event));
+    }
+
+    fn begin_stretch(&mut self, snapshot: Option<Frame>) {
+        let first_event = self.events.len();
+        self.stretches.push(Stretch { snapshot, first_event, ..Stretch::default() });
+    }
+}

@@ -1,0 +1,154 @@
+//! All that the relay has published of one match, kept across its crashes.
+
+use std::time::Duration;
+
+use lockstep_client::{Checkpoint, Frame, MatchInfo, SlotSet};
+use lockstep_core::SlotInput;
+use lockstep_proto::history::{History, JoinError};
+use lockstep_proto::replay::Record;
+use lockstep_proto::wire::Rest;
+use lockstep_server::RelayEvent;
+
+#[derive(Debug)]
+pub(crate) struct Transcript {
+    pub(crate) info: MatchInfo,
+    /// One for each relay process that has run the match. Never empty.
+    pub(crate) versions: Vec<Version>,
+    /// The file that a server would have written.
+    pub(crate) replay: Vec<u8>,
+    /// The size of that file's header.
+    header_bytes: usize,
+}
+
+/// The match as one relay process had it. A crash can lose the last frames, so versions can differ.
+#[derive(Debug)]
+pub(crate) struct Version {
+    /// When that process started, and when it began to run the match.
+    pub(crate) booted_at: Duration,
+    pub(crate) started_at: Duration,
+    /// From frame 0, even if the process itself never got the oldest frames back.
+    pub(crate) history: History,
+    /// The slots whose players offered their histories after the restart.
+    pub(crate) restored_from: SlotSet,
+    /// The first frame that it did not take over from the version before.
+    pub(crate) kept_until: Frame,
+    /// The oldest frame that the process got back.
+    pub(crate) restored_back_to: Frame,
+    /// The frames before this one are in the replay, so some player had received them.
+    pub(crate) recorded_until: Frame,
+    pub(crate) agreed: Vec<Checkpoint>,
+    /// How the process first contradicted what it had published or taken over.
+    pub(crate) contradiction: Option<JoinError>,
+    /// Where its part of the replay begins.
+    replay_offset: usize,
+}
+
+impl Transcript {
+    pub(crate) fn new(now: Duration, booted_at: Duration, info: &MatchInfo, version: &str) -> Self {
+        let mut replay = Vec::new();
+        Record::Header { info: info.clone(), game_version: version }.append_to(&mut replay);
+        let first = Version::new(now, booted_at, History::new(info.rules.players()), replay.len());
+        Self { info: info.clone(), versions: vec![first], header_bytes: replay.len(), replay }
+    }
+
+    pub(crate) fn latest(&self) -> &Version {
+        self.versions.last().expect("a transcript starts with one")
+    }
+
+    pub(crate) fn latest_mut(&mut self) -> &mut Version {
+        self.versions.last_mut().expect("a transcript starts with one")
+    }
+
+    /// A restarted relay has taken the match up with `tail`, which the players of `slots` offered.
+    pub(crate) fn restart(
+        &mut self,
+        now: Duration,
+        booted_at: Duration,
+        slots: SlotSet,
+        tail: &History,
+    ) {
+        // After several crashes, the players may have brought an older version back.
+        let histories = self.versions.iter().map(|version| &version.history);
+        let source = histories.max_by_key(|history| same_until(history, tail));
+        let mut history = History::new(self.info.rules.players());
+        if let Some(source) = source {
+            let mut reader = source.reader(Frame::ZERO);
+            reader.read(source, tail.start(), |slot, _, input| history.push(slot, input));
+        }
+        let mut version = Version::new(now, booted_at, history, self.replay.len());
+        version.extend(tail);
+        version.restored_from = slots;
+        version.restored_back_to = tail.start();
+        version.kept_until = same_until(&self.latest().history, &version.history);
+        version.recorded_until = self.latest().recorded_until.min(version.kept_until);
+        self.versions.push(version);
+    }
+
+    pub(crate) fn add(&mut self, event: &RelayEvent) {
+        let players = self.info.rules.players();
+        let version = self.latest_mut();
+        let record = match event {
+            RelayEvent::Inputs { excerpt, until, .. } => {
+                let part =
+                    History::from_excerpt(players, excerpt).expect("the relay wrote the excerpt");
+                version.extend(&part);
+                version.recorded_until = version.recorded_until.max(*until);
+                Record::Inputs { excerpt: Rest(excerpt) }
+            }
+            RelayEvent::Agreed { checkpoint, .. } => {
+                version.agreed.push(*checkpoint);
+                Record::Checksum { checkpoint: *checkpoint }
+            }
+            RelayEvent::MatchEnded { .. } => Record::End,
+            _ => return,
+        };
+        record.append_to(&mut self.replay);
+    }
+
+    /// The file that the process of one version would have written, had it found none.
+    pub(crate) fn replay_of(&self, version: usize) -> Vec<u8> {
+        let start = self.versions[version].replay_offset;
+        let end = self.versions.get(version + 1).map_or(self.replay.len(), |it| it.replay_offset);
+        [&self.replay[..self.header_bytes], &self.replay[start..end]].concat()
+    }
+}
+
+impl Version {
+    fn new(now: Duration, booted_at: Duration, history: History, replay_offset: usize) -> Self {
+        Self {
+            booted_at,
+            started_at: now,
+            history,
+            restored_from: SlotSet::EMPTY,
+            kept_until: Frame::ZERO,
+            restored_back_to: Frame::ZERO,
+            recorded_until: Frame::ZERO,
+            agreed: Vec::new(),
+            contradiction: None,
+            replay_offset,
+        }
+    }
+
+    /// Adds frames that the process holds.
+    pub(crate) fn extend(&mut self, part: &History) {
+        self.restored_back_to = self.restored_back_to.min(part.start());
+        self.contradiction = self.contradiction.or(self.history.extend(part).err());
+    }
+}
+
+/// The first frame of `part` that `whole` lacks or has other inputs for.
+fn same_until(whole: &History, part: &History) -> Frame {
+    let (start, end) = (part.start(), part.complete().min(whole.complete()));
+    if start >= end {
+        return end;
+    }
+    let row = vec![SlotInput::default(); whole.tracks().len()];
+    let mut sides = [whole, part].map(|history| (history, history.reader(start), row.clone()));
+    let differs = |&frame: &Frame| {
+        for (history, reader, row) in &mut sides {
+            reader.read(history, frame + 1, |slot, _, input| row[slot.index()].clone_from(input));
+        }
+        sides[0].2 != sides[1].2
+    };
+    start.until(end).find(differs).unwrap_or(end)
+}

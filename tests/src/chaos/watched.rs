@@ -1,0 +1,90 @@
+//! Notices an input that was published on another frame than its player proposed it for.
+//!
+//! The oracle trusts the relay's history, so it cannot. The game can: a client that predicts first
+//! runs a frame on its own proposal, and runs it again if the relay publishes anything else. Only a
+//! substitute or a leave may be the reason.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use lockstep_client::{
+    ByClone, Frame, Game, MatchInfo, Slot, SlotSet, State, StateError, Status, Step,
+};
+
+use crate::{Order, Tally};
+
+type Input = <Tally as Game>::Input;
+
+/// [`Tally`], with notes on the inputs that it was run with. They are no part of its state.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Watched {
+    pub(super) tally: Tally,
+    /// The inputs of the frame before.
+    previous: Vec<Input>,
+    /// Shared with the saved copies, so that a rollback leaves them as they are.
+    notes: Rc<RefCell<Notes>>,
+}
+
+#[derive(Debug, Default)]
+struct Notes {
+    /// The frame of `first_runs[0]`, which is 0 or a snapshot's.
+    start: Frame,
+    /// By frame and slot, the input with which the frame first ran, unless that may be a guess.
+    first_runs: Vec<Vec<Option<Input>>>,
+    /// The first frame on which a slot that was present ran again with another input.
+    changed: BTreeMap<Slot, Frame>,
+}
+
+impl Watched {
+    /// The first frame on which one of the `local` slots was published with an input not proposed for it.
+    pub(super) fn moved_input(&self, local: SlotSet) -> Option<Frame> {
+        local.iter().filter_map(|slot| self.notes.borrow().changed.get(&slot).copied()).min()
+    }
+}
+
+impl Game for Watched {
+    type Input = Input;
+    type Command = Order;
+    type Rollback = ByClone;
+
+    fn start(&mut self, info: &MatchInfo) {
+        self.tally.start(info);
+    }
+
+    fn advance(&mut self, step: &Step<'_, Self>) {
+        self.tally.run(step);
+        let Notes { start, first_runs, changed } = &mut *self.notes.borrow_mut();
+        if first_runs.is_empty() {
+            *start = step.frame();
+        }
+        if let Some(first_run) = first_runs.get(step.frame().since(*start) as usize) {
+            for (slot, (first, now)) in step.slots().zip(first_run.iter().zip(step.inputs())) {
+                if first.is_some_and(|it| it != *now) && step.status(slot) == Status::Present {
+                    changed.entry(slot).or_insert(step.frame());
+                }
+            }
+        } else {
+            // A client far ahead of the relay guesses even its own input: the previous one, or none.
+            let is_new = |index, input| {
+                input != Input::default() && self.previous.get(index).is_some_and(|it| *it != input)
+            };
+            let inputs = step.inputs().iter().enumerate();
+            first_runs.push(inputs.map(|(index, &it)| is_new(index, it).then_some(it)).collect());
+        }
+        step.inputs().clone_into(&mut self.previous);
+    }
+}
+
+impl State for Watched {
+    fn write_state(&self, out: &mut Vec<u8>) {
+        self.tally.write_state(out);
+    }
+
+    /// The client starts anew, and what it had proposed may have been withdrawn.
+    fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
+        self.notes.borrow_mut().first_runs.clear();
+        self.previous.clear();
+        self.tally.read_state(bytes)
+    }
+}
