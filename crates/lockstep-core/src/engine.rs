@@ -67,9 +67,6 @@ pub struct EngineStats {
     pub last_rollback_frames: u32,
     /// The depth of the deepest rollback.
     pub max_rollback_frames: u32,
-    /// Proposals that came back with another held input, though not as substitutes: a relay's fault.
-    #[doc(hidden)]
-    pub altered_proposals: u64,
 }
 
 /// Runs a [`Simulation`] whose saved states are `Saved`. The game is borrowed per call.
@@ -154,11 +151,6 @@ impl<Saved> Engine<Saved> {
         frame: Frame,
         input: &SlotInput,
     ) -> Result<(), InputError> {
-        let proposed = self.confirmed..self.next_proposal(slot).unwrap_or_default();
-        let is_altered = proposed.contains(&frame)
-            && input.status() == Status::Present
-            && self.timeline.row_mut(frame)[slot.index()].held() != input.held();
-        self.stats.altered_proposals += u64::from(is_altered);
         let extent = self.write(slot, frame, input, |extent| extent.provided)?;
         extent.provided = frame + 1;
         extent.gone = input.status() == Status::Gone;
