@@ -8,8 +8,9 @@ use std::time::Instant;
 use laminar::{Config, Connection, ConnectionMessenger, Packet, SocketEvent, VirtualConnection};
 
 pub(crate) const UNRELIABLE_HEADER_BYTES: usize = 5;
-/// laminar wants an address with every packet. It never sends to it here, so any will do.
-pub(crate) const LABEL: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
+/// Stands in where an address must be given, but nothing is sent to it: for laminar, and for a link
+/// whose transport knows the way.
+pub const NO_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
 
 /// Bytes 2 to 4 of a laminar header: the packet type, which is never a fragment here, then the
 /// delivery and ordering guarantees.
@@ -53,7 +54,8 @@ impl Laminar {
     pub(crate) fn new() -> Self {
         let (config, instant) = (Config::default(), Instant::now());
         let messenger = &mut Messenger { config: &config, output: |_: &[u8]| {} };
-        let connection = Box::new(VirtualConnection::create_connection(messenger, LABEL, instant));
+        let connection =
+            Box::new(VirtualConnection::create_connection(messenger, NO_ADDRESS, instant));
         Self { connection, config, instant }
     }
 
@@ -79,7 +81,7 @@ thread_local! {
 
 /// Calls `output` with `payload` as an unreliable packet.
 pub(crate) fn frame(payload: Vec<u8>, output: impl FnMut(&[u8])) {
-    SHARED.with_borrow_mut(|laminar| laminar.send(Packet::unreliable(LABEL, payload), output));
+    SHARED.with_borrow_mut(|laminar| laminar.send(Packet::unreliable(NO_ADDRESS, payload), output));
 }
 
 /// Calls `output` with the payload of `bytes`, if they are an unreliable packet.
@@ -101,7 +103,7 @@ mod tests {
     }
 
     fn chunk(laminar: &mut Laminar, payload: &[u8]) -> Vec<u8> {
-        send(laminar, Packet::reliable_ordered(LABEL, payload.into(), Some(9))).concat()
+        send(laminar, Packet::reliable_ordered(NO_ADDRESS, payload.into(), Some(9))).concat()
     }
 
     #[test]
@@ -138,7 +140,7 @@ mod tests {
     fn fragments_start_just_above_the_largest_chunk() {
         let datagrams = [0, 1].map(|extra| {
             let payload = vec![0; crate::MAX_CHUNK_BYTES + extra];
-            send(&mut Laminar::new(), Packet::reliable_ordered(LABEL, payload, None)).len()
+            send(&mut Laminar::new(), Packet::reliable_ordered(NO_ADDRESS, payload, None)).len()
         });
         assert_eq!(datagrams, [1, 2]);
     }
@@ -153,7 +155,7 @@ mod tests {
         }
         assert_eq!(delivered, [0, 1], "in order, and once");
 
-        let ack = send(&mut receiver, Packet::reliable_unordered(LABEL, vec![9])).concat();
+        let ack = send(&mut receiver, Packet::reliable_unordered(NO_ADDRESS, vec![9])).concat();
         assert!(has_type(&ack, RELIABLE_UNORDERED));
         assert_eq!(ack[7..], [0, 32, 0b1100_0000, 0, 0, 1, 9]);
         sender.receive(&ack, |output| assert_eq!(output, [9], "laminar resends nothing itself"));

@@ -11,10 +11,14 @@ mod path;
 mod probe;
 mod transfer;
 
+#[doc(hidden)]
+pub use framing::NO_ADDRESS;
 pub use handshake::{ConnectError, Connector, Listener};
 pub use keys::{InvalidKey, PublicKey, SecretKey};
 pub use link::{CloseReason, Link, LinkStats};
 pub use live::{MAX_MESSAGE_BYTES, MessageTooLarge};
 pub use packet::{ConnectionId, MAX_DATAGRAM_BYTES};
 pub use probe::ClockSample;
+#[doc(hidden)]
+pub use probe::PROBE_INTERVAL;
 pub use transfer::{MAX_CHUNK_BYTES, MIN_CHUNK_BYTES, Progress, TransferTooLarge};

@@ -10,7 +10,8 @@ use std::time::Duration;
 use lockstep_core::{MedianFilter, Time};
 
 pub(crate) const PROBE_BYTES: usize = 11;
-const INTERVAL: Duration = Duration::from_millis(90);
+/// The time between two measurements of a path.
+pub const PROBE_INTERVAL: Duration = Duration::from_millis(90);
 /// Until it has this many samples, a link probes in every datagram.
 const FIRST_SAMPLES: u8 = 3;
 /// Probes that arrive closer together than this count as one sample, since they have waited in the
@@ -78,7 +79,7 @@ impl Probes {
         if now < self.next_probe && self.samples >= FIRST_SAMPLES {
             return None;
         }
-        self.next_probe = now + INTERVAL;
+        self.next_probe = now + PROBE_INTERVAL;
         // Zero says that there is nothing to echo.
         let echo =
             self.echo.map_or(0, |(time, at)| ((time + now.since(at)).as_micros() as u32).max(1));

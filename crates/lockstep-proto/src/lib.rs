@@ -5,17 +5,23 @@ extern crate alloc;
 
 mod codec;
 mod coded_enum;
+mod directive;
 mod game;
 #[doc(hidden)]
 pub mod history;
+#[doc(hidden)]
+pub mod limits;
 mod refusal;
 pub mod replay;
 mod rules;
+mod runner;
 #[doc(hidden)]
 pub mod wire;
 
 pub use codec::DecodeError;
 pub use coded_enum::UnknownName;
+#[doc(hidden)]
+pub use directive::{Directive, DirectiveLog};
 #[doc(hidden)]
 pub use game::{Adapter, Typed};
 pub use game::{
@@ -24,4 +30,6 @@ pub use game::{
 };
 pub use refusal::{Refusal, RefusalReason};
 pub use rules::{InputSubstitution, MatchId, MatchInfo, Pacing, Rules};
+#[doc(hidden)]
+pub use runner::{BadInputs, Runner};
 pub use wire::Holdup;

@@ -155,6 +155,14 @@ impl Rules {
         }
     }
 
+    /// The longest delay that a player uses. The other half of `max_frames_ahead` is left for the
+    /// frames that it runs ahead of the last complete one.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn max_delay_frames(&self) -> u32 {
+        self.max_frames_ahead / 2
+    }
+
     /// Checks rules that came from outside, as far as a client's safety depends on them.
     ///
     /// # Errors

@@ -1,9 +1,9 @@
 //! Strict lockstep whose input delay, the *run-ahead*, is as low as the network allows.
 //!
-//! Each player measures its logic rate with [`FrameMetrics`]. The router feeds those rates and the
-//! latencies to the [`Governor`], and announces its [`Decision`] as a [`RunAheadCommand`] for one
-//! frame. Every player's [`Pacer`] then runs at that rate. The execution frame of local input is
-//! the business of [`Stamper::stamp`](crate::Stamper::stamp).
+//! Each player measures how fast its simulation runs, with [`FrameMetrics`]. The relay gives those
+//! rates and the latencies to the [`Governor`], and announces its [`Decision`] as a
+//! [`RunAheadCommand`] for one frame. Every player's [`Pacer`] then runs at that rate.
+//! [`Stamper::stamp`](crate::Stamper::stamp) picks the frame on which a local input runs.
 
 mod command;
 mod governor;

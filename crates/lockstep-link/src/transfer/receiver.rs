@@ -6,7 +6,7 @@ use laminar::Packet;
 use lockstep_core::Time;
 
 use super::{LENGTH_BYTES, MAX_CHUNK_BYTES, Progress, TransferTooLarge, WINDOW_CHUNKS, field};
-use crate::framing::{LABEL, Laminar};
+use crate::framing::{Laminar, NO_ADDRESS};
 
 const CHUNK_HEADER_BYTES: usize = 16;
 /// The least time between the starts of two transfers. Each needs a laminar connection, which takes
@@ -113,7 +113,7 @@ impl Incoming {
 
     fn write_ack(&mut self) {
         if let Some(running) = &mut self.running {
-            let ack = Packet::reliable_unordered(LABEL, vec![self.id]);
+            let ack = Packet::reliable_unordered(NO_ADDRESS, vec![self.id]);
             running.laminar.send(ack, |bytes| bytes.clone_into(&mut self.ack));
         }
     }

@@ -8,7 +8,7 @@ use laminar::Packet;
 use lockstep_core::Time;
 
 use super::{LENGTH_BYTES, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES, Progress, WINDOW_CHUNKS, field};
-use crate::framing::{LABEL, Laminar, RELIABLE_UNORDERED, has_type};
+use crate::framing::{Laminar, NO_ADDRESS, RELIABLE_UNORDERED, has_type};
 
 const MIN_WINDOW_CHUNKS: usize = 2;
 /// A round trip this far above the best one means that a queue is building.
@@ -89,7 +89,7 @@ impl Sender {
         let payload = self.next_chunk()?.to_vec();
         self.last_heard.get_or_insert(now);
         let mut packet = Vec::new();
-        self.laminar.send(Packet::reliable_ordered(LABEL, payload, Some(self.id)), |bytes| {
+        self.laminar.send(Packet::reliable_ordered(NO_ADDRESS, payload, Some(self.id)), |bytes| {
             packet = bytes.into()
         });
         self.chunks.push_back(Chunk { packet, sent_at: now, resent: false, acknowledged: false });

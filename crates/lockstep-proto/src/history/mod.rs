@@ -117,6 +117,15 @@ impl History {
         }
     }
 
+    /// If the inputs fill more than `max_bytes`, drops the oldest eighth of the frames, but none from
+    /// `keep` on. The step is large because each trim moves all that stays.
+    pub fn trim_if_larger(&mut self, max_bytes: usize, keep: Frame) {
+        if self.size_bytes() > max_bytes {
+            let step = (self.complete().since(self.start) / 8).max(MARK_INTERVAL_FRAMES);
+            self.trim((self.start + step).min(keep));
+        }
+    }
+
     /// The most frames that one excerpt may span.
     #[must_use]
     pub fn max_excerpt_frames(&self) -> u32 {

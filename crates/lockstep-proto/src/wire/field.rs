@@ -55,7 +55,8 @@ pub struct List<'a, T> {
     item: PhantomData<T>,
 }
 
-const MAX_LIST_ITEMS: usize = 128;
+/// The longest list has one value for each slot.
+const MAX_LIST_ITEMS: usize = lockstep_core::MAX_SLOTS;
 
 impl<'a, T: Serialize + DeserializeOwned> List<'a, T> {
     /// Encodes the first 128 of `items` in `buffer`.

@@ -1,0 +1,35 @@
+//! The sizes and times that a client and a relay must both go by.
+
+use core::time::Duration;
+
+use lockstep_core::Rate;
+
+/// A batch of inputs is cut once it has about this size.
+pub const MAX_BATCH_BYTES: usize = 8 << 10;
+
+/// The largest message that a relay reads from a client without a seat. It has room for the largest
+/// request that a config allows.
+pub const MAX_REQUEST_BYTES: usize = 32 << 10;
+
+/// Only this many of a match's desyncs get a report, so that one client cannot keep the others
+/// uploading states.
+pub const MAX_REPORTED_DESYNCS: usize = 4;
+
+/// A link that has been silent for this long counts as lost.
+pub const LINK_SILENCE: Duration = Duration::from_millis(500);
+
+/// A sender gives up a transfer that has made no progress for this long.
+pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How often new frames are added to a replay, which is the most of it that a crash can cost.
+pub const RECORD_INTERVAL: Duration = Duration::from_millis(500);
+
+/// How long a relay hands one snapshot out, which bounds how often players must upload one.
+pub const SNAPSHOT_LIFETIME: Duration = Duration::from_secs(5);
+
+/// The longest gap between the datagrams of a player's link, when inputs are held for `hold_frames`.
+/// It ends half a frame after the next input is due, so an extra datagram is sent only in a stall.
+#[must_use]
+pub fn link_pace(rate: Rate, hold_frames: u32) -> Duration {
+    rate.period() * 3 / 2 + rate.duration_of(hold_frames)
+}
