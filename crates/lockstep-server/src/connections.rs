@@ -4,13 +4,16 @@ use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use lockstep_core::{Slot, Time};
+use lockstep_core::Time;
 use lockstep_link::{ConnectionId, Link};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 use slab::Slab;
 
-use crate::context::{TransferLimit, TransferPermit};
+use crate::config::Limits;
+use crate::member::{Member, SessionId};
+use crate::outbox::{Links, Outbox, Outcome, TransferLanes};
+use crate::permits::{Permit, Permits};
 use crate::timers::Timers;
 
 /// An ID's low bits are its place in the table. The rest are random, to tell successors apart.
@@ -19,21 +22,12 @@ pub(crate) const MAX_CONNECTIONS: u32 = 1 << INDEX_BITS;
 /// A client may send this much of its rate at once, as it does after an outage.
 const BYTE_BURST: Duration = Duration::from_secs(1);
 
-/// A session's place in the relay's table.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct SessionId(pub(crate) usize);
-
-/// A connection's place in a session.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Member {
-    pub(crate) connection: ConnectionId,
-    /// The lowest slot of a player's seat; none for a spectator.
-    pub(crate) seat: Option<Slot>,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
-    Visitor { until: Time },
+    /// It has until this time to ask for a session.
+    Visitor {
+        until: Time,
+    },
     Member(SessionId, Member),
     Closing,
 }
@@ -49,7 +43,7 @@ pub(crate) struct Departure {
 
 /// Whether the relay is waiting for a transfer from a client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Upload {
+enum Upload {
     None,
     Asked,
     Declined,
@@ -59,7 +53,7 @@ pub(crate) enum Upload {
 pub(crate) struct Connection {
     pub(crate) link: Link,
     pub(crate) role: Role,
-    pub(crate) upload: Upload,
+    upload: Upload,
     network: IpAddr,
     /// When what it has sent would have arrived at the allowed rate.
     paid_until: Time,
@@ -79,18 +73,19 @@ impl Connection {
 struct Network {
     connections: u32,
     /// None before its first transfer.
-    transfers: Option<TransferLimit>,
+    transfers: Option<Permits>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Connections {
     table: Slab<Connection>,
     per_network: HashMap<IpAddr, Network>,
+    transfers: Permits,
     timers: Timers,
     max_backlog_bytes: usize,
     encoded: Vec<u8>,
-    pub(crate) departures: VecDeque<Departure>,
-    pub(crate) refusals: HashMap<RefusalReason, u64>,
+    departures: VecDeque<Departure>,
+    refusals: HashMap<RefusalReason, u64>,
 }
 
 /// What counts as one client's address: an IPv4 address, or an IPv6 /64.
@@ -106,12 +101,13 @@ fn index_of(id: ConnectionId) -> usize {
 }
 
 impl Connections {
-    pub(crate) fn new(max_backlog_bytes: usize) -> Self {
+    pub(crate) fn new(limits: &Limits) -> Self {
         Self {
             table: Slab::new(),
             per_network: HashMap::new(),
+            transfers: Permits::new(limits.max_concurrent_transfers as usize),
             timers: Timers::default(),
-            max_backlog_bytes,
+            max_backlog_bytes: limits.max_backlog_bytes as usize,
             encoded: Vec::new(),
             departures: VecDeque::new(),
             refusals: HashMap::new(),
@@ -126,15 +122,21 @@ impl Connections {
         self.per_network.get(&network).map_or(0, |it| it.connections)
     }
 
-    /// Counts a transfer against the connection's address, unless that has its `share` running.
-    pub(crate) fn permit_transfer(
-        &mut self,
-        id: ConnectionId,
-        share: usize,
-    ) -> Option<TransferPermit> {
-        let connection = self.table.get(index_of(id)).filter(|it| it.link.id() == id)?;
-        let transfers = &mut self.per_network.get_mut(&connection.network)?.transfers;
-        transfers.get_or_insert_with(|| TransferLimit::new(share)).acquire()
+    pub(crate) fn running_transfers(&self) -> usize {
+        self.transfers.running()
+    }
+
+    /// How many clients have been refused, by reason.
+    pub(crate) fn refusals(&self) -> &HashMap<RefusalReason, u64> {
+        &self.refusals
+    }
+
+    pub(crate) fn count_refusal(&mut self, reason: RefusalReason) {
+        *self.refusals.entry(reason).or_default() += 1;
+    }
+
+    pub(crate) fn next_departure(&mut self) -> Option<Departure> {
+        self.departures.pop_front()
     }
 
     /// The ID for the link that is inserted next.
@@ -155,10 +157,6 @@ impl Connections {
         self.timers.wake(key);
     }
 
-    pub(crate) fn link(&self, id: ConnectionId) -> Option<&Link> {
-        self.table.get(index_of(id)).map(|it| &it.link).filter(|link| link.id() == id)
-    }
-
     /// The connection, which will be polled soon since it may be about to change.
     pub(crate) fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Connection> {
         let connection = self.table.get_mut(index_of(id)).filter(|it| it.link.id() == id)?;
@@ -166,54 +164,10 @@ impl Connections {
         Some(connection)
     }
 
-    /// Sends `message` at once.
-    pub(crate) fn tell(&mut self, to: ConnectionId, message: &ToClient<'_>) {
-        self.queue([to], message);
-        self.flush(to);
-    }
-
-    /// Sends `message` to each at once.
-    pub(crate) fn announce(
-        &mut self,
-        to: impl IntoIterator<Item = ConnectionId> + Clone,
-        message: &ToClient<'_>,
-    ) {
-        self.queue(to.clone(), message);
-        to.into_iter().for_each(|id| self.flush(id));
-    }
-
-    /// Encodes `message` once, and has it leave with each one's next datagram.
-    pub(crate) fn queue(
-        &mut self,
-        to: impl IntoIterator<Item = ConnectionId>,
-        message: &ToClient<'_>,
-    ) {
-        self.encoded.clear();
-        message.encode(&mut self.encoded);
-        for id in to {
-            let Some(connection) = self.table.get_mut(index_of(id)).filter(|it| it.link.id() == id)
-            else {
-                continue;
-            };
-            if connection.link.backlog_bytes() <= self.max_backlog_bytes {
-                connection.link.send(&self.encoded);
-            }
-            if connection.link.backlog_bytes() > self.max_backlog_bytes
-                && connection.role != Role::Closing
-            {
-                // It may now miss messages, so it must not see later ones.
-                let detail = format!("more than {} bytes were waiting", self.max_backlog_bytes);
-                let encoded = std::mem::take(&mut self.encoded);
-                let last_heard = connection.link.last_heard();
-                self.refuse(last_heard, id, Refusal::new(RefusalReason::Backlog, detail));
-                self.encoded = encoded;
-            }
-        }
-    }
-
-    pub(crate) fn flush(&mut self, id: ConnectionId) {
-        if let Some(connection) = self.get_mut(id) {
-            connection.link.flush();
+    /// The client does not have the parcel that it was asked for.
+    pub(crate) fn decline_upload(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.get_mut(id).filter(|it| it.upload == Upload::Asked) {
+            connection.upload = Upload::Declined;
         }
     }
 
@@ -225,7 +179,7 @@ impl Connections {
         };
         tracing::debug!(address = %connection.link.address(), %reason, "refused a client");
         connection.link.send(&ToClient::Refused { refusal }.to_vec());
-        *self.refusals.entry(reason).or_default() += 1;
+        self.count_refusal(reason);
         // These two leave a player free to come back with the token.
         let expelled =
             !matches!(reason, RefusalReason::Backlog | RefusalReason::HistoryUnavailable);
@@ -270,9 +224,9 @@ impl Connections {
     fn end(&mut self, now: Time, id: ConnectionId, expelled: bool) {
         let Some(connection) = self.get_mut(id) else { return };
         connection.link.close(now);
-        if let Role::Member(session, member) =
-            std::mem::replace(&mut connection.role, Role::Closing)
-        {
+        let role = connection.role;
+        connection.role = Role::Closing;
+        if let Role::Member(session, member) = role {
             self.departures.push_back(Departure { session, member, expelled });
         }
     }
@@ -282,6 +236,93 @@ impl Connections {
         match self.per_network.get_mut(&network) {
             Some(Network { connections: count @ 2.., .. }) => *count -= 1,
             _ => _ = self.per_network.remove(&network),
+        }
+    }
+}
+
+impl Links for Connections {
+    fn link(&self, id: ConnectionId) -> Option<&Link> {
+        self.table.get(index_of(id)).map(|it| &it.link).filter(|link| link.id() == id)
+    }
+}
+
+impl Outbox for Connections {
+    fn queue(&mut self, to: impl IntoIterator<Item = ConnectionId>, message: &ToClient<'_>) {
+        self.encoded.clear();
+        message.encode(&mut self.encoded);
+        let limit = self.max_backlog_bytes;
+        for id in to {
+            let connection = self.table.get_mut(index_of(id)).filter(|it| it.link.id() == id);
+            let Some(Connection { link, role, .. }) = connection else { continue };
+            if link.backlog_bytes() <= limit {
+                link.send(&self.encoded);
+            }
+            // From here on the client would miss messages, so it must not be sent any later one.
+            if link.backlog_bytes() > limit && *role != Role::Closing {
+                let (last_heard, detail) =
+                    (link.last_heard(), format_args!("more than {limit} bytes were waiting"));
+                self.refuse(last_heard, id, Refusal::new(RefusalReason::Backlog, detail));
+            }
+        }
+    }
+
+    fn flush(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.get_mut(id) {
+            connection.link.flush();
+        }
+    }
+
+    fn set_pace(&mut self, id: ConnectionId, pace: Duration) {
+        if let Some(connection) = self.get_mut(id) {
+            connection.link.set_pace(pace);
+        }
+    }
+}
+
+impl TransferLanes for Connections {
+    fn permit(&mut self, id: ConnectionId) -> Option<Permit> {
+        let connection = self.table.get(index_of(id)).filter(|it| it.link.id() == id)?;
+        let network = self.per_network.get_mut(&connection.network)?;
+        let own = network.transfers.get_or_insert_with(|| self.transfers.for_one_address());
+        Permits::acquire([&self.transfers, own])
+    }
+
+    fn start_download<P: AsRef<[u8]>>(
+        &mut self,
+        to: ConnectionId,
+        chunk_bytes: usize,
+        parcel: impl FnOnce() -> P,
+    ) -> bool {
+        let Some(connection) = self.get_mut(to).filter(|it| it.link.sending().is_none()) else {
+            return false;
+        };
+        connection.link.start_transfer(parcel().as_ref(), chunk_bytes);
+        true
+    }
+
+    fn start_upload(&mut self, from: ConnectionId, max_bytes: usize) -> bool {
+        let Some(connection) = self.get_mut(from).filter(|it| it.upload == Upload::None) else {
+            return false;
+        };
+        connection.upload = Upload::Asked;
+        connection.link.allow_transfers(Some(max_bytes));
+        true
+    }
+
+    fn take_upload(&mut self, from: ConnectionId) -> Outcome<Vec<u8>> {
+        let Some(connection) = self.get_mut(from) else { return Outcome::Failed };
+        let may_come = connection.upload == Upload::Asked && connection.role != Role::Closing;
+        match connection.link.take_transfer() {
+            Some(Ok(parcel)) => Outcome::Done(parcel),
+            None if may_come => Outcome::Pending,
+            _ => Outcome::Failed,
+        }
+    }
+
+    fn end_upload(&mut self, from: ConnectionId) {
+        if let Some(connection) = self.get_mut(from) {
+            connection.upload = Upload::None;
+            connection.link.allow_transfers(None);
         }
     }
 }

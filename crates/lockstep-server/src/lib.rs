@@ -3,7 +3,11 @@
 mod config;
 mod connections;
 mod context;
+mod member;
+mod outbox;
+mod permits;
 mod referee;
+mod refusals;
 mod relay;
 mod report;
 #[cfg(feature = "tokio")]

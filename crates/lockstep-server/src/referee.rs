@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use lockstep_core::{Checkpoint, Engine, EngineOptions, Frame};
-use lockstep_proto::history::{History, Reader};
-use lockstep_proto::{Adapter, Game, MatchId, Rollback};
+use lockstep_core::{Checkpoint, Frame};
+use lockstep_proto::history::History;
+use lockstep_proto::{Game, MatchId, Runner};
 
 use crate::session::RefereeNews;
 use crate::{MatchSetup, Relay, RelayEvent};
@@ -126,7 +126,8 @@ impl<G: Game> Referee<G> {
                 Err(guarded(|| followed.play(excerpt, &mut tell)).flatten().err()?)
             }
             RelayEvent::StateWanted { frame, .. } => {
-                let state = self.matches.get(&id).and_then(|it| it.engine.state_at(*frame));
+                let state =
+                    self.matches.get(&id).and_then(|it| it.runner.engine().state_at(*frame));
                 tell(News::State(*frame, state.map(Vec::from)));
                 return None;
             }
@@ -166,25 +167,17 @@ fn guarded<T>(call_game: impl FnOnce() -> T) -> Result<T, RefereeError> {
 struct Followed<G: Game> {
     setup: MatchSetup,
     game: G,
-    adapter: Adapter<G>,
-    engine: Engine<<G::Rollback as Rollback<G>>::Saved>,
+    runner: Runner<G>,
     history: History,
-    reader: Reader,
 }
 
 impl<G: Game> Followed<G> {
     fn new(setup: MatchSetup, game: G) -> Self {
-        let info = &setup.info;
-        let mut options = EngineOptions::default();
-        options.max_prediction_frames = 0;
-        options.checksum_interval_frames = info.rules.checksum_interval_frames;
-        let history = History::new(info.rules.players());
+        let rules = &setup.info.rules;
         Self {
             game,
-            adapter: Adapter::default(),
-            engine: Engine::new(info.rules.players(), options),
-            reader: history.reader(Frame::ZERO),
-            history,
+            runner: Runner::confirmed_only(rules.players(), rules.checksum_interval_frames),
+            history: History::new(rules.players()),
             setup,
         }
     }
@@ -193,26 +186,22 @@ impl<G: Game> Followed<G> {
         let part =
             History::from_excerpt(self.setup.info.rules.players(), excerpt).map_err(missing)?;
         self.history.extend(&part).map_err(missing)?;
-        while self.engine.frame() < self.history.complete() {
-            self.reader.feed(&self.history, &mut self.engine).map_err(missing)?;
-            if !self.engine.advance(&mut self.adapter.wrap(&mut self.game), |_, _| {}) {
-                return Err(RefereeError::MissingInputs);
-            }
-            if let Some(checkpoint) = self.engine.take_checkpoint() {
+        while self.runner.step(&mut self.game, &self.history).map_err(missing)? {
+            if let Some(checkpoint) = self.runner.take_checkpoint() {
                 tell(News::Checkpoint(checkpoint));
             }
         }
-        self.history.trim(self.engine.frame());
+        self.history.trim(self.runner.engine().frame());
         Ok(())
     }
 
     fn into_result(self, ending: Result<(), RefereeError>) -> MatchResult<G> {
-        let Self { setup, game, engine, .. } = self;
-        MatchResult { setup, frame: engine.frame(), state: ending.map(|()| game) }
+        let Self { setup, game, runner, .. } = self;
+        MatchResult { setup, frame: runner.engine().frame(), state: ending.map(|()| game) }
     }
 }
 
-fn missing(_: impl std::error::Error) -> RefereeError {
+fn missing<E>(_: E) -> RefereeError {
     RefereeError::MissingInputs
 }
 

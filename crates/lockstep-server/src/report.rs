@@ -1,6 +1,6 @@
 //! What a relay tells its host.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 
 use lockstep_core::{Checkpoint, Frame, Slot, SlotSet};
@@ -103,6 +103,30 @@ impl RelayEvent {
             | Self::StateWanted { id, .. }
             | Self::MatchEnded { id } => *id,
         }
+    }
+}
+
+/// The events that the host has not taken. Until the host asks for events, none is even made.
+#[derive(Debug, Default)]
+pub(crate) struct Events(Option<VecDeque<RelayEvent>>);
+
+impl Events {
+    pub(crate) fn enable(&mut self) {
+        self.0.get_or_insert_default();
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(crate) fn emit(&mut self, event: impl FnOnce() -> RelayEvent) {
+        if let Some(events) = &mut self.0 {
+            events.push_back(event());
+        }
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<RelayEvent> {
+        self.0.as_mut()?.pop_front()
     }
 }
 

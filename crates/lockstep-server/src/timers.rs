@@ -23,7 +23,9 @@ pub(crate) struct Timers {
 impl Timers {
     /// Makes `key` ready now.
     pub(crate) fn wake(&mut self, key: usize) {
-        if !std::mem::replace(&mut self.alarm(key).ready, true) {
+        let alarm = self.alarm(key);
+        if !alarm.ready {
+            alarm.ready = true;
             self.ready.push_back(key);
         }
     }

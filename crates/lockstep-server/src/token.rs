@@ -29,7 +29,7 @@ impl BootId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SeatId(pub(crate) u64);
 
-/// What a session is, whichever relay runs it.
+/// What a relay needs to open a session, and its match.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Charter {
     pub(crate) info: MatchInfo,
@@ -56,6 +56,14 @@ pub(crate) struct Claims {
     pub(crate) expires_unix_ms: u64,
 }
 
+/// What it takes to make a token now.
+pub(crate) struct Signer<'a> {
+    pub(crate) key: &'a TokenKey,
+    pub(crate) boot: BootId,
+    pub(crate) unix_ms: u64,
+    pub(crate) lifetime_ms: u32,
+}
+
 pub(crate) struct TokenKey(Hmac<Sha256>);
 
 impl TokenKey {
@@ -69,7 +77,9 @@ impl TokenKey {
     pub(crate) fn sign(&self, claims: &Claims) -> Vec<u8> {
         let mut token = vec![FORMAT_VERSION];
         wire::encode(claims, &mut token);
-        claims.identity.iter().for_each(|identity| wire::encode(identity, &mut token));
+        if let Some(identity) = &claims.identity {
+            wire::encode(identity, &mut token);
+        }
         let tag = self.0.clone().chain_update(&token).finalize().into_bytes();
         token.extend_from_slice(&tag);
         token

@@ -9,7 +9,8 @@ use rand_chacha::rand_core::Rng;
 use super::directory::Directory;
 use crate::Config;
 use crate::context::Context;
-use crate::session::{Request, Session, malformed};
+use crate::refusals::{everyone_left, malformed};
+use crate::session::{Position, Session};
 use crate::token::Charter;
 
 const MAX_GAME_VERSION_BYTES: usize = 128;
@@ -40,7 +41,7 @@ pub(super) fn admit(
                     directory.open(cx, charter, Session::new)?
                 }
             };
-            check_version(directory.get(session).charter(), game_version)?;
+            check_version(directory.get(session).game_version(), game_version)?;
             directory.get_mut(session).join(cx, connection, client, identity, local_players.into())
         }
         ToRelay::Spectate { key, game_version, ticket, watching, from, need } => {
@@ -48,29 +49,27 @@ pub(super) fn admit(
             check_ticket(cx, ticket.0, key, None)?;
             let session = watching
                 .map_or_else(|| directory.find_key(key), |id| directory.find(id))
-                .filter(|&session| directory.get(session).charter().key == key)
+                .filter(|&session| directory.get(session).key() == key)
                 .ok_or_else(|| {
                     Refusal::new(RefusalReason::NoSuchSession, "nobody is playing under this key")
                 })?;
-            check_version(directory.get(session).charter(), game_version)?;
-            let request = Request { from, need, may_predate_restart: watching.is_some() };
-            directory.get_mut(session).spectate(cx, connection, request)
+            check_version(directory.get(session).game_version(), game_version)?;
+            let position = Position { from, need, may_predate_restart: watching.is_some() };
+            directory.get_mut(session).spectate(cx, connection, position)
         }
         ToRelay::Resume { token, game_version, client, takes_over, from, need } => {
             let claims = cx.token_key.verify(token.0, cx.unix_ms())?;
-            check_version(&claims.charter, game_version)?;
+            check_version(&claims.charter.game_version, game_version)?;
             let (id, is_from_earlier_run) = (claims.charter.info.id, claims.boot != cx.boot);
             let session = match directory.find(id) {
                 Some(session) => session,
                 None if is_from_earlier_run && !directory.has_ended(id) => {
-                    directory.open(cx, claims.charter.clone(), Session::recovering)?
+                    directory.open(cx, claims.charter.clone(), Session::restoring)?
                 }
-                None => {
-                    return Err(Refusal::new(RefusalReason::MatchOver, "every player has left"));
-                }
+                None => return Err(everyone_left()),
             };
-            let request = Request { from, need, may_predate_restart: is_from_earlier_run };
-            directory.get_mut(session).resume(cx, connection, &claims, client, takes_over, request)
+            let position = Position { from, need, may_predate_restart: is_from_earlier_run };
+            directory.get_mut(session).resume(cx, connection, &claims, client, takes_over, position)
         }
         _ => Err(malformed("the first message must ask for a session")),
     }
@@ -109,11 +108,10 @@ fn check_names(config: &Config, key: &str, game_version: &str) -> Result<(), Ref
     Ok(())
 }
 
-fn check_version(charter: &Charter, game_version: &str) -> Result<(), Refusal> {
-    if charter.game_version == game_version {
+fn check_version(theirs: &str, game_version: &str) -> Result<(), Refusal> {
+    if theirs == game_version {
         return Ok(());
     }
-    let theirs = &charter.game_version;
     let detail =
         format_args!("the session plays version {theirs:?}, and this client {game_version:.128?}");
     Err(Refusal::new(RefusalReason::GameVersion, detail))

@@ -6,8 +6,8 @@ use lockstep_core::Time;
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 
-use crate::connections::SessionId;
 use crate::context::Context;
+use crate::member::SessionId;
 use crate::session::Session;
 use crate::timers::Timers;
 use crate::token::Charter;
@@ -123,9 +123,9 @@ impl Directory {
     }
 
     fn deliver_departures(&mut self, cx: &mut Context) {
-        while let Some(departure) = cx.connections.departures.pop_front() {
+        while let Some(departure) = cx.connections.next_departure() {
             self.get_mut(departure.session).handle_departure(
-                cx,
+                cx.now,
                 departure.member,
                 departure.expelled,
             );
@@ -134,12 +134,12 @@ impl Directory {
 
     fn free(&mut self, id: SessionId) {
         let session = self.sessions.remove(id.0);
-        let Charter { info, key, .. } = session.charter();
-        self.by_match.remove(&info.id);
+        let key = session.key();
+        self.by_match.remove(&session.match_id());
         self.keyless.retain(|&other| other != id);
         if self.by_key.get(key) == Some(&id) {
-            match self.keyless.iter().position(|&other| self.get(other).charter().key == *key) {
-                Some(heir) => self.by_key.insert(key.clone(), self.keyless.remove(heir)),
+            match self.keyless.iter().position(|&other| self.get(other).key() == key) {
+                Some(heir) => self.by_key.insert(key.into(), self.keyless.remove(heir)),
                 None => self.by_key.remove(key),
             };
         }
@@ -147,7 +147,7 @@ impl Directory {
             if self.recovered_and_ended.len() == MAX_REMEMBERED {
                 self.recovered_and_ended.pop_front();
             }
-            self.recovered_and_ended.push_back(info.id);
+            self.recovered_and_ended.push_back(session.match_id());
         }
     }
 }

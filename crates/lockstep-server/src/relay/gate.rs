@@ -7,15 +7,13 @@ use std::time::Duration;
 use lockstep_core::Time;
 use lockstep_link::{Listener, SecretKey};
 use lockstep_proto::RefusalReason;
+use lockstep_proto::limits::MAX_REQUEST_BYTES;
 use lockstep_proto::wire::PROTOCOL_VERSION;
 use rand_chacha::rand_core::Rng;
 
 use crate::config::millis;
 use crate::connections::{Role, network_of};
 use crate::context::Context;
-
-/// Room for the largest request that a config allows. Only a player may send more.
-const MAX_REQUEST_BYTES: usize = 32 << 10;
 
 #[derive(Debug)]
 pub(super) struct Gate {
@@ -52,7 +50,7 @@ impl Gate {
             match self.handshakes.admit(cx, network_of(from)) {
                 Ok(()) => Ok(cx.connections.next_id(cx.rng.next_u32())),
                 Err(reason) => {
-                    *cx.connections.refusals.entry(reason).or_default() += 1;
+                    cx.connections.count_refusal(reason);
                     Err(reason.code())
                 }
             }

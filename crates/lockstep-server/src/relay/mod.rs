@@ -20,8 +20,10 @@ use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
 use crate::connections::{Connections, Role};
-use crate::context::{Context, TransferLimit};
-use crate::session::{RefereeNews, Session, malformed};
+use crate::context::Context;
+use crate::refusals::malformed;
+use crate::report::Events;
+use crate::session::{RefereeNews, Session};
 use crate::token::{BootId, TokenKey};
 use crate::{Config, ConfigError, RelayEvent, RelayStats, SessionSummary};
 
@@ -59,12 +61,11 @@ impl Relay {
         let cx = Context {
             now: Time::ZERO,
             unix_origin: origin.duration_since(UNIX_EPOCH).unwrap_or_default(),
-            connections: Connections::new(config.limits.max_backlog_bytes as usize),
-            transfers: TransferLimit::new(config.limits.max_concurrent_transfers as usize),
+            connections: Connections::new(&config.limits),
             token_key: TokenKey::new(key),
             boot: BootId(rng.next_u64()),
             stats: RelayStats::default(),
-            events: None,
+            events: Events::default(),
             config,
             rng,
         };
@@ -82,15 +83,11 @@ impl Relay {
         self.cx.now = now;
         self.cx.stats.datagrams_received += 1;
         self.cx.stats.bytes_received += datagram.len() as u64;
-        let accepted = match ConnectionId::of(datagram) {
+        let is_accepted = match ConnectionId::of(datagram) {
             Some(id) => self.handle_link_datagram(id, from, datagram),
-            None if self.replies.len() < MAX_REPLIES => self
-                .gate
-                .receive(&mut self.cx, from, datagram)
-                .map(|reply| self.replies.push_back((from, reply))),
-            None => None,
+            None => self.handle_handshake(from, datagram),
         };
-        self.cx.stats.datagrams_dropped += u64::from(accepted.is_none());
+        self.cx.stats.datagrams_dropped += u64::from(!is_accepted);
     }
 
     /// Does what is due, replaces `out` by the next datagram, and returns where to send it.
@@ -122,12 +119,12 @@ impl Relay {
     /// Has the relay report every match from now on through [`Relay::next_event`], which the host
     /// must then keep calling.
     pub fn enable_events(&mut self) {
-        self.cx.events.get_or_insert_default();
+        self.cx.events.enable();
     }
 
     /// The oldest event that has not been taken.
     pub fn next_event(&mut self) -> Option<RelayEvent> {
-        self.cx.events.as_mut()?.pop_front()
+        self.cx.events.pop()
     }
 
     /// Stops starting sessions, and closes those that are not full. Running matches go on, and
@@ -137,8 +134,8 @@ impl Relay {
         self.directory.drain(&mut self.cx);
     }
 
-    /// Reports the inputs that it has held back, before the relay is dropped with matches still running. Their
-    /// players take them up again if a relay with the same key appears.
+    /// Reports the inputs that it has held back, before the relay is dropped with matches still
+    /// running. Their players take them up again if a relay with the same key appears.
     pub fn flush_events(&mut self) {
         self.directory.sessions_mut().for_each(|session| session.flush_events(&mut self.cx));
     }
@@ -149,8 +146,8 @@ impl Relay {
         RelayStats {
             connections: self.cx.connections.len(),
             sessions: self.directory.len(),
-            transfers: self.cx.transfers.running(),
-            refusals: self.cx.connections.refusals.clone(),
+            transfers: self.cx.connections.running_transfers(),
+            refusals: self.cx.connections.refusals().clone(),
             ..self.cx.stats
         }
     }
@@ -177,20 +174,33 @@ impl Relay {
 
     pub(crate) fn hear_referee(&mut self, id: MatchId, news: RefereeNews<'_>) {
         if let Some(session) = self.directory.find(id) {
-            self.directory.get_mut(session).hear_referee(&mut self.cx, news);
+            self.directory.get_mut(session).hear_referee(self.cx.now, news);
         }
     }
 
+    /// Returns whether the datagram gets a reply.
+    fn handle_handshake(&mut self, from: SocketAddr, datagram: &[u8]) -> bool {
+        if self.replies.len() >= MAX_REPLIES {
+            return false;
+        }
+        let Some(reply) = self.gate.receive(&mut self.cx, from, datagram) else { return false };
+        self.replies.push_back((from, reply));
+        true
+    }
+
+    /// Returns whether the link has accepted the datagram.
     fn handle_link_datagram(
         &mut self,
         id: ConnectionId,
         from: SocketAddr,
         datagram: &[u8],
-    ) -> Option<()> {
+    ) -> bool {
         let (now, limit) = (self.cx.now, self.cx.config.limits.max_bytes_per_second);
-        let connection = self.cx.connections.get_mut(id)?;
+        let Some(connection) = self.cx.connections.get_mut(id) else { return false };
         let before = connection.link.stats().live_bytes_received;
-        connection.link.receive(now, from, datagram).then_some(())?;
+        if !connection.link.receive(now, from, datagram) {
+            return false;
+        }
 
         let bytes = connection.link.stats().live_bytes_received - before;
         let outcome = if connection.charge(now, bytes, limit) {
@@ -207,7 +217,7 @@ impl Relay {
         if let Err(refusal) = outcome {
             self.cx.connections.refuse(now, id, refusal);
         }
-        Some(())
+        true
     }
 
     fn handle_messages(&mut self, id: ConnectionId) -> Result<(), Refusal> {

@@ -1,200 +1,197 @@
-//! A session's life: a lobby or a recovery, then the match, then its last spectators.
+//! Where a session is in its life, and what moves it on: a lobby or a wait for offers, then play,
+//! and then a while for the last spectators.
 
 use std::time::Duration;
 
-use lockstep_core::{Anchor, Frame, Time};
+use lockstep_core::{Anchor, Frame, SlotSet, Time};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 
-use super::archive::{Archive, Splice};
-use super::feed::Feed;
+use super::current_match::Match;
 use super::lobby::{Lobby, Verdict};
 use super::play::Play;
-use super::recovery::{Recovered, Recovery};
-use super::room::Room;
-use super::{RefereeNews, recovering};
+use super::restore::{self, Offer, Offers};
+use super::seats::Seating;
 use crate::config::millis;
-use crate::connections::Member;
 use crate::context::Context;
-use crate::token::{BootId, Charter};
-use crate::{MatchSetup, RelayEvent};
+use crate::member::Member;
+use crate::outbox::Outbox;
+use crate::refusals::{everyone_left, recovering, seat_released};
+use crate::report::{MatchSetup, RelayEvent};
+use crate::token::BootId;
 
-/// After a restart, players get this long to send what they had stamped before any is substituted.
-const CALM_AFTER_RECOVERY: Duration = Duration::from_millis(500);
 /// How long a finished match goes on feeding spectators, past the broadcast delay.
 const LINGER: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(super) enum Phase {
     Lobby(Lobby),
-    Recovering(Recovery),
-    Running(Box<Play>),
-    Over { since: Time },
+    /// The relay has restarted, and waits for the match's players.
+    Restoring(Offers),
+    Playing(Box<Play>),
+    Over {
+        since: Time,
+    },
     Closed,
 }
 
 impl Phase {
-    /// Turns every member away.
-    pub(super) fn abandoned(cx: &mut Context, room: &Room, refusal: &Refusal) -> Self {
-        room.members
-            .connections()
-            .for_each(|member| cx.connections.refuse(cx.now, member, refusal.clone()));
-        Self::Closed
-    }
-
-    /// The run of the relay that tokens name. Until a match has been taken up, its players' frames
-    /// are still those of the earlier one.
+    /// The run of the relay that new tokens name. Until a match has been restored, its players'
+    /// frames are still those of the earlier run.
     pub(super) fn boot(&self, cx: &Context) -> BootId {
-        if matches!(self, Self::Recovering(_)) { BootId::EARLIER } else { cx.boot }
+        if matches!(self, Self::Restoring(_)) { BootId::EARLIER } else { cx.boot }
     }
 
     /// Tells a new member where the session stands.
-    pub(super) fn greet(&self, cx: &mut Context, member: Member) {
+    pub(super) fn greet(&self, out: &mut impl Outbox, current: &Match, member: Member) {
+        let to = member.connection;
         match *self {
-            Self::Running(ref play) => play.greet(cx, member.connection),
+            Self::Playing(ref play) => play.greet(out, to, current.directives()),
             Self::Over { since: at } => {
-                cx.connections.tell(
-                    member.connection,
-                    &ToClient::Clock { anchor: Anchor { frame: Frame::ZERO, at } },
-                );
+                out.tell(to, &ToClient::Clock { anchor: Anchor { frame: Frame::ZERO, at } });
             }
-            Self::Recovering(_) if member.seat.is_some() => {
-                cx.connections.tell(member.connection, &ToClient::SendOffer)
-            }
+            Self::Restoring(_) if member.seat.is_some() => out.tell(to, &ToClient::SendOffer),
             _ => {}
         }
     }
 
-    /// The phase that follows, if this one is over.
-    pub(super) fn next(&mut self, cx: &mut Context, room: &mut Room) -> Option<Self> {
-        let over = |why| Refusal::new(RefusalReason::MatchOver, why);
-        match self {
-            Self::Lobby(lobby) => match lobby.poll(cx, room.rules(), &room.members.roster) {
-                Verdict::Wait => None,
-                Verdict::Abandon(refusal) => Some(Self::abandoned(cx, room, &refusal)),
-                Verdict::Start => Some(start(cx, room)),
+    /// Moves on to the next phase, if this one is over.
+    pub(super) fn advance(&mut self, cx: &mut Context, seating: &mut Seating, current: &mut Match) {
+        *self = match self {
+            Self::Lobby(lobby) => match lobby.poll(cx.now, &mut cx.connections, seating.roster()) {
+                Verdict::Wait => return,
+                Verdict::Abandon(refusal) => close(cx, seating, &refusal),
+                Verdict::Start => start(cx, seating, current),
             },
-            Self::Recovering(recovery) if recovery.is_over(cx.now, room.all_slots()) => {
-                if !recovery.has_offers() {
-                    // The players may yet come, and their tokens will open the session again.
-                    return Some(Self::abandoned(cx, room, &recovering()));
-                }
-                Some(match recovery.splice() {
-                    Some(recovered) => take_up(cx, room, recovered),
-                    None => Self::abandoned(
-                        cx,
-                        room,
-                        &over("the relay restarted, and no player holds the match"),
-                    ),
-                })
-            }
-            Self::Running(_) if room.feed.history().is_over() => Some(finish(cx, room)),
+            Self::Restoring(offers) => match offers.poll(cx.now) {
+                Some(offers) => take_up(cx, seating, current, offers),
+                None => return,
+            },
+            Self::Playing(_) if current.history().is_over() => finish(cx, seating, current),
             Self::Over { since } => {
                 let until = *since + millis(cx.config.session.spectator_delay_ms) + LINGER;
-                let is_done = cx.now >= until || room.members.audience.len() == 0;
-                is_done.then(|| Self::abandoned(cx, room, &over("every player has left")))
+                if cx.now < until && seating.roster().spectators().len() > 0 {
+                    return;
+                }
+                close(cx, seating, &everyone_left())
             }
-            _ => None,
-        }
+            Self::Playing(_) | Self::Closed => return,
+        };
     }
 
-    /// The work that needs no exact time: timeouts, tuning, the record and the spectators' stream.
-    pub(super) fn tick(&mut self, cx: &mut Context, room: &mut Room) {
-        room.members.renew_tokens(cx, &room.charter, self.boot(cx));
-        let delay = millis(cx.config.session.spectator_delay_ms);
-        let played_out =
-            if let Self::Over { since } = *self { cx.now.since(since) } else { Duration::ZERO };
-        room.release_frames(cx, delay.saturating_sub(played_out));
+    /// The work that needs no exact time: tokens, the spectators' stream, tuning, timeouts and the
+    /// record.
+    pub(super) fn tick(&mut self, cx: &mut Context, seating: &mut Seating, current: &mut Match) {
+        seating.renew_tokens(cx, current.info(), self.boot(cx));
+        let mut delay = millis(cx.config.session.spectator_delay_ms);
+        if let Self::Over { since } = *self {
+            // No more frames come to push the last ones past the delay, so it runs down instead.
+            delay = delay.saturating_sub(cx.now.since(since));
+        }
+        current.broadcast(&mut cx.connections, seating.roster(), delay);
 
-        let Self::Running(play) = self else { return };
-        let Room { charter, members, feed, arbiter, .. } = room;
-        play.tick(cx, &charter.info.rules, &mut members.roster, feed, &members.audience);
-        members.announce_away(cx, charter.info.rules.players());
-        arbiter.tick(cx, &members.roster);
-        let expired = members.expired(cx, charter, feed.history());
-        room.expel(cx, expired, || {
-            Refusal::new(
-                RefusalReason::SeatReleased,
-                "the player sent no input for as long as a seat is held",
-            )
+        let Self::Playing(play) = self else { return };
+        play.tick(cx.now, &mut cx.connections, seating.roster(), current.live());
+        seating.announce_away(&mut cx.connections);
+        current.close_overdue_ballots(cx.now, seating.roster());
+        let is_downloading = |connection| current.transfers().is_downloading(connection);
+        let expired = seating.expired(cx.now, current.rules(), current.history(), is_downloading);
+        expel(cx, seating, current, expired, || {
+            let detail = "the player sent no input for as long as a seat is held";
+            Refusal::new(RefusalReason::SeatReleased, detail)
         });
-        room.keep_history(cx);
+        current.keep_history(cx);
     }
 }
 
-fn start(cx: &mut Context, room: &mut Room) -> Phase {
-    let at = cx.now + millis(cx.config.session.start_delay_ms);
+pub(super) fn close(cx: &mut Context, seating: &Seating, refusal: &Refusal) -> Phase {
+    seating.dismiss_all(cx, refusal);
+    Phase::Closed
+}
+
+fn start(cx: &mut Context, seating: &mut Seating, current: &mut Match) -> Phase {
     cx.stats.matches_started += 1;
-    let phase = run(
-        cx,
-        room,
-        Play::new(cx, room.rules(), Anchor { frame: Frame::ZERO, at }, at, Vec::new()),
-    );
-    let loading = room.members.roster.names(|seat| !seat.ready);
-    room.expel(cx, loading, || {
+    let at = cx.now + millis(cx.config.session.start_delay_ms);
+    let phase = play(cx, seating, current, Anchor { frame: Frame::ZERO, at }, at);
+    let loading = seating.roster().names(|seat| !seat.is_ready);
+    expel(cx, seating, current, loading, || {
         Refusal::new(RefusalReason::LoadTimeout, "the game did not finish loading in time")
     });
     phase
 }
 
-fn take_up(cx: &mut Context, room: &mut Room, recovered: Recovered) -> Phase {
-    let Recovered { history, run_ahead, backfill, conflicting, witnesses } = recovered;
-    let (tail_start, complete) = (history.start(), history.complete());
-    let is_conflicting =
-        |member: Member| member.seat.is_some_and(|seat| conflicting.contains(seat));
-    room.members
-        .catch_up
-        .rewind(|member| if is_conflicting(member) { tail_start + 1 } else { complete });
-    let gone = room
-        .members
-        .roster
-        .names(|seat| seat.slots.iter().any(|slot| history.track(slot).is_gone()));
-    room.feed = Feed::new(history, room.rules());
-    room.archive = Archive::recovered(Splice { at: cx.now, frame: complete, witnesses }, backfill);
-    room.members.expire_tokens();
-
+/// Goes on with a match from before a restart, if the offers hold one.
+fn take_up(
+    cx: &mut Context,
+    seating: &mut Seating,
+    current: &mut Match,
+    offers: Vec<Offer>,
+) -> Phase {
+    if offers.is_empty() {
+        // The players may yet come, and their tokens will open the session again.
+        return close(cx, seating, &recovering());
+    }
+    let Some(splice) = restore::splice(offers) else {
+        let detail = "the relay restarted, and no player holds the match";
+        return close(cx, seating, &Refusal::new(RefusalReason::MatchOver, detail));
+    };
     cx.stats.matches_recovered += 1;
-    let clock = Anchor { frame: complete, at: cx.now };
-    let phase =
-        run(cx, room, Play::new(cx, room.rules(), clock, cx.now + CALM_AFTER_RECOVERY, run_ahead));
-    // Those who left during the wait have no seat, and are gone from here on.
-    let left = room.all_slots() - room.members.roster.slots(|_| true);
-    room.members.hold_unclaimed(cx, left);
-    room.expel(cx, gone | left, || {
-        Refusal::new(RefusalReason::SeatReleased, "the seat is no longer held")
-    });
+    current.restore(cx, splice);
+    seating.expire_tokens();
+    let start = Anchor { frame: current.history().complete(), at: cx.now };
+    let phase = play(cx, seating, current, start, cx.now + restore::RESPITE);
+
+    // A seat is not kept if it was gone before the restart, or its player left during the wait.
+    let is_gone = |slot| current.history().track(slot).is_gone();
+    let gone = seating.roster().names(|seat| seat.slots.iter().any(is_gone));
+    let left = seating.hold_free_slots(cx.now);
+    expel(cx, seating, current, gone | left, seat_released);
     phase
 }
 
-fn run(cx: &mut Context, room: &Room, play: Play) -> Phase {
-    let Charter { info, key, game_version } = &room.charter;
-    let (players, pacing, recovered) =
-        (info.rules.players(), info.rules.pacing, room.archive.witnesses().is_some());
+fn play(
+    cx: &mut Context,
+    seating: &Seating,
+    current: &Match,
+    start: Anchor,
+    respite_until: Time,
+) -> Phase {
+    let (info, recovered) = (current.info(), current.restored_from().is_some());
+    let (players, pacing) = (info.rules.players(), info.rules.pacing);
     tracing::info!(id = %info.id, players, %pacing, recovered, "match started");
-    cx.emit(|| RelayEvent::MatchStarted {
+    cx.events.emit(|| RelayEvent::MatchStarted {
         setup: MatchSetup {
             info: info.clone(),
-            session_key: key.clone(),
-            game_version: game_version.clone(),
-            identities: room.members.identities.clone(),
+            session_key: seating.terms().key.clone(),
+            game_version: seating.terms().game_version.clone(),
+            identities: seating.roster().identities().clone(),
             recovered,
         },
     });
-    room.members.connections().for_each(|connection| play.greet(cx, connection));
-    Phase::Running(Box::new(play))
+    let play = Play::new(cx, current, start, respite_until);
+    for connection in seating.roster().connections() {
+        play.greet(&mut cx.connections, connection, current.directives());
+    }
+    Phase::Playing(Box::new(play))
 }
 
-fn finish(cx: &mut Context, room: &mut Room) -> Phase {
-    let Room { charter: Charter { info, .. }, members, feed, arbiter, archive } = room;
-    // No more votes will come, so the last ballots are counted as they are.
-    arbiter.hear_referee(cx, &members.roster, RefereeNews::Following(false));
-    arbiter.tick(cx, &members.roster);
-    arbiter.poll(cx, info, members);
-    let frames = feed.history().complete();
-    archive.record_now(cx, info, feed.history(), frames);
-
-    tracing::info!(id = %info.id, %frames, "match ended");
+fn finish(cx: &mut Context, seating: &Seating, current: &mut Match) -> Phase {
+    current.finish(cx, seating.roster());
+    let (id, frames) = (current.info().id, current.history().complete());
+    tracing::info!(%id, %frames, "match ended");
     cx.stats.matches_ended += 1;
-    cx.emit(|| RelayEvent::MatchEnded { id: info.id });
+    cx.events.emit(|| RelayEvent::MatchEnded { id });
     Phase::Over { since: cx.now }
+}
+
+/// Takes the seats `names` out of a match that is being played.
+fn expel(
+    cx: &mut Context,
+    seating: &mut Seating,
+    current: &mut Match,
+    names: SlotSet,
+    refusal: impl Fn() -> Refusal,
+) {
+    let slots = seating.expel(cx, names, refusal);
+    current.live().publisher.publish_gone(slots);
 }

@@ -1,173 +1,134 @@
-//! A running match: takes inputs on the clock, substitutes late ones, and tunes the delays.
+//! The parts that a match has only while it is played: they take the players' inputs, substitute the
+//! late ones, and keep the pace.
 
 use std::time::Duration;
 
-use lockstep_core::run_ahead::RunAheadCommand;
-use lockstep_core::{Anchor, Slot, Status, Time};
+use lockstep_core::{Anchor, Frame, Slot, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::wire::ToClient;
-use lockstep_proto::{Pacing, Refusal, Rules};
+use lockstep_proto::{DirectiveLog, Refusal};
 
-use super::audience::Audience;
-use super::clock;
-use super::feed::Feed;
-use super::roster::Roster;
-use super::router::Router;
-use super::standings::Standings;
-use super::substitution::Substitution;
+use super::current_match::{Live, Match};
+use super::inputs::{Substitution, Validator};
+use super::pacing::{Health, Pace};
+use super::seats::{PerPlayer, Roster, Seat};
 use crate::context::Context;
+use crate::outbox::Outbox;
 
 const TUNING_INTERVAL: Duration = Duration::from_millis(200);
-const STANDINGS_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(super) struct Play {
-    clock: Anchor,
-    /// How many there were at the last poll.
-    seats: usize,
+    validators: PerPlayer<Validator>,
+    /// None if the match waits for late players.
     substitution: Option<Substitution>,
-    /// Under run-ahead only.
-    router: Option<Router>,
-    standings: Standings,
+    pace: Pace,
+    health: Health,
     next_tuning: Time,
-    next_standings: Time,
+    /// How many seats there were at the last poll.
+    seats: usize,
 }
 
 impl Play {
-    /// Starts the clock. Nobody is substituted before `calm_until`.
-    pub(super) fn new(
-        cx: &Context,
-        rules: &Rules,
-        clock: Anchor,
-        calm_until: Time,
-        run_ahead: Vec<RunAheadCommand>,
-    ) -> Self {
+    /// Starts the clock at `start`. Nobody is substituted before `respite_until`.
+    pub(super) fn new(cx: &Context, current: &Match, start: Anchor, respite_until: Time) -> Self {
+        let (config, rules) = (&cx.config.session, current.rules());
+        let substitution =
+            || Substitution::new(cx.now, respite_until, rules, config.max_substitutions_per_tick);
         Self {
-            clock,
-            seats: 0,
-            substitution: rules.substitutes().then(|| Substitution::new(cx.now, calm_until, rules)),
-            router: (rules.pacing == Pacing::RunAhead)
-                .then(|| Router::new(rules, clock.at, run_ahead.into())),
-            standings: Standings::new(rules.players()),
+            validators: PerPlayer::new(rules.players()),
+            substitution: rules.substitutes().then(substitution),
+            pace: Pace::new(config, rules, start, current.directives()),
+            health: Health::new(start.at, rules.players()),
             next_tuning: cx.now,
-            next_standings: clock.at + STANDINGS_INTERVAL,
+            seats: 0,
         }
     }
 
-    /// Tells a member what it needs to play along.
-    pub(super) fn greet(&self, cx: &mut Context, connection: ConnectionId) {
-        if let Some(router) = &self.router {
-            router.greet(cx, connection);
+    /// Tells a member what it needs to play along: the directives so far, and the clock.
+    pub(super) fn greet(&self, out: &mut impl Outbox, to: ConnectionId, directives: &DirectiveLog) {
+        for directive in directives.iter() {
+            out.queue([to], &directive.to_message());
         }
-        cx.connections.tell(connection, &ToClient::Clock { anchor: self.clock });
+        out.tell(to, &ToClient::Clock { anchor: self.pace.clock() });
     }
 
-    pub(super) fn hear_player(&mut self, now: Time, rules: &Rules) {
+    /// A datagram has come from a player.
+    pub(super) fn hear_player(&mut self, now: Time) {
         if let Some(substitution) = &mut self.substitution {
-            substitution.hear(now, rules);
+            substitution.hear(now);
         }
     }
 
+    /// A player starts its stream of inputs at `frame`.
+    pub(super) fn seek(
+        &mut self,
+        roster: &Roster,
+        current: &Match,
+        seat: Slot,
+        frame: Frame,
+    ) -> Result<(), Refusal> {
+        let Some(Seat { player: Some(player), slots, .. }) = roster.seat(seat) else {
+            return Ok(());
+        };
+        let new = || Validator::new(*slots, current.rules());
+        self.validators.get_or_insert_with(player, new).seek(frame, current.history())
+    }
+
+    /// Takes a player's batch, and returns whether it had any new frame.
     pub(super) fn receive_inputs(
         &mut self,
-        cx: &mut Context,
-        rules: &Rules,
-        roster: &mut Roster,
-        feed: &mut Feed,
-        name: Slot,
-        batch: &[u8],
-    ) -> Result<(), Refusal> {
-        let Some(seat) = roster.get_mut(name) else { return Ok(()) };
-        let Some(player) = &mut seat.player else { return Ok(()) };
-        let (limit, end) =
-            (clock::stamp_limit(cx, self.clock, rules, feed.history()), player.inlet.end());
-        player.inlet.receive(batch, limit, rules, feed)?;
-        if player.inlet.end() > end {
-            seat.last_active = cx.now;
-        }
-
-        if self.router.is_none() {
-            player.advisor.observe(
-                cx.now,
-                player.inlet.end() - 1 - player.delay_frames,
-                self.clock,
-                rules,
-            );
-            self.move_clock_if_stalled(cx, rules, roster, feed);
-        }
-        feed.limit_batch(cx, roster);
-        Ok(())
-    }
-
-    /// Acts on released seats, writes the substitutes that are due, and returns when to look again.
-    pub(super) fn poll(
-        &mut self,
-        cx: &mut Context,
-        rules: &Rules,
+        now: Time,
+        out: &mut impl Outbox,
         roster: &Roster,
-        feed: &mut Feed,
-    ) -> Time {
-        let seats = roster.seats().len();
-        if std::mem::replace(&mut self.seats, seats) > seats && self.router.is_none() {
-            self.move_clock_if_stalled(cx, rules, roster, feed);
-        }
-        self.substitution
-            .as_mut()
-            .map_or(Time::NEVER, |it| it.poll(cx, self.clock, rules, roster, feed))
+        Live { rules, publisher, players, .. }: Live<'_>,
+        seat: Slot,
+        batch: &[u8],
+    ) -> Result<bool, Refusal> {
+        let Some(Seat { player: Some(player), slots, .. }) = roster.seat(seat) else {
+            return Ok(false);
+        };
+        let validator =
+            self.validators.get_or_insert_with(player, || Validator::new(*slots, rules));
+        let before = validator.end();
+        let limit = self.pace.stamp_limit(now, rules, publisher.history());
+        validator.receive(batch, limit, rules, publisher)?;
+
+        self.pace.note_inputs(now, player, validator.end());
+        self.pace.note_progress(now, out, roster, publisher.history());
+        players.limit_batch(out, roster, publisher);
+        Ok(validator.end() > before)
     }
 
+    /// Publishes the substitutes that are due, and returns when to look again.
+    pub(super) fn poll(&mut self, cx: &mut Context, roster: &Roster, live: Live<'_>) -> Time {
+        let (now, out, publisher) = (cx.now, &mut cx.connections, live.publisher);
+        // A seat that has been released may be the one that everyone was waiting for.
+        if roster.seats().len() < self.seats {
+            self.pace.note_progress(now, out, roster, publisher.history());
+        }
+        self.seats = roster.seats().len();
+        let Some(substitution) = &mut self.substitution else { return Time::NEVER };
+        let count = &mut cx.stats.substituted_frames;
+        substitution.poll(now, out, self.pace.clock(), roster, publisher, count)
+    }
+
+    /// Tunes the delays, and reports on the players, when it is time to.
     pub(super) fn tick(
         &mut self,
-        cx: &mut Context,
-        rules: &Rules,
-        roster: &mut Roster,
-        feed: &mut Feed,
-        audience: &Audience,
+        now: Time,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        live: Live<'_>,
     ) {
-        if cx.now >= self.next_tuning {
-            self.next_tuning = cx.now + TUNING_INTERVAL;
-            match &mut self.router {
-                Some(router) => router.govern(cx, rules, roster, feed, audience.connections()),
-                None => advise_on_the_clock(cx, rules, roster, feed),
+        let history = live.publisher.history();
+        if now >= self.next_tuning {
+            self.next_tuning = now + TUNING_INTERVAL;
+            let max_hold = self.pace.tune(now, out, live.rules, roster, history, live.directives);
+            if let Some(max_hold) = max_hold {
+                live.players.set_max_hold(max_hold);
             }
         }
-        self.standings.sample(roster, feed.history());
-        if cx.now >= self.next_standings {
-            self.next_standings = cx.now + STANDINGS_INTERVAL;
-            self.standings.announce(
-                cx,
-                roster,
-                feed.history(),
-                self.router.as_ref().and_then(Router::slowed_by),
-                roster.connections().chain(audience.connections()),
-            );
-        }
-    }
-
-    /// The new anchor must go out before whatever ends the stall: an input, or a seat's release.
-    fn move_clock_if_stalled(
-        &mut self,
-        cx: &mut Context,
-        rules: &Rules,
-        roster: &Roster,
-        feed: &Feed,
-    ) {
-        if let Some(anchor) =
-            clock::slipped(cx, self.clock, rules.sim_rate_hz, roster, feed.history())
-        {
-            self.clock = anchor;
-            cx.connections.announce(roster.connections(), &ToClient::Clock { anchor });
-        }
-    }
-}
-
-fn advise_on_the_clock(cx: &mut Context, rules: &Rules, roster: &mut Roster, feed: &Feed) {
-    let max = cx.config.session.max_input_delay_frames.into();
-    for seat in roster.seats_mut() {
-        let is_substituted = seat.track(feed.history()).last().status() == Status::Substituted;
-        if let Some(player) = &mut seat.player {
-            let needed = player.advisor.needed_on_the_clock(rules, is_substituted).min(max);
-            player.advisor.advise(cx, player.connection, needed, 0);
-        }
+        self.health.tick(now, out, roster, history, self.pace.slowed_by());
     }
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet, Time};
 
+use crate::session::seats::Roster;
+
 /// How long a ballot waits for votes that could change its outcome.
 const VOTING_TIME: Duration = Duration::from_secs(2);
 /// A vote on an older frame than these is ignored.
@@ -13,14 +15,14 @@ const MAX_BALLOTS: usize = 128;
 
 /// A checksum, and the seats that have it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Side {
-    pub(super) checkpoint: Checkpoint,
-    pub(super) seats: SlotSet,
-    pub(super) has_referee: bool,
+pub(crate) struct Side {
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) seats: SlotSet,
+    pub(crate) has_referee: bool,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Finding {
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Finding {
     Agreed(Checkpoint),
     /// Announced once per episode. `blamed` is empty if neither of the two `sides` has a majority.
     Desync {
@@ -29,13 +31,7 @@ pub(super) enum Finding {
     },
 }
 
-/// Whose votes a ballot needs.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Electorate {
-    pub(super) seated: SlotSet,
-    pub(super) connected: SlotSet,
-}
-
+/// The votes on one frame.
 #[derive(Debug)]
 struct Ballot {
     frame: Frame,
@@ -48,20 +44,30 @@ struct Ballot {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Vote {
+pub(crate) struct Vote {
     ballots: VecDeque<Ballot>,
     /// Seats known to have diverged, with the frame at which they did. They no longer count.
     diverged: Vec<(Slot, Frame)>,
     /// The frame at which the match split without a majority, while it stays so.
     undecided: Option<Frame>,
-    pub(super) refereed: bool,
-    pub(super) findings: VecDeque<Finding>,
+    /// A referee plays along. Ballots wait for its checksum, which outweighs all the players'.
+    is_refereed: bool,
+    findings: VecDeque<Finding>,
 }
 
 impl Vote {
+    pub(crate) fn set_refereed(&mut self, is_refereed: bool) {
+        self.is_refereed = is_refereed;
+    }
+
+    /// The oldest finding that has not been taken.
+    pub(crate) fn next_finding(&mut self) -> Option<Finding> {
+        self.findings.pop_front()
+    }
+
     /// The newest agreed checksum, and who has it. One that rests only on seats that have since been
     /// found to have diverged is passed over.
-    pub(super) fn latest_agreed(&self) -> Option<Side> {
+    pub(crate) fn latest_agreed(&self) -> Option<Side> {
         let diverged = self.diverged_seats();
         let mut agreed = self.ballots.iter().rev().filter_map(|ballot| {
             ballot.sides.iter().find(|side| Some(side.checkpoint.checksum) == ballot.agreed)
@@ -70,37 +76,40 @@ impl Vote {
     }
 
     /// The first frame whose agreed state would heal `seat`. None while nobody knows who is right.
-    pub(super) fn healing_from(&self, seat: Slot) -> Option<Frame> {
+    pub(crate) fn healing_from(&self, seat: Slot) -> Option<Frame> {
         let diverged = self.diverged.iter().find(|(name, _)| *name == seat);
         self.undecided.is_none().then(|| diverged.map_or(Frame::ZERO, |(_, frame)| *frame))
     }
 
     /// The frame of the desync that `seat` is still part of, and whether it is the one to blame.
-    pub(super) fn standing_desync(&self, seat: Slot) -> Option<(Frame, bool)> {
+    pub(crate) fn desync_of(&self, seat: Slot) -> Option<(Frame, bool)> {
         let diverged = self.diverged.iter().find(|(name, _)| *name == seat);
         diverged.map(|&(_, frame)| (frame, true)).or(self.undecided.map(|frame| (frame, false)))
     }
 
-    /// The seat has a new state, so its earlier votes stand only where others bore them out.
-    pub(super) fn pardon(&mut self, seat: Slot) {
+    /// The seat has a new state, so its votes count again. Of its earlier ones, only those stand that
+    /// were agreed together with another seat's.
+    pub(crate) fn pardon(&mut self, seat: Slot) {
         self.diverged.retain(|(name, _)| *name != seat);
         for ballot in &mut self.ballots {
             let agreed = ballot.agreed;
             let doubtful = ballot.sides.iter_mut().filter(|side| {
                 Some(side.checkpoint.checksum) != agreed || side.seats == seat.into()
             });
-            doubtful.for_each(|side| side.seats = side.seats - seat.into());
+            for side in doubtful {
+                side.seats = side.seats - seat.into();
+            }
             ballot.sides.retain(|side| side.has_referee || !side.seats.is_empty());
         }
     }
 
     /// Takes the checksum of a seat, or with `None` the referee's.
-    pub(super) fn cast(
+    pub(crate) fn cast(
         &mut self,
         now: Time,
         voter: Option<Slot>,
         checkpoint: Checkpoint,
-        electorate: Electorate,
+        roster: &Roster,
     ) {
         let Some(index) = self.ballot_for(now, checkpoint.frame) else { return };
         let Ballot { sides, voters, is_open, closes, .. } = &mut self.ballots[index];
@@ -111,28 +120,26 @@ impl Vote {
         *voters = *voters | seats;
         match sides.iter_mut().find(|side| side.checkpoint == checkpoint) {
             Some(side) => {
-                *side = Side {
-                    seats: side.seats | seats,
-                    has_referee: side.has_referee || voter.is_none(),
-                    ..*side
-                }
+                side.seats = side.seats | seats;
+                side.has_referee |= voter.is_none();
             }
             None => {
-                // A returner may contradict a closed ballot, and others may be close behind it.
-                if !std::mem::replace(is_open, true) {
-                    *closes = now + VOTING_TIME;
+                // A player who returns may contradict a closed ballot. It opens again, since more
+                // such players may follow.
+                if !*is_open {
+                    (*is_open, *closes) = (true, now + VOTING_TIME);
                 }
                 sides.push(Side { checkpoint, seats, has_referee: voter.is_none() });
             }
         }
-        self.count(now, index, electorate);
+        self.count(now, index, roster);
     }
 
     /// Settles the ballots that have waited long enough.
-    pub(super) fn close_overdue(&mut self, now: Time, electorate: Electorate) {
+    pub(crate) fn close_overdue(&mut self, now: Time, roster: &Roster) {
         for index in 0..self.ballots.len() {
             if self.ballots[index].is_open {
-                self.count(now, index, electorate);
+                self.count(now, index, roster);
             }
         }
     }
@@ -158,8 +165,11 @@ impl Vote {
         Some(index)
     }
 
-    fn count(&mut self, now: Time, index: usize, electorate: Electorate) {
+    /// Closes a ballot once its outcome is certain or its time is up, and notes what it shows.
+    fn count(&mut self, now: Time, index: usize, roster: &Roster) {
         let diverged = self.diverged_seats();
+        let seated = roster.names(|_| true) - diverged;
+        let connected = roster.names(|seat| seat.player.is_some()) - diverged;
         let ballot = &mut self.ballots[index];
         let weight = |side: &Side| (side.has_referee, (side.seats - diverged).len());
         ballot.sides.sort_by_key(|side| std::cmp::Reverse(weight(side)));
@@ -168,9 +178,8 @@ impl Vote {
         let Some(&leader) = ballot.sides.first() else { return };
         let leads = |voters: SlotSet| leader.has_referee || weight(&leader).1 * 2 > voters.len();
 
-        let is_certain = leads((electorate.seated - diverged) | voted)
-            || (electorate.connected - diverged - voted).is_empty();
-        let awaits_referee = self.refereed && !leader.has_referee;
+        let is_certain = leads(seated | voted) || (connected - voted).is_empty();
+        let awaits_referee = self.is_refereed && !leader.has_referee;
         if ballot.is_open && now < ballot.closes && (awaits_referee || !is_certain) {
             return;
         }
@@ -180,9 +189,10 @@ impl Vote {
         let dissent =
             ballot.sides[1..].iter().find(|side| weight(side).1 > 0).map(|&side| [leader, side]);
         let agreed = leads(voted).then_some(leader.checkpoint.checksum);
-        if std::mem::replace(&mut ballot.agreed, agreed) != agreed && agreed.is_some() {
+        if agreed.is_some() && agreed != ballot.agreed {
             self.findings.push_back(Finding::Agreed(leader.checkpoint));
         }
+        ballot.agreed = agreed;
         match (agreed, dissent) {
             (Some(_), Some(sides)) => {
                 let blamed = voted - leader.seats;
@@ -195,9 +205,8 @@ impl Vote {
                 self.findings.push_back(Finding::Desync { blamed: SlotSet::EMPTY, sides });
             }
             (Some(_), None) => {
-                self.undecided = self.undecided.filter(|&at| {
-                    at >= frame || !(electorate.seated - diverged - voted).is_empty()
-                });
+                // Agreement on a later frame ends a desync, for those who took part in it.
+                self.undecided.take_if(|at| *at < frame && (seated - voted).is_empty());
                 self.diverged.retain(|&(name, at)| at >= frame || !leader.seats.contains(name));
             }
             (None, _) => {}

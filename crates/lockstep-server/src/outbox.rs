@@ -1,0 +1,96 @@
+//! What the parts of a session may do with connections, in three grades: look at a link, send
+//! messages, and run transfers. A part takes the lowest grade that its job needs.
+//!
+//! No grade can close a connection. A part that finds a member at fault returns a refusal, and the
+//! session acts on it.
+
+use std::time::Duration;
+
+use lockstep_link::{ConnectionId, Link};
+use lockstep_proto::wire::ToClient;
+
+use crate::permits::Permit;
+
+/// A link that loses this much is sent to sooner, and gets a run-ahead that covers a loss.
+const LOSSY_PERCENT: u8 = 2;
+
+/// Looks at links.
+pub(crate) trait Links {
+    /// None once the connection has ended.
+    fn link(&self, id: ConnectionId) -> Option<&Link>;
+
+    /// The typical round trip, once it has been measured.
+    fn round_trip(&self, id: ConnectionId) -> Option<Duration> {
+        self.link(id)?.round_trip().median()
+    }
+}
+
+/// Sends on the live lane. Whatever is sent to a connection that has ended is dropped.
+pub(crate) trait Outbox: Links {
+    /// Encodes `message` once, and has it leave with each one's next datagram.
+    fn queue(&mut self, to: impl IntoIterator<Item = ConnectionId>, message: &ToClient<'_>);
+
+    /// Has what is queued leave now.
+    fn flush(&mut self, id: ConnectionId);
+
+    /// Sets the longest gap between datagrams.
+    fn set_pace(&mut self, id: ConnectionId, pace: Duration);
+
+    /// Sends `message` at once.
+    fn tell(&mut self, to: ConnectionId, message: &ToClient<'_>) {
+        self.announce([to], message);
+    }
+
+    /// Sends `message` to each at once.
+    fn announce(
+        &mut self,
+        to: impl IntoIterator<Item = ConnectionId> + Clone,
+        message: &ToClient<'_>,
+    ) {
+        self.queue(to.clone(), message);
+        for id in to {
+            self.flush(id);
+        }
+    }
+}
+
+/// Sends and receives on the transfer lane, which carries one parcel at a time in each direction.
+pub(crate) trait TransferLanes: Outbox {
+    /// None while the relay, or the connection's address, runs as many transfers as it may.
+    fn permit(&mut self, id: ConnectionId) -> Option<Permit>;
+
+    /// Starts to send a parcel. If one is being sent already, it returns false without making it.
+    fn start_download<P: AsRef<[u8]>>(
+        &mut self,
+        to: ConnectionId,
+        chunk_bytes: usize,
+        parcel: impl FnOnce() -> P,
+    ) -> bool;
+
+    /// Lets the client send one parcel. Returns false if another is awaited already.
+    fn start_upload(&mut self, from: ConnectionId, max_bytes: usize) -> bool;
+
+    /// The awaited parcel. It has failed if it was declined or too large, or the connection is closing.
+    fn take_upload(&mut self, from: ConnectionId) -> Outcome<Vec<u8>>;
+
+    /// Stops waiting for the parcel.
+    fn end_upload(&mut self, from: ConnectionId);
+}
+
+/// How far something that takes time has got.
+#[derive(Debug)]
+pub(crate) enum Outcome<T> {
+    Pending,
+    Failed,
+    Done(T),
+}
+
+/// The loss in the worse direction.
+pub(crate) fn loss_percent(link: &Link) -> u8 {
+    let stats = link.stats();
+    stats.incoming_loss_percent.max(stats.outgoing_loss_percent)
+}
+
+pub(crate) fn is_lossy(link: &Link) -> bool {
+    loss_percent(link) >= LOSSY_PERCENT
+}

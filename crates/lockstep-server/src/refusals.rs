@@ -1,0 +1,29 @@
+//! The refusals that the relay gives in more than one place.
+
+use std::fmt::Display;
+
+use lockstep_proto::{Refusal, RefusalReason};
+
+pub(crate) fn malformed(cause: impl Display) -> Refusal {
+    Refusal::new(RefusalReason::Malformed, cause)
+}
+
+/// The session may turn out to be a match or only a lobby, so a newcomer cannot be answered yet.
+pub(crate) fn recovering() -> Refusal {
+    Refusal::new(
+        RefusalReason::Recovering,
+        "the relay has restarted, and waits for the session's players",
+    )
+}
+
+pub(crate) fn everyone_left() -> Refusal {
+    Refusal::new(RefusalReason::MatchOver, "every player has left")
+}
+
+pub(crate) fn seat_released() -> Refusal {
+    Refusal::new(RefusalReason::SeatReleased, "the seat is no longer held")
+}
+
+pub(crate) fn replaced() -> Refusal {
+    Refusal::new(RefusalReason::Replaced, "another client has taken the seat with its token")
+}

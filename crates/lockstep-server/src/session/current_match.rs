@@ -1,0 +1,308 @@
+//! The match that a session holds: its history, and the parts that stream, check and hand it out.
+//!
+//! It exists from the lobby on, since members learn its ID and seed when they join, and it lasts until
+//! its spectators have seen the end. Taking inputs in between is the job of `play`.
+
+use std::time::Duration;
+
+use lockstep_core::{Checkpoint, Frame, Slot, SlotSet, Time};
+use lockstep_proto::history::History;
+use lockstep_proto::wire::{Need, ToClient};
+use lockstep_proto::{DirectiveLog, MatchInfo, Refusal, Rules};
+
+use super::checksums::{self, Finding, Vote};
+use super::inputs::{PlayerStream, Publisher, Retention, SpectatorStream};
+use super::restore::{Restored, Splice};
+use super::seats::Roster;
+use super::transfer::{Ending, Snapshots, Supply, Transfers};
+use crate::config::Config;
+use crate::context::Context;
+use crate::member::Member;
+use crate::outbox::Outbox;
+
+/// How far a member has got in a match, and how it would like to get the rest.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Position {
+    /// The first frame that it lacks.
+    pub(crate) from: Frame,
+    pub(crate) need: Need,
+    /// Its earlier frames may have come from the relay before a restart.
+    pub(crate) may_predate_restart: bool,
+}
+
+/// What a match's referee has to say.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum RefereeNews<'a> {
+    Following(bool),
+    Checkpoint(Checkpoint),
+    State(Frame, Option<&'a [u8]>),
+}
+
+/// The pieces of a match that change while it is played.
+pub(super) struct Live<'a> {
+    pub(super) rules: &'a Rules,
+    pub(super) publisher: &'a mut Publisher,
+    pub(super) directives: &'a mut DirectiveLog,
+    pub(super) players: &'a mut PlayerStream,
+}
+
+#[derive(Debug)]
+pub(super) struct Match {
+    info: MatchInfo,
+    publisher: Publisher,
+    directives: DirectiveLog,
+    players: PlayerStream,
+    spectators: SpectatorStream,
+    retention: Retention,
+    vote: Vote,
+    transfers: Transfers,
+    /// None unless it was taken up after a restart.
+    restored: Option<Restored>,
+}
+
+impl Match {
+    pub(super) fn new(config: &Config, info: MatchInfo) -> Self {
+        let history = History::new(info.rules.players());
+        Self {
+            players: PlayerStream::new(&info.rules, &history),
+            publisher: Publisher::new(history),
+            directives: DirectiveLog::default(),
+            spectators: SpectatorStream::default(),
+            retention: Retention::new(config, &info),
+            vote: Vote::default(),
+            transfers: Transfers::new(&config.session, &info),
+            restored: None,
+            info,
+        }
+    }
+
+    /// Goes on from the history that the players have brought back after a restart.
+    pub(super) fn restore(&mut self, cx: &Context, splice: Splice) {
+        let restored = Restored::new(cx.now, &cx.config, self.rules(), &splice);
+        self.transfers.rewind(|member, from| restored.resend_from(member, from));
+        self.players = PlayerStream::new(self.rules(), &splice.history);
+        self.publisher = Publisher::new(splice.history);
+        self.directives = splice.directives;
+        self.restored = Some(restored);
+    }
+
+    pub(super) fn info(&self) -> &MatchInfo {
+        &self.info
+    }
+
+    pub(super) fn rules(&self) -> &Rules {
+        &self.info.rules
+    }
+
+    pub(super) fn history(&self) -> &History {
+        self.publisher.history()
+    }
+
+    pub(super) fn directives(&self) -> &DirectiveLog {
+        &self.directives
+    }
+
+    pub(super) fn transfers(&self) -> &Transfers {
+        &self.transfers
+    }
+
+    /// After a restart, the slots whose players offered their histories.
+    pub(super) fn restored_from(&self) -> Option<SlotSet> {
+        self.restored.as_ref().map(Restored::witnesses)
+    }
+
+    pub(super) fn live(&mut self) -> Live<'_> {
+        let Self { info, publisher, directives, players, .. } = self;
+        Live { rules: &info.rules, publisher, directives, players }
+    }
+
+    /// Whether a member that lacks the frames from `from` on can be brought up to date.
+    pub(super) fn check_supply(
+        &self,
+        cx: &Context,
+        roster: &Roster,
+        from: Frame,
+    ) -> Result<(), Refusal> {
+        self.supply(cx, roster, self.rules(), self.history()).check(from)
+    }
+
+    /// Takes a member off the live stream, if it is on it, and brings it up to date from `position`.
+    pub(super) fn follow(&mut self, roster: &Roster, member: Member, position: Position) {
+        self.spectators.unsubscribe(member.connection);
+        if let Some(player) = member.seat.and_then(|seat| roster.player(seat)) {
+            self.players.unsubscribe(player);
+        }
+        let from = match &self.restored {
+            Some(it) if position.may_predate_restart => it.resend_from(member, position.from),
+            _ => position.from,
+        };
+        self.transfers.follow(member, from, position.from, position.need);
+    }
+
+    /// Drops all that was meant for a member who has gone.
+    pub(super) fn forget(&mut self, member: Member) {
+        self.spectators.unsubscribe(member.connection);
+        self.transfers.forget(member);
+    }
+
+    /// Counts a player's checksum, unless it is of a frame that cannot have one.
+    pub(super) fn cast(&mut self, now: Time, roster: &Roster, seat: Slot, checkpoint: Checkpoint) {
+        let frame = checkpoint.frame;
+        let has_been_run = frame > Frame::ZERO && frame <= self.history().complete();
+        if has_been_run && frame.0.is_multiple_of(self.rules().checksum_interval_frames) {
+            self.vote.cast(now, Some(seat), checkpoint, roster);
+        }
+    }
+
+    pub(super) fn hear_referee(&mut self, now: Time, roster: &Roster, news: RefereeNews<'_>) {
+        match news {
+            RefereeNews::Following(is_refereed) => self.vote.set_refereed(is_refereed),
+            RefereeNews::Checkpoint(checkpoint) => self.vote.cast(now, None, checkpoint, roster),
+            RefereeNews::State(frame, state) => self.transfers.hear_referee(frame, state),
+        }
+    }
+
+    /// A member asks for an agreed state in place of its own.
+    pub(super) fn heal(&mut self, out: &mut impl Outbox, member: Member) {
+        let at_least = member.seat.and_then(|seat| self.vote.healing_from(seat));
+        match at_least.filter(|_| self.rules().snapshot_late_join) {
+            Some(at_least) => self.transfers.heal(member, at_least),
+            None => out.tell(member.connection, &ToClient::CannotHeal),
+        }
+    }
+
+    /// The seat's client has a new state, so its checksums count again.
+    pub(super) fn pardon(&mut self, seat: Slot) {
+        self.vote.pardon(seat);
+    }
+
+    /// The seat's client is back with the state that it had, so any desync of its own still stands.
+    pub(super) fn remind(&self, out: &mut impl Outbox, roster: &Roster, seat: Slot) {
+        checksums::remind(out, roster, &self.vote, seat);
+    }
+
+    pub(super) fn close_overdue_ballots(&mut self, now: Time, roster: &Roster) {
+        self.vote.close_overdue(now, roster);
+    }
+
+    /// Lets spectators see the frames that the players have held for `delay`.
+    pub(super) fn broadcast(&mut self, out: &mut impl Outbox, roster: &Roster, delay: Duration) {
+        self.players.collect_receipts(out, roster);
+        let until = self.acknowledged() - self.rules().sim_rate_hz.frames_covering(delay);
+        self.spectators.advance(out, self.publisher.history(), until);
+    }
+
+    /// Records the newest frames, and drops the oldest that nobody needs. Both wait for a backfill.
+    pub(super) fn keep_history(&mut self, cx: &mut Context) {
+        if self.is_backfilling() {
+            return;
+        }
+        let until = self.acknowledged();
+        self.retention.record(cx.now, &mut cx.events, self.publisher.history(), until);
+        let wanted = self.transfers.oldest_wanted().unwrap_or(Frame::MAX);
+        self.retention.trim(self.publisher.past_mut(), wanted, self.spectators.frontier());
+    }
+
+    /// Records all that some player is known to hold, without waiting for the next interval.
+    pub(super) fn record_now(&mut self, cx: &mut Context) {
+        let until = self.acknowledged();
+        self.retention.record_now(&mut cx.events, self.publisher.history(), until);
+    }
+
+    /// Every player has gone. No more votes will come, so the last ballots are counted as they are.
+    pub(super) fn finish(&mut self, cx: &mut Context, roster: &Roster) {
+        self.vote.set_refereed(false);
+        self.vote.close_overdue(cx.now, roster);
+        self.announce_findings(cx, roster);
+        self.record_now(cx);
+    }
+
+    /// Sends whatever is due, and returns when the players' stream next is.
+    pub(super) fn poll(&mut self, cx: &mut Context, roster: &Roster) -> Time {
+        let (now, out) = (cx.now, &mut cx.connections);
+        let deadline = self.players.poll(now, out, &self.info.rules, roster, &mut self.publisher);
+        if let Some(restored) = &mut self.restored
+            && restored.backfill(now, out, roster, self.publisher.past_mut())
+        {
+            self.spectators.forget_place();
+        }
+        self.announce_findings(cx, roster);
+        self.poll_transfers(cx, roster);
+        deadline
+    }
+
+    fn announce_findings(&mut self, cx: &mut Context, roster: &Roster) {
+        while let Some(finding) = self.vote.next_finding() {
+            checksums::announce(&mut cx.connections, &mut cx.events, roster, self.info.id, finding);
+            if let Finding::Desync { sides, .. } = finding {
+                cx.stats.desyncs += 1;
+                self.transfers.exchange(sides);
+            }
+        }
+    }
+
+    fn poll_transfers(&mut self, cx: &mut Context, roster: &Roster) {
+        self.transfers.fetch_states(
+            cx.now,
+            &mut cx.connections,
+            &mut cx.events,
+            roster,
+            &self.vote,
+        );
+        let mut endings = Vec::new();
+        if self.transfers.is_anyone_behind() {
+            let supply = self.supply(cx, roster, &self.info.rules, self.publisher.history());
+            endings = self.transfers.catch_up(cx.now, &mut cx.connections, &supply);
+        }
+        endings.extend(self.transfers.stuck(cx.now, &cx.connections));
+        let out = &mut cx.connections;
+        for ending in endings {
+            match ending {
+                Ending::Ready(Member { seat: Some(seat), .. }, excerpt) => {
+                    self.players.subscribe(out, roster, &mut self.publisher, seat, &excerpt);
+                }
+                Ending::Ready(spectator, excerpt) => {
+                    self.spectators.subscribe(out, spectator.connection, &excerpt);
+                }
+                Ending::Refused(connection, refusal) => out.refuse(cx.now, connection, refusal),
+            }
+        }
+        cx.stats.snapshots += self.transfers.deliver(cx.now, out, self.spectators.frontier());
+    }
+
+    /// `rules` and `history` are the match's own. They are passed in so that the result borrows no more.
+    fn supply<'a>(
+        &self,
+        cx: &Context,
+        roster: &Roster,
+        rules: &'a Rules,
+        history: &'a History,
+    ) -> Supply<'a> {
+        let awaits_votes = self.restored.as_ref().is_some_and(|it| it.awaits_votes(cx.now));
+        let snapshots = match self.vote.latest_agreed() {
+            _ if !rules.snapshot_late_join => Snapshots::None,
+            Some(side) => Snapshots::At {
+                frame: side.checkpoint.frame,
+                is_doubtful: !side.has_referee && side.seats.len() * 2 < roster.seats().len(),
+            },
+            None if awaits_votes => Snapshots::Soon,
+            None => Snapshots::None,
+        };
+        Supply {
+            history,
+            rules,
+            snapshots,
+            spectator_frontier: self.spectators.frontier(),
+            is_backfilling: self.is_backfilling(),
+            history_limit_frames: cx.config.session.history_limit_frames,
+        }
+    }
+
+    fn acknowledged(&self) -> Frame {
+        self.players.acknowledged(self.history())
+    }
+
+    fn is_backfilling(&self) -> bool {
+        self.restored.as_ref().is_some_and(Restored::is_backfilling)
+    }
+}

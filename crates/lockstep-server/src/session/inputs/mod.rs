@@ -1,0 +1,17 @@
+//! The way of inputs through the relay. A player's inputs are validated and published, or
+//! substituted if they are late. What is published goes to the players, then to the spectators and
+//! the host's record, and is at last dropped.
+
+mod player_stream;
+mod publisher;
+mod retention;
+mod spectator_stream;
+mod substitution;
+mod validation;
+
+pub(super) use player_stream::PlayerStream;
+pub(super) use publisher::Publisher;
+pub(super) use retention::Retention;
+pub(super) use spectator_stream::SpectatorStream;
+pub(super) use substitution::Substitution;
+pub(super) use validation::Validator;

@@ -1,0 +1,91 @@
+//! Owns a match's history. To publish an input is to add it for good, and to the next batch for the
+//! players, which is encoded once for all of them.
+
+use lockstep_core::{Frame, Slot, SlotInput, SlotSet, Status};
+use lockstep_proto::history::{BatchWriter, History, Track};
+
+/// What has been published since the last look.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct News {
+    slots: SlotSet,
+    /// Some of it is a substitute or a leave, which even the slot's own player has not seen.
+    is_from_relay: bool,
+}
+
+impl News {
+    /// Whether it has anything that the player of `own` slots does not know.
+    pub(super) fn concerns(self, own: SlotSet) -> bool {
+        self.is_from_relay || !(self.slots - own).is_empty()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Publisher {
+    history: History,
+    writer: BatchWriter,
+    batch: Vec<u8>,
+    news: News,
+}
+
+impl Publisher {
+    /// A publisher that carries on from `history`.
+    pub(crate) fn new(history: History) -> Self {
+        let writer = BatchWriter::after(history.tracks().iter().map(Track::last));
+        Self { history, writer, batch: Vec::new(), news: News::default() }
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        &self.history
+    }
+
+    /// For dropping and restoring old frames only. New ones must be published.
+    pub(crate) fn past_mut(&mut self) -> &mut History {
+        &mut self.history
+    }
+
+    /// Publishes a slot's next frame.
+    pub(super) fn publish(&mut self, slot: Slot, input: &SlotInput) {
+        self.history.push(slot, input);
+        self.writer.push(slot.index(), input);
+        self.news.slots = self.news.slots | slot.into();
+        self.news.is_from_relay |= input.status() != Status::Present;
+    }
+
+    /// Publishes that `slots` are gone for good, each from its next frame on.
+    pub(crate) fn publish_gone(&mut self, slots: SlotSet) {
+        for slot in slots.iter() {
+            self.publish(slot, &SlotInput::new(Status::Gone, &[]));
+        }
+    }
+
+    /// Fills the tracks of `slots` with substitutes until they all end on one frame, as a seat's
+    /// must. They differ if the slots were held one by one after a restart.
+    pub(crate) fn level(&mut self, slots: SlotSet) {
+        let ends = slots.iter().map(|slot| self.history.track(slot).end());
+        let end = ends.max().unwrap_or(Frame::ZERO);
+        for slot in slots.iter() {
+            let track = self.history.track(slot);
+            let input = SlotInput::new(Status::Substituted, track.last().held());
+            for _ in track.end().until(end) {
+                self.publish(slot, &input);
+            }
+        }
+    }
+
+    pub(super) fn take_news(&mut self) -> News {
+        std::mem::take(&mut self.news)
+    }
+
+    pub(super) fn batch_bytes(&self) -> usize {
+        self.writer.pending_bytes()
+    }
+
+    /// All that has been published since the last batch, if there is anything.
+    pub(super) fn take_batch(&mut self) -> Option<&[u8]> {
+        if self.batch_bytes() == 0 {
+            return None;
+        }
+        self.writer.finish(&mut self.batch);
+        Some(&self.batch)
+    }
+}

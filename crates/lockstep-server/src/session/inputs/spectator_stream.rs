@@ -1,0 +1,69 @@
+//! The spectators' stream. It has only complete frames, which a player has acknowledged and the
+//! broadcast delay has released. Nothing here waits for a spectator.
+
+use lockstep_core::Frame;
+use lockstep_link::ConnectionId;
+use lockstep_proto::history::{BatchWriter, History, Reader};
+use lockstep_proto::wire::{Rest, ToClient};
+
+use crate::outbox::Outbox;
+
+/// The most frames in one batch, which bounds its size and the work of one tick.
+const MAX_BATCH_FRAMES: u32 = 64;
+
+#[derive(Debug, Default)]
+pub(crate) struct SpectatorStream {
+    /// The spectators who have caught up.
+    subscribers: Vec<ConnectionId>,
+    frontier: Frame,
+    /// The encoder's place at `frontier`. It is made when needed, so an unwatched match costs nothing.
+    place: Option<(Reader, BatchWriter)>,
+    batch: Vec<u8>,
+}
+
+impl SpectatorStream {
+    /// The first frame that spectators may not see yet.
+    pub(crate) fn frontier(&self) -> Frame {
+        self.frontier
+    }
+
+    /// Sends a spectator an excerpt that ends at the frontier, and the stream from there on.
+    pub(crate) fn subscribe(&mut self, out: &mut impl Outbox, to: ConnectionId, excerpt: &[u8]) {
+        self.subscribers.push(to);
+        out.tell(to, &ToClient::History { excerpt: Rest(excerpt) });
+    }
+
+    pub(crate) fn unsubscribe(&mut self, connection: ConnectionId) {
+        self.subscribers.retain(|&other| other != connection);
+    }
+
+    /// Older frames have been put in front of the history, so the place in it must be found again.
+    pub(crate) fn forget_place(&mut self) {
+        self.place = None;
+    }
+
+    /// Releases the frames before `until`.
+    pub(crate) fn advance(&mut self, out: &mut impl Outbox, history: &History, until: Frame) {
+        if self.subscribers.is_empty() {
+            self.frontier = self.frontier.max(until).max(history.start());
+            self.place = None;
+            return;
+        }
+        if until <= self.frontier {
+            return;
+        }
+        let (reader, writer) = self.place.get_or_insert_with(|| {
+            // A batch says what changed, so the writer must have seen the frame before.
+            let mut reader = history.reader((self.frontier - 1).max(history.start()));
+            let mut writer = BatchWriter::new(history.tracks().len());
+            reader.read(history, self.frontier, |slot, _, input| writer.push(slot.index(), input));
+            writer.finish(&mut self.batch);
+            (reader, writer)
+        });
+        self.frontier = until.min(self.frontier + MAX_BATCH_FRAMES);
+        reader.read(history, self.frontier, |slot, _, input| writer.push(slot.index(), input));
+        writer.finish(&mut self.batch);
+        let message = ToClient::Inputs { batch: Rest(&self.batch) };
+        out.announce(self.subscribers.iter().copied(), &message);
+    }
+}

@@ -1,0 +1,207 @@
+//! Replaces the input of a player who is late, so that the others need not wait.
+//!
+//! An input is late by the time at which the relay last heard any player, and not by the relay's
+//! clock. So a relay that is paused or cut off substitutes nobody.
+
+use std::time::Duration;
+
+use lockstep_core::{Anchor, Frame, Rate, SlotInput, Status, Time};
+use lockstep_proto::history::History;
+use lockstep_proto::{InputSubstitution, Pacing, Rules};
+
+use super::publisher::Publisher;
+use crate::outbox::Links;
+use crate::session::seats::{Roster, Seat};
+
+/// Players send at least this often. If all are silent for longer, it is the relay that was cut off.
+const MIN_OUTAGE_FRAMES: u32 = 3;
+/// After an outage players may have to reconnect, and get at most this long to do so.
+const MAX_RESPITE: Duration = Duration::from_secs(1);
+/// Without a shared clock, substitutes may get this far ahead of real time, and no further.
+const MAX_LEAD_FRAMES: u32 = 128;
+
+#[derive(Debug)]
+pub(crate) struct Substitution {
+    pacing: Pacing,
+    rate: Rate,
+    grace_frames: u32,
+    kind: InputSubstitution,
+    max_per_tick: u32,
+    /// When any player was last heard.
+    heard: Time,
+    /// Nobody is substituted before this time.
+    respite_until: Time,
+    /// Ticks are a frame long, and numbered from the relay's start.
+    tick: u64,
+    /// By seat.
+    seats: Vec<Lateness>,
+    input: SlotInput,
+}
+
+/// What is known of one seat's lateness. It outlasts the seat's connection.
+#[derive(Debug, Clone, Copy, Default)]
+struct Lateness {
+    /// Under run-ahead: the seat's next frame, and since when the grace for it has run.
+    awaited: Option<Anchor>,
+    /// While it is being substituted: the first frame of that run, and when it was due.
+    run: Option<Anchor>,
+    written_in_tick: u32,
+}
+
+impl Substitution {
+    /// Substitutes nobody before `respite_until`.
+    pub(crate) fn new(now: Time, respite_until: Time, rules: &Rules, max_per_tick: u32) -> Self {
+        Self {
+            pacing: rules.pacing,
+            rate: rules.sim_rate_hz,
+            grace_frames: rules.input_substitution_grace_frames,
+            kind: rules.input_substitution,
+            max_per_tick,
+            heard: now,
+            respite_until,
+            tick: 0,
+            seats: vec![Lateness::default(); rules.players()],
+            input: SlotInput::default(),
+        }
+    }
+
+    /// A player's datagram has arrived. If that ends an outage, the other players get time to be
+    /// heard too.
+    pub(crate) fn hear(&mut self, now: Time) {
+        let silence = now.since(self.heard);
+        self.heard = now;
+        if silence > self.rate.duration_of((self.grace_frames / 2).max(MIN_OUTAGE_FRAMES)) {
+            self.respite_until = self.respite_until.max(now + (silence / 2).min(MAX_RESPITE));
+            for awaited in self.seats.iter_mut().filter_map(|seat| seat.awaited.as_mut()) {
+                awaited.at += silence / 2;
+            }
+        }
+    }
+
+    /// Publishes the substitutes that are due, adds their number to `count`, and returns when to look
+    /// again if nothing arrives.
+    pub(crate) fn poll(
+        &mut self,
+        now: Time,
+        links: &impl Links,
+        clock: Anchor,
+        roster: &Roster,
+        publisher: &mut Publisher,
+        count: &mut u64,
+    ) -> Time {
+        if now < self.respite_until {
+            return self.respite_until;
+        }
+        self.begin_tick(now);
+        // Nobody is late for a frame that nobody has.
+        let leading_end = roster.leading_end(publisher.history());
+        let present_end = present_end(roster, publisher.history());
+        let mut deadline = Time::NEVER;
+        for seat in roster.seats() {
+            let (index, history) = (seat.name.index(), publisher.history());
+            let end = seat.track(history).end();
+            if seat.track(history).last().status() != Status::Substituted {
+                self.seats[index].run = None;
+            }
+            if end == leading_end {
+                continue;
+            }
+            let (late_until, late_since) = match self.pacing {
+                Pacing::RunAhead => {
+                    (self.late_in_lockstep(now, links, seat, present_end, history), now)
+                }
+                _ => (
+                    self.late_by_clock(now, clock, seat),
+                    clock.due(end + self.grace_frames, self.rate),
+                ),
+            };
+            let lateness = &mut self.seats[index];
+            let allowed = self.max_per_tick.saturating_sub(lateness.written_in_tick);
+            let frames = late_until.min(leading_end).since(end).min(allowed);
+            if frames > 0 {
+                lateness.run.get_or_insert(Anchor { frame: end, at: late_since });
+                lateness.written_in_tick += frames;
+                *count += u64::from(frames) * seat.slots.len() as u64;
+                self.publish(seat, frames, publisher);
+            }
+            // A run goes on at an even pace, and does not wait for the others' next datagram.
+            let next = end + frames;
+            if let Some(run) = self.seats[index].run.filter(|_| next < leading_end) {
+                let due = run.due(next, self.rate).max(clock.due(next, self.rate));
+                deadline = deadline.min(if due > now { due } else { now + self.rate.period() / 2 });
+            }
+        }
+        deadline
+    }
+
+    fn begin_tick(&mut self, now: Time) {
+        let tick = now.as_micros() / self.rate.period().as_micros() as u64;
+        if tick != self.tick {
+            self.tick = tick;
+            for seat in &mut self.seats {
+                seat.written_in_tick = 0;
+            }
+        }
+    }
+
+    /// Under rollback, the first frame for which `seat` is not late. A frame is late once the clock
+    /// is the grace past it.
+    fn late_by_clock(&self, now: Time, clock: Anchor, seat: &Seat) -> Frame {
+        let past_grace = clock.frames_due(self.heard, self.rate) - self.grace_frames;
+        let Some(run) = self.seats[seat.name.index()].run else { return past_grace };
+        // A run keeps its pace when the clock is moved back, or the seat would get a second grace.
+        let in_run = run.frames_due(now, self.rate).min(clock.frames_due(now, self.rate));
+        in_run.max(past_grace)
+    }
+
+    /// Under run-ahead, the first frame for which `seat` is not late. The grace runs from when
+    /// another player's input for the frame arrived. A run keeps up with the present players.
+    fn late_in_lockstep(
+        &mut self,
+        now: Time,
+        links: &impl Links,
+        seat: &Seat,
+        present_end: Frame,
+        history: &History,
+    ) -> Frame {
+        let (end, lateness) = (seat.track(history).end(), &mut self.seats[seat.name.index()]);
+        if let Some(run) = lateness.run {
+            return present_end.min(run.frames_due(self.heard, self.rate) + MAX_LEAD_FRAMES);
+        }
+        lateness.awaited.take_if(|awaited| awaited.frame != end);
+        let since = &mut lateness.awaited.get_or_insert(Anchor { frame: end, at: now }).at;
+        let link = seat.connection().and_then(|connection| links.link(connection));
+        // Another seat is further behind, and this one may only be waiting for it. So its grace
+        // starts again whenever it is heard.
+        if end > history.complete() {
+            *since = link.map_or(*since, |link| link.last_heard().max(*since));
+            return end;
+        }
+        // A player who is still heard may be waiting for the inputs that have just been published.
+        // Its answer to them takes a round trip, which is added to the grace.
+        let speaking = link.filter(|link| link.last_heard() > *since);
+        let round_trip = speaking.and_then(|link| link.round_trip().median()).unwrap_or_default();
+        let grace = self.rate.duration_of(self.grace_frames);
+        if self.heard >= *since + grace + round_trip { end + 1 } else { end }
+    }
+
+    fn publish(&mut self, seat: &Seat, frames: u32, publisher: &mut Publisher) {
+        for slot in seat.slots.iter() {
+            let held = match self.kind {
+                InputSubstitution::Neutral => &[],
+                _ => publisher.history().track(slot).last().held(),
+            };
+            self.input.set(Status::Substituted, held);
+            for _ in 0..frames {
+                publisher.publish(slot, &self.input);
+            }
+        }
+    }
+}
+
+/// How far all the players who are not being substituted have got.
+fn present_end(roster: &Roster, history: &History) -> Frame {
+    let tracks = roster.seats().iter().map(|seat| seat.track(history));
+    let present = tracks.filter(|track| track.last().status() == Status::Present);
+    present.map(|track| track.end()).min().unwrap_or_default()
+}

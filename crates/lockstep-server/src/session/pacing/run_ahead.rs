@@ -1,0 +1,193 @@
+//! Run-ahead pacing: measures the links, has the governor choose the run-ahead and the rate, and
+//! announces each change as a directive. It also says how long inputs may be held to group them.
+
+use std::time::Duration;
+
+use lockstep_core::run_ahead::{Decision, Governor, PlayerMetrics, grouping_interval};
+use lockstep_core::{Anchor, CommandId, Damper, Frame, Rate, Slot, Time};
+use lockstep_link::Link;
+use lockstep_proto::history::History;
+use lockstep_proto::limits::link_pace;
+use lockstep_proto::{Directive, DirectiveLog, Rules};
+
+use super::delay_advice::{Advice, DelayAdvice};
+use super::rate_limit::RateLimit;
+use crate::outbox::{Links, Outbox, is_lossy, loss_percent};
+use crate::session::seats::Roster;
+
+/// A group must leave before the link's keep-alive does, or that goes out empty.
+const MAX_GROUP: Duration = Duration::from_millis(95);
+/// On a link that loses this much, grouping would make each loss cost too long.
+const UNGROUPED_LOSS_PERCENT: u8 = 1;
+
+#[derive(Debug)]
+pub(crate) struct RunAhead {
+    start: Anchor,
+    governor: Governor,
+    damper: Damper,
+    rate_limit: RateLimit,
+    advice: DelayAdvice,
+    announced: Setting,
+    next_id: CommandId,
+    metrics: Vec<PlayerMetrics>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Setting {
+    run_ahead_frames: u32,
+    rate: Rate,
+    /// The slowest player, while it is given a higher rate than the others to show what it can do.
+    on_trial: Option<Slot>,
+}
+
+impl RunAhead {
+    pub(super) fn new(rules: &Rules, start: Anchor, directives: &DirectiveLog) -> Self {
+        let mut governor = Governor::new(rules.sim_rate_hz);
+        governor.min_rate = rules.min_sim_rate_hz;
+        governor.slack_percent = rules.run_ahead_slack_percent;
+        governor.min_run_ahead_frames = rules.min_run_ahead_frames;
+        let last = directives.run_ahead_commands().last();
+        let run_ahead_frames = last.map_or(rules.min_run_ahead_frames, |it| it.run_ahead_frames);
+        let rate = last.map_or(rules.sim_rate_hz, |it| it.rate);
+        Self {
+            start,
+            governor,
+            damper: Damper::new(run_ahead_frames),
+            rate_limit: RateLimit::new(start.at),
+            advice: DelayAdvice::new(rules.players()),
+            announced: Setting { run_ahead_frames, rate, on_trial: None },
+            next_id: last.map_or(CommandId::default(), |it| it.id + 1),
+            metrics: Vec::new(),
+        }
+    }
+
+    pub(super) fn start(&self) -> Anchor {
+        self.start
+    }
+
+    /// The seat for whose machine the match runs below the session's rate.
+    pub(super) fn slowed_by(&self) -> Option<Slot> {
+        self.rate_limit.slowest().filter(|_| self.announced.on_trial.is_some())
+    }
+
+    /// Returns how long the relay may hold inputs. None if no player is connected.
+    pub(super) fn govern(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        rules: &Rules,
+        roster: &Roster,
+        history: &History,
+        directives: &mut DirectiveLog,
+    ) -> Option<Duration> {
+        let mut decision = self.decide(now, out, roster)?;
+        self.advise(now, out, rules, roster, decision);
+        let max_hold = grouping_interval(decision.run_ahead_frames, decision.rate) / 2;
+
+        decision.run_ahead_frames = self.damper.update(now, decision.run_ahead_frames);
+        let Decision { run_ahead_frames, rate, slowest, slowest_rate, .. } = decision;
+        let on_trial = (slowest_rate > rate).then_some(slowest);
+        let setting = Setting { run_ahead_frames, rate, on_trial };
+        if setting != self.announced {
+            if rate != self.announced.rate {
+                self.rate_limit.note_change(now);
+            }
+            self.announced = setting;
+            // No player can have run this frame, since the others' inputs for it are sent later.
+            directives.push_applied(self.announce(out, roster, decision, history.end()));
+        }
+        Some(max_hold.max(rate.period()))
+    }
+
+    fn decide(&mut self, now: Time, links: &impl Links, roster: &Roster) -> Option<Decision> {
+        let rate = self.announced.rate;
+        let faster = self.governor.one_step_faster(rate);
+        let reports = roster.players().map(|player| (player.seat, player.report));
+        let bearable_hz = self.rate_limit.bearable_hz(now, rate, faster, reports);
+        self.metrics.clear();
+        self.metrics.extend(roster.players().map(|player| {
+            let latency = links.link(player.connection).and_then(|link| latency(link, rate));
+            PlayerMetrics::new(player.seat, latency.unwrap_or_default(), bearable_hz)
+        }));
+        if self.metrics.is_empty() {
+            return None;
+        }
+        let mut decision = self.governor.decide(rate, &self.metrics);
+        decision.slowest = self.rate_limit.slowest().unwrap_or(decision.slowest);
+        Some(decision)
+    }
+
+    /// Gives each player a delay of its own if the rules call for one, and lets it hold its inputs for
+    /// as many frames as the run-ahead has to spare on its path.
+    fn advise(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        rules: &Rules,
+        roster: &Roster,
+        Decision { run_ahead_frames, rate, .. }: Decision,
+    ) {
+        let has_own_delay = rules.per_player_delay || rules.substitutes();
+        let slack_frames = (run_ahead_frames * rules.run_ahead_slack_percent).div_ceil(100);
+        let longest_hold = longest_hold_frames(rules, run_ahead_frames, rate);
+
+        let mut shortest_hold = u32::MAX;
+        for (player, own) in roster.players().zip(&self.metrics) {
+            let others = self.metrics.iter().filter(|other| other.slot != own.slot);
+            let farthest = others.map(|other| other.latency).max().unwrap_or(own.latency);
+            let mut path = (own.latency + farthest) / 2;
+            if has_own_delay {
+                path = path.max(own.latency);
+            }
+            // A latency includes one and a half periods of waiting. Half a period is left in, since
+            // the players' frames do not begin together.
+            let path_frames = rate.frames_covering(path.saturating_sub(rate.period()));
+            let spare_frames = run_ahead_frames.saturating_sub(slack_frames + path_frames);
+
+            let loss = out.link(player.connection).map(loss_percent);
+            let may_hold =
+                !rules.per_player_delay && loss.is_some_and(|loss| loss < UNGROUPED_LOSS_PERCENT);
+            let hold_frames = if may_hold { spare_frames.min(longest_hold) } else { 0 };
+            shortest_hold = shortest_hold.min(hold_frames);
+
+            let delay_frames =
+                if has_own_delay { self.governor.run_ahead_for(own.latency, rate) } else { 0 };
+            self.advice.give(now, out, player, Advice { delay_frames, hold_frames });
+        }
+        for connection in roster.player_connections() {
+            out.set_pace(connection, link_pace(rate, shortest_hold));
+        }
+    }
+
+    /// Sends the slowest player its own copy of the directive, and returns the others' copy.
+    fn announce(
+        &mut self,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        decision: Decision,
+        frame: Frame,
+    ) -> Directive {
+        let [for_others, for_slowest] =
+            decision.commands(self.next_id, frame).map(Directive::RunAhead);
+        self.next_id = self.next_id + 1;
+        let slowest = roster.player(decision.slowest).map(|player| player.connection);
+        let others = roster.connections().filter(|&connection| Some(connection) != slowest);
+        out.queue(others, &for_others.to_message());
+        out.queue(slowest, &for_slowest.to_message());
+        for_others
+    }
+}
+
+fn longest_hold_frames(rules: &Rules, run_ahead_frames: u32, rate: Rate) -> u32 {
+    let by_run_ahead = rate.frames_in(grouping_interval(run_ahead_frames, rate));
+    let frames = by_run_ahead.min(rate.frames_in(MAX_GROUP).saturating_sub(1));
+    if rules.substitutes() { frames.min(rules.input_substitution_grace_frames / 4) } else { frames }
+}
+
+/// The round trip, plus one period, plus the mean wait to be sent. A longer hold is not counted: it
+/// is granted only from spare frames, and would otherwise raise the run-ahead that allows it.
+fn latency(link: &Link, rate: Rate) -> Option<Duration> {
+    // What a lost datagram held comes with the next one.
+    let resend = if is_lossy(link) { rate.period() } else { Duration::ZERO };
+    Some(link.round_trip().high()? + rate.period() * 3 / 2 + resend)
+}

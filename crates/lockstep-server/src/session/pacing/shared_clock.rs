@@ -1,0 +1,135 @@
+//! Rollback pacing: frames are due on the relay's clock. When the whole match has stalled, the clock
+//! is moved back to where the players are, so that they go on at normal speed.
+
+use std::time::Duration;
+
+use lockstep_core::{Anchor, Frame, MedianFilter, Rate, Status, Time};
+use lockstep_link::PROBE_INTERVAL;
+use lockstep_proto::Rules;
+use lockstep_proto::history::History;
+use lockstep_proto::wire::ToClient;
+
+use super::delay_advice::{Advice, DelayAdvice};
+use crate::config::SessionConfig;
+use crate::outbox::{Links, Outbox};
+use crate::session::seats::{PerPlayer, Player, Roster};
+
+/// A lag within either of these is jitter, and the players make it up.
+const MAX_LAG: Duration = Duration::from_millis(100);
+const MAX_LAG_FRAMES: u32 = 3;
+/// A link needs more delay once its inputs come this close to being substituted.
+const GRACE_MARGIN_FRAMES: u32 = 2;
+
+#[derive(Debug)]
+pub(crate) struct SharedClock {
+    anchor: Anchor,
+    rate: Rate,
+    trips: PerPlayer<Trips>,
+    advice: DelayAdvice,
+    max_advised_frames: u32,
+}
+
+/// How long a player's inputs take from being read to arriving here. Unlike their lateness, this
+/// does not depend on the delay, so advice that is based on it does not change its own cause.
+#[derive(Debug, Default)]
+struct Trips {
+    samples: MedianFilter,
+    next_sample: Time,
+}
+
+impl SharedClock {
+    pub(super) fn new(config: &SessionConfig, rules: &Rules, anchor: Anchor) -> Self {
+        Self {
+            anchor,
+            rate: rules.sim_rate_hz,
+            trips: PerPlayer::new(rules.players()),
+            advice: DelayAdvice::new(rules.players()),
+            max_advised_frames: config.max_input_delay_frames.into(),
+        }
+    }
+
+    pub(super) fn anchor(&self) -> Anchor {
+        self.anchor
+    }
+
+    /// A player's inputs up to `end` have arrived.
+    pub(super) fn note_inputs(&mut self, now: Time, player: &Player, end: Frame) {
+        let trips = self.trips.get_or_insert_with(player, Trips::default);
+        if now >= trips.next_sample && now >= self.anchor.at {
+            trips.next_sample = now + PROBE_INTERVAL;
+            trips
+                .samples
+                .push(now.since(self.anchor.due(frame_when_stamped(player, end), self.rate)));
+        }
+    }
+
+    /// Advises the delay with which a player's inputs reach the relay by their frame: to everyone if
+    /// each has a delay of its own, and otherwise to those who would be substituted.
+    pub(super) fn advise(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        rules: &Rules,
+        roster: &Roster,
+        history: &History,
+    ) {
+        let tolerated = rules.first_delay_frames() + rules.input_substitution_grace_frames;
+        for player in roster.players() {
+            let trip = self.trips.get(player).and_then(|trips| trips.samples.high());
+            let trip_frames = trip.map_or(0, |trip| self.rate.frames_covering(trip));
+            let is_substituted = history.track(player.seat).last().status() == Status::Substituted;
+            let is_at_risk = rules.substitutes()
+                && (is_substituted || trip_frames + GRACE_MARGIN_FRAMES > tolerated);
+            let needed = if rules.per_player_delay || is_at_risk { trip_frames } else { 0 };
+            let delay_frames = needed.min(self.max_advised_frames);
+            self.advice.give(now, out, player, Advice { delay_frames, hold_frames: 0 });
+        }
+    }
+
+    /// The players must get the new anchor before whatever ends the stall, or they would fast-forward.
+    pub(super) fn move_if_stalled(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        history: &History,
+    ) {
+        if let Some(anchor) = self.lagging_leader(now, out, roster, history) {
+            self.anchor = anchor;
+            out.announce(roster.player_connections(), &ToClient::Clock { anchor });
+        }
+    }
+
+    /// Where the player furthest ahead is, if even that one has fallen behind the clock.
+    fn lagging_leader(
+        &self,
+        now: Time,
+        links: &impl Links,
+        roster: &Roster,
+        history: &History,
+    ) -> Option<Anchor> {
+        let allowed = self.rate.frames_covering(MAX_LAG).max(MAX_LAG_FRAMES);
+        let mut leader: Option<Anchor> = None;
+        for player in roster.players() {
+            let track = history.track(player.seat);
+            if track.last().status() != Status::Present {
+                continue;
+            }
+            let one_way =
+                links.link(player.connection)?.round_trip().median().unwrap_or_default() / 2;
+            let frame = frame_when_stamped(player, track.end());
+            if self.anchor.frames_due(now - one_way, self.rate) <= frame + 1 + allowed {
+                return None;
+            }
+            if leader.is_none_or(|leader| frame > leader.frame) {
+                leader = Some(Anchor { frame, at: now + one_way });
+            }
+        }
+        leader
+    }
+}
+
+/// The frame that `player` was about to run when it stamped the input before `end`.
+fn frame_when_stamped(player: &Player, end: Frame) -> Frame {
+    end - 1 - player.delay_frames
+}

@@ -1,0 +1,11 @@
+//! Who is in a session: its seats, the players who hold them, and its spectators.
+
+mod per_player;
+mod roster;
+mod seating;
+mod tokens;
+
+pub(super) use per_player::PerPlayer;
+pub(super) use roster::{Player, Roster, Seat};
+pub(super) use seating::{Claim, Seating};
+pub(super) use tokens::Terms;

@@ -1,0 +1,202 @@
+//! The list of a session's seats and spectators, which every other part reads.
+//!
+//! A seat is one client's slots, and is named by the lowest of them.
+
+use std::collections::BTreeMap;
+
+use lockstep_core::{Frame, Slot, SlotSet, Time};
+use lockstep_link::ConnectionId;
+use lockstep_proto::history::{History, Track};
+use lockstep_proto::wire::{ClientId, Report};
+
+use crate::member::Member;
+use crate::token::SeatId;
+
+/// Who may take a seat back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Holder {
+    pub(crate) id: SeatId,
+    pub(crate) client: ClientId,
+}
+
+/// Numbers the connections that a session's seats have had. Unlike a connection's ID, a number is
+/// never used again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Visit(u64);
+
+/// A seat's client, while it is connected.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Player {
+    pub(crate) seat: Slot,
+    pub(crate) connection: ConnectionId,
+    /// The input delay that it last said it uses.
+    pub(crate) delay_frames: u32,
+    /// What it last said of its machine.
+    pub(crate) report: Report,
+    pub(super) visit: Visit,
+}
+
+#[derive(Debug)]
+pub(crate) struct Seat {
+    pub(crate) name: Slot,
+    pub(crate) slots: SlotSet,
+    /// None after a restart, until the holder shows a token.
+    pub(crate) holder: Option<Holder>,
+    /// None while the client is away.
+    pub(crate) player: Option<Player>,
+    pub(crate) is_ready: bool,
+    /// When the seat last took part. It is released once that is `seat_hold_ms` ago.
+    pub(crate) last_active: Time,
+}
+
+impl Seat {
+    pub(crate) fn connection(&self) -> Option<ConnectionId> {
+        self.player.map(|player| player.connection)
+    }
+
+    /// The track of its lowest slot. The others keep step with it.
+    pub(crate) fn track<'a>(&self, history: &'a History) -> &'a Track {
+        history.track(self.name)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Roster {
+    /// The seats that have not been released, in order.
+    seats: Vec<Seat>,
+    spectators: Vec<ConnectionId>,
+    /// Whom the join ticket of each slot's latest holder named. It outlasts the seat.
+    identities: BTreeMap<Slot, String>,
+    last_visit: Visit,
+}
+
+impl Roster {
+    pub(crate) fn seats(&self) -> &[Seat] {
+        &self.seats
+    }
+
+    pub(crate) fn seat(&self, name: Slot) -> Option<&Seat> {
+        self.position(name).ok().map(|index| &self.seats[index])
+    }
+
+    pub(crate) fn player(&self, seat: Slot) -> Option<&Player> {
+        self.seat(seat)?.player.as_ref()
+    }
+
+    pub(crate) fn players(&self) -> impl Iterator<Item = &Player> + Clone {
+        self.seats.iter().filter_map(|seat| seat.player.as_ref())
+    }
+
+    pub(crate) fn player_connections(&self) -> impl Iterator<Item = ConnectionId> + Clone {
+        self.seats.iter().filter_map(Seat::connection)
+    }
+
+    pub(crate) fn spectators(&self) -> impl ExactSizeIterator<Item = ConnectionId> + Clone {
+        self.spectators.iter().copied()
+    }
+
+    /// The connections of the players, and then of the spectators.
+    pub(crate) fn connections(&self) -> impl Iterator<Item = ConnectionId> + Clone {
+        self.player_connections().chain(self.spectators())
+    }
+
+    pub(crate) fn identities(&self) -> &BTreeMap<Slot, String> {
+        &self.identities
+    }
+
+    /// The slots of every seat.
+    pub(crate) fn taken(&self) -> SlotSet {
+        self.slots(|_| true)
+    }
+
+    /// The slots of the seats that `filter` picks.
+    pub(crate) fn slots(&self, filter: impl Fn(&Seat) -> bool) -> SlotSet {
+        let picked = self.seats.iter().filter(|seat| filter(seat));
+        picked.fold(SlotSet::EMPTY, |all, seat| all | seat.slots)
+    }
+
+    /// The names of the seats that `filter` picks.
+    pub(crate) fn names(&self, filter: impl Fn(&Seat) -> bool) -> SlotSet {
+        self.seats.iter().filter(|seat| filter(seat)).map(|seat| seat.name).collect()
+    }
+
+    /// The first frame that no seat has an input for.
+    pub(crate) fn leading_end(&self, history: &History) -> Frame {
+        self.seats.iter().map(|seat| seat.track(history).end()).max().unwrap_or_default()
+    }
+
+    pub(crate) fn note_ready(&mut self, seat: Slot) {
+        if let Some(seat) = self.seat_mut(seat) {
+            seat.is_ready = true;
+        }
+    }
+
+    pub(crate) fn note_active(&mut self, now: Time, seat: Slot) {
+        if let Some(seat) = self.seat_mut(seat) {
+            seat.last_active = now;
+        }
+    }
+
+    pub(crate) fn note_delay(&mut self, seat: Slot, frames: u32) {
+        if let Some(Seat { player: Some(player), .. }) = self.seat_mut(seat) {
+            player.delay_frames = frames;
+        }
+    }
+
+    pub(crate) fn note_report(&mut self, seat: Slot, report: Report) {
+        if let Some(Seat { player: Some(player), .. }) = self.seat_mut(seat) {
+            player.report = report;
+        }
+    }
+
+    /// Adds a seat whose client is away. `slots` must be free, and not empty.
+    pub(super) fn add(&mut self, now: Time, slots: SlotSet, holder: Option<Holder>) -> Slot {
+        let name = slots.first().unwrap_or_default();
+        let (Ok(index) | Err(index)) = self.position(name);
+        let seat = Seat { name, slots, holder, player: None, is_ready: false, last_active: now };
+        self.seats.insert(index, seat);
+        name
+    }
+
+    pub(super) fn remove(&mut self, name: Slot) -> Option<Seat> {
+        self.position(name).ok().map(|index| self.seats.remove(index))
+    }
+
+    /// Notes who holds `slots`, and returns whether that was not known.
+    pub(super) fn identify(&mut self, slots: SlotSet, identity: &str) -> bool {
+        let is_new = slots.iter().any(|slot| !self.identities.contains_key(&slot));
+        self.identities.extend(slots.iter().map(|slot| (slot, identity.into())));
+        is_new
+    }
+
+    /// Adds a spectator, or gives a seat its player, who starts with `delay_frames`.
+    pub(super) fn connect(&mut self, now: Time, member: Member, delay_frames: u32) {
+        let Member { connection, seat: Some(name) } = member else {
+            return self.spectators.push(member.connection);
+        };
+        self.last_visit.0 += 1;
+        let (visit, report) = (self.last_visit, Report::default());
+        if let Some(seat) = self.seat_mut(name) {
+            seat.player = Some(Player { seat: name, connection, delay_frames, report, visit });
+            seat.last_active = now;
+        }
+    }
+
+    /// Forgets a connection. Returns the seat that it has left empty, if any.
+    pub(super) fn disconnect(&mut self, now: Time, member: Member) -> Option<Slot> {
+        self.spectators.retain(|&other| other != member.connection);
+        let seat = self.seat_mut(member.seat?)?;
+        // The seat may have gone to a newer connection already.
+        seat.player.take_if(|player| player.connection == member.connection)?;
+        seat.last_active = now;
+        Some(seat.name)
+    }
+
+    fn seat_mut(&mut self, name: Slot) -> Option<&mut Seat> {
+        self.position(name).ok().map(|index| &mut self.seats[index])
+    }
+
+    fn position(&self, name: Slot) -> Result<usize, usize> {
+        self.seats.binary_search_by_key(&name, |seat| seat.name)
+    }
+}

@@ -1,0 +1,245 @@
+//! Decides who gets which seat and for how long, and lets members in and out.
+
+use lockstep_core::{Slot, SlotSet, Status, Time};
+use lockstep_link::{ConnectionId, MAX_MESSAGE_BYTES};
+use lockstep_proto::history::History;
+use lockstep_proto::limits::link_pace;
+use lockstep_proto::wire::{ClientId, ToClient};
+use lockstep_proto::{MatchInfo, Refusal, RefusalReason, Rules};
+
+use super::roster::{Holder, Roster, Seat};
+use super::tokens::{Terms, Tokens};
+use crate::config::millis;
+use crate::connections::Role;
+use crate::context::Context;
+use crate::member::{Member, SessionId};
+use crate::outbox::Outbox;
+use crate::refusals::{replaced, seat_released};
+use crate::token::{BootId, Claims, SeatId, Signer};
+
+/// A client's right to some slots, which has been checked.
+#[derive(Debug)]
+pub(crate) struct Claim {
+    pub(crate) slots: SlotSet,
+    holder: Holder,
+    /// Whom its join ticket named.
+    pub(crate) identity: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Seating {
+    session: SessionId,
+    terms: Terms,
+    all_slots: SlotSet,
+    roster: Roster,
+    tokens: Tokens,
+    /// Who was last announced to be away. None until the match runs.
+    away: Option<SlotSet>,
+}
+
+impl Seating {
+    pub(crate) fn new(session: SessionId, terms: Terms, slots: usize) -> Self {
+        let (all_slots, tokens) = (Slot::all(slots).collect(), Tokens::new(slots));
+        Self { session, terms, all_slots, roster: Roster::default(), tokens, away: None }
+    }
+
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    pub(crate) fn roster(&self) -> &Roster {
+        &self.roster
+    }
+
+    /// For noting what players say. Outside this folder, it cannot add or remove anyone.
+    pub(crate) fn roster_mut(&mut self) -> &mut Roster {
+        &mut self.roster
+    }
+
+    /// The seat that `client` has already. One whose welcome was lost with its link asks to join
+    /// again, and must not take a second seat.
+    pub(crate) fn claim_own(&self, client: ClientId) -> Option<Claim> {
+        self.roster.seats().iter().find_map(|seat| {
+            let holder = seat.holder.filter(|holder| holder.client == client)?;
+            Some(Claim { slots: seat.slots, holder, identity: None })
+        })
+    }
+
+    /// One ticket gets one seat.
+    pub(crate) fn check_unseated(&self, identity: Option<&String>) -> Result<(), Refusal> {
+        let is_theirs = |seat: &Seat| self.roster.identities().get(&seat.name) == identity;
+        if identity.is_some() && self.roster.seats().iter().any(is_theirs) {
+            let detail = "the ticket's holder has a seat in this session already";
+            return Err(Refusal::new(RefusalReason::BadTicket, detail));
+        }
+        Ok(())
+    }
+
+    /// A new seat with the lowest `count` free slots.
+    pub(crate) fn claim_free(
+        &self,
+        count: usize,
+        client: ClientId,
+        identity: Option<String>,
+        new_id: impl FnOnce() -> SeatId,
+    ) -> Result<Claim, Refusal> {
+        let free = self.all_slots - self.roster.taken();
+        if free.len() < count {
+            let detail =
+                format_args!("{} of its {} slots are free", free.len(), self.all_slots.len());
+            return Err(Refusal::new(RefusalReason::SessionFull, detail));
+        }
+        let holder = Holder { id: new_id(), client };
+        Ok(Claim { slots: free.iter().take(count).collect(), holder, identity })
+    }
+
+    /// The seat that a token names. Only a client that `takes_over` can get it from another.
+    pub(crate) fn claim_by_token(
+        &self,
+        token: &Claims,
+        client: ClientId,
+        takes_over: bool,
+    ) -> Result<Claim, Refusal> {
+        let seat = token.slots.first().and_then(|name| self.roster.seat(name));
+        let unclaimed = self.roster.slots(|seat| seat.holder.is_none());
+        match seat.ok_or_else(seat_released)?.holder {
+            Some(holder) if holder.id != token.seat => return Err(seat_released()),
+            Some(holder) if holder.client != client && !takes_over => return Err(replaced()),
+            None if !(token.slots - unclaimed).is_empty() => return Err(seat_released()),
+            _ => {}
+        }
+        let holder = Holder { id: token.seat, client };
+        Ok(Claim { slots: token.slots, holder, identity: token.identity.clone() })
+    }
+
+    /// Whether the claim is to a seat that the same client holds now.
+    pub(crate) fn is_held(&self, claim: &Claim) -> bool {
+        self.roster.seats().iter().any(|seat| seat.holder == Some(claim.holder))
+    }
+
+    /// Gives the claimed slots one seat, and closes any connection that they had. Returns whether the
+    /// claim has brought an identity that was not known.
+    pub(crate) fn grant(&mut self, cx: &mut Context, claim: &Claim) -> bool {
+        let mut is_ready = false;
+        for seat in claim.slots.iter().filter_map(|slot| self.roster.remove(slot)) {
+            is_ready |= seat.is_ready;
+            match seat.connection() {
+                Some(old) if seat.holder == Some(claim.holder) => cx.connections.close(cx.now, old),
+                Some(old) => cx.connections.refuse(cx.now, old, replaced()),
+                None => {}
+            }
+        }
+        let name = self.roster.add(cx.now, claim.slots, Some(claim.holder));
+        if is_ready {
+            self.roster.note_ready(name);
+        }
+        claim.identity.as_ref().is_some_and(|identity| self.roster.identify(claim.slots, identity))
+    }
+
+    /// Holds each free slot as a seat of its own, for whoever shows a token for it after a restart.
+    /// Returns those slots.
+    pub(crate) fn hold_free_slots(&mut self, now: Time) -> SlotSet {
+        let free = self.all_slots - self.roster.taken();
+        for slot in free.iter() {
+            self.roster.add(now, slot.into(), None);
+        }
+        free
+    }
+
+    /// Makes a visitor a member. A player's seat must have been granted.
+    pub(crate) fn welcome(&mut self, cx: &mut Context, info: &MatchInfo, member: Member) {
+        let Some(connection) = cx.connections.get_mut(member.connection) else { return };
+        connection.role = Role::Member(self.session, member);
+        if member.seat.is_some() {
+            connection.link.set_max_message_bytes(MAX_MESSAGE_BYTES);
+            connection.link.set_pace(link_pace(info.rules.sim_rate_hz, 0));
+        }
+        self.roster.connect(cx.now, member, info.rules.first_delay_frames());
+
+        let slots = self.roster.slots(|seat| Some(seat.name) == member.seat);
+        cx.connections.tell(member.connection, &ToClient::Welcome { info: info.clone(), slots });
+        if let Some(away) = self.away {
+            cx.connections.tell(member.connection, &ToClient::Away { slots: away - slots });
+        }
+    }
+
+    /// Forgets a connection that has ended. Returns the seat that it has left empty, if any.
+    pub(crate) fn see_out(&mut self, now: Time, member: Member) -> Option<Slot> {
+        self.roster.disconnect(now, member)
+    }
+
+    /// Gives a seat up for good, and returns its slots.
+    pub(crate) fn release(&mut self, name: Slot) -> SlotSet {
+        self.roster.remove(name).map_or(SlotSet::EMPTY, |seat| seat.slots)
+    }
+
+    /// Releases the seats `names`, tells their players why, and returns their slots.
+    pub(crate) fn expel(
+        &mut self,
+        cx: &mut Context,
+        names: SlotSet,
+        refusal: impl Fn() -> Refusal,
+    ) -> SlotSet {
+        let mut slots = SlotSet::EMPTY;
+        for name in names.iter() {
+            if let Some(player) = self.roster.player(name) {
+                cx.connections.refuse(cx.now, player.connection, refusal());
+            }
+            slots = slots | self.release(name);
+        }
+        slots
+    }
+
+    /// Turns every member away.
+    pub(crate) fn dismiss_all(&self, cx: &mut Context, refusal: &Refusal) {
+        for connection in self.roster.connections() {
+            cx.connections.refuse(cx.now, connection, refusal.clone());
+        }
+    }
+
+    /// Tells everyone which slots have no connection, if that has changed.
+    pub(crate) fn announce_away(&mut self, out: &mut impl Outbox) {
+        let slots = self.all_slots - self.roster.slots(|seat| seat.player.is_some());
+        if self.away != Some(slots) {
+            self.away = Some(slots);
+            out.announce(self.roster.connections(), &ToClient::Away { slots });
+        }
+    }
+
+    /// The seats that have been away, or connected but not playing, for as long as a seat is held.
+    pub(crate) fn expired(
+        &mut self,
+        now: Time,
+        rules: &Rules,
+        history: &History,
+        is_downloading: impl Fn(ConnectionId) -> bool,
+    ) -> SlotSet {
+        let (complete, leading_end) = (history.complete(), self.roster.leading_end(history));
+        let active = self.roster.names(|seat| {
+            let track = seat.track(history);
+            let is_awaited = track.end() == complete && complete < leading_end;
+            let is_playing = track.last().status() == Status::Present && !is_awaited;
+            // Without substitution the others wait for a download, so a player could hold the match
+            // up for ever by asking for one after another.
+            seat.connection()
+                .is_some_and(|id| is_playing || (rules.substitutes() && is_downloading(id)))
+        });
+        for name in active.iter() {
+            self.roster.note_active(now, name);
+        }
+        let hold = millis(rules.seat_hold_ms);
+        self.roster.names(|seat| seat.last_active < now && now >= seat.last_active + hold)
+    }
+
+    /// Sends the tokens that are due. They say that their holder's frames come from the run `boot`.
+    pub(crate) fn renew_tokens(&mut self, cx: &mut Context, info: &MatchInfo, boot: BootId) {
+        let lifetime_ms = cx.config.limits.token_lifetime_ms;
+        let signer = Signer { key: &cx.token_key, boot, unix_ms: cx.unix_ms(), lifetime_ms };
+        self.tokens.renew(cx.now, &mut cx.connections, &signer, &self.roster, &self.terms, info);
+    }
+
+    /// Makes every token due for renewal.
+    pub(crate) fn expire_tokens(&mut self) {
+        self.tokens.expire_all();
+    }
+}
