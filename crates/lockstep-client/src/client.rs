@@ -1,4 +1,5 @@
-//! The public face of a client: a thin driver between a [`Transport`] and the session's state machine.
+//! The public face of a client. It owns the [`Transport`], and is the only file that reads a clock or
+//! moves datagrams.
 
 use std::fmt;
 use std::io::Write;
@@ -9,39 +10,22 @@ use std::time::Instant;
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
 use lockstep_link::MAX_DATAGRAM_BYTES;
 use lockstep_proto::{Game, MatchInfo};
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::SeedableRng;
 
-use crate::session::Session;
+use crate::connection::{Request, Uplink};
+use crate::context::Context;
+use crate::event::Events;
+use crate::play::Match;
+use crate::replay::Recorder;
+use crate::state::State;
 use crate::transport::NoTransport;
-use crate::{Error, Event, Monitor, Options, Phase, Recording, SeatToken, Transport, UdpTransport};
+use crate::{
+    Entry, Error, Event, Monitor, Options, Phase, Recording, SeatToken, Transport, UdpTransport,
+};
 
 /// The most datagrams that one call takes, so that a flood cannot hold the game.
 const MAX_DATAGRAMS_PER_CALL: usize = 1024;
-
-/// How a client enters a match.
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub enum Entry<'a> {
-    /// Plays in the session with this key, creating it if there is none.
-    Join(&'a str),
-    /// Watches the session with this key.
-    Spectate(&'a str),
-    /// Takes a seat back.
-    Resume(&'a SeatToken),
-    /// Plays alone, with every slot local. The transport gives only the clock and the seed.
-    Offline,
-}
-
-/// Whoever knows a session's key can join it, so the key is left out.
-impl fmt::Debug for Entry<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Join(_) => "Join(..)",
-            Self::Spectate(_) => "Spectate(..)",
-            Self::Resume(_) => "Resume(..)",
-            Self::Offline => "Offline",
-        })
-    }
-}
 
 /// One machine's part in a match of the game `G`. No call blocks, apart from looking up a host name,
 /// and no runtime is needed. It is `Send` and `Sync` if the game's types are.
@@ -51,8 +35,10 @@ impl fmt::Debug for Entry<'_> {
 pub struct Client<G: Game> {
     /// Never locked. It makes the client `Sync`, for an ECS resource, without asking that of a transport.
     transport: Mutex<Box<dyn Transport>>,
-    session: Session<G>,
-    datagram: Vec<u8>,
+    cx: Context,
+    state: State<G>,
+    /// Holds one incoming message or one outgoing datagram at a time.
+    buffer: Vec<u8>,
 }
 
 impl<G: Game> Client<G> {
@@ -103,11 +89,16 @@ impl<G: Game> Client<G> {
         entry: Entry<'_>,
         options: Options,
     ) -> Result<Self, Error> {
-        let session = Session::new(entry, options, transport.entropy()?)?;
+        let mut rng = ChaCha20Rng::from_seed(transport.entropy()?);
+        let request = Request::new(entry, &options, &mut rng)?;
+        let mut uplink = Uplink::new(entry, &options, rng)?;
+        request.say_if_ready(&mut uplink);
+        let events = Events::default();
         Ok(Self {
             transport: Mutex::new(Box::new(transport)),
-            session,
-            datagram: Vec::with_capacity(MAX_DATAGRAM_BYTES),
+            cx: Context { now: Time::ZERO, options, request, uplink, events, recorder: None },
+            state: State::Connecting { since: None },
+            buffer: Vec::with_capacity(MAX_DATAGRAM_BYTES),
         })
     }
 
@@ -136,12 +127,13 @@ impl<G: Game> Client<G> {
         inputs: &[G::Input],
         on_frame: impl FnMut(&G, Pass),
     ) -> Result<u32, Error> {
-        let (known, now) = (self.slots().len(), self.receive());
+        let known = self.slots().len();
+        self.receive();
         // The caller cannot have known of slots that this very call has brought.
         let slots = self.slots().len();
         let inputs = (slots == known || slots == inputs.len()).then_some(inputs);
-        let frames = self.session.run_frames(now, game, inputs, on_frame);
-        self.transmit(now);
+        let frames = self.state.run_frames(&mut self.cx, game, inputs, on_frame);
+        self.transmit();
         frames
     }
 
@@ -150,9 +142,9 @@ impl<G: Game> Client<G> {
     /// # Errors
     /// See [`Error`].
     pub fn poll(&mut self) -> Result<(), Error> {
-        let now = self.receive();
-        self.transmit(now);
-        self.session.check()
+        self.receive();
+        self.transmit();
+        self.state.check()
     }
 
     /// Has `command` run exactly once, on the same frame everywhere, after those sent before it.
@@ -172,13 +164,13 @@ impl<G: Game> Client<G> {
         slot: Slot,
         command: &G::Command,
     ) -> Result<(), CommandError> {
-        self.session.send_command(slot, command)
+        self.state.current().ok_or(CommandError::NotPlaying)?.send_command(slot, command)
     }
 
     /// The oldest event that has not been taken. Unlike [`Client::events`], it leaves the client free
     /// to act on each.
     pub fn next_event(&mut self) -> Option<Event> {
-        self.session.next_event()
+        self.cx.events.pop()
     }
 
     /// Takes the events, oldest first.
@@ -188,13 +180,13 @@ impl<G: Game> Client<G> {
 
     /// Says that the game has loaded. See [`Options::wait_for_ready`].
     pub fn set_ready(&mut self) {
-        self.session.set_ready();
+        self.cx.request.set_ready(&mut self.cx.uplink);
     }
 
     /// Under rollback, replaces the session's input delay for this client, and ends any adaptive
     /// delay. The relay may still ask for more.
     pub fn set_input_delay_frames(&mut self, frames: u32) {
-        self.session.set_input_delay_frames(frames);
+        self.cx.options.input_delay_frames = Some(frames);
     }
 
     /// Replaces a diverged state without leaving the match: by a snapshot if the session has them,
@@ -202,8 +194,10 @@ impl<G: Game> Client<G> {
     /// It ends in [`Event::ResumedFromSnapshot`], [`Event::ResumedFromStart`] or
     /// [`Event::ResyncFailed`].
     pub fn resync(&mut self) {
-        let now = self.now();
-        self.session.resync(now);
+        self.read_clock();
+        if let Some(current) = self.state.current() {
+            current.resync(&mut self.cx);
+        }
     }
 
     /// Records the match to `out` from its start; or, after a late join, from the next checksum.
@@ -212,7 +206,7 @@ impl<G: Game> Client<G> {
     /// If the thread that writes cannot be started.
     pub fn record(&mut self, out: impl Write + Send + 'static) -> Result<Recording, Error> {
         let (recording, chunks) = Recording::start(out)?;
-        self.session.record(chunks);
+        self.cx.recorder = Some(Recorder::new(chunks, self.cx.options.game_version.clone()));
         Ok(recording)
     }
 
@@ -222,33 +216,33 @@ impl<G: Game> Client<G> {
     /// Commands are lost if the player is being substituted, or if the session's limits would hold
     /// them for over a second. A client that is cut off loses them too, and its seat stays held.
     pub fn leave(&mut self) {
-        let now = self.now();
-        self.session.leave(now, true);
-        self.transmit(now);
+        self.read_clock();
+        self.state.leave(&mut self.cx);
+        self.transmit();
     }
 
     /// Closes the connection, and leaves the seat held for [`Client::resume`].
     pub fn disconnect(mut self) {
-        let now = self.now();
-        self.session.leave(now, false);
+        self.read_clock();
+        self.state.disconnect(&mut self.cx);
     }
 
     /// Where the client is in its life.
     #[must_use]
     pub fn phase(&self) -> Phase {
-        self.session.phase()
+        self.state.phase(&self.cx)
     }
 
     /// Whether the match has started, and the client is still in it.
     #[must_use]
     pub fn is_running(&self) -> bool {
-        self.session.is_running()
+        matches!(&self.state, State::Joined { current, .. } if current.has_started())
     }
 
     /// Whether the client only watches.
     #[must_use]
     pub fn is_spectating(&self) -> bool {
-        self.session.is_spectating()
+        self.cx.request.is_to_watch()
     }
 
     /// The local player's slot, or the lowest of several. None for a spectator, and before joining.
@@ -260,64 +254,66 @@ impl<G: Game> Client<G> {
     /// All the local slots.
     #[must_use]
     pub fn slots(&self) -> SlotSet {
-        self.session.joined().map_or(SlotSet::EMPTY, |joined| joined.slots())
+        self.state.last_match().map_or(SlotSet::EMPTY, Match::slots)
     }
 
     /// The session's options, seed and settings, once the client has joined.
     #[must_use]
     pub fn match_info(&self) -> Option<&MatchInfo> {
-        self.session.joined().map(|joined| joined.info())
+        self.state.last_match().map(Match::info)
     }
 
     /// The secret that takes this seat back from a new process.
     #[must_use]
     pub fn token(&self) -> Option<&SeatToken> {
-        self.session.token()
+        self.cx.request.token()
     }
 
     /// The frame that the game's state is at.
     #[must_use]
     pub fn frame(&self) -> Frame {
-        self.session.joined().map_or(Frame::ZERO, |joined| joined.frame())
+        self.state.last_match().map_or(Frame::ZERO, Match::frame)
     }
 
     /// The frames before this one will never be rolled back.
     #[must_use]
     pub fn confirmed_frame(&self) -> Frame {
-        self.session.joined().map_or(Frame::ZERO, |joined| joined.confirmed_frame())
+        self.state.last_match().map_or(Frame::ZERO, Match::confirmed_frame)
     }
 
     /// How far the last call was from the latest frame to the next, from 0 to 1, for drawing between
     /// two states.
     #[must_use]
     pub fn interpolation(&self) -> f32 {
-        self.session.joined().map_or(0.0, |joined| joined.interpolation())
+        self.state.last_match().map_or(0.0, Match::interpolation)
     }
 
     /// Frames, delays, rollbacks, the link and the other players, for a HUD.
     #[must_use]
     pub fn monitor(&self) -> Monitor {
-        self.session.monitor()
+        let monitor = self.state.last_match().map(Match::monitor).unwrap_or_default();
+        let network = self.cx.uplink.online().map(|online| online.stats()).unwrap_or_default();
+        Monitor { phase: self.phase(), network, ..monitor }
     }
 
-    fn now(&mut self) -> Time {
-        Time::ZERO + inside(&mut self.transport).now()
+    fn read_clock(&mut self) {
+        self.cx.now = Time::ZERO + inside(&mut self.transport).now();
     }
 
-    fn receive(&mut self) -> Time {
-        let now = self.now();
-        let mut buffer = [0; MAX_DATAGRAM_BYTES];
+    fn receive(&mut self) {
+        self.read_clock();
+        let mut datagram = [0; MAX_DATAGRAM_BYTES];
         for _ in 0..MAX_DATAGRAMS_PER_CALL {
-            let Some(len) = inside(&mut self.transport).receive(&mut buffer) else { break };
-            self.session.handle_datagram(now, &buffer[..len.min(MAX_DATAGRAM_BYTES)]);
+            let Some(len) = inside(&mut self.transport).receive(&mut datagram) else { break };
+            self.state.handle_datagram(&mut self.cx, &datagram[..len.min(MAX_DATAGRAM_BYTES)]);
         }
-        self.session.update(now);
-        now
+        self.state.update(&mut self.cx, &mut self.buffer);
     }
 
-    fn transmit(&mut self, now: Time) {
-        while self.session.poll_transmit(now, &mut self.datagram) {
-            inside(&mut self.transport).send(&self.datagram);
+    fn transmit(&mut self) {
+        let Some(online) = self.cx.uplink.online_mut() else { return };
+        while online.poll_transmit(self.cx.now, &mut self.buffer) {
+            inside(&mut self.transport).send(&self.buffer);
         }
     }
 }

@@ -1,18 +1,24 @@
 #![doc = include_str!("../README.md")]
 
 mod client;
+mod connection;
+mod context;
+mod entry;
 mod error;
 mod event;
+mod history;
 mod monitor;
 mod options;
-mod playback;
-mod recording;
-mod session;
+mod pacing;
+mod play;
+mod replay;
+mod state;
+mod sync;
 mod token;
 mod transport;
-mod uplink;
 
-pub use client::{Client, Entry};
+pub use client::Client;
+pub use entry::Entry;
 pub use error::Error;
 pub use event::{DesyncReport, Event};
 pub use lockstep_core::{
@@ -29,8 +35,7 @@ pub use lockstep_proto::{
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 pub use options::Options;
-pub use playback::{Playback, PlaybackError};
-pub use recording::Recording;
+pub use replay::{Playback, PlaybackError, Recording};
 /// For a game with no other dependency: derive from here, and add
 /// `#[serde(crate = "lockstep_client::serde")]`.
 #[doc(no_inline)]

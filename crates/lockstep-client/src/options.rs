@@ -28,6 +28,8 @@ pub struct Options {
     prediction: Prediction,
     max_prediction_frames: Option<u32>,
     server_authoritative_local_input: Option<bool>,
+    /// What the game has set while it runs.
+    pub(crate) input_delay_frames: Option<u32>,
     pub(crate) adaptive_input_delay: Option<AdaptiveDelayOptions>,
     pub(crate) max_frames_per_call: u32,
     pub(crate) max_backlog_frames: u32,
@@ -50,6 +52,7 @@ impl Default for Options {
             prediction: Prediction::default(),
             max_prediction_frames: None,
             server_authoritative_local_input: None,
+            input_delay_frames: None,
             adaptive_input_delay: None,
             max_frames_per_call: 4,
             max_backlog_frames: 60,

@@ -1,36 +1,40 @@
 //! What a client asks for on each new link, and which refusals are worth another try.
 
 use lockstep_core::Frame;
+use lockstep_proto::limits::MAX_REQUEST_BYTES;
 use lockstep_proto::wire::{ClientId, Need, Secret, ToRelay};
 use lockstep_proto::{MatchId, RefusalReason};
 use rand_chacha::rand_core::Rng;
 
-use super::Context;
+use super::uplink::Uplink;
 use crate::{Entry, Error, Options, SeatToken};
 
-/// No relay reads a larger request, so it is refused here with its real cause.
-const MAX_REQUEST_BYTES: usize = 30 << 10;
+/// The most that a request's texts and settings may have. A larger request is refused here, with its
+/// real cause, since no relay would read it.
+const MAX_CONTENT_BYTES: usize = MAX_REQUEST_BYTES - (2 << 10);
 
 /// How far a client has got in its match.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Position {
-    pub(super) id: MatchId,
-    pub(super) has_started: bool,
-    pub(super) from: Frame,
-    pub(super) need: Need,
+pub(crate) struct Position {
+    pub(crate) id: MatchId,
+    pub(crate) has_started: bool,
+    pub(crate) from: Frame,
+    pub(crate) need: Need,
 }
 
 /// It has no `Debug`, which would show the key.
-pub(super) struct Request {
+pub(crate) struct Request {
     /// None if the client has only ever had a token.
     key: Option<String>,
     is_to_watch: bool,
     token: Option<SeatToken>,
     client: ClientId,
+    /// The game has loaded.
+    is_ready: bool,
 }
 
 impl Request {
-    pub(super) fn new(
+    pub(crate) fn new(
         entry: Entry<'_>,
         options: &Options,
         rng: &mut impl Rng,
@@ -43,9 +47,9 @@ impl Request {
         let texts = [key.as_ref(), options.ticket.as_ref(), Some(&options.game_version)];
         let bytes =
             options.settings.len() + texts.into_iter().flatten().map(String::len).sum::<usize>();
-        if key.is_some() && bytes > MAX_REQUEST_BYTES {
+        if key.is_some() && bytes > MAX_CONTENT_BYTES {
             let cause = format!(
-                "the key, version, ticket and settings have {bytes} bytes, and a relay reads {MAX_REQUEST_BYTES}"
+                "the key, version, ticket and settings have {bytes} bytes, and a relay reads {MAX_CONTENT_BYTES}"
             );
             return Err(Error::options(cause));
         }
@@ -54,23 +58,38 @@ impl Request {
             is_to_watch: matches!(entry, Entry::Spectate(_)),
             token,
             client: ClientId(rng.next_u64()),
+            is_ready: !options.wait_for_ready,
         })
     }
 
-    pub(super) fn is_to_watch(&self) -> bool {
+    pub(crate) fn is_to_watch(&self) -> bool {
         self.is_to_watch
     }
 
-    pub(super) fn token(&self) -> Option<&SeatToken> {
+    pub(crate) fn token(&self) -> Option<&SeatToken> {
         self.token.as_ref()
     }
 
-    pub(super) fn keep(&mut self, token: SeatToken) {
+    /// Takes a new token, in place of any earlier one.
+    pub(crate) fn keep(&mut self, uplink: &mut Uplink, token: SeatToken) {
         self.token = Some(token);
+        self.say_if_ready(uplink);
     }
 
-    pub(super) fn send(&self, cx: &mut Context, position: Option<Position>) {
-        let Context { options, uplink, .. } = cx;
+    pub(crate) fn set_ready(&mut self, uplink: &mut Uplink) {
+        self.is_ready = true;
+        self.say_if_ready(uplink);
+    }
+
+    /// A match must not start before this client has the token that would get it back in.
+    pub(crate) fn say_if_ready(&self, uplink: &mut Uplink) {
+        if self.is_ready && (self.token.is_some() || matches!(uplink, Uplink::Offline(_))) {
+            uplink.tell(&ToRelay::Ready);
+        }
+    }
+
+    /// Asks to join, watch or resume. `position` is none if the client has not been in the session.
+    pub(crate) fn send(&self, uplink: &mut Uplink, options: &Options, position: Option<Position>) {
         let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
         let (key, game_version, client) =
             (self.key.as_deref().unwrap_or_default(), &options.game_version, self.client);
@@ -100,7 +119,7 @@ impl Request {
     }
 
     /// Whether to ask again after a refusal. `has_started` is none if the client never got in.
-    pub(super) fn may_retry(&mut self, reason: RefusalReason, has_started: Option<bool>) -> bool {
+    pub(crate) fn may_retry(&mut self, reason: RefusalReason, has_started: Option<bool>) -> bool {
         use RefusalReason as Why;
         match (reason, has_started) {
             (Why::TooManyHandshakes | Why::Backlog | Why::JoinTimeout | Why::Recovering, _) => true,

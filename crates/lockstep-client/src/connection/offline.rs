@@ -11,12 +11,12 @@ use rand_chacha::rand_core::Rng;
 use crate::{Error, Options};
 
 #[derive(Debug)]
-pub(crate) struct Loopback {
-    pub(super) replies: VecDeque<Vec<u8>>,
+pub(crate) struct Offline {
+    replies: VecDeque<Vec<u8>>,
 }
 
-impl Loopback {
-    pub(crate) fn new(options: &Options, rng: &mut impl Rng) -> Result<Self, Error> {
+impl Offline {
+    pub(super) fn new(options: &Options, rng: &mut impl Rng) -> Result<Self, Error> {
         let players = options.local_players;
         if !(1..=MAX_SLOTS).contains(&players) {
             return Err(Error::options(format!(
@@ -48,6 +48,13 @@ impl Loopback {
             ToClient::History { excerpt: Rest(&excerpt) },
         ];
         Ok(Self { replies: replies.iter().map(ToClient::to_vec).collect() })
+    }
+
+    /// Replaces `out` by the next reply, and returns whether there was one.
+    pub(super) fn next_message(&mut self, out: &mut Vec<u8>) -> bool {
+        let Some(reply) = self.replies.pop_front() else { return false };
+        *out = reply;
+        true
     }
 
     pub(super) fn answer(&mut self, message: &ToRelay<'_>) {

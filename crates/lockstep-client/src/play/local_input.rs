@@ -1,15 +1,14 @@
-//! The local players: what they hold, their stamps, and the stream that takes those to the relay.
+//! The local players: what they hold, the frames that it is stamped for, and the stream that takes
+//! those stamps to the relay.
 
-use lockstep_core::{CommandError, Frame, Slot, SlotSet, Stamper, Status};
+use lockstep_core::{CommandError, Frame, Rate, Slot, SlotSet, Stamper, Status};
 use lockstep_proto::history::{BatchWriter, History};
+use lockstep_proto::limits::{MAX_BATCH_BYTES, link_pace};
 use lockstep_proto::wire::{Rest, ToRelay};
-use lockstep_proto::{Adapter, Game, Rules};
+use lockstep_proto::{Adapter, Game, Rules, Runner};
 
 use crate::Error;
-use crate::uplink::Uplink;
-
-/// A batch is cut at about this size.
-const MAX_BATCH_BYTES: usize = 8 << 10;
+use crate::connection::{InputStream, LinkState, Uplink};
 
 struct Local<G: Game> {
     slot: Slot,
@@ -21,38 +20,27 @@ struct Local<G: Game> {
     readable: Vec<u8>,
 }
 
-/// The stream of batches on the current link.
-#[derive(Debug)]
-struct Stream {
-    writer: BatchWriter,
-    next: Frame,
-}
-
 /// The slots keep step: they are stamped and sent for the same frames.
-pub(super) struct Locals<G: Game> {
+pub(super) struct LocalInput<G: Game> {
     players: Vec<Local<G>>,
-    stream: Option<Stream>,
-    told_delay: Option<u32>,
     bytes: Vec<u8>,
 }
 
-impl<G: Game> Locals<G> {
+impl<G: Game> LocalInput<G> {
     pub(super) fn new(slots: SlotSet, rules: &Rules) -> Self {
         let local = |slot| {
             let stamper = Stamper::new(rules.commands, rules.sim_rate_hz);
             let readable = Vec::with_capacity(rules.max_input_bytes as usize);
             Local { slot, stamper, latest: G::Input::default(), unstamped: None, readable }
         };
-        Self {
-            players: slots.iter().map(local).collect(),
-            stream: None,
-            told_delay: None,
-            bytes: Vec::new(),
-        }
+        Self { players: slots.iter().map(local).collect(), bytes: Vec::new() }
     }
 
-    pub(super) fn stampers(&self) -> impl Iterator<Item = (Slot, &Stamper)> {
-        self.players.iter().map(|local| (local.slot, &local.stamper))
+    /// Gives the game the stamps, which it runs on until the relay has published them.
+    pub(super) fn propose(&self, runner: &mut Runner<G>) {
+        for local in &self.players {
+            runner.propose(local.slot, &local.stamper);
+        }
     }
 
     /// The first frame that has not been stamped; none for a spectator.
@@ -99,8 +87,11 @@ impl<G: Game> Locals<G> {
         Ok(())
     }
 
+    /// Drops what has been merged since the last stamp, such as a button that was only tapped.
     pub(super) fn forget_taps(&mut self) {
-        self.players.iter_mut().for_each(|local| local.unstamped = None);
+        for local in &mut self.players {
+            local.unstamped = None;
+        }
     }
 
     pub(super) fn queue_command(
@@ -119,9 +110,12 @@ impl<G: Game> Locals<G> {
 
     /// Stamps neutral input on the frames before `end`, which no held input can reach in time.
     pub(super) fn fill_neutral(&mut self, end: Frame) {
-        self.players.iter_mut().for_each(|local| local.stamper.fill(end, &[]));
+        for local in &mut self.players {
+            local.stamper.fill(end, &[]);
+        }
     }
 
+    /// Stamps what is held for the frame that is `delay_frames` after `current`.
     pub(super) fn stamp(&mut self, current: Frame, delay_frames: u32, adapter: &Adapter<G>) {
         for local in self
             .players
@@ -139,14 +133,16 @@ impl<G: Game> Locals<G> {
         }
     }
 
+    /// Stamps further frames, up to `end`, for as long as commands are waiting for one.
     pub(super) fn stamp_waiting_commands(&mut self, end: Frame, adapter: &Adapter<G>) {
         while let Some(frame) = self.next_frame().filter(|&frame| frame < end)
-            && self.stampers().any(|(_, stamper)| stamper.has_unstamped_commands())
+            && self.players.iter().any(|local| local.stamper.has_unstamped_commands())
         {
             self.stamp(frame, 0, adapter);
         }
     }
 
+    /// Drops the stamps that the history has settled. A command that it passed over is stamped again.
     pub(super) fn acknowledge(&mut self, history: &History) {
         for local in &mut self.players {
             let track = history.track(local.slot);
@@ -154,18 +150,26 @@ impl<G: Game> Locals<G> {
         }
     }
 
+    /// Takes back every stamp that has not been published. Its commands are stamped again.
     pub(super) fn withdraw(&mut self) {
-        self.players.iter_mut().for_each(|local| local.stamper.withdraw());
+        for local in &mut self.players {
+            local.stamper.withdraw();
+        }
     }
 
-    pub(super) fn forget_link(&mut self) {
-        (self.stream, self.told_delay) = (None, None);
+    /// Has a player's link repeat what it has sent if the next input is overdue.
+    pub(super) fn set_link_pace(&self, uplink: &mut Uplink, state: &LinkState, rate: Rate) {
+        let is_sending = state.clock.is_some() && !self.players.is_empty();
+        if let Some(link) = uplink.link_mut().filter(|_| is_sending) {
+            link.set_pace(link_pace(rate, state.hold_frames));
+        }
     }
 
     /// Sends the unsent stamps, if there are more than `hold_frames` of them.
     pub(super) fn send(
         &mut self,
         uplink: &mut Uplink,
+        link: &mut LinkState,
         history: &History,
         rules: &Rules,
         delay_frames: u32,
@@ -173,22 +177,27 @@ impl<G: Game> Locals<G> {
     ) {
         let Some(first) = self.players.first() else { return };
         let (published, end) = (history.track(first.slot).end(), first.stamper.next_frame());
-        self.stream.take_if(|stream| stream.next < published);
-        if end.since(self.stream.as_ref().map_or(published, |stream| stream.next)) <= hold_frames {
+        // The relay has substituted frames that were never sent, so the stream starts again after them.
+        link.outgoing.take_if(|stream| stream.next < published);
+        if end.since(link.outgoing.as_ref().map_or(published, |stream| stream.next)) <= hold_frames
+        {
             return;
         }
-        if self.told_delay.replace(delay_frames) != Some(delay_frames) {
+        if link.told_delay != Some(delay_frames) {
+            link.told_delay = Some(delay_frames);
             uplink.queue(&ToRelay::Delay { frames: delay_frames });
         }
-        let stream = self.stream.get_or_insert_with(|| {
+        let stream = link.outgoing.get_or_insert_with(|| {
             uplink.queue(&ToRelay::Seek { frame: published });
-            Stream { writer: BatchWriter::new(self.players.len()), next: published }
+            InputStream { writer: BatchWriter::new(self.players.len()), next: published }
         });
         while stream.next < end {
             let batch_end = end.min(stream.next + rules.max_batch_frames);
             while stream.next < batch_end && stream.writer.pending_bytes() < MAX_BATCH_BYTES {
                 let stamps = self.players.iter().filter_map(|local| local.stamper.get(stream.next));
-                stamps.enumerate().for_each(|(index, stamp)| stream.writer.push(index, stamp));
+                for (index, stamp) in stamps.enumerate() {
+                    stream.writer.push(index, stamp);
+                }
                 stream.next += 1;
             }
             stream.writer.finish(&mut self.bytes);

@@ -1,24 +1,21 @@
 //! Turns the client's history and checksums into the records of a replay.
 
 use std::sync::mpsc::SyncSender;
-use std::time::Duration;
 
 use lockstep_core::{Checkpoint, Frame, Time};
 use lockstep_proto::MatchInfo;
 use lockstep_proto::history::History;
+use lockstep_proto::limits::RECORD_INTERVAL;
 use lockstep_proto::replay::Record;
 use lockstep_proto::wire::{Rest, compress};
 
-use super::Context;
-use crate::recording::Chunk;
-
-/// The most of a match that a crash can cost its replay.
-const INTERVAL: Duration = Duration::from_millis(500);
+use super::recording::Chunk;
 
 #[derive(Debug)]
-pub(super) struct Recorder {
+pub(crate) struct Recorder {
     /// None once the replay has been cut short.
     out: Option<SyncSender<Chunk>>,
+    game_version: String,
     /// The first frame not yet recorded; none until the replay has a state to start from.
     next: Option<Frame>,
     chunk: Vec<u8>,
@@ -26,26 +23,25 @@ pub(super) struct Recorder {
 }
 
 impl Recorder {
-    pub(super) fn new(out: SyncSender<Chunk>) -> Self {
-        Self { out: Some(out), next: None, chunk: Vec::new(), next_write: Time::ZERO }
+    pub(crate) fn new(out: SyncSender<Chunk>, game_version: String) -> Self {
+        Self { out: Some(out), game_version, next: None, chunk: Vec::new(), next_write: Time::ZERO }
     }
 
     /// Notes a checksum. A replay that cannot start at frame 0 starts at its `state`.
-    pub(super) fn checkpoint(
+    pub(crate) fn checkpoint(
         &mut self,
-        cx: &Context,
         info: &MatchInfo,
         history: &History,
         checkpoint: Checkpoint,
         state: Option<&[u8]>,
     ) {
-        self.begin_at_start(cx, info, history);
+        self.begin_at_start(info, history);
         match (self.next, state) {
             (Some(_), _) if self.out.is_some() => {
                 Record::Checksum { checkpoint }.append_to(&mut self.chunk)
             }
             (None, Some(state)) => {
-                self.begin(cx, info, checkpoint.frame);
+                self.begin(info, checkpoint.frame);
                 Record::Snapshot { frame: checkpoint.frame, state: Rest(&compress(state)) }
                     .append_to(&mut self.chunk);
             }
@@ -53,17 +49,17 @@ impl Recorder {
         }
     }
 
-    pub(super) fn poll(&mut self, cx: &Context, info: &MatchInfo, history: &History) {
-        if cx.now >= self.next_write {
-            self.next_write = cx.now + INTERVAL;
-            self.append_inputs(cx, info, history);
+    pub(crate) fn poll(&mut self, now: Time, info: &MatchInfo, history: &History) {
+        if now >= self.next_write {
+            self.next_write = now + RECORD_INTERVAL;
+            self.append_inputs(info, history);
             self.write(false);
         }
     }
 
-    pub(super) fn finish(mut self, cx: &Context, info: &MatchInfo, history: &History) {
-        self.begin_at_start(cx, info, history);
-        self.append_inputs(cx, info, history);
+    pub(crate) fn finish(mut self, info: &MatchInfo, history: &History) {
+        self.begin_at_start(info, history);
+        self.append_inputs(info, history);
         if self.next.is_some() {
             Record::End.append_to(&mut self.chunk);
             self.write(true);
@@ -71,29 +67,29 @@ impl Recorder {
     }
 
     /// The history has been replaced by one that does not carry on from what was recorded.
-    pub(super) fn cut(&mut self) {
+    pub(crate) fn cut(&mut self) {
         if self.next.is_some() {
             self.write(false);
             self.out = None;
         }
     }
 
-    fn begin_at_start(&mut self, cx: &Context, info: &MatchInfo, history: &History) {
+    fn begin_at_start(&mut self, info: &MatchInfo, history: &History) {
         // An empty history may yet be skipped by a snapshot.
         if self.next.is_none() && history.start() == Frame::ZERO && history.complete() > Frame::ZERO
         {
-            self.begin(cx, info, Frame::ZERO);
+            self.begin(info, Frame::ZERO);
         }
     }
 
-    fn begin(&mut self, cx: &Context, info: &MatchInfo, frame: Frame) {
-        Record::Header { info: info.clone(), game_version: &cx.options.game_version }
+    fn begin(&mut self, info: &MatchInfo, frame: Frame) {
+        Record::Header { info: info.clone(), game_version: &self.game_version }
             .append_to(&mut self.chunk);
         self.next = Some(frame);
     }
 
-    fn append_inputs(&mut self, cx: &Context, info: &MatchInfo, history: &History) {
-        self.begin_at_start(cx, info, history);
+    fn append_inputs(&mut self, info: &MatchInfo, history: &History) {
+        self.begin_at_start(info, history);
         if self.next.is_some_and(|next| next < history.start()) {
             self.cut();
         }

@@ -3,15 +3,11 @@
 
 use std::fmt;
 
-use lockstep_core::{Checkpoint, Checksum, Engine, EngineOptions, Frame, StateError};
-use lockstep_proto::history::Reader;
+use lockstep_core::{Checkpoint, Checksum, Frame, StateError};
 use lockstep_proto::replay::Replay;
-use lockstep_proto::{Adapter, Game, Rollback};
+use lockstep_proto::{BadInputs, Game, Runner};
 
-/// Keyframes start this far apart. Past either limit, every other one is dropped.
-const FIRST_KEYFRAME_INTERVAL: u32 = 256;
-const MAX_KEYFRAMES: usize = 256;
-const MAX_KEYFRAME_BYTES: usize = 64 << 20;
+use super::keyframes::Keyframes;
 
 /// Why a replay cannot be played, or does not play as it was recorded.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -59,10 +55,7 @@ pub enum PlaybackError {
 /// ```
 pub struct Playback<G: Game> {
     replay: Replay,
-    engine: Engine<<G::Rollback as Rollback<G>>::Saved>,
-    adapter: Adapter<G>,
-    /// None if no input follows the state that the engine last started from.
-    reader: Option<Reader>,
+    runner: Runner<G>,
     keyframes: Keyframes,
     checkpoint: Option<Checkpoint>,
     /// The latest frame that has been run, and how many recorded checksums up to it were met.
@@ -84,14 +77,9 @@ impl<G: Game> Playback<G> {
         game.start(replay.match_info());
         replay.snapshot().map_or(Ok(()), |state| game.read_state(state))?;
 
-        let mut options = EngineOptions::default();
-        options.max_prediction_frames = 0;
-        options.checksum_interval_frames = 0;
         let mut playback = Self {
-            engine: Engine::new(replay.match_info().rules.players(), options),
+            runner: Runner::confirmed_only(replay.match_info().rules.players(), 0),
             replay,
-            adapter: Adapter::default(),
-            reader: None,
             keyframes: Keyframes::new(first, written(game)),
             checkpoint: None,
             furthest: first,
@@ -111,7 +99,7 @@ impl<G: Game> Playback<G> {
     /// The frame that the game's state is at.
     #[must_use]
     pub fn frame(&self) -> Frame {
-        self.engine.frame()
+        self.runner.engine().frame()
     }
 
     /// The game's own checksum, if the last step ended on one of the match's checksum frames.
@@ -131,17 +119,10 @@ impl<G: Game> Playback<G> {
     /// # Errors
     /// See [`PlaybackError`].
     pub fn step(&mut self, game: &mut G) -> Result<bool, PlaybackError> {
-        let frame = self.frame();
-        let (Some(reader), Some(history)) = (&mut self.reader, self.replay.history()) else {
+        let Some(history) = self.replay.history() else { return Ok(false) };
+        let bad_inputs = |BadInputs(frame)| PlaybackError::BadInputs(frame);
+        if !self.runner.step(game, history).map_err(bad_inputs)? {
             return Ok(false);
-        };
-        if frame >= history.complete() {
-            return Ok(false);
-        }
-        if reader.feed(history, &mut self.engine).is_err()
-            || !self.engine.advance(&mut self.adapter.wrap(game), |_, _| {})
-        {
-            return Err(PlaybackError::BadInputs(frame));
         }
         self.keyframes.offer(self.frame(), || written(game));
         let is_new = self.frame() > self.furthest;
@@ -175,9 +156,7 @@ impl<G: Game> Playback<G> {
     }
 
     fn restart_at(&mut self, frame: Frame) {
-        self.engine.restart_at(frame);
-        let history = self.replay.history().filter(|history| frame < history.complete());
-        self.reader = history.map(|history| history.reader(frame));
+        self.runner.restart_at(frame);
         self.checkpoint = None;
     }
 
@@ -208,63 +187,4 @@ fn written<G: Game>(game: &G) -> Vec<u8> {
     let mut state = Vec::new();
     game.write_state(&mut state);
     state
-}
-
-/// Evenly spaced states to seek from. The first frame's is always among them.
-struct Keyframes {
-    first: Frame,
-    interval_frames: u32,
-    states: Vec<Vec<u8>>,
-}
-
-impl Keyframes {
-    fn new(first: Frame, state: Vec<u8>) -> Self {
-        Self { first, interval_frames: FIRST_KEYFRAME_INTERVAL, states: vec![state] }
-    }
-
-    /// The latest keyframe that is not after `frame`, or else the first.
-    fn before(&self, frame: Frame) -> (Frame, &[u8]) {
-        let index = (frame.since(self.first) / self.interval_frames) as usize;
-        let index = index.min(self.states.len() - 1);
-        (self.frame_of(index), &self.states[index])
-    }
-
-    fn offer(&mut self, frame: Frame, state: impl FnOnce() -> Vec<u8>) {
-        if frame != self.frame_of(self.states.len()) {
-            return;
-        }
-        self.states.push(state());
-        while self.states.len() > 1 && self.is_overfull() {
-            self.states = std::mem::take(&mut self.states).into_iter().step_by(2).collect();
-            self.interval_frames = self.interval_frames.saturating_mul(2);
-        }
-    }
-
-    fn is_overfull(&self) -> bool {
-        self.states.len() > MAX_KEYFRAMES
-            || self.states.iter().map(Vec::len).sum::<usize>() > MAX_KEYFRAME_BYTES
-    }
-
-    fn frame_of(&self, index: usize) -> Frame {
-        self.first + self.interval_frames.saturating_mul(index as u32)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keyframes_stay_bounded_and_keep_their_frames() {
-        for (frames, bytes, kept) in [(200_000, 4, 196), (40_000, 1 << 20, 40)] {
-            let state = |frame: Frame| frame.0.to_le_bytes().repeat(bytes / 4);
-            let mut keyframes = Keyframes::new(Frame(7), state(Frame(7)));
-            Frame(8).until(Frame(frames)).for_each(|frame| keyframes.offer(frame, || state(frame)));
-            assert_eq!(keyframes.states.len(), kept);
-            for (wanted, start) in [(0, 7), (1030, 7), (1031, 1031), (30_000, 29_703)] {
-                let (frame, kept) = keyframes.before(Frame(wanted));
-                assert_eq!((frame, &kept[..4]), (Frame(start), &start.to_le_bytes()[..]));
-            }
-        }
-    }
 }

@@ -29,13 +29,19 @@ impl Peers {
 
     pub(super) fn set_away(&mut self, slots: SlotSet, events: &mut Events) {
         let away = (slots | self.released) - self.local;
-        (away - self.away).iter().for_each(|slot| events.push(Event::PeerLeft { slot }));
-        (self.away - away).iter().for_each(|slot| events.push(Event::PeerReturned { slot }));
+        for slot in (away - self.away).iter() {
+            events.push(Event::PeerLeft { slot });
+        }
+        for slot in (self.away - away).iter() {
+            events.push(Event::PeerReturned { slot });
+        }
         self.away = away;
     }
 
     pub(super) fn set_standings(&mut self, standings: List<'_, Standing>) {
-        self.standings.iter_mut().zip(standings.iter()).for_each(|(known, new)| *known = new);
+        for (known, new) in self.standings.iter_mut().zip(standings.iter()) {
+            *known = new;
+        }
     }
 
     /// Announces the seats that were released before `confirmed`.

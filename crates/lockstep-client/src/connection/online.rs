@@ -1,0 +1,145 @@
+//! Keeps a link to the relay. When the link falls silent, a new handshake runs beside it, because a
+//! restarted relay has no link keys. Whichever of the two answers first is kept.
+
+use std::time::Duration;
+
+use lockstep_core::{SharedClock, Time};
+use lockstep_link::{ConnectError, Connector, Link, NO_ADDRESS, PublicKey};
+use lockstep_proto::limits::LINK_SILENCE;
+use lockstep_proto::wire::{PROTOCOL_VERSION, ToRelay};
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::Rng;
+
+use crate::{Error, NetworkStats};
+
+/// The pause after the relay has turned an attempt away.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub(crate) struct Online {
+    link: Option<Link>,
+    connector: Option<Connector>,
+    retry_at: Time,
+    /// Pinned by the game, or by the first handshake.
+    server_key: Option<PublicKey>,
+    relay_clock: SharedClock,
+    traffic: NetworkStats,
+    rng: ChaCha20Rng,
+    encoded: Vec<u8>,
+}
+
+impl Online {
+    pub(super) fn new(server_key: Option<PublicKey>, rng: ChaCha20Rng) -> Self {
+        Self {
+            link: None,
+            connector: None,
+            retry_at: Time::ZERO,
+            server_key,
+            relay_clock: SharedClock::default(),
+            traffic: NetworkStats::default(),
+            rng,
+            encoded: Vec::new(),
+        }
+    }
+
+    pub(super) fn link(&self) -> Option<&Link> {
+        self.link.as_ref()
+    }
+
+    pub(super) fn link_mut(&mut self) -> Option<&mut Link> {
+        self.link.as_mut()
+    }
+
+    pub(super) fn relay_clock(&mut self) -> &mut SharedClock {
+        &mut self.relay_clock
+    }
+
+    pub(crate) fn server_key(&self) -> Option<PublicKey> {
+        self.server_key
+    }
+
+    pub(super) fn queue(&mut self, message: &ToRelay<'_>) {
+        if let Some(link) = &mut self.link {
+            self.encoded.clear();
+            message.encode(&mut self.encoded);
+            link.send(&self.encoded);
+        }
+    }
+
+    pub(super) fn next_message(&mut self, out: &mut Vec<u8>) -> Result<bool, Error> {
+        let Some(link) = &mut self.link else { return Ok(false) };
+        let Some(message) = link.next_message().map_err(Error::protocol)? else { return Ok(false) };
+        message.clone_into(out);
+        Ok(true)
+    }
+
+    /// Takes a datagram, and returns whether it has opened a new link.
+    pub(crate) fn receive(&mut self, now: Time, datagram: &[u8]) -> Result<bool, ConnectError> {
+        self.traffic.datagrams_received += 1;
+        self.traffic.bytes_received += datagram.len() as u64;
+        if self.link.as_mut().is_some_and(|link| link.receive(now, NO_ADDRESS, datagram)) {
+            self.connector = None;
+            return Ok(false);
+        }
+        let Some(outcome) = self.connector.as_mut().and_then(|it| it.receive(now, datagram)) else {
+            return Ok(false);
+        };
+        self.connector = None;
+        let (link, key) = outcome.inspect_err(|_| self.retry_at = now + RETRY_PAUSE)?;
+        (self.link, self.server_key) = (Some(link), Some(key));
+        // The relay may have restarted, and then it has another clock.
+        self.relay_clock = SharedClock::default();
+        Ok(true)
+    }
+
+    /// Starts a handshake if one is needed, and returns whether the link is alive.
+    pub(crate) fn maintain(&mut self, now: Time) -> bool {
+        if let Some(sample) = self.link.as_mut().and_then(Link::take_clock_sample) {
+            self.relay_clock.observe(sample.local, sample.remote, sample.round_trip);
+        }
+        self.link.take_if(|link| link.close_reason().is_some());
+        let is_alive = self.link.as_ref().is_some_and(|it| now < it.last_heard() + LINK_SILENCE);
+        if !is_alive && self.connector.is_none() && now >= self.retry_at {
+            let mut entropy = [0; 32];
+            self.rng.fill_bytes(&mut entropy);
+            self.connector =
+                Some(Connector::new(NO_ADDRESS, PROTOCOL_VERSION, self.server_key, entropy));
+        }
+        is_alive
+    }
+
+    /// Gives the link up, and tries again after a pause.
+    pub(crate) fn retry(&mut self, now: Time) {
+        (self.link, self.retry_at) = (None, now + RETRY_PAUSE);
+    }
+
+    /// Closes the link for good, once what is queued has arrived.
+    pub(crate) fn close(&mut self, now: Time) {
+        (self.connector, self.retry_at) = (None, Time::NEVER);
+        if let Some(link) = &mut self.link {
+            link.close(now);
+        }
+    }
+
+    /// Replaces `out` by the next datagram, and returns whether there is one.
+    pub(crate) fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> bool {
+        let on_link = self.link.as_mut().and_then(|link| link.poll_transmit(now, out));
+        if on_link.or_else(|| self.connector.as_mut()?.poll_transmit(now, out)).is_none() {
+            return false;
+        }
+        self.traffic.datagrams_sent += 1;
+        self.traffic.bytes_sent += out.len() as u64;
+        true
+    }
+
+    pub(crate) fn stats(&self) -> NetworkStats {
+        let Some(link) = &self.link else { return self.traffic };
+        NetworkStats {
+            round_trip: link.round_trip().median(),
+            jitter: link.round_trip().deviation(),
+            incoming_loss_percent: link.stats().incoming_loss_percent,
+            outgoing_loss_percent: link.stats().outgoing_loss_percent,
+            ..self.traffic
+        }
+    }
+}

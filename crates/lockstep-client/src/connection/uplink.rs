@@ -1,0 +1,84 @@
+//! Carries messages to and from the relay, or for an offline game a stand-in.
+
+use lockstep_core::Time;
+use lockstep_link::Link;
+use lockstep_proto::wire::ToRelay;
+use rand_chacha::ChaCha20Rng;
+
+use super::offline::Offline;
+use super::online::Online;
+use crate::{Entry, Error, Options};
+
+#[derive(Debug)]
+pub(crate) enum Uplink {
+    Online(Box<Online>),
+    Offline(Offline),
+}
+
+impl Uplink {
+    pub(crate) fn new(
+        entry: Entry<'_>,
+        options: &Options,
+        mut rng: ChaCha20Rng,
+    ) -> Result<Self, Error> {
+        let server_key = match entry {
+            Entry::Offline => return Offline::new(options, &mut rng).map(Self::Offline),
+            Entry::Resume(token) => options.server_key.or(Some(token.server_key)),
+            _ => options.server_key,
+        };
+        Ok(Self::Online(Box::new(Online::new(server_key, rng))))
+    }
+
+    pub(crate) fn online(&self) -> Option<&Online> {
+        if let Self::Online(online) = self { Some(online) } else { None }
+    }
+
+    pub(crate) fn online_mut(&mut self) -> Option<&mut Online> {
+        if let Self::Online(online) = self { Some(online) } else { None }
+    }
+
+    pub(crate) fn link(&self) -> Option<&Link> {
+        self.online()?.link()
+    }
+
+    pub(crate) fn link_mut(&mut self) -> Option<&mut Link> {
+        self.online_mut()?.link_mut()
+    }
+
+    /// Has `message` leave with the next datagram. Without a link it is dropped, since whatever
+    /// still matters is said again on the next one.
+    pub(crate) fn queue(&mut self, message: &ToRelay<'_>) {
+        match self {
+            Self::Online(online) => online.queue(message),
+            Self::Offline(offline) => offline.answer(message),
+        }
+    }
+
+    /// Sends `message` at once.
+    pub(crate) fn tell(&mut self, message: &ToRelay<'_>) {
+        self.queue(message);
+        if let Some(link) = self.link_mut() {
+            link.flush();
+        }
+    }
+
+    /// Replaces `out` by the relay's next message, and returns whether there was one.
+    pub(crate) fn next_message(&mut self, out: &mut Vec<u8>) -> Result<bool, Error> {
+        match self {
+            Self::Online(online) => online.next_message(out),
+            Self::Offline(offline) => Ok(offline.next_message(out)),
+        }
+    }
+
+    /// The relay's time, once it is known. While `may_jump` says so of the best estimate, it is that.
+    /// After that it only speeds up or slows down to follow the estimate.
+    pub(crate) fn relay_time(
+        &mut self,
+        now: Time,
+        may_jump: impl FnOnce(Time) -> bool,
+    ) -> Option<Time> {
+        let Some(clock) = self.online_mut().map(Online::relay_clock) else { return Some(now) };
+        let estimate = clock.estimate(now)?;
+        if may_jump(estimate) { Some(estimate) } else { clock.read(now) }
+    }
+}

@@ -1,0 +1,104 @@
+//! The client's copy of the history that the relay has published.
+
+use lockstep_core::{Frame, Slot};
+use lockstep_proto::DecodeError;
+use lockstep_proto::history::{BatchReader, History, JoinError, Track};
+
+use crate::Error;
+use crate::connection::LinkState;
+
+/// Room for the first minutes, so that a steady frame seldom allocates.
+const RESERVED_BYTES_PER_SLOT: usize = 8 << 10;
+const MAX_RESERVED_SLOTS: usize = 16;
+/// The newest frames are never trimmed, since a snapshot that is on its way needs those after it.
+const KEPT_FRAMES: u32 = 4096;
+
+/// The relay's history is not the one that this client holds, from this frame on.
+#[derive(Debug)]
+pub(crate) struct Conflict(pub(crate) Frame);
+
+#[derive(Debug)]
+pub(crate) struct LocalHistory {
+    history: History,
+    /// The frame of a snapshot that lies outside the history. The next excerpt then replaces it.
+    skips_to: Option<Frame>,
+}
+
+impl LocalHistory {
+    pub(crate) fn new(players: usize) -> Self {
+        let mut history = History::new(players);
+        history.reserve(RESERVED_BYTES_PER_SLOT * players.min(MAX_RESERVED_SLOTS));
+        Self { history, skips_to: None }
+    }
+
+    pub(crate) fn get(&self) -> &History {
+        &self.history
+    }
+
+    /// The first frame to ask the relay for.
+    pub(crate) fn needed_from(&self) -> Frame {
+        self.skips_to.unwrap_or_else(|| self.history.complete())
+    }
+
+    /// Whether the history has what follows a state at `frame`.
+    pub(crate) fn covers(&self, frame: Frame) -> bool {
+        self.skips_to.is_none() && (self.history.start()..=self.history.complete()).contains(&frame)
+    }
+
+    /// The relay's next excerpt will start at a snapshot's `frame`.
+    pub(crate) fn skip_to(&mut self, frame: Frame) {
+        let is_outside = frame > self.history.complete() || frame <= self.history.start();
+        self.skips_to = is_outside.then_some(frame);
+    }
+
+    /// Takes a batch. One that is still on its way from a stream that was given up is ignored.
+    pub(crate) fn append(&mut self, link: &mut LinkState, batch: &[u8]) -> Result<(), Error> {
+        let Some(stream) = &mut link.incoming else { return Ok(()) };
+        let outcome = stream.read(batch, |index, input| {
+            self.history.push(Slot::new(index), input);
+            Ok::<_, DecodeError>(())
+        });
+        outcome.map_err(Error::protocol)
+    }
+
+    pub(crate) fn decode(&self, excerpt: &[u8]) -> Result<History, Error> {
+        History::from_excerpt(self.history.tracks().len(), excerpt).map_err(Error::protocol)
+    }
+
+    /// Takes an excerpt, which must agree with the history where the two overlap.
+    pub(crate) fn extend(&mut self, part: History) -> Result<(), Conflict> {
+        if self.skips_to.take().is_some() {
+            self.history = part;
+            return Ok(());
+        }
+        self.history.extend(&part).map_err(|error| match error {
+            JoinError::Conflict(frame) => Conflict(frame),
+            _ => Conflict(part.start()),
+        })
+    }
+
+    /// Takes the excerpt from which the relay's batches carry on. It ends where the relay's history
+    /// does, so any input that the client holds beyond it is one that the match has lost.
+    pub(crate) fn join_stream(
+        &mut self,
+        link: &mut LinkState,
+        part: History,
+    ) -> Result<(), Conflict> {
+        let has_more = |(ours, theirs): (&Track, &Track)| {
+            !theirs.is_gone() && (ours.is_gone() || ours.end() > theirs.end())
+        };
+        if self.skips_to.is_none() && self.history.tracks().iter().zip(part.tracks()).any(has_more)
+        {
+            return Err(Conflict(part.complete()));
+        }
+        self.extend(part)?;
+        link.incoming = Some(BatchReader::after(self.history.tracks().iter().map(Track::last)));
+        Ok(())
+    }
+
+    /// If the history is larger than `max_bytes`, drops some of what is before `needed`.
+    pub(crate) fn trim(&mut self, max_bytes: usize, needed: Frame) {
+        let keep = needed.min(self.history.complete() - KEPT_FRAMES);
+        self.history.trim_if_larger(max_bytes, keep);
+    }
+}

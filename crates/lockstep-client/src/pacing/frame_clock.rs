@@ -1,0 +1,179 @@
+//! Says when the next frame is due.
+//!
+//! The *head* is the frame that the match has reached on this machine. The game is usually at the
+//! head. While it catches up it trails, and input is still stamped at the head, so nobody waits.
+
+use std::time::Duration;
+
+use lockstep_core::run_ahead::Pacer;
+use lockstep_core::{Anchor, Frame, Rate, Time};
+use lockstep_proto::Rules;
+
+use crate::connection::Uplink;
+
+/// A spectator aims to stay this far behind what it has received, which comes in bursts.
+const SPECTATOR_BUFFER: Duration = Duration::from_millis(150);
+/// It slows down when less than this share of that is left.
+const SPECTATOR_SLACK_PERCENT: u32 = 25;
+/// With this much more than its buffer, a spectator skips ahead.
+const SPECTATOR_EXCESS: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub(crate) struct FrameClock {
+    timing: Timing,
+    head: Frame,
+    rate: Rate,
+    previous_call: Time,
+    now: Time,
+}
+
+#[derive(Debug)]
+enum Timing {
+    /// Frames are due on the relay's clock. While that is known, this has the match's anchor and the
+    /// relay's time in the current call.
+    Shared(Option<(Anchor, Time)>),
+    /// Frames follow one another on this machine's clock. The pacer is made once the start is known.
+    Own { pacer: Option<Pacer>, cushion: Cushion, slack_percent: u32 },
+}
+
+/// The inputs that a pacer aims to have in hand. It brakes when only its slack of them is left.
+#[derive(Debug, Clone, Copy)]
+enum Cushion {
+    Frames(u32),
+    SpectatorBuffer,
+}
+
+impl Cushion {
+    fn frames(self, rate: Rate) -> u32 {
+        match self {
+            Self::Frames(frames) => frames,
+            Self::SpectatorBuffer => rate.frames_covering(SPECTATOR_BUFFER),
+        }
+    }
+}
+
+impl FrameClock {
+    /// For a player under rollback pacing.
+    pub(super) fn shared(now: Time, rules: &Rules) -> Self {
+        let (head, rate) = (Frame::ZERO, rules.sim_rate_hz);
+        Self { timing: Timing::Shared(None), head, rate, previous_call: now, now }
+    }
+
+    pub(super) fn for_run_ahead(now: Time, rules: &Rules) -> Self {
+        let cushion = Cushion::Frames(rules.first_delay_frames());
+        Self::own(now, rules, cushion, rules.run_ahead_slack_percent)
+    }
+
+    pub(super) fn for_spectator(now: Time, rules: &Rules) -> Self {
+        Self::own(now, rules, Cushion::SpectatorBuffer, SPECTATOR_SLACK_PERCENT)
+    }
+
+    /// An offline game goes on where it was after a pause, and does not make the time up.
+    pub(super) fn for_offline(now: Time, rules: &Rules) -> Self {
+        Self::own(now, rules, Cushion::Frames(0), 0)
+    }
+
+    fn own(now: Time, rules: &Rules, cushion: Cushion, slack_percent: u32) -> Self {
+        Self {
+            timing: Timing::Own { pacer: None, cushion, slack_percent },
+            ..Self::shared(now, rules)
+        }
+    }
+
+    pub(crate) fn head(&self) -> Frame {
+        self.head
+    }
+
+    pub(crate) fn rate(&self) -> Rate {
+        self.rate
+    }
+
+    /// Reads the clocks for this call, and returns the time since the last.
+    pub(super) fn begin_call(
+        &mut self,
+        now: Time,
+        uplink: &mut Uplink,
+        anchor: Option<Anchor>,
+    ) -> Duration {
+        (self.previous_call, self.now) = (self.now, now);
+        match (&mut self.timing, anchor) {
+            (Timing::Shared(reading), None) => *reading = None,
+            (Timing::Shared(reading), Some(anchor)) => {
+                // No frame has run before the start, so until then the clock may still jump.
+                let may_jump = |time| self.head == Frame::ZERO && time < anchor.at;
+                *reading = uplink.relay_time(now, may_jump).map(|time| (anchor, time));
+            }
+            (Timing::Own { pacer: pacer @ None, cushion, slack_percent }, Some(anchor)) => {
+                let start =
+                    uplink.relay_time(now, |_| true).map(|time| now + anchor.at.since(time));
+                let cushion_frames = cushion.frames(self.rate);
+                *pacer = start.map(|at| Pacer::new(at, self.rate, cushion_frames, *slack_percent));
+            }
+            (Timing::Own { .. }, _) => {}
+        }
+        now.since(self.previous_call)
+    }
+
+    pub(super) fn set_run_ahead(&mut self, run_ahead_frames: u32, rate: Rate) {
+        self.rate = rate;
+        let Timing::Own { pacer, cushion, .. } = &mut self.timing else { return };
+        if let Cushion::Frames(frames) = cushion {
+            *frames = run_ahead_frames;
+        }
+        if let Some(pacer) = pacer {
+            pacer.set(cushion.frames(rate), rate);
+        }
+    }
+
+    /// Moves the head on without waiting for the frames between.
+    pub(crate) fn skip_to(&mut self, frame: Frame) {
+        self.head = self.head.max(frame);
+    }
+
+    /// Has a spectator skip ahead if it has fallen far behind the frames that are `complete`.
+    pub(crate) fn stay_close_to(&mut self, complete: Frame) {
+        let buffer_frames = Cushion::SpectatorBuffer.frames(self.rate);
+        if complete.since(self.head) > buffer_frames + self.rate.frames_covering(SPECTATOR_EXCESS) {
+            self.head = complete - buffer_frames;
+        }
+    }
+
+    pub(crate) fn is_head_due(&self) -> bool {
+        match &self.timing {
+            Timing::Shared(_) => self.frames_due() > self.head,
+            Timing::Own { pacer, .. } => pacer.as_ref().is_some_and(|it| it.deadline() <= self.now),
+        }
+    }
+
+    /// The first frame that is not due yet. Only a shared clock can be ahead of the head.
+    pub(crate) fn frames_due(&self) -> Frame {
+        match self.timing {
+            Timing::Shared(Some((anchor, now)))
+                if anchor.frame > Frame::ZERO || now >= anchor.at =>
+            {
+                anchor.frames_due(now, self.rate)
+            }
+            _ => self.head,
+        }
+    }
+
+    /// Moves the head past a frame. `known_end` is the first frame that lacks input. Returns whether
+    /// that is so close that the clock has braked.
+    pub(crate) fn tick(&mut self, known_end: Frame) -> bool {
+        self.head += 1;
+        let Timing::Own { pacer: Some(pacer), .. } = &mut self.timing else { return false };
+        // The frame counts as run at the previous call. If the wait for this call counted as
+        // lateness, a low render rate would slow the match.
+        pacer.tick(self.previous_call.max(pacer.deadline()), Some(known_end.since(self.head)))
+    }
+
+    /// How far the current call is from the last frame to the next, from 0 to 1.
+    pub(crate) fn interpolation(&self) -> f32 {
+        let remaining = match &self.timing {
+            Timing::Own { pacer: Some(pacer), .. } => pacer.deadline().since(self.now),
+            Timing::Shared(Some((anchor, now))) => anchor.due(self.head, self.rate).since(*now),
+            _ => Duration::ZERO,
+        };
+        (1.0 - remaining.div_duration_f32(self.rate.period())).max(0.0)
+    }
+}

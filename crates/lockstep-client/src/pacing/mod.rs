@@ -1,0 +1,128 @@
+//! When frames are due, how far ahead input is stamped, and whether this machine keeps up. This file
+//! applies the relay's directives to those parts, each on its frame.
+
+mod frame_clock;
+mod input_delay;
+mod load_report;
+
+use frame_clock::FrameClock;
+use input_delay::InputDelay;
+pub(crate) use load_report::Call;
+use load_report::Load;
+use lockstep_core::run_ahead::RunAheadCommand;
+use lockstep_core::{Anchor, Frame, SlotSet, Time};
+use lockstep_proto::wire::Report;
+use lockstep_proto::{Directive, DirectiveLog, Pacing, Rules};
+
+use crate::connection::Uplink;
+use crate::event::Events;
+use crate::{Event, Options};
+
+#[derive(Debug)]
+pub(crate) struct Pace {
+    clock: FrameClock,
+    delay: InputDelay,
+    load: Load,
+    directives: DirectiveLog,
+}
+
+impl Pace {
+    pub(crate) fn new(
+        now: Time,
+        options: &Options,
+        uplink: &Uplink,
+        rules: &Rules,
+        slots: SlotSet,
+    ) -> Self {
+        let clock = match (rules.pacing, uplink) {
+            _ if slots.is_empty() => FrameClock::for_spectator(now, rules),
+            (Pacing::RunAhead, _) => FrameClock::for_run_ahead(now, rules),
+            (_, Uplink::Offline(_)) => FrameClock::for_offline(now, rules),
+            (_, Uplink::Online(_)) => FrameClock::shared(now, rules),
+        };
+        Self {
+            clock,
+            delay: InputDelay::new(rules, options.adaptive_input_delay),
+            load: Load::new(options.max_backlog_frames),
+            directives: DirectiveLog::default(),
+        }
+    }
+
+    pub(crate) fn clock(&self) -> &FrameClock {
+        &self.clock
+    }
+
+    pub(crate) fn clock_mut(&mut self) -> &mut FrameClock {
+        &mut self.clock
+    }
+
+    pub(crate) fn delay(&self) -> &InputDelay {
+        &self.delay
+    }
+
+    pub(crate) fn delay_mut(&mut self) -> &mut InputDelay {
+        &mut self.delay
+    }
+
+    pub(crate) fn load(&self) -> &Load {
+        &self.load
+    }
+
+    pub(crate) fn directives(&self) -> &DirectiveLog {
+        &self.directives
+    }
+
+    pub(crate) fn take_directive(&mut self, directive: Directive) {
+        self.directives.push(directive);
+    }
+
+    /// Under run-ahead pacing, tells the game the run-ahead that the match starts with.
+    pub(crate) fn announce_start(&self, events: &mut Events) {
+        if let Some(run_ahead_frames) = self.delay.run_ahead_frames() {
+            let (frame, rate) = (Frame::ZERO, self.clock.rate());
+            events.push(Event::RunAheadChanged { frame, run_ahead_frames, rate });
+        }
+    }
+
+    /// Applies the directives that the head has reached.
+    pub(crate) fn apply_directives(&mut self, events: &mut Events) {
+        while let Some(directive) = self.directives.next_due(self.clock.head()) {
+            match directive {
+                Directive::RunAhead(RunAheadCommand { frame, run_ahead_frames, rate, .. }) => {
+                    self.clock.set_run_ahead(run_ahead_frames, rate);
+                    self.delay.set_run_ahead(run_ahead_frames, rate);
+                    events.push(Event::RunAheadChanged { frame, run_ahead_frames, rate });
+                }
+            }
+        }
+    }
+
+    /// Moves the head to `frame`. The game is meant to be behind then, so it is not told that it is.
+    pub(crate) fn catch_up_to(&mut self, frame: Frame) {
+        self.clock.skip_to(frame);
+        self.load.expect_catch_up();
+    }
+
+    /// Reads the clocks for a call to run frames. `anchor` is the match's clock, if the link has it.
+    pub(crate) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
+        let gap = self.clock.begin_call(now, uplink, anchor);
+        if anchor.is_some() {
+            let round_trip = || uplink.link()?.round_trip().median();
+            let wait = || self.clock.is_head_due().then_some(gap);
+            self.delay.observe(self.clock.head(), round_trip, wait);
+        }
+    }
+
+    /// Notes how the call went, and returns a report for the relay when it is time for one.
+    /// `is_blamed` says that the relay holds this machine's CPU responsible for a slow match.
+    pub(crate) fn end_call(
+        &mut self,
+        now: Time,
+        events: &mut Events,
+        call: Call,
+        is_blamed: bool,
+    ) -> Option<Report> {
+        self.load.observe(now, events, self.clock.rate(), call);
+        self.load.report(now, self.clock.rate(), is_blamed)
+    }
+}

@@ -1,0 +1,100 @@
+//! One call's frames. First the game catches up to the head. Then the head moves on as frames fall
+//! due, and local input is stamped at each.
+
+use lockstep_core::{Frame, Pass, Slot, SlotSet};
+use lockstep_proto::history::History;
+use lockstep_proto::{Game, Rules, Runner};
+
+use super::local_input::LocalInput;
+use crate::event::Events;
+use crate::pacing::{Call, Pace};
+
+/// What the loop works with, for the length of one call.
+pub(super) struct FrameLoop<'a, G: Game> {
+    pub(super) rules: &'a Rules,
+    pub(super) history: &'a History,
+    pub(super) slots: SlotSet,
+    /// Until the client has reached the live stream, it only runs what it has been sent.
+    pub(super) is_playing: bool,
+    pub(super) max_frames: u32,
+    pub(super) inputs: &'a mut LocalInput<G>,
+    pub(super) pace: &'a mut Pace,
+    pub(super) runner: &'a mut Runner<G>,
+    pub(super) events: &'a mut Events,
+}
+
+impl<G: Game> FrameLoop<'_, G> {
+    pub(super) fn run(mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass)) -> Call {
+        if !self.is_playing || self.inputs.is_substituted(self.history) {
+            self.pace.clock_mut().skip_to(self.history.complete());
+        } else if self.slots.is_empty() {
+            self.pace.clock_mut().stay_close_to(self.history.complete());
+        }
+
+        let mut call = Call::default();
+        self.inputs.propose(self.runner);
+        while call.frames < self.max_frames
+            && self.runner.engine().frame() < self.head()
+            && self.runner.advance(game, on_frame)
+        {
+            call.frames += 1;
+        }
+        if self.is_playing && self.pace.clock().is_head_due() {
+            self.move_head(game, on_frame, &mut call);
+        }
+        if call.frames == 0 {
+            self.runner.correct(game, on_frame);
+        }
+
+        if !self.runner.is_halted() {
+            call.behind_head = self.head().since(self.runner.engine().frame());
+        }
+        call.behind_clock = self.pace.clock().frames_due().since(self.head());
+        call
+    }
+
+    fn move_head(&mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass), call: &mut Call) {
+        let (complete, others_end) = (self.history.complete(), self.others_end());
+        let options = self.runner.engine().options();
+        let max_prediction_frames = options.max_prediction_frames;
+        let published_end =
+            if options.server_authoritative_local_input { Some(complete) } else { others_end };
+
+        while self.pace.clock().is_head_due() {
+            self.pace.apply_directives(self.events);
+            let (head, delay_frames) = (self.head(), self.pace.delay().frames());
+            if head + delay_frames < complete + self.rules.max_frames_ahead {
+                self.inputs.stamp(head, delay_frames, self.runner.adapter());
+                self.inputs.propose(self.runner);
+            }
+            let known_end =
+                published_end.into_iter().chain(self.inputs.next_frame()).min().unwrap_or(complete);
+            call.is_blocked = head >= known_end + max_prediction_frames;
+            if call.is_blocked {
+                return;
+            }
+            // A game that is halted, or still catching up, does not hold the head back.
+            if self.runner.engine().frame() == head && !self.runner.is_halted() {
+                if call.frames == self.max_frames || !self.runner.advance(game, on_frame) {
+                    return;
+                }
+                call.frames += 1;
+            }
+            // The clock brakes only for the others' inputs. Braking lets them get ahead, but it
+            // cannot bring this client's own input back sooner.
+            call.has_braked |= self.pace.clock_mut().tick(others_end.unwrap_or(Frame::MAX));
+            call.has_moved_head = true;
+        }
+    }
+
+    fn head(&self) -> Frame {
+        self.pace.clock().head()
+    }
+
+    /// How far all the other players who are still in the match have got.
+    fn others_end(&self) -> Option<Frame> {
+        let others = Slot::all(self.rules.players()).filter(|&slot| !self.slots.contains(slot));
+        let tracks = others.map(|slot| self.history.track(slot));
+        tracks.filter(|track| !track.is_gone()).map(|track| track.end()).min()
+    }
+}

@@ -1,0 +1,423 @@
+//! A client inside a match. The relay's messages go to the history, the history and the local inputs
+//! go to the game, and the inputs and checksums go to the relay. This file connects the parts that do
+//! so, and halts the game when its state no longer belongs to the match.
+
+mod frame_loop;
+mod local_input;
+mod peers;
+mod stage;
+
+use frame_loop::FrameLoop;
+use local_input::LocalInput;
+use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
+use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet};
+use lockstep_proto::history::History;
+use lockstep_proto::wire::{Need, Parcel, ToClient, ToRelay};
+use lockstep_proto::{BadInputs, Directive, Game, MatchInfo, Rollback, Runner};
+use peers::Peers;
+use stage::Stage;
+
+use crate::connection::{LinkState, Position, Uplink};
+use crate::context::Context;
+use crate::history::{Conflict, LocalHistory};
+use crate::pacing::{Call, Pace};
+use crate::sync::{Checksums, Desyncs, Download, Resync, Upload, send_offer, unpack_state};
+use crate::{Error, Event, Monitor, Phase};
+
+pub(crate) struct Match<G: Game> {
+    info: MatchInfo,
+    /// None for a spectator.
+    slots: SlotSet,
+    stage: Stage,
+    link: LinkState,
+    history: LocalHistory,
+    inputs: LocalInput<G>,
+    pace: Pace,
+    runner: Runner<G>,
+    checksums: Checksums,
+    desyncs: Desyncs,
+    resync: Resync,
+    download: Download,
+    upload: Upload,
+    peers: Peers,
+}
+
+impl<G: Game> Match<G> {
+    pub(crate) fn new(cx: &Context, info: MatchInfo, slots: SlotSet) -> Result<Self, Error> {
+        let rules = &info.rules;
+        rules.check().map_err(Error::protocol)?;
+        if slots.iter().any(|slot| slot.index() >= rules.players()) {
+            return Err(Error::protocol("the match does not have the client's slots"));
+        }
+        let may_predict = G::Rollback::ENABLED && !slots.is_empty();
+        Ok(Self {
+            slots,
+            stage: Stage::Welcomed,
+            link: LinkState::default(),
+            history: LocalHistory::new(rules.players()),
+            inputs: LocalInput::new(slots, rules),
+            pace: Pace::new(cx.now, &cx.options, &cx.uplink, rules, slots),
+            runner: Runner::new(rules.players(), cx.options.engine(rules, may_predict)),
+            checksums: Checksums::new(slots.is_empty()),
+            desyncs: Desyncs::new(slots),
+            resync: Resync::new(cx.options.max_resyncs),
+            download: Download::default(),
+            upload: Upload::new(rules),
+            peers: Peers::new(rules.players(), slots),
+            info,
+        })
+    }
+
+    pub(crate) fn info(&self) -> &MatchInfo {
+        &self.info
+    }
+
+    pub(crate) fn slots(&self) -> SlotSet {
+        self.slots
+    }
+
+    pub(crate) fn history(&self) -> &History {
+        self.history.get()
+    }
+
+    pub(crate) fn frame(&self) -> Frame {
+        self.runner.engine().frame()
+    }
+
+    pub(crate) fn confirmed_frame(&self) -> Frame {
+        self.runner.engine().confirmed_frame()
+    }
+
+    pub(crate) fn interpolation(&self) -> f32 {
+        self.pace.clock().interpolation()
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.stage.has_started()
+    }
+
+    pub(crate) fn is_welcome(&self) -> bool {
+        self.link.is_welcome
+    }
+
+    /// Whether this is a spectator that has every frame of a finished match.
+    pub(crate) fn needs_no_relay(&self) -> bool {
+        self.slots.is_empty() && self.stage.has_reached_stream() && self.history().is_over()
+    }
+
+    pub(crate) fn has_run_to_the_end(&self) -> bool {
+        self.needs_no_relay() && self.frame() >= self.history().complete()
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        let is_in_step = self.link.is_live() && !self.runner.is_halted();
+        match self.stage {
+            Stage::Welcomed | Stage::Lobby => Phase::Lobby,
+            Stage::Playing if is_in_step && self.frame() >= self.pace.clock().head() => {
+                Phase::Running
+            }
+            Stage::Fetching | Stage::Playing => Phase::CatchingUp,
+        }
+    }
+
+    pub(crate) fn monitor(&self) -> Monitor {
+        let (engine, delay) = (self.runner.engine(), self.pace.delay());
+        Monitor {
+            frame: engine.frame(),
+            confirmed_frame: engine.confirmed_frame(),
+            input_delay_frames: if self.slots.is_empty() { 0 } else { delay.frames() },
+            max_prediction_frames: engine.options().max_prediction_frames,
+            server_authoritative_local_input: engine.options().server_authoritative_local_input,
+            run_ahead_frames: delay.run_ahead_frames(),
+            rate: Some(self.pace.clock().rate()),
+            backlog_frames: self.pace.load().backlog_frames(),
+            stalled_frames: self.pace.load().stalled_frames(),
+            last_checkpoint: self.checksums.last(),
+            engine: engine.stats(),
+            players: self.peers.stats(self.history()),
+            ..Monitor::default()
+        }
+    }
+
+    /// A new link has opened. Returns what to ask for on it.
+    pub(crate) fn begin_link(&mut self, is_recording: bool) -> Position {
+        self.link = LinkState::default();
+        // A replay cannot skip frames, and a resync brings a state of its own.
+        let needs_inputs = is_recording || !self.resync.is_idle();
+        Position {
+            id: self.info.id,
+            has_started: self.has_started(),
+            from: self.history.needed_from(),
+            need: if needs_inputs { Need::Inputs } else { Need::Quickest },
+        }
+    }
+
+    /// The relay has granted the request on the current link.
+    pub(crate) fn welcome(&mut self, uplink: &mut Uplink) {
+        self.link.is_welcome = true;
+        if let Some(link) = uplink.link_mut() {
+            Download::allow(link, &self.info.rules);
+        }
+    }
+
+    pub(crate) fn handle(&mut self, cx: &mut Context, message: ToClient<'_>) -> Result<(), Error> {
+        let (uplink, events) = (&mut cx.uplink, &mut cx.events);
+        let (history, engine) = (self.history.get(), self.runner.engine());
+        match message {
+            ToClient::Inputs { batch } => self.history.append(&mut self.link, batch.0)?,
+            ToClient::History { excerpt } => self.join_stream(cx, excerpt.0)?,
+            ToClient::Clock { anchor } => {
+                self.link.clock = Some(anchor);
+                self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
+                if !self.has_started() {
+                    self.stage.start();
+                    events.push(Event::Started);
+                    self.pace.announce_start(events);
+                }
+            }
+            ToClient::Advice { delay_frames, hold_frames } => {
+                self.pace.delay_mut().set_advised(delay_frames);
+                self.link.hold_frames = hold_frames.min(MAX_RUN_AHEAD_FRAMES);
+                self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
+            }
+            ToClient::Loading { slots } => events.push(Event::WaitingForLoad { slots }),
+            ToClient::Away { slots } => self.peers.set_away(slots, events),
+            ToClient::Standings { standings } => self.peers.set_standings(standings),
+            ToClient::Desync { frame, blamed } => {
+                self.desyncs.handle_desync(events, frame, blamed, engine.state_at(frame));
+            }
+            ToClient::Agreed { checkpoint } => {
+                self.checksums.handle_agreed(events, &mut self.runner, checkpoint);
+            }
+            ToClient::CannotHeal => self.resync.handle_cannot_heal(&self.link),
+            ToClient::SendState { frame } => {
+                let state = engine.state_at(frame).or(self.desyncs.state_at(frame));
+                self.upload.send_state(uplink, frame, state);
+            }
+            ToClient::SendHistory { from, until } => {
+                self.upload.send_history(uplink, history, from, until);
+            }
+            ToClient::SendOffer => {
+                send_offer(uplink, self.has_started(), history, self.pace.directives())
+            }
+            other => {
+                if let Some(directive) = Directive::from_message(&other) {
+                    self.pace.take_directive(directive);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Acts on the messages that have just been handled, and on any parcel.
+    pub(crate) fn update(&mut self, cx: &mut Context) -> Result<(), Error> {
+        if let Some(link) = cx.uplink.link_mut() {
+            self.upload.watch(cx.now, link);
+            if let Some(parcel) = self.download.poll(cx.now, link, &mut cx.events)? {
+                self.handle_parcel(cx, &parcel)?;
+            }
+        }
+        if self.link.is_live() {
+            self.inputs.acknowledge(self.history.get());
+            // The first frames are complete before the countdown ends, even if the game is not called.
+            if self.has_started() && self.inputs.next_frame() == Some(Frame::ZERO) {
+                self.inputs.fill_neutral(Frame::ZERO + self.pace.delay().frames());
+                self.send_inputs(&mut cx.uplink, 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes what the local players hold now.
+    pub(crate) fn hold(&mut self, inputs: &[G::Input]) -> Result<(), Error> {
+        // What was pressed in the lobby, or while fetching the match, must not count on the first frame.
+        if !self.stage.has_reached_stream() || self.pace.clock().head() == Frame::ZERO {
+            self.inputs.forget_taps();
+        }
+        self.inputs.hold(inputs, self.runner.adapter(), &self.info.rules)
+    }
+
+    pub(crate) fn send_command(
+        &mut self,
+        slot: Slot,
+        command: &G::Command,
+    ) -> Result<(), CommandError> {
+        // A lobby can be lost and entered anew, and a command would be lost with it.
+        if self.stage != Stage::Playing {
+            return Err(CommandError::NotPlaying);
+        }
+        self.inputs.queue_command(slot, command)
+    }
+
+    pub(crate) fn resync(&mut self, cx: &mut Context) {
+        let (has_snapshots, is_player) =
+            (self.info.rules.snapshot_late_join, !self.slots.is_empty());
+        let has_begun = self.resync.begin(cx.now, &mut self.link, has_snapshots && is_player);
+        // A spectator has no input to keep up, so it can get its snapshot as a newcomer does.
+        if has_begun && has_snapshots && !is_player && self.stage.has_reached_stream() {
+            self.start_over(cx);
+        }
+    }
+
+    pub(crate) fn run_frames(
+        &mut self,
+        cx: &mut Context,
+        game: &mut G,
+        mut on_frame: impl FnMut(&G, Pass),
+    ) -> Result<u32, Error> {
+        if let Some(frames) = cx.options.input_delay_frames.take() {
+            self.pace.delay_mut().set_fixed(frames);
+        }
+        if !self.has_started() {
+            return Ok(0);
+        }
+        self.resync.start_game(game, &self.info);
+        let (runner, link) = (&mut self.runner, &mut self.link);
+        if self.resync.poll(&mut cx.uplink, &mut cx.events, link, &self.history, runner, game)? {
+            self.pace.catch_up_to(self.frame());
+            self.checksums.forget_own();
+        }
+        if let Err(BadInputs(frame)) = self.runner.feed(self.history.get()) {
+            cx.events.push(Event::ResyncRequired { frame });
+        }
+
+        self.pace.begin_call(cx.now, &mut cx.uplink, self.link.clock);
+        let frame_loop = FrameLoop {
+            rules: &self.info.rules,
+            history: self.history.get(),
+            slots: self.slots,
+            is_playing: self.stage == Stage::Playing,
+            max_frames: cx.options.max_frames_per_call,
+            inputs: &mut self.inputs,
+            pace: &mut self.pace,
+            runner: &mut self.runner,
+            events: &mut cx.events,
+        };
+        let call = frame_loop.run(game, &mut on_frame);
+        // The others may be waiting for these inputs, as this client is for theirs.
+        self.send_inputs(&mut cx.uplink, if call.is_blocked { 0 } else { self.link.hold_frames });
+
+        self.report_checksums(cx);
+        self.peers.notice_releases(self.history.get(), self.confirmed_frame(), &mut cx.events);
+        self.report_load(cx, call);
+        Ok(call.frames)
+    }
+
+    /// Sends all that is left before leaving. Waiting commands, such as a resignation, get up to a
+    /// second of further frames.
+    pub(crate) fn send_last_inputs(&mut self, uplink: &mut Uplink) {
+        let rules = &self.info.rules;
+        let allowed = self.history().complete() + rules.max_frames_ahead;
+        let end = self.inputs.next_frame().unwrap_or_default() + rules.sim_rate_hz.hz();
+        self.inputs.stamp_waiting_commands(end.min(allowed), self.runner.adapter());
+        self.send_inputs(uplink, 0);
+    }
+
+    /// Sends the new stamps, if there are more than `hold_frames` of them.
+    fn send_inputs(&mut self, uplink: &mut Uplink, hold_frames: u32) {
+        if self.link.is_live() && self.link.clock.is_some() {
+            let (history, rules) = (self.history.get(), &self.info.rules);
+            let delay_frames = self.pace.delay().frames();
+            self.inputs.send(uplink, &mut self.link, history, rules, delay_frames, hold_frames);
+        }
+    }
+
+    /// Hands the new checksums to the vote, and them and the new frames to the replay.
+    fn report_checksums(&mut self, cx: &mut Context) {
+        let (history, runner) = (self.history.get(), &mut self.runner);
+        if let Some(recorder) = &mut cx.recorder {
+            recorder.poll(cx.now, &self.info, history);
+        }
+        while let Some(checkpoint) = runner.take_checkpoint() {
+            if let Some(recorder) = &mut cx.recorder {
+                let state = runner.engine().state_at(checkpoint.frame);
+                recorder.checkpoint(&self.info, history, checkpoint, state);
+            }
+            self.checksums.handle_own(
+                &mut cx.uplink,
+                &mut cx.events,
+                &self.link,
+                runner,
+                checkpoint,
+            );
+        }
+    }
+
+    fn report_load(&mut self, cx: &mut Context, call: Call) {
+        if self.stage != Stage::Playing || self.link.clock.is_none() {
+            return;
+        }
+        let is_blamed = self.peers.blames_local_cpu();
+        let Some(report) = self.pace.end_call(cx.now, &mut cx.events, call, is_blamed) else {
+            return;
+        };
+        // A report comes once a second, which is also often enough to look at the history's size.
+        self.history.trim(cx.options.max_history_bytes, self.confirmed_frame() - 1);
+        if self.link.is_live() && !self.slots.is_empty() {
+            cx.uplink.queue(&ToRelay::Report { report });
+        }
+    }
+
+    fn handle_parcel(&mut self, cx: &mut Context, parcel: &[u8]) -> Result<(), Error> {
+        let Some(parcel) = Parcel::decode(parcel).map_err(Error::protocol)? else { return Ok(()) };
+        let rules = &self.info.rules;
+        match parcel {
+            Parcel::History { excerpt } if !self.link.is_live() => {
+                let part = self.history.decode(excerpt.0)?;
+                let from = part.complete();
+                match self.history.extend(part) {
+                    Ok(()) => cx.uplink.tell(&ToRelay::Follow { from, need: Need::Inputs }),
+                    Err(conflict) => self.handle_conflict(cx, conflict),
+                }
+            }
+            Parcel::Snapshot { checkpoint, state } => {
+                self.resync.take_snapshot(checkpoint, unpack_state(state, rules)?);
+                if !self.link.is_live() {
+                    // The frames in between are not coming, so the old state has nothing to go on with.
+                    self.runner.halt();
+                    self.history.skip_to(checkpoint.frame);
+                    cx.uplink.tell(&ToRelay::Follow { from: checkpoint.frame, need: Need::Inputs });
+                }
+            }
+            Parcel::Evidence { frame, slot, state } => {
+                let theirs = unpack_state(state, rules)?;
+                self.desyncs.handle_their_state(&mut cx.events, frame, slot, theirs);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes the excerpt from which the relay's stream carries on.
+    fn join_stream(&mut self, cx: &mut Context, excerpt: &[u8]) -> Result<(), Error> {
+        let part = self.history.decode(excerpt)?;
+        let complete = part.complete();
+        if let Err(conflict) = self.history.join_stream(&mut self.link, part) {
+            self.handle_conflict(cx, conflict);
+        } else if self.stage.has_reached_stream() {
+            self.checksums.vote_again(&mut cx.uplink, &self.runner);
+        } else {
+            self.stage.reach_stream();
+            self.pace.catch_up_to(complete);
+        }
+        Ok(())
+    }
+
+    fn handle_conflict(&mut self, cx: &mut Context, Conflict(frame): Conflict) {
+        cx.events.push(Event::ResyncRequired { frame });
+        self.start_over(cx);
+    }
+
+    /// Halts the game, discards the history, and asks for the match as a newcomer would.
+    fn start_over(&mut self, cx: &mut Context) {
+        self.runner.halt();
+        self.stage.discard_history();
+        (self.history, self.link.incoming) = (LocalHistory::new(self.info.rules.players()), None);
+        self.inputs.withdraw();
+        self.resync.forget_history();
+        if let Some(recorder) = &mut cx.recorder {
+            recorder.cut();
+        }
+        cx.uplink.tell(&ToRelay::Follow { from: Frame::ZERO, need: Need::Quickest });
+    }
+}

@@ -1,0 +1,10 @@
+//! Records a match while it is played, and plays a recorded one back.
+
+mod keyframes;
+mod playback;
+mod recorder;
+mod recording;
+
+pub use playback::{Playback, PlaybackError};
+pub(crate) use recorder::Recorder;
+pub use recording::Recording;

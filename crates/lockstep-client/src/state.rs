@@ -1,0 +1,234 @@
+//! A client's life: it gets into a session, stays in it across reconnects, and leaves or fails.
+//! What happens inside the match is in `play`.
+
+use lockstep_core::{Pass, Time};
+use lockstep_link::ConnectError;
+use lockstep_proto::wire::{ToClient, ToRelay};
+use lockstep_proto::{Game, MatchInfo, Refusal, RefusalReason};
+
+use crate::context::Context;
+use crate::play::Match;
+use crate::{Error, Event, Phase, SeatToken, SlotSet};
+
+pub(crate) enum State<G: Game> {
+    /// The relay has not let the client in yet. It has been trying `since` its first call.
+    Connecting { since: Option<Time> },
+    /// In a session. While `absent_since` is set, the client is trying to get back in.
+    Joined { current: Box<Match<G>>, absent_since: Option<Time> },
+    /// It has left, or has failed with `error`. The game can still ask about the `last` match.
+    Ended { last: Option<Box<Match<G>>>, error: Option<Error> },
+}
+
+impl<G: Game> State<G> {
+    /// The match that the client is in, or was last in.
+    pub(crate) fn last_match(&self) -> Option<&Match<G>> {
+        match self {
+            Self::Connecting { .. } => None,
+            Self::Joined { current, .. } => Some(current),
+            Self::Ended { last, .. } => last.as_deref(),
+        }
+    }
+
+    /// The match that the client is in.
+    pub(crate) fn current(&mut self) -> Option<&mut Match<G>> {
+        if let Self::Joined { current, .. } = self { Some(current) } else { None }
+    }
+
+    /// The error that the client has ended with.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        if let Self::Ended { error: Some(error), .. } = self { Err(error.clone()) } else { Ok(()) }
+    }
+
+    pub(crate) fn phase(&self, cx: &Context) -> Phase {
+        let is_link_open = || cx.uplink.link().is_some_and(|link| link.close_reason().is_none());
+        match self {
+            Self::Connecting { .. } => Phase::Connecting,
+            Self::Joined { absent_since: Some(_), .. } => Phase::Reconnecting,
+            Self::Joined { current, .. } => current.phase(),
+            Self::Ended { error: None, .. } if is_link_open() => Phase::Leaving,
+            Self::Ended { .. } => Phase::Ended,
+        }
+    }
+
+    pub(crate) fn handle_datagram(&mut self, cx: &mut Context, datagram: &[u8]) {
+        let Some(online) = cx.uplink.online_mut() else { return };
+        let outcome = match online.receive(cx.now, datagram) {
+            Ok(false) => return,
+            Ok(true) => {
+                let is_recording = cx.recorder.is_some();
+                let position = self.current().map(|current| current.begin_link(is_recording));
+                return cx.request.send(&mut cx.uplink, &cx.options, position);
+            }
+            Err(ConnectError::WrongKey(key)) => Err(Error::WrongServerKey(key)),
+            Err(ConnectError::Denied(code)) => {
+                let reason = RefusalReason::from_code(code).unwrap_or(RefusalReason::Other);
+                self.handle_refusal(cx, Refusal::new(reason, "the relay is at one of its limits"))
+            }
+            Err(version) => {
+                self.handle_refusal(cx, Refusal::new(RefusalReason::ProtocolVersion, version))
+            }
+        };
+        if let Err(error) = outcome {
+            self.end(cx, Some(error));
+        }
+    }
+
+    /// Acts on the messages that have arrived, and on the passing of time.
+    pub(crate) fn update(&mut self, cx: &mut Context, buffer: &mut Vec<u8>) {
+        if matches!(self, Self::Ended { .. }) {
+            return;
+        }
+        if let Err(error) = self.handle_messages(cx, buffer).and_then(|()| self.watch_link(cx)) {
+            self.end(cx, Some(error));
+        }
+    }
+
+    /// Runs the frames that are due, with `inputs` as what the local players hold.
+    pub(crate) fn run_frames(
+        &mut self,
+        cx: &mut Context,
+        game: &mut G,
+        inputs: Option<&[G::Input]>,
+        on_frame: impl FnMut(&G, Pass),
+    ) -> Result<u32, Error> {
+        let Some(current) = self.current() else { return self.check().map(|()| 0) };
+        // A bad input is the game's mistake, and does not end the client.
+        if let Some(inputs) = inputs {
+            current.hold(inputs)?;
+        }
+        let outcome = current.run_frames(cx, game, on_frame);
+        if current.has_run_to_the_end() {
+            cx.events.push(Event::MatchEnded { frame: current.frame() });
+            self.leave(cx);
+        }
+        outcome.inspect_err(|error| self.end(cx, Some(error.clone())))
+    }
+
+    /// Gives the seat up for good, after the input given so far.
+    pub(crate) fn leave(&mut self, cx: &mut Context) {
+        if let Some(current) = self.current() {
+            current.send_last_inputs(&mut cx.uplink);
+        }
+        if !matches!(self, Self::Ended { .. }) {
+            cx.uplink.tell(&ToRelay::Leave);
+        }
+        self.end(cx, None);
+    }
+
+    /// Closes the link after the input given so far, and leaves the seat held.
+    pub(crate) fn disconnect(&mut self, cx: &mut Context) {
+        if let Some(current) = self.current() {
+            current.send_last_inputs(&mut cx.uplink);
+        }
+        self.end(cx, None);
+    }
+
+    fn handle_messages(&mut self, cx: &mut Context, buffer: &mut Vec<u8>) -> Result<(), Error> {
+        while cx.uplink.next_message(buffer)? {
+            if let Some(message) = ToClient::decode(buffer).map_err(Error::protocol)? {
+                self.handle(cx, message)?;
+            }
+        }
+        self.current().map_or(Ok(()), |current| current.update(cx))
+    }
+
+    fn handle(&mut self, cx: &mut Context, message: ToClient<'_>) -> Result<(), Error> {
+        match message {
+            ToClient::Refused { refusal } => self.handle_refusal(cx, refusal),
+            ToClient::Welcome { info, slots } => self.handle_welcome(cx, info, slots),
+            ToClient::Token { token } => {
+                if let Some(server_key) = cx.uplink.online().and_then(|it| it.server_key()) {
+                    cx.request
+                        .keep(&mut cx.uplink, SeatToken { server_key, bytes: token.0.into() });
+                    cx.events.push(Event::TokenIssued);
+                }
+                Ok(())
+            }
+            message => match self.current() {
+                Some(current) => current.handle(cx, message),
+                None => Err(Error::protocol("a message came before the welcome")),
+            },
+        }
+    }
+
+    fn handle_welcome(
+        &mut self,
+        cx: &mut Context,
+        info: MatchInfo,
+        slots: SlotSet,
+    ) -> Result<(), Error> {
+        // A lobby that was lost is entered anew. A match that has started is only ever resumed.
+        let is_same = |it: &Match<G>| (it.info().id, it.slots()) == (info.id, slots);
+        if !self.last_match().is_some_and(|it| it.has_started() || is_same(it)) {
+            cx.options.wish_for(&info);
+            let current = Box::new(Match::new(cx, info, slots)?);
+            *self = Self::Joined { current, absent_since: None };
+            cx.events.push(Event::Joined { slot: slots.first() });
+        }
+        if let Some(current) = self.current() {
+            current.welcome(&mut cx.uplink);
+        }
+        Ok(())
+    }
+
+    fn handle_refusal(&mut self, cx: &mut Context, refusal: Refusal) -> Result<(), Error> {
+        let (current, Some(online)) = (self.last_match(), cx.uplink.online_mut()) else {
+            return Ok(());
+        };
+        if current.is_some_and(Match::needs_no_relay) {
+            online.close(cx.now);
+        } else if cx.request.may_retry(refusal.reason, current.map(Match::has_started)) {
+            online.retry(cx.now);
+        } else {
+            cx.events.push(Event::Refused { refusal: refusal.clone() });
+            return Err(Error::Refused(refusal));
+        }
+        Ok(())
+    }
+
+    /// Tells the game when the relay is lost and found, and gives up after the timeout.
+    fn watch_link(&mut self, cx: &mut Context) -> Result<(), Error> {
+        let is_alive = cx.uplink.online_mut().is_none_or(|online| online.maintain(cx.now));
+        let (since, timeout) = match self {
+            Self::Connecting { since } => {
+                (*since.get_or_insert(cx.now), cx.options.connect_timeout)
+            }
+            Self::Joined { current, absent_since } => {
+                let is_present = (is_alive && current.is_welcome()) || current.needs_no_relay();
+                match (*absent_since, is_present) {
+                    (Some(since), false) => {
+                        (since, cx.options.reconnect_timeout_for(&current.info().rules))
+                    }
+                    (None, true) => return Ok(()),
+                    _ => {
+                        *absent_since = (!is_present).then_some(cx.now);
+                        cx.events.push(if is_present {
+                            Event::Reconnected
+                        } else {
+                            Event::Reconnecting
+                        });
+                        return Ok(());
+                    }
+                }
+            }
+            Self::Ended { .. } => return Ok(()),
+        };
+        if cx.now.since(since) >= timeout { Err(Error::Unreachable) } else { Ok(()) }
+    }
+
+    /// Finishes the replay and closes the link, unless the client has ended already.
+    fn end(&mut self, cx: &mut Context, error: Option<Error>) {
+        if matches!(self, Self::Ended { .. }) {
+            return;
+        }
+        if let (Some(recorder), Some(current)) = (cx.recorder.take(), self.last_match()) {
+            recorder.finish(current.info(), current.history());
+        }
+        if let Some(online) = cx.uplink.online_mut() {
+            online.close(cx.now);
+        }
+        let earlier = std::mem::replace(self, Self::Connecting { since: None });
+        let last = if let Self::Joined { current, .. } = earlier { Some(current) } else { None };
+        *self = Self::Ended { last, error };
+    }
+}

@@ -1,0 +1,107 @@
+//! Has the game's checksums compared with everyone's. A player's go to the relay's vote. A spectator
+//! has no vote, so it compares its own with those that the players agreed on.
+
+use std::collections::VecDeque;
+
+use lockstep_core::{Checkpoint, Frame};
+use lockstep_proto::wire::ToRelay;
+use lockstep_proto::{Game, Runner};
+
+use crate::Event;
+use crate::connection::{LinkState, Uplink};
+use crate::event::Events;
+
+/// A spectator behind a long broadcast delay gets the players' checksums well before its own.
+const MAX_UNMATCHED: usize = 1024;
+
+#[derive(Debug, Default)]
+pub(crate) struct Checksums {
+    is_spectator: bool,
+    last: Option<Checkpoint>,
+    /// A spectator's checksums, and the players', each until the other has come.
+    own: VecDeque<Checkpoint>,
+    agreed: VecDeque<Checkpoint>,
+}
+
+impl Checksums {
+    pub(crate) fn new(is_spectator: bool) -> Self {
+        Self { is_spectator, ..Self::default() }
+    }
+
+    /// The game's latest checksum.
+    pub(crate) fn last(&self) -> Option<Checkpoint> {
+        self.last
+    }
+
+    /// Takes the checksum of a state that the game has just confirmed.
+    pub(crate) fn handle_own<G: Game>(
+        &mut self,
+        uplink: &mut Uplink,
+        events: &mut Events,
+        link: &LinkState,
+        runner: &mut Runner<G>,
+        checkpoint: Checkpoint,
+    ) {
+        let Checkpoint { frame, checksum } = checkpoint;
+        self.last = Some(checkpoint);
+        events.push(Event::Checksum { frame, checksum });
+        if self.is_spectator {
+            if contradicts(checkpoint, &mut self.own, &mut self.agreed) {
+                halt(events, runner, frame);
+            }
+        } else if link.is_live() {
+            uplink.queue(&ToRelay::Checksum { checkpoint });
+        }
+    }
+
+    /// Takes a checksum that the players agreed on.
+    pub(crate) fn handle_agreed<G: Game>(
+        &mut self,
+        events: &mut Events,
+        runner: &mut Runner<G>,
+        checkpoint: Checkpoint,
+    ) {
+        if contradicts(checkpoint, &mut self.agreed, &mut self.own) {
+            halt(events, runner, checkpoint.frame);
+        }
+    }
+
+    /// Repeats the latest vote on a new link. A relay that has restarted knows no checksum, and has
+    /// no snapshot to give until it does.
+    pub(crate) fn vote_again<G: Game>(&self, uplink: &mut Uplink, runner: &Runner<G>) {
+        let is_held = |it: &Checkpoint| runner.engine().state_at(it.frame).is_some();
+        let is_voter = !self.is_spectator && !runner.is_halted();
+        if let Some(checkpoint) = self.last.filter(|it| is_voter && is_held(it)) {
+            uplink.queue(&ToRelay::Checksum { checkpoint });
+        }
+    }
+
+    /// The state has been replaced, so its checksums no longer count.
+    pub(crate) fn forget_own(&mut self) {
+        self.own.clear();
+    }
+}
+
+fn halt<G: Game>(events: &mut Events, runner: &mut Runner<G>, frame: Frame) {
+    if !runner.is_halted() {
+        runner.halt();
+        events.push(Event::ResyncRequired { frame });
+    }
+}
+
+/// Compares `checkpoint` with the other side's of the same frame, or keeps it until that comes.
+fn contradicts(
+    checkpoint: Checkpoint,
+    same_side: &mut VecDeque<Checkpoint>,
+    other_side: &mut VecDeque<Checkpoint>,
+) -> bool {
+    while other_side.pop_front_if(|other| other.frame < checkpoint.frame).is_some() {}
+    if let Some(other) = other_side.pop_front_if(|other| other.frame == checkpoint.frame) {
+        return other != checkpoint;
+    }
+    if same_side.len() == MAX_UNMATCHED {
+        same_side.pop_front();
+    }
+    same_side.push_back(checkpoint);
+    false
+}

@@ -1,0 +1,162 @@
+//! Gives the game a state to go on from: its first, a snapshot that has arrived, or its first again
+//! when a resync can get no snapshot.
+
+use std::time::Duration;
+
+use lockstep_core::{Checkpoint, Checksum, Frame, StateError, Time};
+use lockstep_proto::wire::ToRelay;
+use lockstep_proto::{Game, MatchInfo, Runner};
+
+use crate::connection::{LinkState, Uplink};
+use crate::event::Events;
+use crate::history::LocalHistory;
+use crate::{Error, Event};
+
+/// After this long without a resync, the earlier ones no longer count against the limit.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Debug, Default)]
+enum Step {
+    #[default]
+    Idle,
+    /// Waits for the relay to send a snapshot.
+    Heal,
+    /// Waits until the history has what follows this snapshot.
+    Adopt(Checkpoint, Vec<u8>),
+    /// Waits until the history is live, to see whether it goes back to frame 0.
+    Rewind,
+    GiveUp,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Resync {
+    step: Step,
+    /// The state at frame 0, once the game has been set up.
+    first_state: Option<Vec<u8>>,
+    attempts: u32,
+    max_attempts: u32,
+    last_attempt: Time,
+    /// The game has a new state, and the relay has not been told.
+    is_untold: bool,
+}
+
+impl Resync {
+    pub(crate) fn new(max_attempts: u32) -> Self {
+        Self { max_attempts, ..Self::default() }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        matches!(self.step, Step::Idle)
+    }
+
+    /// Sets the game up, the first time.
+    pub(crate) fn start_game<G: Game>(&mut self, game: &mut G, info: &MatchInfo) {
+        if self.first_state.is_none() {
+            game.start(info);
+            game.write_state(self.first_state.insert(Vec::new()));
+        }
+    }
+
+    /// Starts a resync, and returns whether it did. With `asks_relay`, it asks for a snapshot.
+    pub(crate) fn begin(&mut self, now: Time, link: &mut LinkState, asks_relay: bool) -> bool {
+        if !self.is_idle() {
+            return false;
+        }
+        let earlier = if now >= self.last_attempt + FORGOTTEN_AFTER { 0 } else { self.attempts };
+        (self.attempts, self.last_attempt) = (earlier.saturating_add(1), now);
+        link.has_asked_to_heal = false;
+        let may_try = self.attempts <= self.max_attempts;
+        self.step = match (may_try, asks_relay) {
+            (false, _) => Step::GiveUp,
+            (true, true) => Step::Heal,
+            (true, false) => Step::Rewind,
+        };
+        may_try
+    }
+
+    pub(crate) fn take_snapshot(&mut self, checkpoint: Checkpoint, state: Vec<u8>) {
+        self.step = Step::Adopt(checkpoint, state);
+    }
+
+    /// The history has been discarded, so a snapshot that was waiting for it is of no use.
+    pub(crate) fn forget_history(&mut self) {
+        if matches!(self.step, Step::Adopt(..)) {
+            self.step = Step::Idle;
+        }
+    }
+
+    pub(crate) fn handle_cannot_heal(&mut self, link: &LinkState) {
+        if matches!(self.step, Step::Heal) && link.has_asked_to_heal {
+            self.step = Step::Rewind;
+        }
+    }
+
+    /// Takes the next step, and returns whether the game has a new state.
+    pub(crate) fn poll<G: Game>(
+        &mut self,
+        uplink: &mut Uplink,
+        events: &mut Events,
+        link: &mut LinkState,
+        history: &LocalHistory,
+        runner: &mut Runner<G>,
+        game: &mut G,
+    ) -> Result<bool, Error> {
+        let (is_live, start) = (link.is_live(), history.get().start());
+        let resumed = match &self.step {
+            Step::Heal if is_live && !link.has_asked_to_heal => {
+                uplink.tell(&ToRelay::Heal);
+                link.has_asked_to_heal = true;
+                None
+            }
+            Step::Adopt(checkpoint, state) if history.covers(checkpoint.frame) => {
+                adopt(game, checkpoint.checksum, state)?;
+                Some((checkpoint.frame, Event::ResumedFromSnapshot { frame: checkpoint.frame }))
+            }
+            Step::Rewind if is_live && start == Frame::ZERO => {
+                if let Some(state) = &self.first_state {
+                    game.read_state(state)?;
+                }
+                Some((Frame::ZERO, Event::ResumedFromStart))
+            }
+            Step::Adopt(checkpoint, _) if is_live && checkpoint.frame < start => {
+                return self.fail(events, runner.is_halted());
+            }
+            Step::Rewind if is_live => return self.fail(events, runner.is_halted()),
+            Step::GiveUp => return self.fail(events, runner.is_halted()),
+            _ => None,
+        };
+        let has_new_state = resumed.is_some();
+        if let Some((frame, event)) = resumed {
+            runner.restart_at(frame);
+            events.push(event);
+            (self.step, self.is_untold) = (Step::Idle, true);
+        }
+        if self.is_untold && is_live {
+            self.is_untold = false;
+            uplink.queue(&ToRelay::Healed);
+        }
+        Ok(has_new_state)
+    }
+
+    /// A game that is only blamed may play on. One that is halted cannot.
+    fn fail(&mut self, events: &mut Events, is_halted: bool) -> Result<bool, Error> {
+        self.step = Step::Idle;
+        events.push(Event::ResyncFailed);
+        if is_halted { Err(Error::ResyncFailed) } else { Ok(false) }
+    }
+}
+
+/// Gives the game a snapshot, and checks that it then writes the state that was agreed on.
+fn adopt<G: Game>(game: &mut G, agreed: Checksum, state: &[u8]) -> Result<(), StateError> {
+    game.read_state(state)?;
+    let mut written = Vec::with_capacity(state.len());
+    game.write_state(&mut written);
+    if Checksum::of(&written) == agreed {
+        return Ok(());
+    }
+    let place = G::differences(state, &written).first().map(ToString::to_string);
+    let place = place.unwrap_or_default();
+    Err(StateError::new(format_args!(
+        "the game does not write back the snapshot that it read ({place})"
+    )))
+}
