@@ -5,6 +5,7 @@ mod command_pair;
 mod costs;
 mod desyncs;
 mod fault_simulation;
+mod features;
 mod frame_loop;
 mod gauge;
 mod holdup;

@@ -135,7 +135,14 @@ impl<G: Game> State<G> {
     fn handle(&mut self, cx: &mut Context, message: ToClient<'_>) -> Result<(), Error> {
         match message {
             ToClient::Refused { refusal } => self.handle_refusal(cx, refusal),
-            ToClient::Welcome { info, slots } => self.handle_welcome(cx, info, slots),
+            ToClient::Features { features } => {
+                cx.request.features().hear(features);
+                Ok(())
+            }
+            ToClient::Welcome { info, slots } => match cx.request.features().conclude() {
+                Ok(()) => self.handle_welcome(cx, info, slots),
+                Err(refusal) => Err(refused(cx, refusal)),
+            },
             ToClient::Token { token } => {
                 if let Some(server_key) = cx.uplink.online().and_then(|it| it.server_key()) {
                     cx.request
@@ -180,8 +187,7 @@ impl<G: Game> State<G> {
         } else if cx.request.may_retry(refusal.reason, current.map(Match::has_started)) {
             online.retry(cx.now);
         } else {
-            cx.events.push(Event::Refused { refusal: refusal.clone() });
-            return Err(Error::Refused(refusal));
+            return Err(refused(cx, refusal));
         }
         Ok(())
     }
@@ -231,4 +237,10 @@ impl<G: Game> State<G> {
         let last = if let Self::Joined { current, .. } = earlier { Some(current) } else { None };
         *self = Self::Ended { last, error };
     }
+}
+
+/// A refusal is both an event and the error that the client ends with.
+fn refused(cx: &mut Context, refusal: Refusal) -> Error {
+    cx.events.push(Event::Refused { refusal: refusal.clone() });
+    Error::Refused(refusal)
 }

@@ -12,7 +12,8 @@ coded_enum! {
     pub enum RefusalReason {
         /// A reason from a later release. The refusal's text explains it.
         Other = 0 "other",
-        /// The client and the relay speak different versions of the protocol.
+        /// The client or the relay must be updated: they speak different versions of the protocol,
+        /// or one of them lacks a feature that the session needs.
         ProtocolVersion = 1 "protocol-version",
         /// The session plays another version of the game.
         GameVersion = 2 "game-version",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lockstep_core::Time;
 use lockstep_link::{ConnectionId, Link};
-use lockstep_proto::wire::ToClient;
+use lockstep_proto::wire::{FeatureSets, ToClient};
 use lockstep_proto::{Refusal, RefusalReason};
 use slab::Slab;
 
@@ -24,9 +24,12 @@ const BYTE_BURST: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// It has until this time to ask for a session.
+    /// It has not been let into a session.
     Visitor {
+        /// When it must have asked for one.
         until: Time,
+        /// What it has said of its features. The first release says nothing.
+        features: Option<FeatureSets>,
     },
     Member(SessionId, Member),
     Closing,
@@ -203,7 +206,7 @@ impl Connections {
             if link.close_reason().is_some() {
                 self.end(now, id, false);
                 self.remove(key);
-            } else if matches!(*role, Role::Visitor { until } if until <= now) {
+            } else if matches!(*role, Role::Visitor { until, .. } if until <= now) {
                 self.refuse(
                     now,
                     id,

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use lockstep_core::Time;
+use lockstep_proto::wire::Features;
 use rand_chacha::ChaCha20Rng;
 
 use crate::config::Config;
@@ -16,6 +17,8 @@ pub(crate) struct Context {
     /// The Unix time at [`Time::ZERO`].
     pub(crate) unix_origin: Duration,
     pub(crate) config: Config,
+    /// What the relay can do beyond protocol version 1.
+    pub(crate) features: Features,
     pub(crate) connections: Connections,
     pub(crate) token_key: TokenKey,
     pub(crate) boot: BootId,

@@ -1,5 +1,6 @@
 //! The way to the relay: the link, what is asked for on it, and what lasts only as long as it does.
 
+mod features;
 mod link_state;
 mod offline;
 mod online;

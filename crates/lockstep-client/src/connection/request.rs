@@ -2,10 +2,11 @@
 
 use lockstep_core::Frame;
 use lockstep_proto::limits::MAX_REQUEST_BYTES;
-use lockstep_proto::wire::{ClientId, Need, Secret, ToRelay};
+use lockstep_proto::wire::{ClientId, Features, Need, Secret, ToRelay};
 use lockstep_proto::{MatchId, RefusalReason};
 use rand_chacha::rand_core::Rng;
 
+use super::features::Negotiation;
 use super::uplink::Uplink;
 use crate::{Entry, Error, Options, SeatToken};
 
@@ -31,6 +32,7 @@ pub(crate) struct Request {
     client: ClientId,
     /// The game has loaded.
     is_ready: bool,
+    features: Negotiation,
 }
 
 impl Request {
@@ -59,6 +61,7 @@ impl Request {
             token,
             client: ClientId(rng.next_u64()),
             is_ready: !options.wait_for_ready,
+            features: Negotiation::new(Features::NONE),
         })
     }
 
@@ -68,6 +71,10 @@ impl Request {
 
     pub(crate) fn token(&self) -> Option<&SeatToken> {
         self.token.as_ref()
+    }
+
+    pub(crate) fn features(&mut self) -> &mut Negotiation {
+        &mut self.features
     }
 
     /// Takes a new token, in place of any earlier one.
@@ -89,7 +96,13 @@ impl Request {
     }
 
     /// Asks to join, watch or resume. `position` is none if the client has not been in the session.
-    pub(crate) fn send(&self, uplink: &mut Uplink, options: &Options, position: Option<Position>) {
+    pub(crate) fn send(
+        &mut self,
+        uplink: &mut Uplink,
+        options: &Options,
+        position: Option<Position>,
+    ) {
+        uplink.queue(&ToRelay::Features { features: self.features.begin() });
         let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
         let (key, game_version, client) =
             (self.key.as_deref().unwrap_or_default(), &options.game_version, self.client);

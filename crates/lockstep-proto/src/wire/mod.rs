@@ -3,6 +3,7 @@
 //! A message never changes once released. A later release adds one under a new ID, which earlier
 //! ones skip, and sends it beside the old message where both must be understood.
 
+mod features;
 mod field;
 mod parcel;
 mod to_client;
@@ -10,6 +11,7 @@ mod to_relay;
 
 use alloc::vec::Vec;
 
+pub use features::{FeatureSets, Features};
 pub(crate) use field::{Field, messages};
 pub use field::{List, Rest, Secret};
 pub use parcel::{Parcel, compress, decompress};

@@ -4,7 +4,7 @@ use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Anchor, Checkpoint, Frame, SlotSet};
 use serde::{Deserialize, Serialize};
 
-use super::{List, Rest, Secret, messages};
+use super::{FeatureSets, List, Rest, Secret, messages};
 use crate::coded_enum::coded_enum;
 use crate::{MatchInfo, Refusal};
 
@@ -70,7 +70,7 @@ messages! {
             /// An excerpt, as the protocol describes it.
             excerpt: Rest<'a>,
         },
-        /// Changes the run-ahead.
+        /// The directive that changes the run-ahead.
         7 => RunAhead {
             /// This client's copy of the command.
             command: RunAheadCommand,
@@ -125,5 +125,10 @@ messages! {
         },
         /// The relay cannot get a state to heal the client with.
         17 => CannotHeal,
+        /// The answer to [`ToRelay::Features`](super::ToRelay::Features). It comes before the welcome.
+        18 => Features {
+            /// The relay's features, and those that the session requires.
+            features: FeatureSets,
+        },
     }
 }

@@ -4,7 +4,7 @@ use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Checkpoint, Frame};
 use serde::{Deserialize, Serialize};
 
-use super::{List, Rest, Secret, messages};
+use super::{FeatureSets, List, Rest, Secret, messages};
 use crate::coded_enum::coded_enum;
 use crate::{MatchId, Pacing};
 
@@ -36,7 +36,7 @@ coded_enum! {
 /// How a player's machine has done over the last second.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
-    /// Logic frames a second, or the current rate after a self-slug.
+    /// The frames that it ran in a second; or the match's rate, if it had to brake or wait.
     pub logic_rate_hz: u32,
     /// It had to wait for other players' input.
     pub stalled: bool,
@@ -149,5 +149,10 @@ messages! {
         14 => Heal,
         /// The client has replaced its state, and its checksums count again.
         15 => Healed,
+        /// What the client can do and needs. It comes before the request.
+        16 => Features {
+            /// The client's features, and those that a session which it opens requires.
+            features: FeatureSets,
+        },
     }
 }

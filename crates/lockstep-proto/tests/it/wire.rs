@@ -6,8 +6,8 @@ use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Anchor, Checkpoint, Checksum, CommandId, Frame, Rate, Slot, SlotSet, Time};
 use lockstep_proto::replay::Record;
 use lockstep_proto::wire::{
-    ClientId, Holdup, List, Need, Parcel, Report, Rest, Secret, Standing, ToClient, ToRelay,
-    Wishes, compress, decode, decompress, encode,
+    ClientId, FeatureSets, Features, Holdup, List, Need, Parcel, Report, Rest, Secret, Standing,
+    ToClient, ToRelay, Wishes, compress, decode, decompress, encode,
 };
 use lockstep_proto::{MatchId, MatchInfo, Pacing, Refusal, RefusalReason, Rules};
 use proptest::prelude::*;
@@ -18,6 +18,7 @@ const REST: Rest<'_> = Rest(&[0xaa, 0xbb]);
 const SECRET: Secret<'_> = Secret(&[0x5e, 0xc7]);
 const CHECKPOINT: Checkpoint =
     Checkpoint { frame: FRAME, checksum: Checksum(0x0123_4567_89ab_cdef) };
+const FEATURES: FeatureSets = FeatureSets { supported: Features(0b101), required: Features(1) };
 const COMMAND: RunAheadCommand =
     RunAheadCommand { id: CommandId(4), frame: FRAME, run_ahead_frames: 6, rate: Rate::new(70) };
 
@@ -62,6 +63,7 @@ fn to_relay() -> Vec<ToRelay<'static>> {
         ToRelay::Decline,
         ToRelay::Heal,
         ToRelay::Healed,
+        ToRelay::Features { features: FEATURES },
     ]
 }
 
@@ -87,6 +89,7 @@ fn to_client() -> Vec<ToClient<'static>> {
         ToClient::SendState { frame: FRAME },
         ToClient::SendHistory { from: Frame(7), until: FRAME },
         ToClient::CannotHeal,
+        ToClient::Features { features: FEATURES },
     ]
 }
 

@@ -1,29 +1,41 @@
-//! Answers a connection's first message: finds or creates its session, and checks that it may enter.
+//! Answers a visitor's request: finds or creates its session, and checks that it may enter.
 
 use lockstep_core::Rate;
 use lockstep_link::ConnectionId;
-use lockstep_proto::wire::{ToRelay, Wishes};
+use lockstep_proto::wire::{FeatureSets, ToClient, ToRelay, Wishes};
 use lockstep_proto::{MatchId, MatchInfo, Refusal, RefusalReason, Rules};
 use rand_chacha::rand_core::Rng;
 
 use super::directory::Directory;
 use crate::Config;
 use crate::context::Context;
+use crate::outbox::Outbox;
 use crate::refusals::{everyone_left, malformed};
-use crate::session::{Position, Session};
+use crate::session::{Position, Session, Terms};
 use crate::token::Charter;
 
 const MAX_GAME_VERSION_BYTES: usize = 128;
 /// The most slots of one client.
 const MAX_LOCAL_PLAYERS: u8 = 8;
 
+/// A client that has not been let into a session.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Visitor {
+    pub(super) connection: ConnectionId,
+    /// None if it has said nothing of its features.
+    pub(super) features: Option<FeatureSets>,
+}
+
 pub(super) fn admit(
     cx: &mut Context,
     directory: &mut Directory,
-    connection: ConnectionId,
-    message: ToRelay<'_>,
+    visitor: Visitor,
+    request: ToRelay<'_>,
 ) -> Result<(), Refusal> {
-    match message {
+    let (connection, required) =
+        (visitor.connection, visitor.features.unwrap_or_default().required);
+    required.check_relay(cx.features)?;
+    match request {
         ToRelay::Join { key, game_version, ticket, client, local_players, wishes, settings } => {
             check_names(&cx.config, key, game_version)?;
             if !(1..=MAX_LOCAL_PLAYERS).contains(&local_players) {
@@ -38,10 +50,10 @@ pub(super) fn admit(
                     let info = new_match(cx, wishes, settings)?;
                     let charter =
                         Charter { info, key: key.into(), game_version: game_version.into() };
-                    directory.open(cx, charter, Session::new)?
+                    directory.open(cx, charter, required, Session::new)?
                 }
             };
-            check_version(directory.get(session).game_version(), game_version)?;
+            agree(cx, visitor, directory.get(session).terms(), game_version)?;
             directory.get_mut(session).join(cx, connection, client, identity, local_players.into())
         }
         ToRelay::Spectate { key, game_version, ticket, watching, from, need } => {
@@ -49,11 +61,11 @@ pub(super) fn admit(
             check_ticket(cx, ticket.0, key, None)?;
             let session = watching
                 .map_or_else(|| directory.find_key(key), |id| directory.find(id))
-                .filter(|&session| directory.get(session).key() == key)
+                .filter(|&session| directory.get(session).terms().key == key)
                 .ok_or_else(|| {
                     Refusal::new(RefusalReason::NoSuchSession, "nobody is playing under this key")
                 })?;
-            check_version(directory.get(session).game_version(), game_version)?;
+            agree(cx, visitor, directory.get(session).terms(), game_version)?;
             let position = Position { from, need, may_predate_restart: watching.is_some() };
             directory.get_mut(session).spectate(cx, connection, position)
         }
@@ -64,15 +76,32 @@ pub(super) fn admit(
             let session = match directory.find(id) {
                 Some(session) => session,
                 None if is_from_earlier_run && !directory.has_ended(id) => {
-                    directory.open(cx, claims.charter.clone(), Session::restoring)?
+                    directory.open(cx, claims.charter.clone(), required, Session::restoring)?
                 }
                 None => return Err(everyone_left()),
             };
+            agree(cx, visitor, directory.get(session).terms(), game_version)?;
             let position = Position { from, need, may_predate_restart: is_from_earlier_run };
             directory.get_mut(session).resume(cx, connection, &claims, client, takes_over, position)
         }
         _ => Err(malformed("the first message must ask for a session")),
     }
+}
+
+/// Checks that the visitor can play what the session does, and answers what it said of its features.
+fn agree(
+    cx: &mut Context,
+    visitor: Visitor,
+    terms: &Terms,
+    game_version: &str,
+) -> Result<(), Refusal> {
+    check_version(&terms.game_version, game_version)?;
+    terms.features.check_client(visitor.features.unwrap_or_default().supported)?;
+    if visitor.features.is_some() {
+        let features = FeatureSets { supported: cx.features, required: terms.features };
+        cx.connections.queue([visitor.connection], &ToClient::Features { features });
+    }
+    Ok(())
 }
 
 /// Checks the ticket of so many `players`, or of a spectator, if the relay needs one.

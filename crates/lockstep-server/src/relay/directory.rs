@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use lockstep_core::Time;
+use lockstep_proto::wire::Features;
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 
@@ -67,7 +68,8 @@ impl Directory {
         &mut self,
         cx: &mut Context,
         charter: Charter,
-        build: fn(&Context, SessionId, Charter) -> Session,
+        required: Features,
+        build: fn(&Context, SessionId, Charter, Features) -> Session,
     ) -> Result<SessionId, Refusal> {
         let limit = cx.config.limits.max_sessions;
         if self.draining {
@@ -87,7 +89,7 @@ impl Directory {
         } else {
             self.keyless.push(id);
         }
-        self.sessions.insert(build(cx, id, charter));
+        self.sessions.insert(build(cx, id, charter, required));
         self.timers.wake(id.0);
         Ok(id)
     }
@@ -134,12 +136,12 @@ impl Directory {
 
     fn free(&mut self, id: SessionId) {
         let session = self.sessions.remove(id.0);
-        let key = session.key();
+        let key = &session.terms().key;
         self.by_match.remove(&session.match_id());
         self.keyless.retain(|&other| other != id);
         if self.by_key.get(key) == Some(&id) {
-            match self.keyless.iter().position(|&other| self.get(other).key() == key) {
-                Some(heir) => self.by_key.insert(key.into(), self.keyless.remove(heir)),
+            match self.keyless.iter().position(|&other| self.get(other).terms().key == *key) {
+                Some(heir) => self.by_key.insert(key.clone(), self.keyless.remove(heir)),
                 None => self.by_key.remove(key),
             };
         }

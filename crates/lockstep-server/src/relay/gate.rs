@@ -59,8 +59,8 @@ impl Gate {
             let limits = &cx.config.limits;
             link.set_timeout(millis(limits.link_timeout_ms));
             link.set_max_message_bytes(MAX_REQUEST_BYTES);
-            cx.connections
-                .insert(link, Role::Visitor { until: cx.now + millis(limits.join_timeout_ms) });
+            let until = cx.now + millis(limits.join_timeout_ms);
+            cx.connections.insert(link, Role::Visitor { until, features: None });
             cx.stats.handshakes += 1;
         }
         Some(reply)

@@ -3,18 +3,21 @@
 mod admission;
 mod directory;
 mod gate;
+#[cfg(test)]
+mod tests;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use admission::Visitor;
 use directory::Directory;
 use gate::Gate;
 use lockstep_core::{SlotSet, Time};
 use lockstep_link::{ConnectionId, SecretKey};
 use lockstep_proto::history::History;
-use lockstep_proto::wire::ToRelay;
+use lockstep_proto::wire::{Features, ToRelay};
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
@@ -62,6 +65,7 @@ impl Relay {
             now: Time::ZERO,
             unix_origin: origin.duration_since(UNIX_EPOCH).unwrap_or_default(),
             connections: Connections::new(&config.limits),
+            features: Features::SUPPORTED,
             token_key: TokenKey::new(key),
             boot: BootId(rng.next_u64()),
             stats: RelayStats::default(),
@@ -227,14 +231,18 @@ impl Relay {
             let Some(message) = ToRelay::decode(&self.message).map_err(malformed)? else {
                 continue;
             };
-            match connection.role {
-                Role::Visitor { .. } => {
-                    admission::admit(&mut self.cx, &mut self.directory, id, message)?
+            match (&mut connection.role, message) {
+                (Role::Visitor { features: said, .. }, ToRelay::Features { features }) => {
+                    *said = Some(features)
                 }
-                Role::Member(session, member) => {
-                    self.directory.get_mut(session).handle(&mut self.cx, member, message)?
+                (&mut Role::Visitor { features, .. }, request) => {
+                    let visitor = Visitor { connection: id, features };
+                    admission::admit(&mut self.cx, &mut self.directory, visitor, request)?;
                 }
-                Role::Closing => {}
+                (&mut Role::Member(session, member), message) => {
+                    self.directory.get_mut(session).handle(&mut self.cx, member, message)?;
+                }
+                (Role::Closing, _) => {}
             }
         }
         Ok(())

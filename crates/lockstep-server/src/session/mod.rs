@@ -22,12 +22,13 @@ use lobby::Lobby;
 use lockstep_core::{Frame, Slot, SlotSet, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::history::History;
-use lockstep_proto::wire::{ClientId, Need, ToRelay};
+use lockstep_proto::wire::{ClientId, Features, Need, ToRelay};
 use lockstep_proto::{Directive, MatchId, Refusal, RefusalReason};
 use phase::Phase;
 use rand_chacha::rand_core::Rng;
 use restore::{Offer, Offers};
-use seats::{Claim, Seating, Terms};
+pub(crate) use seats::Terms;
+use seats::{Claim, Seating};
 
 use crate::config::millis;
 use crate::context::Context;
@@ -48,12 +49,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// A session that starts with a lobby.
-    pub(crate) fn new(cx: &Context, id: SessionId, charter: Charter) -> Self {
+    /// A session that starts with a lobby, and whose members must support `features`.
+    pub(crate) fn new(cx: &Context, id: SessionId, charter: Charter, features: Features) -> Self {
         let Charter { info, key, game_version } = charter;
         let slots = info.rules.players();
         Self {
-            seating: Seating::new(id, Terms { key, game_version }, slots),
+            seating: Seating::new(id, Terms { key, game_version, features }, slots),
             current: Match::new(&cx.config, info),
             phase: Phase::Lobby(Lobby::new(cx.now, &cx.config.session, slots)),
             next_tick: cx.now,
@@ -61,21 +62,22 @@ impl Session {
     }
 
     /// A session from before a restart, which waits for its players.
-    pub(crate) fn restoring(cx: &Context, id: SessionId, charter: Charter) -> Self {
+    pub(crate) fn restoring(
+        cx: &Context,
+        id: SessionId,
+        charter: Charter,
+        features: Features,
+    ) -> Self {
         let (wait, slots) =
             (millis(cx.config.session.recovery_wait_ms), charter.info.rules.players());
         let phase = Phase::Restoring(Offers::new(cx.now, wait, slots));
-        let mut session = Self { phase, ..Self::new(cx, id, charter) };
+        let mut session = Self { phase, ..Self::new(cx, id, charter, features) };
         session.seating.hold_free_slots(cx.now);
         session
     }
 
-    pub(crate) fn key(&self) -> &str {
-        &self.seating.terms().key
-    }
-
-    pub(crate) fn game_version(&self) -> &str {
-        &self.seating.terms().game_version
+    pub(crate) fn terms(&self) -> &Terms {
+        self.seating.terms()
     }
 
     pub(crate) fn match_id(&self) -> MatchId {

@@ -8,4 +8,4 @@ mod tokens;
 pub(super) use per_player::PerPlayer;
 pub(super) use roster::{Player, Roster, Seat};
 pub(super) use seating::{Claim, Seating};
-pub(super) use tokens::Terms;
+pub(crate) use tokens::Terms;

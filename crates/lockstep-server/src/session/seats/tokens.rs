@@ -4,7 +4,7 @@ use std::fmt;
 
 use lockstep_core::Time;
 use lockstep_proto::MatchInfo;
-use lockstep_proto::wire::{Secret, ToClient};
+use lockstep_proto::wire::{Features, Secret, ToClient};
 
 use super::per_player::PerPlayer;
 use super::roster::Roster;
@@ -16,6 +16,7 @@ use crate::token::{Charter, Claims, Signer};
 pub(crate) struct Terms {
     pub(crate) key: String,
     pub(crate) game_version: String,
+    pub(crate) features: Features,
 }
 
 /// Whoever knows a session's key can join it, so the key is left out.

@@ -1,0 +1,63 @@
+//! The client's side of the agreement on features.
+
+use lockstep_proto::Refusal;
+use lockstep_proto::wire::{FeatureSets, Features};
+
+#[derive(Debug)]
+pub(crate) struct Negotiation {
+    /// What the client would open a session with. Once it is in one, that session's.
+    required: Features,
+    /// What the relay has said on the current link.
+    relay: FeatureSets,
+}
+
+impl Negotiation {
+    pub(super) fn new(required: Features) -> Self {
+        Self { required, relay: FeatureSets::default() }
+    }
+
+    /// Returns what to say on a new link. It may lead to another release of the relay than the last.
+    pub(super) fn begin(&mut self) -> FeatureSets {
+        self.relay = FeatureSets::default();
+        FeatureSets { supported: Features::SUPPORTED, required: self.required }
+    }
+
+    pub(crate) fn hear(&mut self, relay: FeatureSets) {
+        self.relay = relay;
+    }
+
+    /// The welcome has come, so the relay has said all that it will. The session's features are kept,
+    /// since a restarted relay learns them from the first client that returns.
+    pub(crate) fn conclude(&mut self) -> Result<(), Refusal> {
+        self.required.check_relay(self.relay.supported)?;
+        self.required = self.relay.required;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FEATURE: Features = Features(1 << 40);
+    const RELAY: FeatureSets = FeatureSets { supported: FEATURE, required: FEATURE };
+
+    #[test]
+    fn a_silent_relay_will_do_unless_a_feature_is_required() {
+        assert_eq!(Negotiation::new(Features::NONE).conclude(), Ok(()));
+        let refusal = Negotiation::new(FEATURE).conclude().unwrap_err();
+        assert_eq!(refusal.detail, "the relay lacks feature 40; its operator must update it");
+    }
+
+    #[test]
+    fn a_joiner_asks_every_later_relay_for_the_features_of_its_session() {
+        let mut negotiation = Negotiation::new(Features::NONE);
+        negotiation.hear(RELAY);
+        negotiation.conclude().unwrap();
+
+        assert_eq!(negotiation.begin().required, FEATURE);
+        assert!(negotiation.conclude().is_err());
+        negotiation.hear(RELAY);
+        assert_eq!(negotiation.conclude(), Ok(()));
+    }
+}
