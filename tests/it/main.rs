@@ -11,6 +11,8 @@ mod gauge;
 mod holdup;
 mod hostile;
 mod input_delay;
+mod new_link;
+mod parcels;
 mod prediction;
 mod reconnect;
 mod recording;

@@ -3,6 +3,9 @@
 use lockstep_core::{Anchor, Frame};
 use lockstep_proto::history::{BatchReader, BatchWriter};
 
+use super::download::Download;
+use super::upload::Upload;
+
 /// The part of a match's state that ends with the link. A new link starts from the default, so
 /// whatever is kept here is said, or asked for, again.
 #[derive(Debug, Default)]
@@ -17,10 +20,14 @@ pub(crate) struct LinkState {
     pub(crate) outgoing: Option<InputStream>,
     /// The input delay that the relay was last told of.
     pub(crate) told_delay: Option<u32>,
+    /// The input delay that the relay says this link needs; 0 for none.
+    pub(crate) advised_delay_frames: u32,
     /// How long the relay lets the client hold an input, to send it with later ones.
     pub(crate) hold_frames: u32,
     /// The relay has been asked for the snapshot that the current resync needs.
     pub(crate) has_asked_to_heal: bool,
+    pub(crate) download: Download,
+    pub(crate) upload: Upload,
 }
 
 #[derive(Debug)]

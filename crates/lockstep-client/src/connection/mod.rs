@@ -1,12 +1,15 @@
 //! The way to the relay: the link, what is asked for on it, and what lasts only as long as it does.
 
+mod download;
 mod features;
 mod link_state;
 mod offline;
 mod online;
 mod request;
 mod uplink;
+mod upload;
 
+pub(crate) use download::{Download, unpack_state};
 pub(crate) use link_state::{InputStream, LinkState};
 pub(crate) use request::{Position, Request};
 pub(crate) use uplink::Uplink;

@@ -8,14 +8,14 @@ use std::time::Duration;
 use lockstep_core::{AdaptiveDelay, AdaptiveDelayOptions, Frame, MedianFilter, Rate};
 use lockstep_proto::{Pacing, Rules};
 
+use crate::connection::LinkState;
+
 /// A longer gap between calls is a freeze or a loading screen, which no delay could cover.
 const MAX_CALL_GAP: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub(crate) struct InputDelay {
     base: Base,
-    /// What the relay says that this client's link needs; 0 for nothing.
-    advised_frames: u32,
     max_frames: u32,
 }
 
@@ -47,12 +47,12 @@ impl InputDelay {
             }
             (_, None) => Base::Fixed(frames),
         };
-        Self { base, advised_frames: 0, max_frames: rules.max_delay_frames() }
+        Self { base, max_frames: rules.max_delay_frames() }
     }
 
-    /// The delay in force.
-    pub(crate) fn frames(&self) -> u32 {
-        let advised = self.advised_frames;
+    /// The delay in force on `link`.
+    pub(crate) fn frames(&self, link: &LinkState) -> u32 {
+        let advised = link.advised_delay_frames;
         let frames = match self.base {
             Base::Fixed(frames) | Base::Adaptive { frames, .. } => frames.max(advised),
             Base::RunAhead { frames, rate, is_per_player, ref call_gaps } => {
@@ -77,10 +77,6 @@ impl InputDelay {
         if !matches!(self.base, Base::RunAhead { .. }) {
             self.base = Base::Fixed(frames);
         }
-    }
-
-    pub(crate) fn set_advised(&mut self, frames: u32) {
-        self.advised_frames = frames;
     }
 
     pub(super) fn set_run_ahead(&mut self, new_frames: u32, new_rate: Rate) {

@@ -6,6 +6,7 @@ use lockstep_proto::history::History;
 use lockstep_proto::{Game, Rules, Runner};
 
 use super::local_input::LocalInput;
+use crate::connection::LinkState;
 use crate::event::Events;
 use crate::pacing::{Call, Pace};
 
@@ -13,6 +14,7 @@ use crate::pacing::{Call, Pace};
 pub(super) struct FrameLoop<'a, G: Game> {
     pub(super) rules: &'a Rules,
     pub(super) history: &'a History,
+    pub(super) link: &'a LinkState,
     pub(super) slots: SlotSet,
     /// Until the client has reached the live stream, it only runs what it has been sent.
     pub(super) is_playing: bool,
@@ -62,7 +64,7 @@ impl<G: Game> FrameLoop<'_, G> {
 
         while self.pace.clock().is_head_due() {
             self.pace.apply_directives(self.events);
-            let (head, delay_frames) = (self.head(), self.pace.delay().frames());
+            let (head, delay_frames) = (self.head(), self.pace.delay().frames(self.link));
             if head + delay_frames < complete + self.rules.max_frames_ahead {
                 self.inputs.stamp(head, delay_frames, self.runner.adapter());
                 self.inputs.propose(self.runner);

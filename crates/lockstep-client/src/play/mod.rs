@@ -17,16 +17,16 @@ use lockstep_proto::{BadInputs, Directive, Game, MatchInfo, Rollback, Runner};
 use peers::Peers;
 use stage::Stage;
 
-use crate::connection::{LinkState, Position, Uplink};
+use crate::connection::{Download, LinkState, Position, Uplink, unpack_state};
 use crate::context::Context;
 use crate::history::{Conflict, LocalHistory};
 use crate::pacing::{Call, Pace};
-use crate::sync::{Checksums, Desyncs, Download, Resync, Upload, send_offer, unpack_state};
+use crate::sync::{Checksums, Desyncs, Resync, send_offer};
 use crate::{Error, Event, Monitor, Phase};
 
 pub(crate) struct Match<G: Game> {
     info: MatchInfo,
-    /// None for a spectator.
+    /// Empty for a spectator.
     slots: SlotSet,
     stage: Stage,
     link: LinkState,
@@ -37,8 +37,6 @@ pub(crate) struct Match<G: Game> {
     checksums: Checksums,
     desyncs: Desyncs,
     resync: Resync,
-    download: Download,
-    upload: Upload,
     peers: Peers,
 }
 
@@ -61,8 +59,7 @@ impl<G: Game> Match<G> {
             checksums: Checksums::new(slots.is_empty()),
             desyncs: Desyncs::new(slots),
             resync: Resync::new(cx.options.max_resyncs),
-            download: Download::default(),
-            upload: Upload::new(rules),
+
             peers: Peers::new(rules.players(), slots),
             info,
         })
@@ -125,7 +122,7 @@ impl<G: Game> Match<G> {
         Monitor {
             frame: engine.frame(),
             confirmed_frame: engine.confirmed_frame(),
-            input_delay_frames: if self.slots.is_empty() { 0 } else { delay.frames() },
+            input_delay_frames: if self.slots.is_empty() { 0 } else { delay.frames(&self.link) },
             max_prediction_frames: engine.options().max_prediction_frames,
             server_authoritative_local_input: engine.options().server_authoritative_local_input,
             run_ahead_frames: delay.run_ahead_frames(),
@@ -162,7 +159,7 @@ impl<G: Game> Match<G> {
 
     pub(crate) fn handle(&mut self, cx: &mut Context, message: ToClient<'_>) -> Result<(), Error> {
         let (uplink, events) = (&mut cx.uplink, &mut cx.events);
-        let (history, engine) = (self.history.get(), self.runner.engine());
+        let (rules, history, engine) = (&self.info.rules, self.history.get(), self.runner.engine());
         match message {
             ToClient::Inputs { batch } => self.history.append(&mut self.link, batch.0)?,
             ToClient::History { excerpt } => self.join_stream(cx, excerpt.0)?,
@@ -176,7 +173,7 @@ impl<G: Game> Match<G> {
                 }
             }
             ToClient::Advice { delay_frames, hold_frames } => {
-                self.pace.delay_mut().set_advised(delay_frames);
+                self.link.advised_delay_frames = delay_frames;
                 self.link.hold_frames = hold_frames.min(MAX_RUN_AHEAD_FRAMES);
                 self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
             }
@@ -192,10 +189,10 @@ impl<G: Game> Match<G> {
             ToClient::CannotHeal => self.resync.handle_cannot_heal(&self.link),
             ToClient::SendState { frame } => {
                 let state = engine.state_at(frame).or(self.desyncs.state_at(frame));
-                self.upload.send_state(uplink, frame, state);
+                self.link.upload.send_state(uplink, rules, frame, state);
             }
             ToClient::SendHistory { from, until } => {
-                self.upload.send_history(uplink, history, from, until);
+                self.link.upload.send_history(uplink, rules, history, from, until);
             }
             ToClient::SendOffer => {
                 send_offer(uplink, self.has_started(), history, self.pace.directives())
@@ -212,8 +209,8 @@ impl<G: Game> Match<G> {
     /// Acts on the messages that have just been handled, and on any parcel.
     pub(crate) fn update(&mut self, cx: &mut Context) -> Result<(), Error> {
         if let Some(link) = cx.uplink.link_mut() {
-            self.upload.watch(cx.now, link);
-            if let Some(parcel) = self.download.poll(cx.now, link, &mut cx.events)? {
+            self.link.upload.watch(cx.now, link);
+            if let Some(parcel) = self.link.download.poll(cx.now, link, &mut cx.events)? {
                 self.handle_parcel(cx, &parcel)?;
             }
         }
@@ -221,7 +218,7 @@ impl<G: Game> Match<G> {
             self.inputs.acknowledge(self.history.get());
             // The first frames are complete before the countdown ends, even if the game is not called.
             if self.has_started() && self.inputs.next_frame() == Some(Frame::ZERO) {
-                self.inputs.fill_neutral(Frame::ZERO + self.pace.delay().frames());
+                self.inputs.fill_neutral(Frame::ZERO + self.pace.delay().frames(&self.link));
                 self.send_inputs(&mut cx.uplink, 0);
             }
         }
@@ -265,7 +262,7 @@ impl<G: Game> Match<G> {
         game: &mut G,
         mut on_frame: impl FnMut(&G, Pass),
     ) -> Result<u32, Error> {
-        if let Some(frames) = cx.options.input_delay_frames.take() {
+        if let Some(frames) = cx.options.input_delay_frames {
             self.pace.delay_mut().set_fixed(frames);
         }
         if !self.has_started() {
@@ -285,6 +282,7 @@ impl<G: Game> Match<G> {
         let frame_loop = FrameLoop {
             rules: &self.info.rules,
             history: self.history.get(),
+            link: &self.link,
             slots: self.slots,
             is_playing: self.stage == Stage::Playing,
             max_frames: cx.options.max_frames_per_call,
@@ -317,7 +315,7 @@ impl<G: Game> Match<G> {
     fn send_inputs(&mut self, uplink: &mut Uplink, hold_frames: u32) {
         if self.link.is_live() && self.link.clock.is_some() {
             let (history, rules) = (self.history.get(), &self.info.rules);
-            let delay_frames = self.pace.delay().frames();
+            let delay_frames = self.pace.delay().frames(&self.link);
             self.inputs.send(uplink, &mut self.link, history, rules, delay_frames, hold_frames);
         }
     }
