@@ -25,7 +25,7 @@ fn two_playing() -> Rig {
     rig
 }
 
-/// Takes the second client out of the rig, whose wires still carry what it sends.
+/// Takes the second client out of the rig, which still delivers what that client sends.
 fn take_second(rig: &mut Rig) -> Client<Tally> {
     let stand_in = Client::offline(Options::default()).unwrap();
     std::mem::replace(&mut rig.honest[1].client, stand_in)
@@ -117,7 +117,7 @@ fn a_relay_that_requires_tickets_admits_only_their_holders() {
     assert_eq!(refusal.reason, RefusalReason::BadTicket);
 }
 
-/// A relay of protocol version 9, which answers a request with its envelope, as a denial.
+/// A relay of protocol version 9. It denies a request by sending back only the envelope.
 struct LaterRelay(Option<Vec<u8>>);
 
 impl Transport for LaterRelay {

@@ -118,7 +118,7 @@ fn nothing_is_saved_when_the_delay_covers_the_latency() {
     assert!(saves(2) >= 60);
 }
 
-/// A client's socket, which leaves the allocating to the test.
+/// A client's socket that never allocates, so that only the client's allocations are counted.
 #[derive(Default)]
 struct Wire {
     now: Duration,

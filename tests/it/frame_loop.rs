@@ -1,4 +1,4 @@
-//! What a call to run frames does: how many it runs, how it reads input, and with no relay at all.
+//! A call to run frames: how many it runs, how it reads input, and how it works offline.
 
 use lockstep_client::{ByClone, Entry, Game, Options, Pacing, Step};
 use lockstep_server::Config;

@@ -1,4 +1,4 @@
-//! A client that has got in, and then says anything, costs only itself.
+//! A member that sends arbitrary messages harms nobody but itself.
 
 use lockstep_client::{Checkpoint, Checksum, Entry, Event, Frame, Options, Pacing, Phase, Status};
 use lockstep_core::SlotInput;
@@ -202,7 +202,7 @@ proptest! {
         cases: 64,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        // The counting allocator cannot take many panics.
+        // Repeated panics break the counting allocator.
         max_shrink_iters: 30,
         ..Config::default()
     })]

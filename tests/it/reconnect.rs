@@ -68,7 +68,7 @@ fn a_new_process_takes_the_seat_back_with_the_stored_token() {
     });
 }
 
-/// A relay key from the simulation's seed 1 made the fixture, at the start of its calendar.
+/// The fixture was signed with the relay key of the simulation's seed 1, at that simulation's start time.
 #[test]
 fn a_token_stored_by_the_first_release_is_still_read_and_honoured() {
     let stored = include_str!("../fixtures/v1.token");
@@ -239,7 +239,7 @@ fn a_client_that_is_not_polled_catches_up_or_adopts_a_snapshot_with_bounded_call
             sim[sleeper].freeze(millis(pause));
             sim.run(millis(pause));
 
-            // Each look covers at most one call, which runs at most 4 new frames.
+            // Each sample spans at most one call, which runs at most 4 new frames.
             let (mut frame, mut jumps) = (sim[sleeper].client().frame(), 0);
             let caught_up = sim.run_until(secs(40), |sim| {
                 let now = sim[sleeper].client().frame();

@@ -9,11 +9,11 @@ use lockstep_tests::{Tally, millis, players, secs};
 
 use crate::story::*;
 
-/// What the old relay sent has arrived and been run by then.
+/// After this long, all that the old relay sent has arrived and been run.
 const IN_FLIGHT: Duration = millis(250);
 
-/// Restarts the relay after `downtime`, and returns how long it then takes `peers` to confirm frames
-/// that the old relay never had, and more of them than were stamped before it died.
+/// Restarts the relay after `downtime`, and returns how long `peers` then take to play on. They must
+/// confirm a few frames more than they held, since some inputs were stamped before the crash.
 fn crash(sim: &mut Sim<Tally>, downtime: Duration, peers: &[PeerId]) -> Duration {
     sim.crash_relay();
     sim.run(downtime);

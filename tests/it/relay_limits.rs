@@ -1,4 +1,4 @@
-//! What the relay as a whole bears, and what a creator may choose: each at its limit, and past it.
+//! The relay-wide limits and the limits on a creator's choices, each reached and exceeded.
 
 use lockstep_client::{Entry, Frame, Options, Pacing, Phase, RefusalReason as Why};
 use lockstep_core::{CommandId, SlotInput};
@@ -144,7 +144,7 @@ fn at_max_history_bytes_the_oldest_history_goes_and_the_match_goes_on() {
     assert_eq!(rig[late].refusal(), Some(Why::HistoryUnavailable));
 }
 
-/// A raw client takes no transfer unless it is told to, so each of these holds a permit.
+/// A raw client accepts no transfer unless it is told to, so each of these ties up a transfer permit.
 fn hold_transfers<const N: usize>(rig: &mut Rig, networks: [u16; N]) -> [usize; N] {
     networks.map(|network| {
         let id = rig.connect_from(network);

@@ -1,4 +1,4 @@
-//! What one session bears: each limit reached, and passed, by a client that keeps to no rule.
+//! A session's limits, each reached and exceeded by a client that ignores the rules.
 
 use lockstep_client::{Checkpoint, Checksum, Entry, Frame, Options, RefusalReason as Why, Status};
 use lockstep_core::SlotInput;

@@ -35,7 +35,7 @@ fn drifting_clocks_and_unequal_render_rates_keep_step_and_share_the_rollbacks() 
         let gap = widest_gap(&mut sim, &peers, secs(10));
         let depths = readings.map(|it| it.resimulated_frames as f64 / it.rollbacks as f64);
         println!("{hz} Hz: at most {gap} frames apart, rollbacks {depths:.1?} deep");
-        // Neither can be closer than the frames in one of the slower renderer's calls.
+        // The slower renderer runs several frames in a call, so the two can be that far apart.
         assert!(gap <= hz.div_ceil(55), "{hz} Hz: {gap} frames apart");
         assert!((depths[0] - depths[1]).abs() <= hz.div_ceil(55).into(), "{hz} Hz: {depths:?}");
         assert!(readings.iter().all(|it| it.is_smooth() && it.stalled_frames == 0), "{readings:?}");
@@ -76,7 +76,7 @@ fn after_the_whole_match_has_stalled_play_resumes_at_normal_speed() {
             stall(&mut sim, peers[1]);
             sim.run(millis(2900));
 
-            // No more than the frames that were on their way when the match stopped come on top.
+            // Allow for the frames that were on their way when the match stopped.
             let limit = pacing.default_rate().hz() * 2 + 12;
             let resumed = measure(&mut sim, peers, millis(2100)).map(|it| it.frames);
             println!("{pacing}, {cause}: {resumed:?} frames in the first 2 s");

@@ -1,4 +1,4 @@
-//! Words for telling how peers come, go and fail.
+//! Helpers for scenarios in which peers join, leave and fail.
 
 use std::sync::Arc;
 use std::time::Duration;

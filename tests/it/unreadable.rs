@@ -1,4 +1,4 @@
-//! A type that serde can write but not read back without field names is refused, and never lost.
+//! A value that serde cannot read back without field names gives an error, and is not dropped silently.
 
 use lockstep_client::{ByClone, Client, CommandError, Error, Game, Options, Slot, Step, SyncTest};
 use serde::{Deserialize, Serialize};

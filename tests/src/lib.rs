@@ -1,4 +1,4 @@
-//! What the scenarios share: a game that notices everything, and short ways to set a match up.
+//! What the scenarios share: a game whose state depends on every input, and helpers to set a match up.
 
 pub mod chaos;
 pub mod rig;

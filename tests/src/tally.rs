@@ -18,7 +18,7 @@ pub struct Order {
 /// The game.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// All that has happened, mixed.
+    /// A hash of every input, status and command so far.
     pub mix: u64,
     /// By slot: the commands that have run.
     pub commands: Vec<u32>,

@@ -36,8 +36,9 @@ pub struct EngineOptions {
     pub checksum_interval_frames: u32,
     /// How many confirmed checksum states stay available to [`Engine::state_at`]. Default 4.
     pub kept_states: usize,
-    /// Proposals count as guesses until they are provided, so that an override can always be
-    /// replayed. It deepens prediction by the wait for that echo. Default off.
+    /// A proposal counts as a guess until the relay's version is provided, so that the engine can
+    /// always roll back to an override. The engine then predicts about a round trip further.
+    /// Default off.
     pub server_authoritative_local_input: bool,
 }
 
@@ -77,7 +78,7 @@ pub struct Engine<Saved> {
     confirmed: Frame,
     /// The earliest frame that ran on an input now known to be wrong.
     mispredicted: Option<Frame>,
-    /// A ring, by frame, of the state before each frame that ran on a guess.
+    /// The state before each frame that ran on a guess, in a ring indexed by frame.
     saves: Vec<Option<Saved>>,
     checkpoints: Checkpoints,
     guess: Vec<u8>,

@@ -137,7 +137,7 @@ impl Leg {
 
     fn is_lost(&mut self, conditions: &Conditions) -> bool {
         let (percent, burst) = (conditions.loss_percent, conditions.burst_datagrams.clamp(1, 1000));
-        // No run can start inside another, which this allows for.
+        // A burst cannot start inside another, so the odds are raised to keep the share of losses.
         if self.burst_left == 0
             && percent > 0
             && self.rng.below((100 - percent) * burst + percent) < percent

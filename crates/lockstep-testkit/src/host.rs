@@ -11,9 +11,9 @@ use crate::Rng;
 use crate::record::Spans;
 use crate::transcript::Transcript;
 
-/// What a socket holds for a process that is not reading.
+/// How many datagrams a socket buffers for a process that is not reading.
 const MAX_QUEUED_DATAGRAMS: usize = 4096;
-/// Where the simulation starts on the calendar.
+/// The Unix time at which the simulation starts.
 const START: Duration = Duration::from_secs(1_800_000_000);
 
 /// What has happened to the relay, for the checker.

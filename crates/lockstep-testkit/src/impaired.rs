@@ -9,8 +9,8 @@ use lockstep_client::{MAX_DATAGRAM_BYTES, Transport};
 use crate::conditions::{Direction, Leg, Schedule};
 use crate::{Conditions, Rng};
 
-/// Delays, loses and repeats the datagrams of another transport. A delayed one moves on when the
-/// client is next called, so call it often.
+/// Delays, loses and repeats the datagrams of another transport. A delayed datagram is passed on only
+/// during a call to the client, so call it often.
 #[derive(Debug)]
 pub struct Impaired<T> {
     inner: T,

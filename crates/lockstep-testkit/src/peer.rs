@@ -14,7 +14,7 @@ use crate::port::Port;
 use crate::record::{Command, Record};
 use crate::{Conditions, Rng};
 
-/// What a socket holds for a process that is not reading.
+/// How many datagrams a socket buffers for a process that is not reading.
 const MAX_QUEUED_DATAGRAMS: usize = 512;
 
 /// Names a [`Peer`] in its [`Sim`](crate::Sim), which it indexes.
@@ -391,7 +391,8 @@ impl<G: Game> fmt::Debug for Peer<G> {
     }
 }
 
-/// Notes trouble if what began `now` is slow to end, or is lost and ends at [`Duration::MAX`].
+/// Notes trouble if a datagram or a pause that began `now` ends too late. A lost datagram ends at
+/// [`Duration::MAX`].
 fn note_passage(record: &mut Record, patience: Duration, now: Duration, end: Duration) {
     if end == Duration::MAX {
         record.troubles.add(now, now + patience);

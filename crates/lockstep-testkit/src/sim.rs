@@ -21,7 +21,8 @@ use crate::{Conditions, Peer, PeerId, Rng, Turn, Violation};
 /// The key of the session that [`Sim::join`] and [`Sim::spectate`] enter.
 const KEY: &str = "match";
 const STEP: Duration = Duration::from_millis(10);
-/// A player's return to a restarted relay takes about this many datagrams, one after another.
+/// A player's return to a restarted relay takes about this many datagrams, one after another. A path
+/// on which they would outlast the relay's wait counts as a fault.
 const DATAGRAMS_TO_RETURN: u32 = 10;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -26,7 +26,7 @@ enum Fault {
 
 #[derive(Debug)]
 pub(super) struct Faults {
-    /// Each seed draws from a few kinds, so that those meet one another often.
+    /// Each seed uses only some kinds of fault, so that those kinds often overlap.
     menu: Vec<Fault>,
     killed: Vec<PeerId>,
 }
@@ -52,7 +52,7 @@ impl Faults {
         Self { menu, killed: Vec::new() }
     }
 
-    /// Does one thing to the match, and says what.
+    /// Applies one fault, and returns a line for the story.
     pub(super) fn strike(&mut self, sim: &mut Sim<Watched>, rng: &mut Rng) -> Option<String> {
         if let Some(dead) = self.killed.pop_if(|_| rng.one_in(2)) {
             return Some(format!("{dead} starts again as {}", sim.restart(dead)));
@@ -122,7 +122,7 @@ impl Faults {
         Some(format!("{fault:?} of {id}, {duration:?}"))
     }
 
-    /// Most come back. The seats of the others run out.
+    /// Restarts most of the killed players. The seats of the others run out.
     pub(super) fn restart_the_killed(
         &mut self,
         sim: &mut Sim<Watched>,

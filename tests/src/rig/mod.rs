@@ -76,7 +76,7 @@ impl Rig {
         id
     }
 
-    /// Has a raw client say goodbye.
+    /// Closes a raw client's link.
     pub fn hang_up(&mut self, id: RawId) {
         let now = self.now;
         self[id].link.iter_mut().for_each(|link| link.close(now));
@@ -98,7 +98,7 @@ impl Rig {
         self.honest.iter_mut().for_each(|honest| honest.run(self.now));
     }
 
-    /// Runs the relay and the raw clients until they have nothing more to say at this moment.
+    /// Runs the relay and the raw clients until they have nothing more to send at this moment.
     pub fn settle(&mut self) {
         for (index, honest) in self.honest.iter().enumerate() {
             let from = address(HONEST_NETWORK, index);

@@ -1,4 +1,4 @@
-//! A client that is only a link, and says whatever a test tells it to.
+//! A client that is only a link, and sends whatever a test tells it to.
 
 use std::net::SocketAddr;
 
@@ -10,7 +10,7 @@ use lockstep_proto::wire::{
     ClientId, Need, PROTOCOL_VERSION, Rest, Secret, ToClient, ToRelay, Wishes,
 };
 
-/// One end of a link, with all that the relay has said on it.
+/// One end of a link, with all that the relay has sent on it.
 #[derive(Debug)]
 pub struct Raw {
     /// None if the handshake was denied.

@@ -75,7 +75,8 @@ pub(super) fn own_input_was_replaced(case: &Case<'_>, it: &Divergence<'_>) -> bo
     it.witness.trusts_own_input && it.witness.slots.iter().any(is_replaced)
 }
 
-/// The peer trusted its own input, and died or left cut off before the relay had that of this frame.
+/// The peer trusted its own input, and died or left while cut off before the relay had received its
+/// input for this frame.
 pub(super) fn ended_before_its_input_arrived(case: &Case<'_>, it: &Divergence<'_>) -> bool {
     it.witness.trusts_own_input
         && it.first_wrong.frame > it.witness.record.published
@@ -112,13 +113,14 @@ pub(super) fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool
     })
 }
 
-/// The relay wrote a substitute after the leaver had sent the first of them, which may have passed it over.
+/// The leaver was substituted after it had sent the first lost command, and did not stay to send
+/// that again.
 pub(super) fn left_while_substituted(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     let substituted = case.truth().slot(loss.slot).substituted.last();
     loss.sender.record.leave.is_some() && substituted >= Some(&loss.lost[0].published)
 }
 
-/// More was waiting at the leave than the session's limits let through in the second that it gets.
+/// A leave waits one second for commands, and more were waiting than the session's limits allow in one.
 pub(super) fn left_with_too_many_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     let Some(leave) = loss.sender.record.leave else { return false };
     let ran = case.truth().slot(loss.slot).commands.iter().filter(|it| it.0 >= leave.published);
@@ -128,7 +130,8 @@ pub(super) fn left_with_too_many_commands(case: &Case<'_>, loss: &Loss<'_>) -> b
         || waiting.sum::<usize>() > limits.bytes_per_second as usize
 }
 
-/// The relay had them, and crashed before anyone else did. The leaver was not there to offer them.
+/// The relay published the commands, and crashed before any other player had received them. The
+/// leaver was no longer there to offer them.
 pub(super) fn left_just_before_a_crash(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     let Some(leave) = loss.sender.record.leave else { return false };
     case.restarts().zip(&case.truths).any(|(restart, before)| {
