@@ -114,6 +114,23 @@ fn lost_frames_excuse_no_other_state() {
 }
 
 #[test]
+fn a_missed_restart_excuses_frames_run_on_own_input_only_until_the_player_is_back() {
+    let (mut sim, [_, late]) = playing(|_| {});
+    sim[late].set_conditions(path().uplink_cut());
+    sim.run(secs(1));
+    let unpublished = sim[late].client().confirmed_frame();
+    sim.restart_relay();
+    sim.run(secs(4));
+    sim.finish().unwrap();
+
+    let recent = sim[late].client().confirmed_frame() - 10;
+    falsify(&mut sim, late, recent);
+    assert_eq!(sim.check(), Err(Violation::Diverged { peer: late, frame: recent }));
+    falsify(&mut sim, late, unpublished);
+    sim.check().unwrap();
+}
+
+#[test]
 fn a_substitute_excuses_a_trusting_player_from_that_frame_only() {
     let mut sim = new_sim(2, None, substitute);
     sim.join(path());

@@ -87,7 +87,7 @@ fn playing<const N: usize>(change: impl FnOnce(&mut SessionConfig)) -> (Sim<Mix>
 
 /// Corrupts a peer's state, again if a rollback undoes it, until a wrong state has been confirmed.
 fn corrupt(sim: &mut Sim<Mix>, peer: PeerId) {
-    loop {
+    for _ in 0..20 {
         let frame = sim[peer].client().frame();
         sim[peer].corrupt(|game| game.0 ^= 1);
         sim.run_until(secs(5), |sim| sim[peer].client().confirmed_frame() > frame).unwrap();
@@ -98,6 +98,7 @@ fn corrupt(sim: &mut Sim<Mix>, peer: PeerId) {
             return;
         }
     }
+    panic!("the checker does not see the corruption of {peer}");
 }
 
 /// Makes the record say that a peer confirmed a wrong state at `frame`, in its latest stretch to have one.
