@@ -13,6 +13,8 @@ pub(crate) const CALL_INTERVAL: Duration = Duration::from_millis(4);
 /// Speed is measured over this long.
 pub(crate) const WINDOW: Duration = Duration::from_secs(2);
 
+// The checker has its own copy of the product's times, so that a change there cannot widen its limits.
+
 /// The time for clients to reconnect and for their delays to adjust.
 const RECONNECT_TIME: Duration = Duration::from_secs(5);
 /// A restarted relay waits this many times `recovery_wait_ms` for a minority of the players.

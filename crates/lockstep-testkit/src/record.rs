@@ -1,7 +1,7 @@
 //! What one peer did, saw and suffered. The checker judges it by this alone.
 
 use std::collections::VecDeque;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use lockstep_client::{Checksum, Event, Frame, Game, Pass, Phase, Slot};
@@ -75,6 +75,8 @@ pub(crate) struct Record {
     pub(crate) published: Frame,
     /// The furthest that it had ever been at a call. A crash can set `published` back.
     pub(crate) reached: Frame,
+    /// The stretches of `published` during which the peer had no trouble and no absence.
+    pub(crate) calm: Vec<Range<Frame>>,
     /// Whether the relay had released its seat by that call.
     pub(crate) is_released: bool,
     /// Never empty.
@@ -105,6 +107,7 @@ impl Record {
             phase: Phase::Connecting,
             published: Frame::ZERO,
             reached: Frame::ZERO,
+            calm: Vec::new(),
             is_released: false,
             stretches: vec![Stretch::default()],
             commands: Vec::new(),
@@ -141,10 +144,16 @@ impl Record {
     }
 
     /// Notes how far the relay has published the peer's lowest slot.
-    pub(crate) fn note_track(&mut self, track: &Track) {
+    pub(crate) fn note_track(&mut self, now: Duration, track: &Track) {
         self.is_released = track.is_gone();
         self.published = track.end() - u32::from(track.is_gone());
         self.reached = self.reached.max(track.end());
+        let is_hit = self.troubles.overlaps(now, now) || self.absences.overlaps(now, now);
+        match self.calm.last_mut() {
+            Some(last) if !is_hit => last.end = self.published,
+            Some(last) if Range::is_empty(last) => *last = self.published..self.published,
+            _ => self.calm.push(self.published..self.published),
+        }
     }
 
     /// Notes a leave, if the client's phase has changed to one since its last call.

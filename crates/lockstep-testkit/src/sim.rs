@@ -305,7 +305,7 @@ impl<G: Game> Sim<G> {
         let history =
             peer.client.match_info().and_then(|info| self.host.relay.as_ref()?.history(info.id));
         if let (Some(history), Some(slot)) = (history, peer.client.slot()) {
-            peer.record.note_track(history.track(slot));
+            peer.record.note_track(self.now, history.track(slot));
         }
         if peer.record.has_failed
             && let Some(transcript) = transcript_of(&self.transcripts, peer)

@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use lockstep_client::{Error, Event, Frame, Phase, RefusalReason};
+use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 
 use super::commands::Loss;
 use super::states::Divergence;
@@ -15,8 +16,12 @@ use crate::oracle::SlotTruth;
 use crate::record::Command;
 use crate::transcript::Version;
 
+// The checker has its own copy of these figures, so that a change to the product cannot widen an excuse.
+
 /// A client counts a link as lost after this much silence.
 const SILENCE: Duration = Duration::from_millis(500);
+/// While nothing is wrong, a command is published within this time plus the longest input delay.
+const COMMAND_TIME: Duration = Duration::from_secs(1);
 /// A vote on a checksum waits this long for players who are away.
 const VOTING_TIME: Duration = Duration::from_secs(2);
 /// The default of `Options::max_resyncs`.
@@ -96,28 +101,23 @@ pub(super) fn holder_missed_the_restart(case: &Case<'_>, restart: &Version) -> b
 
 // Excuses for a process's last commands. There is none for a gap, a repeat or a wrong order.
 
-/// A process that is killed or fails takes along the commands that it had not got out.
-pub(super) fn died_with_commands(loss: &Loss<'_>) -> bool {
-    has_died(loss.sender)
+/// A process that is killed or fails takes along the commands that it had no time to get out.
+pub(super) fn died_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    has_died(loss.sender) && had_no_time(case, loss)
 }
 
-/// The peer was cut off while it left, so that the relay never heard of the leave.
-pub(super) fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool {
-    let record = witness.record;
-    record.leave.is_some_and(|leave| {
-        let (from, until) = (leave.at.saturating_sub(SILENCE), record.last_call);
-        let was_hit = leave.phase == Phase::Reconnecting
-            || record.troubles.overlaps(from, until)
-            || case.host.was_out(from, until);
-        was_hit && !record.is_released
-    })
+/// So does one that leaves while it is cut off.
+pub(super) fn left_cut_off_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    left_while_cut_off(case, loss.sender) && had_no_time(case, loss)
 }
 
 /// The leaver was substituted after it had sent the first lost command, and did not stay to send
 /// that again.
 pub(super) fn left_while_substituted(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     let substituted = case.truth().slot(loss.slot).substituted.last();
-    loss.sender.record.leave.is_some() && substituted >= Some(&loss.lost[0].published)
+    loss.sender.record.leave.is_some()
+        && substituted >= Some(&loss.lost[0].published)
+        && had_no_time(case, loss)
 }
 
 /// A leave waits one second for commands, and more were waiting than the session's limits allow in one.
@@ -242,9 +242,15 @@ fn had_no_snapshot(it: &Ending<'_>) -> bool {
             && !player.record.absences.overlaps(from, until)
             && !recent.any(|it| case.truth().contradicts(it.frame, it.checksum))
     };
+    // A split is over once a later checksum has been agreed.
+    let settled_by = it.witness.record.failed_at_frame - rules.sim_rate_hz.frames_in(VOTING_TIME);
+    let stands = |split: Frame| {
+        let mut agreed = case.transcript.latest().agreed.iter();
+        !agreed.any(|agreed| split < agreed.frame && agreed.frame <= settled_by)
+    };
     let mut others = case.players().filter(|player| player.id != it.witness.id);
     !rules.snapshot_late_join
-        || others.clone().any(|player| player.knew_of_a_split(until))
+        || others.clone().any(|player| player.known_split(until).is_some_and(stands))
         || !others.any(could_give)
 }
 
@@ -272,6 +278,33 @@ fn watched_corrupted_players(it: &Ending<'_>) -> bool {
 /// Whether the process was killed, or ended with an error, which is judged on its own.
 fn has_died(witness: &Witness<'_>) -> bool {
     !witness.is_active && (witness.record.phase != Phase::Ended || witness.record.has_failed)
+}
+
+/// Whether the peer was cut off while it left, so that the relay never heard of the leave.
+fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool {
+    let record = witness.record;
+    record.leave.is_some_and(|leave| {
+        // A client may go on reconnecting for a while after the fault that made it start. It starts
+        // after a silence, which begins only once the datagrams that were on their way have arrived.
+        let lost_relay = record.events.iter().rfind(|(_, event)| *event == Event::Reconnecting);
+        let lost_relay = lost_relay.filter(|_| leave.phase == Phase::Reconnecting);
+        let from = lost_relay.map_or(leave.at, |(time, _)| time.saturating_sub(SILENCE));
+        let from = from.saturating_sub(SILENCE);
+        let until = record.last_call;
+        (record.troubles.overlaps(from, until) || case.host.was_out(from, until))
+            && !record.is_released
+    })
+}
+
+/// Whether the process was never free of faults for long enough to get the first lost command out,
+/// once that was sent and the one before it had run.
+fn had_no_time(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    let record = loss.sender.record;
+    let ran = case.truth().slot(loss.slot).commands.iter().map(|(frame, _)| *frame);
+    let last_ran = ran.filter(|&frame| frame < record.published).max().unwrap_or_default();
+    let free_from = loss.lost[0].published.max(last_ran);
+    let allowed = case.rules().sim_rate_hz.frames_in(COMMAND_TIME) + MAX_RUN_AHEAD_FRAMES;
+    record.calm.iter().all(|calm| calm.end.since(calm.start.max(free_from)) <= allowed)
 }
 
 /// Whether a player from before a restart made no offer, and a fault hit it during the relay's wait.

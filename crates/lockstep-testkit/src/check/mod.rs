@@ -79,14 +79,14 @@ impl<'a> Witness<'a> {
         if is_halted { Frame::ZERO } else { self.confirmed_frame }
     }
 
-    /// Whether the last desync that it had heard of by `time` was an even split.
-    fn knew_of_a_split(&self, time: Duration) -> bool {
+    /// The frame of the last desync that it had heard of by `time`, if that was an even split.
+    fn known_split(&self, time: Duration) -> Option<Frame> {
         let events = self.record.events.iter().filter(|it| it.0 <= time);
         let mut desyncs = events.filter_map(|(_, event)| match event {
-            Event::Desync { blamed, .. } => Some(blamed),
+            Event::Desync { frame, blamed, .. } => Some((*frame, blamed)),
             _ => None,
         });
-        desyncs.next_back().is_some_and(|blamed| blamed.is_empty())
+        desyncs.next_back().filter(|(_, blamed)| blamed.is_empty()).map(|(frame, _)| frame)
     }
 
     fn has_started(&self) -> bool {

@@ -162,6 +162,36 @@ fn a_killed_player_is_excused_only_the_frames_and_commands_that_it_had_not_got_o
 }
 
 #[test]
+fn neither_a_kill_nor_a_cut_excuses_a_command_that_had_long_had_time_to_run() {
+    for is_killed in [true, false] {
+        let (mut sim, [_, peer]) = playing(substitute);
+        add_lost_command(&mut sim, peer);
+        sim.run(secs(3));
+        if is_killed {
+            sim[peer].kill();
+        } else {
+            sim[peer].set_conditions(path().cut());
+            sim[peer].client_mut().leave();
+            sim.run(secs(3));
+        }
+        assert_fails!(sim, Violation::Commands { sent: 1, ran: 0, .. });
+    }
+}
+
+#[test]
+fn a_leaver_that_is_reconnecting_is_excused_only_if_a_fault_made_it() {
+    let (mut sim, [_, leaver]) = playing(|_| {});
+    sim[leaver].set_conditions(path().cut());
+    sim.run(secs(1));
+    sim[leaver].send_command(&vec![1]).unwrap();
+    sim[leaver].client_mut().leave();
+    sim.run(secs(3));
+    sim.finish().unwrap();
+    sim[leaver].record.troubles = Spans::default();
+    assert!(sim.finish().is_err());
+}
+
+#[test]
 fn a_leaver_may_lose_commands_if_it_is_cut_off() {
     let (mut sim, [_, leaver]) = playing(|_| {});
     sim[leaver].set_conditions(path().cut());
