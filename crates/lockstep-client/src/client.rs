@@ -187,6 +187,9 @@ impl<G: Game> Client<G> {
     /// delay. The relay may still ask for more.
     pub fn set_input_delay_frames(&mut self, frames: u32) {
         self.cx.options.input_delay_frames = Some(frames);
+        if let Some(current) = self.state.current() {
+            current.input_delay().set_fixed(frames);
+        }
     }
 
     /// Replaces a diverged state without leaving the match: by a snapshot if the session has them,

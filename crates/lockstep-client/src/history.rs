@@ -3,9 +3,10 @@
 use lockstep_core::{Frame, Slot};
 use lockstep_proto::DecodeError;
 use lockstep_proto::history::{BatchReader, History, JoinError, Track};
+use lockstep_proto::wire::{Need, ToRelay};
 
 use crate::Error;
-use crate::connection::LinkState;
+use crate::connection::{LinkState, Uplink};
 
 /// Room for the first minutes, so that a steady frame seldom allocates.
 const RESERVED_BYTES_PER_SLOT: usize = 8 << 10;
@@ -20,7 +21,8 @@ pub(crate) struct Conflict(pub(crate) Frame);
 #[derive(Debug)]
 pub(crate) struct LocalHistory {
     history: History,
-    /// The frame of a snapshot that lies outside the history. The next excerpt then replaces it.
+    /// The frame of a snapshot that lies outside the history. The next excerpt then takes the place of
+    /// the whole history.
     skips_to: Option<Frame>,
 }
 
@@ -45,10 +47,11 @@ impl LocalHistory {
         self.skips_to.is_none() && (self.history.start()..=self.history.complete()).contains(&frame)
     }
 
-    /// The relay's next excerpt will start at a snapshot's `frame`.
-    pub(crate) fn skip_to(&mut self, frame: Frame) {
+    /// Asks for the inputs that follow a snapshot at `frame`, and leaves out any before it.
+    pub(crate) fn skip_to(&mut self, uplink: &mut Uplink, frame: Frame) {
         let is_outside = frame > self.history.complete() || frame <= self.history.start();
         self.skips_to = is_outside.then_some(frame);
+        uplink.tell(&ToRelay::Follow { from: frame, need: Need::Inputs });
     }
 
     /// Takes a batch. One that is still on its way from a stream that was given up is ignored.
@@ -61,12 +64,16 @@ impl LocalHistory {
         outcome.map_err(Error::protocol)
     }
 
-    pub(crate) fn decode(&self, excerpt: &[u8]) -> Result<History, Error> {
-        History::from_excerpt(self.history.tracks().len(), excerpt).map_err(Error::protocol)
+    /// Takes a parcel of history, and asks for what follows it.
+    pub(crate) fn catch_up(&mut self, uplink: &mut Uplink, part: History) -> Result<(), Conflict> {
+        let from = part.complete();
+        self.extend(part)?;
+        uplink.tell(&ToRelay::Follow { from, need: Need::Inputs });
+        Ok(())
     }
 
     /// Takes an excerpt, which must agree with the history where the two overlap.
-    pub(crate) fn extend(&mut self, part: History) -> Result<(), Conflict> {
+    fn extend(&mut self, part: History) -> Result<(), Conflict> {
         if self.skips_to.take().is_some() {
             self.history = part;
             return Ok(());

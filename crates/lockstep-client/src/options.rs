@@ -28,7 +28,7 @@ pub struct Options {
     prediction: Prediction,
     max_prediction_frames: Option<u32>,
     server_authoritative_local_input: Option<bool>,
-    /// What the game has set while it runs.
+    /// What the game has set on its client, for any match that it has yet to enter.
     pub(crate) input_delay_frames: Option<u32>,
     pub(crate) adaptive_input_delay: Option<AdaptiveDelayOptions>,
     pub(crate) max_frames_per_call: u32,

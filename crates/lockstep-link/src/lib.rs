@@ -15,6 +15,8 @@ mod transfer;
 pub use framing::NO_ADDRESS;
 pub use handshake::{ConnectError, Connector, Listener};
 pub use keys::{InvalidKey, PublicKey, SecretKey};
+#[doc(hidden)]
+pub use link::KEEP_ALIVE;
 pub use link::{CloseReason, Link, LinkStats};
 pub use live::{MAX_MESSAGE_BYTES, MessageTooLarge};
 pub use packet::{ConnectionId, MAX_DATAGRAM_BYTES};

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The longest gap between datagrams.
-const KEEP_ALIVE: Duration = Duration::from_millis(100);
+pub const KEEP_ALIVE: Duration = Duration::from_millis(100);
 /// Toward a peer that has been silent this long, only keep-alives are sent.
 const BACK_OFF_AFTER: Duration = Duration::from_secs(1);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);

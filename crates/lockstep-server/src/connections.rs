@@ -10,7 +10,6 @@ use lockstep_proto::wire::{FeatureSets, ToClient};
 use lockstep_proto::{Refusal, RefusalReason};
 use slab::Slab;
 
-use crate::config::Limits;
 use crate::member::{Member, SessionId};
 use crate::outbox::{Links, Outbox, Outcome, TransferLanes};
 use crate::permits::{Permit, Permits};
@@ -104,13 +103,13 @@ fn index_of(id: ConnectionId) -> usize {
 }
 
 impl Connections {
-    pub(crate) fn new(limits: &Limits) -> Self {
+    pub(crate) fn new(max_backlog_bytes: usize, max_transfers: usize) -> Self {
         Self {
             table: Slab::new(),
             per_network: HashMap::new(),
-            transfers: Permits::new(limits.max_concurrent_transfers as usize),
+            transfers: Permits::new(max_transfers),
             timers: Timers::default(),
-            max_backlog_bytes: limits.max_backlog_bytes as usize,
+            max_backlog_bytes,
             encoded: Vec::new(),
             departures: VecDeque::new(),
             refusals: HashMap::new(),

@@ -1,8 +1,8 @@
 //! What the parts of a session may do with connections, in three grades: look at a link, send
 //! messages, and run transfers. A part takes the lowest grade that its job needs.
 //!
-//! No grade can close a connection. A part that finds a member at fault returns a refusal, and the
-//! session acts on it.
+//! No grade has a call that closes a connection. A part that finds a member at fault returns a
+//! refusal, and the session acts on it.
 
 use std::time::Duration;
 
@@ -27,7 +27,8 @@ pub(crate) trait Links {
 
 /// Sends on the live lane. Whatever is sent to a connection that has ended is dropped.
 pub(crate) trait Outbox: Links {
-    /// Encodes `message` once, and has it leave with each one's next datagram.
+    /// Encodes `message` once, and has it leave with each one's next datagram. A member whose
+    /// backlog this takes past the relay's limit is refused.
     fn queue(&mut self, to: impl IntoIterator<Item = ConnectionId>, message: &ToClient<'_>);
 
     /// Has what is queued leave now.

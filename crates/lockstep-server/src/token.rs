@@ -2,18 +2,21 @@
 //! key can have made it.
 //!
 //! A token is a version byte, the [`Claims`], the holder's identity if there is one, and an
-//! HMAC-SHA-256 of all that.
+//! HMAC-SHA-256 of all that. If the session requires features, the version is 2, and they come
+//! before the claims. A relay that does not know them then refuses the token.
 
 use std::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
 use lockstep_core::SlotSet;
 use lockstep_link::SecretKey;
+use lockstep_proto::wire::Features;
 use lockstep_proto::{MatchInfo, Refusal, RefusalReason, wire};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-const FORMAT_VERSION: u8 = 1;
+const PLAIN_VERSION: u8 = 1;
+const VERSION_WITH_FEATURES: u8 = 2;
 const TAG_BYTES: usize = 32;
 
 /// Tells one run of a relay from another.
@@ -35,6 +38,9 @@ pub(crate) struct Charter {
     pub(crate) info: MatchInfo,
     pub(crate) key: String,
     pub(crate) game_version: String,
+    /// What every member must support.
+    #[serde(skip)]
+    pub(crate) features: Features,
 }
 
 /// Whoever knows a session's key can join it, so the key is left out.
@@ -75,7 +81,10 @@ impl TokenKey {
     }
 
     pub(crate) fn sign(&self, claims: &Claims) -> Vec<u8> {
-        let mut token = vec![FORMAT_VERSION];
+        let mut token = match claims.charter.features {
+            Features::NONE => vec![PLAIN_VERSION],
+            Features(bits) => [&[VERSION_WITH_FEATURES], &bits.to_le_bytes()[..]].concat(),
+        };
         wire::encode(claims, &mut token);
         if let Some(identity) = &claims.identity {
             wire::encode(identity, &mut token);
@@ -91,10 +100,7 @@ impl TokenKey {
             .split_last_chunk::<TAG_BYTES>()
             .filter(|(signed, tag)| self.0.clone().chain_update(signed).verify_slice(*tag).is_ok())
             .ok_or_else(|| refuse("the token is damaged, or a relay with another key made it"))?;
-        let claims: Claims = signed
-            .strip_prefix(&[FORMAT_VERSION])
-            .and_then(decode)
-            .ok_or_else(|| refuse("a later release made the token"))?;
+        let claims = decode(signed).ok_or_else(|| refuse("a later release made the token"))?;
         if unix_ms < claims.expires_unix_ms {
             Ok(claims)
         } else {
@@ -103,11 +109,21 @@ impl TokenKey {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<Claims> {
-    match wire::decode::<(Claims, String)>(bytes) {
-        Ok((claims, identity)) => Some(Claims { identity: Some(identity), ..claims }),
-        Err(_) => wire::decode(bytes).ok(),
-    }
+fn decode(signed: &[u8]) -> Option<Claims> {
+    let (features, bytes) = match signed.split_first()? {
+        (&PLAIN_VERSION, rest) => (Features::NONE, rest),
+        (&VERSION_WITH_FEATURES, rest) => {
+            let (bits, rest) = rest.split_first_chunk()?;
+            (Features(u64::from_le_bytes(*bits)), rest)
+        }
+        _ => return None,
+    };
+    let mut claims = match wire::decode::<(Claims, String)>(bytes) {
+        Ok((claims, identity)) => Claims { identity: Some(identity), ..claims },
+        Err(_) => wire::decode(bytes).ok()?,
+    };
+    claims.charter.features = features;
+    Some(claims)
 }
 
 #[cfg(test)]
@@ -131,7 +147,7 @@ mod tests {
     #[test]
     fn the_first_releases_token_is_read_and_written_alike() {
         let claims = key(1).verify(&fixture(), EXPIRY_MS - 1).unwrap();
-        let Charter { info, key: session, game_version } = &claims.charter;
+        let Charter { info, key: session, game_version, features } = &claims.charter;
         assert_eq!((info.id, info.seed, &info.settings[..]), (MatchId(7), 8, &b"map"[..]));
         assert_eq!((info.rules.players(), info.rules.seat_hold_ms), (2, 120_000));
         assert_eq!((session.as_str(), game_version.as_str()), ("arena", "1.0"));
@@ -139,7 +155,7 @@ mod tests {
             (claims.seat, claims.slots, claims.boot),
             (SeatId(9), Slot::new(1).into(), BootId(10))
         );
-        assert_eq!(claims.identity, None);
+        assert_eq!((&claims.identity, *features), (&None, Features::NONE));
         assert_eq!(key(1).sign(&claims), fixture());
     }
 
@@ -149,6 +165,14 @@ mod tests {
             hex::decode(include_str!("../tests/fixtures/v1-identity.token").trim()).unwrap();
         let claims = key(1).verify(&token, 0).unwrap();
         assert_eq!(claims.identity.as_deref(), Some("ada"));
+        assert_eq!(key(1).sign(&claims), token);
+    }
+
+    #[test]
+    fn a_token_with_features_is_read_and_written_alike() {
+        let token = hex::decode(include_str!("../tests/fixtures/v2.token").trim()).unwrap();
+        let claims = key(1).verify(&token, 0).unwrap();
+        assert_eq!((claims.charter.features, claims.seat), (Features(1 << 40), SeatId(9)));
         assert_eq!(key(1).sign(&claims), token);
     }
 

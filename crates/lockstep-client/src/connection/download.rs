@@ -1,11 +1,13 @@
-//! Takes the relay's parcels off the transfer lane, and tells the game how each is getting on.
+//! Takes the relay's parcels off the transfer lane and unpacks them. It tells the game how each is
+//! getting on.
 
 use std::time::Duration;
 
-use lockstep_core::Time;
+use lockstep_core::{Checkpoint, Frame, Slot, Time};
 use lockstep_link::{Link, Progress};
-use lockstep_proto::Rules;
-use lockstep_proto::wire::{Rest, decompress};
+use lockstep_proto::history::History;
+use lockstep_proto::wire::{Parcel, Rest, decompress};
+use lockstep_proto::{DecodeError, Rules};
 
 use crate::event::Events;
 use crate::{Error, Event};
@@ -13,6 +15,17 @@ use crate::{Error, Event};
 /// Room for a parcel of history, beyond the largest snapshot.
 const HISTORY_PARCEL_BYTES: usize = 64 << 20;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What a parcel held.
+#[derive(Debug)]
+pub(crate) enum Arrival {
+    /// An agreed state, which goes to `sync/resync.rs`.
+    Snapshot(Checkpoint, Vec<u8>),
+    /// The next stretch of the history, for a client that is catching up.
+    History(History),
+    /// The other side's state at a desync.
+    TheirState { frame: Frame, slot: Option<Slot>, state: Vec<u8> },
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Download {
@@ -28,13 +41,14 @@ impl Download {
         link.allow_transfers(Some(max_bytes));
     }
 
-    /// The parcel that has just arrived.
+    /// What has just arrived.
     pub(crate) fn poll(
         &mut self,
         now: Time,
         link: &mut Link,
         events: &mut Events,
-    ) -> Result<Option<Vec<u8>>, Error> {
+        rules: &Rules,
+    ) -> Result<Option<Arrival>, Error> {
         let progress = link.receiving();
         if progress != self.progress && now >= self.next_event {
             (self.progress, self.next_event) = (progress, now + PROGRESS_INTERVAL);
@@ -42,15 +56,28 @@ impl Download {
                 events.push(Event::TransferProgress { done_bytes, total_bytes });
             }
         }
-        let parcel = link.take_transfer().transpose().map_err(Error::protocol)?;
-        if let Some(total_bytes) = parcel.as_ref().map(Vec::len) {
-            events.push(Event::TransferProgress { done_bytes: total_bytes, total_bytes });
-        }
-        Ok(parcel)
+        let Some(parcel) = link.take_transfer().transpose().map_err(Error::protocol)? else {
+            return Ok(None);
+        };
+        let total_bytes = parcel.len();
+        events.push(Event::TransferProgress { done_bytes: total_bytes, total_bytes });
+        unpack(&parcel, rules).map_err(Error::protocol)
     }
 }
 
-/// The state in a parcel.
-pub(crate) fn unpack_state(compressed: Rest<'_>, rules: &Rules) -> Result<Vec<u8>, Error> {
-    decompress(compressed.0, rules.max_snapshot_bytes as usize).map_err(Error::protocol)
+/// None for a parcel that this release has no use for.
+fn unpack(parcel: &[u8], rules: &Rules) -> Result<Option<Arrival>, DecodeError> {
+    let inflate = |state: Rest<'_>| decompress(state.0, rules.max_snapshot_bytes as usize);
+    Ok(Some(match Parcel::decode(parcel)? {
+        Some(Parcel::Snapshot { checkpoint, state }) => {
+            Arrival::Snapshot(checkpoint, inflate(state)?)
+        }
+        Some(Parcel::History { excerpt }) => {
+            Arrival::History(History::from_excerpt(rules.players(), excerpt.0)?)
+        }
+        Some(Parcel::Evidence { frame, slot, state }) => {
+            Arrival::TheirState { frame, slot, state: inflate(state)? }
+        }
+        _ => return Ok(None),
+    }))
 }

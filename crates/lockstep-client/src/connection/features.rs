@@ -27,7 +27,7 @@ impl Negotiation {
     }
 
     /// The welcome has come, so the relay has said all that it will. The session's features are kept,
-    /// since a restarted relay learns them from the first client that returns.
+    /// since this client may be the one that opens a lost lobby again.
     pub(crate) fn conclude(&mut self) -> Result<(), Refusal> {
         self.required.check_relay(self.relay.supported)?;
         self.required = self.relay.required;

@@ -9,7 +9,7 @@ mod request;
 mod uplink;
 mod upload;
 
-pub(crate) use download::{Download, unpack_state};
+pub(crate) use download::{Arrival, Download};
 pub(crate) use link_state::{InputStream, LinkState};
 pub(crate) use request::{Position, Request};
 pub(crate) use uplink::Uplink;

@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
-use lockstep_core::{AdaptiveDelay, AdaptiveDelayOptions, Frame, MedianFilter, Rate};
+use lockstep_core::{AdaptiveDelay, Frame, MedianFilter, Rate};
 use lockstep_proto::{Pacing, Rules};
 
+use crate::Options;
 use crate::connection::LinkState;
 
 /// A longer gap between calls is a freeze or a loading screen, which no delay could cover.
@@ -35,17 +36,18 @@ enum Base {
 }
 
 impl InputDelay {
-    pub(super) fn new(rules: &Rules, adaptive: Option<AdaptiveDelayOptions>) -> Self {
+    pub(super) fn new(rules: &Rules, options: &Options) -> Self {
         let (frames, rate) = (rules.first_delay_frames(), rules.sim_rate_hz);
-        let base = match (rules.pacing, adaptive) {
-            (Pacing::RunAhead, _) => {
+        let base = match (rules.pacing, options.input_delay_frames, options.adaptive_input_delay) {
+            (Pacing::RunAhead, ..) => {
                 let (is_per_player, call_gaps) = (rules.per_player_delay, MedianFilter::default());
                 Base::RunAhead { frames, rate, is_per_player, call_gaps }
             }
-            (_, Some(options)) => {
-                Base::Adaptive { frames, control: AdaptiveDelay::new(options, rate, frames) }
+            (_, Some(chosen), _) => Base::Fixed(chosen),
+            (_, None, Some(adaptive)) => {
+                Base::Adaptive { frames, control: AdaptiveDelay::new(adaptive, rate, frames) }
             }
-            (_, None) => Base::Fixed(frames),
+            (_, None, None) => Base::Fixed(frames),
         };
         Self { base, max_frames: rules.max_delay_frames() }
     }

@@ -6,7 +6,7 @@ mod input_delay;
 mod load_report;
 
 use frame_clock::FrameClock;
-use input_delay::InputDelay;
+pub(crate) use input_delay::InputDelay;
 pub(crate) use load_report::Call;
 use load_report::Load;
 use lockstep_core::run_ahead::RunAheadCommand;
@@ -42,7 +42,7 @@ impl Pace {
         };
         Self {
             clock,
-            delay: InputDelay::new(rules, options.adaptive_input_delay),
+            delay: InputDelay::new(rules, options),
             load: Load::new(options.max_backlog_frames),
             directives: DirectiveLog::default(),
         }

@@ -12,15 +12,15 @@ use local_input::LocalInput;
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet};
 use lockstep_proto::history::History;
-use lockstep_proto::wire::{Need, Parcel, ToClient, ToRelay};
+use lockstep_proto::wire::{Need, ToClient, ToRelay};
 use lockstep_proto::{BadInputs, Directive, Game, MatchInfo, Rollback, Runner};
 use peers::Peers;
 use stage::Stage;
 
-use crate::connection::{Download, LinkState, Position, Uplink, unpack_state};
+use crate::connection::{Arrival, Download, LinkState, Position, Uplink};
 use crate::context::Context;
 use crate::history::{Conflict, LocalHistory};
-use crate::pacing::{Call, Pace};
+use crate::pacing::{Call, InputDelay, Pace};
 use crate::sync::{Checksums, Desyncs, Resync, send_offer};
 use crate::{Error, Event, Monitor, Phase};
 
@@ -210,8 +210,9 @@ impl<G: Game> Match<G> {
     pub(crate) fn update(&mut self, cx: &mut Context) -> Result<(), Error> {
         if let Some(link) = cx.uplink.link_mut() {
             self.link.upload.watch(cx.now, link);
-            if let Some(parcel) = self.link.download.poll(cx.now, link, &mut cx.events)? {
-                self.handle_parcel(cx, &parcel)?;
+            let rules = &self.info.rules;
+            if let Some(arrival) = self.link.download.poll(cx.now, link, &mut cx.events, rules)? {
+                self.handle_arrival(cx, arrival);
             }
         }
         if self.link.is_live() {
@@ -246,6 +247,10 @@ impl<G: Game> Match<G> {
         self.inputs.queue_command(slot, command)
     }
 
+    pub(crate) fn input_delay(&mut self) -> &mut InputDelay {
+        self.pace.delay_mut()
+    }
+
     pub(crate) fn resync(&mut self, cx: &mut Context) {
         let (has_snapshots, is_player) =
             (self.info.rules.snapshot_late_join, !self.slots.is_empty());
@@ -262,9 +267,6 @@ impl<G: Game> Match<G> {
         game: &mut G,
         mut on_frame: impl FnMut(&G, Pass),
     ) -> Result<u32, Error> {
-        if let Some(frames) = cx.options.input_delay_frames {
-            self.pace.delay_mut().set_fixed(frames);
-        }
         if !self.has_started() {
             return Ok(0);
         }
@@ -356,39 +358,28 @@ impl<G: Game> Match<G> {
         }
     }
 
-    fn handle_parcel(&mut self, cx: &mut Context, parcel: &[u8]) -> Result<(), Error> {
-        let Some(parcel) = Parcel::decode(parcel).map_err(Error::protocol)? else { return Ok(()) };
-        let rules = &self.info.rules;
-        match parcel {
-            Parcel::History { excerpt } if !self.link.is_live() => {
-                let part = self.history.decode(excerpt.0)?;
-                let from = part.complete();
-                match self.history.extend(part) {
-                    Ok(()) => cx.uplink.tell(&ToRelay::Follow { from, need: Need::Inputs }),
-                    Err(conflict) => self.handle_conflict(cx, conflict),
+    fn handle_arrival(&mut self, cx: &mut Context, arrival: Arrival) {
+        let (uplink, history, runner) = (&mut cx.uplink, &mut self.history, &mut self.runner);
+        match arrival {
+            Arrival::Snapshot(checkpoint, state) => {
+                self.resync.take_snapshot(uplink, &self.link, history, runner, checkpoint, state);
+            }
+            Arrival::History(_) if self.link.is_live() => {}
+            Arrival::History(part) => {
+                if let Err(conflict) = history.catch_up(uplink, part) {
+                    self.handle_conflict(cx, conflict);
                 }
             }
-            Parcel::Snapshot { checkpoint, state } => {
-                self.resync.take_snapshot(checkpoint, unpack_state(state, rules)?);
-                if !self.link.is_live() {
-                    // The frames in between are not coming, so the old state has nothing to go on with.
-                    self.runner.halt();
-                    self.history.skip_to(checkpoint.frame);
-                    cx.uplink.tell(&ToRelay::Follow { from: checkpoint.frame, need: Need::Inputs });
-                }
+            Arrival::TheirState { frame, slot, state } => {
+                self.desyncs.handle_their_state(&mut cx.events, frame, slot, state);
             }
-            Parcel::Evidence { frame, slot, state } => {
-                let theirs = unpack_state(state, rules)?;
-                self.desyncs.handle_their_state(&mut cx.events, frame, slot, theirs);
-            }
-            _ => {}
         }
-        Ok(())
     }
 
     /// Takes the excerpt from which the relay's stream carries on.
     fn join_stream(&mut self, cx: &mut Context, excerpt: &[u8]) -> Result<(), Error> {
-        let part = self.history.decode(excerpt)?;
+        let part =
+            History::from_excerpt(self.info.rules.players(), excerpt).map_err(Error::protocol)?;
         let complete = part.complete();
         if let Err(conflict) = self.history.join_stream(&mut self.link, part) {
             self.handle_conflict(cx, conflict);

@@ -1,5 +1,5 @@
-//! Gives the game a state to go on from: its first, a snapshot that has arrived, or its first again
-//! when a resync can get no snapshot.
+//! Gives the game a state to go on from: its first, or a snapshot that has arrived because the client
+//! has joined late or has asked to resync. A resync that can get no snapshot goes back to the first.
 
 use std::time::Duration;
 
@@ -21,10 +21,11 @@ enum Step {
     Idle,
     /// Waits for the relay to send a snapshot.
     Heal,
-    /// Waits until the history has what follows this snapshot.
+    /// A snapshot has arrived. The game reads it once the history has reached its frame, so that it
+    /// has inputs to go on with.
     Adopt(Checkpoint, Vec<u8>),
-    /// Waits until the history is live, to see whether it goes back to frame 0.
-    Rewind,
+    /// The match is to be run again from frame 0, if the history proves to go back that far.
+    Rerun,
     GiveUp,
 }
 
@@ -57,7 +58,8 @@ impl Resync {
         }
     }
 
-    /// Starts a resync, and returns whether it did. With `asks_relay`, it asks for a snapshot.
+    /// Starts a resync, and returns whether it did. With `asks_relay` it asks for a snapshot, and
+    /// otherwise it runs the match again.
     pub(crate) fn begin(&mut self, now: Time, link: &mut LinkState, asks_relay: bool) -> bool {
         if !self.is_idle() {
             return false;
@@ -69,13 +71,28 @@ impl Resync {
         self.step = match (may_try, asks_relay) {
             (false, _) => Step::GiveUp,
             (true, true) => Step::Heal,
-            (true, false) => Step::Rewind,
+            (true, false) => Step::Rerun,
         };
         may_try
     }
 
-    pub(crate) fn take_snapshot(&mut self, checkpoint: Checkpoint, state: Vec<u8>) {
+    /// Keeps a snapshot until [`Resync::poll`] can give it to the game.
+    pub(crate) fn take_snapshot<G: Game>(
+        &mut self,
+        uplink: &mut Uplink,
+        link: &LinkState,
+        history: &mut LocalHistory,
+        runner: &mut Runner<G>,
+        checkpoint: Checkpoint,
+        state: Vec<u8>,
+    ) {
         self.step = Step::Adopt(checkpoint, state);
+        // A client that is catching up will not get the frames before the snapshot, so its old state
+        // has nothing to go on with. One that is on the live stream has them all.
+        if !link.is_live() {
+            runner.halt();
+            history.skip_to(uplink, checkpoint.frame);
+        }
     }
 
     /// The history has been discarded, so a snapshot that was waiting for it is of no use.
@@ -87,7 +104,7 @@ impl Resync {
 
     pub(crate) fn handle_cannot_heal(&mut self, link: &LinkState) {
         if matches!(self.step, Step::Heal) && link.has_asked_to_heal {
-            self.step = Step::Rewind;
+            self.step = Step::Rerun;
         }
     }
 
@@ -112,7 +129,7 @@ impl Resync {
                 adopt(game, checkpoint.checksum, state)?;
                 Some((checkpoint.frame, Event::ResumedFromSnapshot { frame: checkpoint.frame }))
             }
-            Step::Rewind if is_live && start == Frame::ZERO => {
+            Step::Rerun if is_live && start == Frame::ZERO => {
                 if let Some(state) = &self.first_state {
                     game.read_state(state)?;
                 }
@@ -121,7 +138,7 @@ impl Resync {
             Step::Adopt(checkpoint, _) if is_live && checkpoint.frame < start => {
                 return self.fail(events, runner.is_halted());
             }
-            Step::Rewind if is_live => return self.fail(events, runner.is_halted()),
+            Step::Rerun if is_live => return self.fail(events, runner.is_halted()),
             Step::GiveUp => return self.fail(events, runner.is_halted()),
             _ => None,
         };

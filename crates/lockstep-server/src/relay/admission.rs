@@ -48,9 +48,13 @@ pub(super) fn admit(
                 Some(session) => session,
                 None => {
                     let info = new_match(cx, wishes, settings)?;
-                    let charter =
-                        Charter { info, key: key.into(), game_version: game_version.into() };
-                    directory.open(cx, charter, required, Session::new)?
+                    let charter = Charter {
+                        info,
+                        key: key.into(),
+                        game_version: game_version.into(),
+                        features: required,
+                    };
+                    directory.open(cx, charter, Session::new)?
                 }
             };
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
@@ -72,11 +76,12 @@ pub(super) fn admit(
         ToRelay::Resume { token, game_version, client, takes_over, from, need } => {
             let claims = cx.token_key.verify(token.0, cx.unix_ms())?;
             check_version(&claims.charter.game_version, game_version)?;
+            claims.charter.features.check_relay(cx.features)?;
             let (id, is_from_earlier_run) = (claims.charter.info.id, claims.boot != cx.boot);
             let session = match directory.find(id) {
                 Some(session) => session,
                 None if is_from_earlier_run && !directory.has_ended(id) => {
-                    directory.open(cx, claims.charter.clone(), required, Session::restoring)?
+                    directory.open(cx, claims.charter.clone(), Session::restoring)?
                 }
                 None => return Err(everyone_left()),
             };

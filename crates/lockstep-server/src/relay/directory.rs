@@ -3,7 +3,6 @@
 use std::collections::{HashMap, VecDeque};
 
 use lockstep_core::Time;
-use lockstep_proto::wire::Features;
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 
@@ -68,8 +67,8 @@ impl Directory {
         &mut self,
         cx: &mut Context,
         charter: Charter,
-        required: Features,
-        build: fn(&Context, SessionId, Charter, Features) -> Session,
+
+        build: fn(&Context, SessionId, Charter) -> Session,
     ) -> Result<SessionId, Refusal> {
         let limit = cx.config.limits.max_sessions;
         if self.draining {
@@ -89,7 +88,7 @@ impl Directory {
         } else {
             self.keyless.push(id);
         }
-        self.sessions.insert(build(cx, id, charter, required));
+        self.sessions.insert(build(cx, id, charter));
         self.timers.wake(id.0);
         Ok(id)
     }

@@ -64,7 +64,10 @@ impl Relay {
         let cx = Context {
             now: Time::ZERO,
             unix_origin: origin.duration_since(UNIX_EPOCH).unwrap_or_default(),
-            connections: Connections::new(&config.limits),
+            connections: Connections::new(
+                config.limits.max_backlog_bytes as usize,
+                config.limits.max_concurrent_transfers as usize,
+            ),
             features: Features::SUPPORTED,
             token_key: TokenKey::new(key),
             boot: BootId(rng.next_u64()),

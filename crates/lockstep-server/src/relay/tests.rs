@@ -108,11 +108,21 @@ fn a_joiner_cannot_add_a_feature_to_a_session() {
 }
 
 #[test]
-fn a_restarted_relay_learns_the_features_from_the_first_to_return() {
+fn a_restarted_relay_learns_the_features_from_a_token() {
     let relay = &mut relay_with_the_feature(1);
     let tokens = [1, 2].map(|client| ask(relay, Some(REQUIRES), &join(client)).token);
 
     let relay = &mut relay_with_the_feature(2);
-    assert_eq!(ask(relay, Some(REQUIRES), &resume(&tokens[0])).features, Some(REQUIRES));
+    assert_eq!(ask(relay, Some(SUPPORTS), &resume(&tokens[0])).features, Some(REQUIRES));
     assert_eq!(ask(relay, None, &resume(&tokens[1])).refusal.as_deref(), Some(UPDATE));
+}
+
+#[test]
+fn a_relay_without_the_feature_does_not_take_such_a_session_up() {
+    let token = ask(&mut relay_with_the_feature(1), Some(REQUIRES), &join(1)).token;
+    let relay = &mut relay_with_the_feature(2);
+    relay.cx.features = Features::NONE;
+    let refusal = ask(relay, Some(SUPPORTS), &resume(&token)).refusal.unwrap();
+    assert!(refusal.contains("the relay lacks feature 40"), "{refusal}");
+    assert_eq!(relay.stats().sessions, 0);
 }

@@ -14,7 +14,7 @@ use super::checksums::{self, Finding, Vote};
 use super::inputs::{PlayerStream, Publisher, Retention, SpectatorStream};
 use super::restore::{Restored, Splice};
 use super::seats::Roster;
-use super::transfer::{Ending, Snapshots, Supply, Transfers};
+use super::transfer::{Ending, Snapshots, Sources, Supply, Transfers};
 use crate::config::Config;
 use crate::context::Context;
 use crate::member::Member;
@@ -39,7 +39,7 @@ pub(crate) enum RefereeNews<'a> {
 }
 
 /// The pieces of a match that change while it is played.
-pub(super) struct Live<'a> {
+pub(super) struct InPlay<'a> {
     pub(super) rules: &'a Rules,
     pub(super) publisher: &'a mut Publisher,
     pub(super) directives: &'a mut DirectiveLog,
@@ -102,6 +102,10 @@ impl Match {
         &self.directives
     }
 
+    pub(super) fn vote(&mut self) -> &mut Vote {
+        &mut self.vote
+    }
+
     pub(super) fn transfers(&self) -> &Transfers {
         &self.transfers
     }
@@ -111,9 +115,9 @@ impl Match {
         self.restored.as_ref().map(Restored::witnesses)
     }
 
-    pub(super) fn live(&mut self) -> Live<'_> {
+    pub(super) fn in_play(&mut self) -> InPlay<'_> {
         let Self { info, publisher, directives, players, .. } = self;
-        Live { rules: &info.rules, publisher, directives, players }
+        InPlay { rules: &info.rules, publisher, directives, players }
     }
 
     /// Whether a member that lacks the frames from `from` on can be brought up to date.
@@ -169,20 +173,6 @@ impl Match {
             Some(at_least) => self.transfers.heal(member, at_least),
             None => out.tell(member.connection, &ToClient::CannotHeal),
         }
-    }
-
-    /// The seat's client has a new state, so its checksums count again.
-    pub(super) fn pardon(&mut self, seat: Slot) {
-        self.vote.pardon(seat);
-    }
-
-    /// The seat's client is back with the state that it had, so any desync of its own still stands.
-    pub(super) fn remind(&self, out: &mut impl Outbox, roster: &Roster, seat: Slot) {
-        checksums::remind(out, roster, &self.vote, seat);
-    }
-
-    pub(super) fn close_overdue_ballots(&mut self, now: Time, roster: &Roster) {
-        self.vote.close_overdue(now, roster);
     }
 
     /// Lets spectators see the frames that the players have held for `delay`.
@@ -242,20 +232,18 @@ impl Match {
     }
 
     fn poll_transfers(&mut self, cx: &mut Context, roster: &Roster) {
-        self.transfers.fetch_states(
-            cx.now,
-            &mut cx.connections,
-            &mut cx.events,
+        let (rules, history) = (&self.info.rules, self.publisher.history());
+        let supply =
+            self.transfers.is_anyone_behind().then(|| self.supply(cx, roster, rules, history));
+        let sources = Sources {
+            supply,
             roster,
-            &self.vote,
-        );
-        let mut endings = Vec::new();
-        if self.transfers.is_anyone_behind() {
-            let supply = self.supply(cx, roster, &self.info.rules, self.publisher.history());
-            endings = self.transfers.catch_up(cx.now, &mut cx.connections, &supply);
-        }
-        endings.extend(self.transfers.stuck(cx.now, &cx.connections));
+            vote: &self.vote,
+            spectator_frontier: self.spectators.frontier(),
+        };
         let out = &mut cx.connections;
+        let (endings, snapshots) = self.transfers.poll(cx.now, out, &mut cx.events, &sources);
+        cx.stats.snapshots += snapshots;
         for ending in endings {
             match ending {
                 Ending::Ready(Member { seat: Some(seat), .. }, excerpt) => {
@@ -267,7 +255,6 @@ impl Match {
                 Ending::Refused(connection, refusal) => out.refuse(cx.now, connection, refusal),
             }
         }
-        cx.stats.snapshots += self.transfers.deliver(cx.now, out, self.spectators.frontier());
     }
 
     /// `rules` and `history` are the match's own. They are passed in so that the result borrows no more.

@@ -22,7 +22,7 @@ use lobby::Lobby;
 use lockstep_core::{Frame, Slot, SlotSet, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::history::History;
-use lockstep_proto::wire::{ClientId, Features, Need, ToRelay};
+use lockstep_proto::wire::{ClientId, Need, ToRelay};
 use lockstep_proto::{Directive, MatchId, Refusal, RefusalReason};
 use phase::Phase;
 use rand_chacha::rand_core::Rng;
@@ -49,9 +49,9 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    /// A session that starts with a lobby, and whose members must support `features`.
-    pub(crate) fn new(cx: &Context, id: SessionId, charter: Charter, features: Features) -> Self {
-        let Charter { info, key, game_version } = charter;
+    /// A session that starts with a lobby.
+    pub(crate) fn new(cx: &Context, id: SessionId, charter: Charter) -> Self {
+        let Charter { info, key, game_version, features } = charter;
         let slots = info.rules.players();
         Self {
             seating: Seating::new(id, Terms { key, game_version, features }, slots),
@@ -62,16 +62,11 @@ impl Session {
     }
 
     /// A session from before a restart, which waits for its players.
-    pub(crate) fn restoring(
-        cx: &Context,
-        id: SessionId,
-        charter: Charter,
-        features: Features,
-    ) -> Self {
+    pub(crate) fn restoring(cx: &Context, id: SessionId, charter: Charter) -> Self {
         let (wait, slots) =
             (millis(cx.config.session.recovery_wait_ms), charter.info.rules.players());
         let phase = Phase::Restoring(Offers::new(cx.now, wait, slots));
-        let mut session = Self { phase, ..Self::new(cx, id, charter, features) };
+        let mut session = Self { phase, ..Self::new(cx, id, charter) };
         session.seating.hold_free_slots(cx.now);
         session
     }
@@ -154,10 +149,16 @@ impl Session {
     ) -> Result<(), Refusal> {
         let claim = self.seating.claim_by_token(token, client, takes_over)?;
         let seat = self.seat(cx, connection, claim, position)?;
+        // A new process has a new state. The same one is still part of any desync that it was in.
         if takes_over {
-            self.current.pardon(seat);
+            self.current.vote().pardon(seat);
         } else {
-            self.current.remind(&mut cx.connections, self.seating.roster(), seat);
+            checksums::remind(
+                &mut cx.connections,
+                self.seating.roster(),
+                self.current.vote(),
+                seat,
+            );
         }
         cx.stats.reconnects += 1;
         Ok(())
@@ -205,7 +206,7 @@ impl Session {
         let (roster, current) = (self.seating.roster_mut(), &mut self.current);
         match (message, member.seat, &mut self.phase) {
             (ToRelay::Inputs { batch }, Some(seat), Phase::Playing(play)) => {
-                if play.receive_inputs(now, out, roster, current.live(), seat, batch.0)? {
+                if play.receive_inputs(now, out, roster, current.in_play(), seat, batch.0)? {
                     roster.note_active(now, seat);
                 }
             }
@@ -238,7 +239,7 @@ impl Session {
             }
             (ToRelay::Decline, ..) => out.decline_upload(member.connection),
             (ToRelay::Heal, ..) => current.heal(out, member),
-            (ToRelay::Healed, Some(seat), _) => current.pardon(seat),
+            (ToRelay::Healed, Some(seat), _) => current.vote().pardon(seat),
             (ToRelay::Healed, None, _) => {}
             (ToRelay::Leave, seat, _) => {
                 out.close(now, member.connection);
@@ -288,7 +289,7 @@ impl Session {
         }
         let mut deadline = *next_tick;
         if let Phase::Playing(play) = phase {
-            deadline = deadline.min(play.poll(cx, seating.roster(), current.live()));
+            deadline = deadline.min(play.poll(cx, seating.roster(), current.in_play()));
         }
         Some(deadline.min(current.poll(cx, seating.roster())))
     }
@@ -314,7 +315,7 @@ impl Session {
         let is_new_identity = self.seating.grant(cx, &claim);
         let Claim { slots, identity, .. } = claim;
         if matches!(self.phase, Phase::Playing(_)) {
-            self.current.live().publisher.level(slots);
+            self.current.in_play().publisher.level(slots);
             if let Some(identity) = identity.filter(|_| is_new_identity) {
                 cx.events.emit(|| RelayEvent::Identified { id: self.match_id(), slots, identity });
             }
@@ -339,7 +340,7 @@ impl Session {
     fn release(&mut self, seat: Slot) {
         let slots = self.seating.release(seat);
         if matches!(self.phase, Phase::Playing(_)) {
-            self.current.live().publisher.publish_gone(slots);
+            self.current.in_play().publisher.publish_gone(slots);
         }
     }
 }

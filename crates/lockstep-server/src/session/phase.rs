@@ -91,9 +91,9 @@ impl Phase {
         current.broadcast(&mut cx.connections, seating.roster(), delay);
 
         let Self::Playing(play) = self else { return };
-        play.tick(cx.now, &mut cx.connections, seating.roster(), current.live());
+        play.tick(cx.now, &mut cx.connections, seating.roster(), current.in_play());
         seating.announce_away(&mut cx.connections);
-        current.close_overdue_ballots(cx.now, seating.roster());
+        current.vote().close_overdue(cx.now, seating.roster());
         let is_downloading = |connection| current.transfers().is_downloading(connection);
         let expired = seating.expired(cx.now, current.rules(), current.history(), is_downloading);
         expel(cx, seating, current, expired, || {
@@ -193,5 +193,5 @@ fn expel(
     refusal: impl Fn() -> Refusal,
 ) {
     let slots = seating.expel(cx, names, refusal);
-    current.live().publisher.publish_gone(slots);
+    current.in_play().publisher.publish_gone(slots);
 }

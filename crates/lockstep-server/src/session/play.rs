@@ -8,7 +8,7 @@ use lockstep_link::ConnectionId;
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{DirectiveLog, Refusal};
 
-use super::current_match::{Live, Match};
+use super::current_match::{InPlay, Match};
 use super::inputs::{Substitution, Validator};
 use super::pacing::{Health, Pace};
 use super::seats::{PerPlayer, Roster, Seat};
@@ -81,7 +81,7 @@ impl Play {
         now: Time,
         out: &mut impl Outbox,
         roster: &Roster,
-        Live { rules, publisher, players, .. }: Live<'_>,
+        InPlay { rules, publisher, players, .. }: InPlay<'_>,
         seat: Slot,
         batch: &[u8],
     ) -> Result<bool, Refusal> {
@@ -101,8 +101,8 @@ impl Play {
     }
 
     /// Publishes the substitutes that are due, and returns when to look again.
-    pub(super) fn poll(&mut self, cx: &mut Context, roster: &Roster, live: Live<'_>) -> Time {
-        let (now, out, publisher) = (cx.now, &mut cx.connections, live.publisher);
+    pub(super) fn poll(&mut self, cx: &mut Context, roster: &Roster, parts: InPlay<'_>) -> Time {
+        let (now, out, publisher) = (cx.now, &mut cx.connections, parts.publisher);
         // A seat that has been released may be the one that everyone was waiting for.
         if roster.seats().len() < self.seats {
             self.pace.note_progress(now, out, roster, publisher.history());
@@ -119,14 +119,14 @@ impl Play {
         now: Time,
         out: &mut impl Outbox,
         roster: &Roster,
-        live: Live<'_>,
+        parts: InPlay<'_>,
     ) {
-        let history = live.publisher.history();
+        let history = parts.publisher.history();
         if now >= self.next_tuning {
             self.next_tuning = now + TUNING_INTERVAL;
-            let max_hold = self.pace.tune(now, out, live.rules, roster, history, live.directives);
+            let max_hold = self.pace.tune(now, out, parts.rules, roster, history, parts.directives);
             if let Some(max_hold) = max_hold {
-                live.players.set_max_hold(max_hold);
+                parts.players.set_max_hold(max_hold);
             }
         }
         self.health.tick(now, out, roster, history, self.pace.slowed_by());

@@ -13,14 +13,14 @@ use crate::session::seats::Roster;
 /// who have no vote and check their own against it.
 pub(crate) fn announce(
     out: &mut impl Outbox,
-    host: &mut Events,
+    events: &mut Events,
     roster: &Roster,
     id: MatchId,
     finding: Finding,
 ) {
     match finding {
         Finding::Agreed(checkpoint) => {
-            host.emit(|| RelayEvent::Agreed { id, checkpoint });
+            events.emit(|| RelayEvent::Agreed { id, checkpoint });
             out.queue(roster.spectators(), &ToClient::Agreed { checkpoint });
         }
         Finding::Desync { blamed: seats, sides } => {

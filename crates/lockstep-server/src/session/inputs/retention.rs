@@ -36,21 +36,27 @@ impl Retention {
     }
 
     /// Hands over the frames before `until`, if it is time to.
-    pub(crate) fn record(&mut self, now: Time, host: &mut Events, history: &History, until: Frame) {
+    pub(crate) fn record(
+        &mut self,
+        now: Time,
+        events: &mut Events,
+        history: &History,
+        until: Frame,
+    ) {
         if now >= self.next_record {
             self.next_record = now + RECORD_INTERVAL;
-            self.record_now(host, history, until);
+            self.record_now(events, history, until);
         }
     }
 
-    pub(crate) fn record_now(&mut self, host: &mut Events, history: &History, until: Frame) {
-        if !host.is_enabled() {
+    pub(crate) fn record_now(&mut self, events: &mut Events, history: &History, until: Frame) {
+        if !events.is_enabled() {
             return;
         }
         let (id, next) = (self.id, self.recorded.get_or_insert(history.start()));
         while *next < until {
             let (from, until) = (*next, until.min(*next + history.max_excerpt_frames()));
-            host.emit(|| RelayEvent::Inputs { id, until, excerpt: history.excerpt(from, until) });
+            events.emit(|| RelayEvent::Inputs { id, until, excerpt: history.excerpt(from, until) });
             *next = until;
         }
     }

@@ -43,8 +43,8 @@ pub(crate) struct Substitution {
 struct Lateness {
     /// Under run-ahead: the seat's next frame, and since when the grace for it has run.
     awaited: Option<Anchor>,
-    /// While it is being substituted: the first frame of that run, and when it was due.
-    run: Option<Anchor>,
+    /// While it is being substituted: the first frame of that streak, and when it became late.
+    streak: Option<Anchor>,
     written_in_tick: u32,
 }
 
@@ -101,12 +101,12 @@ impl Substitution {
             let (index, history) = (seat.name.index(), publisher.history());
             let end = seat.track(history).end();
             if seat.track(history).last().status() != Status::Substituted {
-                self.seats[index].run = None;
+                self.seats[index].streak = None;
             }
             if end == leading_end {
                 continue;
             }
-            let (late_until, late_since) = match self.pacing {
+            let (first_not_late, became_late_at) = match self.pacing {
                 Pacing::RunAhead => {
                     (self.late_in_lockstep(now, links, seat, present_end, history), now)
                 }
@@ -117,17 +117,17 @@ impl Substitution {
             };
             let lateness = &mut self.seats[index];
             let allowed = self.max_per_tick.saturating_sub(lateness.written_in_tick);
-            let frames = late_until.min(leading_end).since(end).min(allowed);
+            let frames = first_not_late.min(leading_end).since(end).min(allowed);
             if frames > 0 {
-                lateness.run.get_or_insert(Anchor { frame: end, at: late_since });
+                lateness.streak.get_or_insert(Anchor { frame: end, at: became_late_at });
                 lateness.written_in_tick += frames;
                 *count += u64::from(frames) * seat.slots.len() as u64;
                 self.publish(seat, frames, publisher);
             }
-            // A run goes on at an even pace, and does not wait for the others' next datagram.
+            // A streak of substitutes goes on at an even pace, and does not wait for the others' next datagram.
             let next = end + frames;
-            if let Some(run) = self.seats[index].run.filter(|_| next < leading_end) {
-                let due = run.due(next, self.rate).max(clock.due(next, self.rate));
+            if let Some(streak) = self.seats[index].streak.filter(|_| next < leading_end) {
+                let due = streak.due(next, self.rate).max(clock.due(next, self.rate));
                 deadline = deadline.min(if due > now { due } else { now + self.rate.period() / 2 });
             }
         }
@@ -148,14 +148,15 @@ impl Substitution {
     /// is the grace past it.
     fn late_by_clock(&self, now: Time, clock: Anchor, seat: &Seat) -> Frame {
         let past_grace = clock.frames_due(self.heard, self.rate) - self.grace_frames;
-        let Some(run) = self.seats[seat.name.index()].run else { return past_grace };
-        // A run keeps its pace when the clock is moved back, or the seat would get a second grace.
-        let in_run = run.frames_due(now, self.rate).min(clock.frames_due(now, self.rate));
-        in_run.max(past_grace)
+        let Some(streak) = self.seats[seat.name.index()].streak else { return past_grace };
+        // A streak keeps its pace even if the clock is moved back. Otherwise the others would have to
+        // wait out this seat's grace again.
+        let in_streak = streak.frames_due(now, self.rate).min(clock.frames_due(now, self.rate));
+        in_streak.max(past_grace)
     }
 
     /// Under run-ahead, the first frame for which `seat` is not late. The grace runs from when
-    /// another player's input for the frame arrived. A run keeps up with the present players.
+    /// another player's input for the frame arrived. A streak keeps up with the present players.
     fn late_in_lockstep(
         &mut self,
         now: Time,
@@ -165,8 +166,8 @@ impl Substitution {
         history: &History,
     ) -> Frame {
         let (end, lateness) = (seat.track(history).end(), &mut self.seats[seat.name.index()]);
-        if let Some(run) = lateness.run {
-            return present_end.min(run.frames_due(self.heard, self.rate) + MAX_LEAD_FRAMES);
+        if let Some(streak) = lateness.streak {
+            return present_end.min(streak.frames_due(self.heard, self.rate) + MAX_LEAD_FRAMES);
         }
         lateness.awaited.take_if(|awaited| awaited.frame != end);
         let since = &mut lateness.awaited.get_or_insert(Anchor { frame: end, at: now }).at;

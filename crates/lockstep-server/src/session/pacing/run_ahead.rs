@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockstep_core::run_ahead::{Decision, Governor, PlayerMetrics, grouping_interval};
 use lockstep_core::{Anchor, CommandId, Damper, Frame, Rate, Slot, Time};
-use lockstep_link::Link;
+use lockstep_link::{KEEP_ALIVE, Link};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::link_pace;
 use lockstep_proto::{Directive, DirectiveLog, Rules};
@@ -16,7 +16,7 @@ use crate::outbox::{Links, Outbox, is_lossy, loss_percent};
 use crate::session::seats::Roster;
 
 /// A group must leave before the link's keep-alive does, or that goes out empty.
-const MAX_GROUP: Duration = Duration::from_millis(95);
+const MAX_GROUP: Duration = KEEP_ALIVE.saturating_sub(Duration::from_millis(5));
 /// On a link that loses this much, grouping would make each loss cost too long.
 const UNGROUPED_LOSS_PERCENT: u8 = 1;
 

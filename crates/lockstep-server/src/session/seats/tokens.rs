@@ -59,7 +59,12 @@ impl Tokens {
             self.renew_at.insert(player, now + millis(signer.lifetime_ms / 2));
             let (key, game_version) = (terms.key.clone(), terms.game_version.clone());
             let token = signer.key.sign(&Claims {
-                charter: Charter { info: info.clone(), key, game_version },
+                charter: Charter {
+                    info: info.clone(),
+                    key,
+                    game_version,
+                    features: terms.features,
+                },
                 seat: holder.id,
                 slots: seat.slots,
                 identity: roster.identities().get(&seat.name).cloned(),

@@ -1,8 +1,11 @@
-//! Decides how each member who is behind is brought up to date: with a snapshot if that is quicker,
-//! then with parcels of history, and with the last stretch on the live lane, where the stream carries
-//! on from it.
+//! Gets a joiner, or any member who is behind, a state or the history that it lacks.
 //!
-//! A member asks again after each parcel, so nothing piles up for one that is slow.
+//! It gets a snapshot if it has no state yet, if that saves it enough time, or if the history no
+//! longer goes back far enough. Then it gets parcels of history, and the last stretch on the live
+//! lane, where the stream carries on from it.
+//!
+//! A member asks again after each parcel, so nothing piles up for one that is slow. After a snapshot
+//! it asks for inputs only, so it is never sent a second one.
 
 use std::time::Duration;
 
@@ -127,7 +130,8 @@ impl CatchUp {
         self.followers.iter().map(|follower| follower.from).min()
     }
 
-    /// A member that holds the frames before `holds_until` asks for those from `from` on.
+    /// A member is to be sent the frames from `from` on. It holds those before `holds_until`, which is
+    /// the same frame unless it is sent some again after a restart, to compare with its own.
     pub(super) fn request(&mut self, member: Member, from: Frame, holds_until: Frame, need: Need) {
         match self.follower_mut(member) {
             Some(follower) if need == Need::Inputs => {
@@ -192,7 +196,9 @@ impl Follower {
         }
         if self.needs_snapshot(supply, need) {
             self.stage = Stage::Served;
-            return Some(Next::Snapshot { at_least: self.from.max(supply.history.start()) + 1 });
+            // It must be newer than what the member has, and the history must have the frame before it.
+            let at_least = self.from.max(supply.history.start()) + 1;
+            return Some(Next::Snapshot { at_least });
         }
         if self.from < supply.window_start() {
             return supply.check(self.from).err().map(Next::Refuse);
@@ -216,6 +222,8 @@ impl Follower {
             let inputs_alone = Supply { snapshots: Snapshots::None, ..*supply };
             return inputs_alone.check(self.from).err().map(Next::Refuse);
         }
+        // A spectator waits until the broadcast delay has reached what it holds, and the first frame
+        // that the relay holds.
         if until < self.holds_until.min(history.complete()).max(history.start()) {
             return None;
         }

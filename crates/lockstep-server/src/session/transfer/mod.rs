@@ -1,8 +1,8 @@
 //! All that travels in parcels: states, and long stretches of history.
 //!
-//! A snapshot passes three stages, in this order. `catch_up` orders one for a member who is far
-//! behind, `state_fetch` gets it from a donor and checks it, and `queue` delivers it. This file
-//! hands each stage's results to the next. `lane` moves the bytes for any of them.
+//! A snapshot passes three stages. `catch_up` orders one for a member who needs it, `state_fetch`
+//! gets it from a donor and checks it, and `queue` delivers it. [`Transfers::poll`] runs them in that
+//! order, and hands each one's results to the next.
 
 mod catch_up;
 mod lane;
@@ -36,6 +36,15 @@ pub(super) enum Ending {
     Refused(ConnectionId, Refusal),
 }
 
+/// What the stages read of the rest of the match.
+pub(super) struct Sources<'a> {
+    /// It is needed only while [`Transfers::is_anyone_behind`].
+    pub(super) supply: Option<Supply<'a>>,
+    pub(super) roster: &'a Roster,
+    pub(super) vote: &'a Vote,
+    pub(super) spectator_frontier: Frame,
+}
+
 #[derive(Debug)]
 pub(super) struct Transfers {
     catch_up: CatchUp,
@@ -52,15 +61,15 @@ impl Transfers {
         }
     }
 
-    /// A member that holds the frames before `holds_until` asks for those from `from` on. That takes
-    /// the place of any snapshot that it was waiting for.
+    /// A member is to be sent the frames from `from` on, and no longer any snapshot that it was
+    /// waiting for. See [`CatchUp::request`].
     pub(super) fn follow(&mut self, member: Member, from: Frame, holds_until: Frame, need: Need) {
         self.fetch.cancel(|order| order.member == member && order.purpose == Purpose::CatchUp);
         self.queue.cancel(member, Purpose::CatchUp);
         self.catch_up.request(member, from, holds_until, need);
     }
 
-    /// Has each member who is waiting start at the frame that `earlier` gives for its own first.
+    /// Moves each waiting member's first frame back to what `earlier` makes of it.
     pub(super) fn rewind(&mut self, earlier: impl Fn(Member, Frame) -> Frame) {
         self.catch_up.rewind(earlier);
     }
@@ -70,7 +79,7 @@ impl Transfers {
         self.fetch.order(Order { member, purpose: Purpose::Heal, at_least });
     }
 
-    /// Has each side of a desync sent the other's state.
+    /// Orders each side's state at a desync, for the other side.
     pub(super) fn exchange(&mut self, sides: [Side; 2]) {
         self.fetch.exchange(sides);
     }
@@ -95,40 +104,24 @@ impl Transfers {
         self.catch_up.oldest_wanted().into_iter().chain(self.fetch.snapshot_frame()).min()
     }
 
-    /// Passes the states that have been fetched on to the queue.
-    pub(super) fn fetch_states(
-        &mut self,
-        now: Time,
-        lanes: &mut impl TransferLanes,
-        host: &mut Events,
-        roster: &Roster,
-        vote: &Vote,
-    ) {
-        for Fetched { member, purpose, state } in self.fetch.poll(now, lanes, host, roster, vote) {
-            match (state, purpose) {
-                (Some(state), _) => self.queue.push(member, purpose, state),
-                (None, Purpose::CatchUp) => self.catch_up.do_without_snapshot(member),
-                (None, Purpose::Heal) => lanes.tell(member.connection, &ToClient::CannotHeal),
-                (None, Purpose::DesyncReport) => {}
-            }
-        }
-    }
-
     pub(super) fn is_anyone_behind(&self) -> bool {
         !self.catch_up.is_empty()
     }
 
-    /// Takes the next step for each member who is behind.
-    pub(super) fn catch_up(
+    /// Runs the three stages. Returns the members whose catching up has ended, and how many snapshots
+    /// have begun to be sent.
+    pub(super) fn poll(
         &mut self,
         now: Time,
         lanes: &mut impl TransferLanes,
-        supply: &Supply<'_>,
-    ) -> Vec<Ending> {
+        events: &mut Events,
+        sources: &Sources<'_>,
+    ) -> (Vec<Ending>, u64) {
         let mut endings = Vec::new();
         let mut send =
             |to, parcel: &dyn Fn() -> Vec<u8>| self.queue.try_send(now, lanes, to, parcel);
-        for (member, next) in self.catch_up.poll(supply, &mut send) {
+        let steps = sources.supply.as_ref().map(|supply| self.catch_up.poll(supply, &mut send));
+        for (member, next) in steps.unwrap_or_default() {
             match next {
                 Next::Snapshot { at_least } => {
                     self.fetch.order(Order { member, purpose: Purpose::CatchUp, at_least });
@@ -137,22 +130,20 @@ impl Transfers {
                 Next::Refuse(refusal) => endings.push(Ending::Refused(member.connection, refusal)),
             }
         }
-        endings
-    }
 
-    /// The members whose downloads have stopped, and have been given up.
-    pub(super) fn stuck(&mut self, now: Time, lanes: &impl TransferLanes) -> Vec<Ending> {
-        let stuck = self.queue.reap(now, lanes).into_iter();
-        stuck.map(|(connection, refusal)| Ending::Refused(connection, refusal)).collect()
-    }
+        let fetched = self.fetch.poll(now, lanes, events, sources.roster, sources.vote);
+        for Fetched { member, purpose, state } in fetched {
+            match (state, purpose) {
+                (Some(state), _) => self.queue.push(member, purpose, state),
+                (None, Purpose::CatchUp) => self.catch_up.do_without_snapshot(member),
+                (None, Purpose::Heal) => lanes.tell(member.connection, &ToClient::CannotHeal),
+                (None, Purpose::DesyncReport) => {}
+            }
+        }
 
-    /// Starts the downloads that may start, and returns how many of them are snapshots.
-    pub(super) fn deliver(
-        &mut self,
-        now: Time,
-        lanes: &mut impl TransferLanes,
-        spectator_frontier: Frame,
-    ) -> u64 {
-        self.queue.start_waiting(now, lanes, spectator_frontier)
+        for (connection, refusal) in self.queue.reap(now, lanes) {
+            endings.push(Ending::Refused(connection, refusal));
+        }
+        (endings, self.queue.start_waiting(now, lanes, sources.spectator_frontier))
     }
 }

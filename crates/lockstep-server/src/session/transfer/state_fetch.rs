@@ -90,9 +90,9 @@ impl StateFetch {
         }
     }
 
-    /// Takes an order, in place of any that its member has.
+    /// Takes an order, in place of any that its member has for the same purpose.
     pub(super) fn order(&mut self, order: Order) {
-        self.cancel(|other| other.member == order.member);
+        self.cancel(|other| (other.member, other.purpose) == (order.member, order.purpose));
         self.orders.push(order);
     }
 
@@ -133,13 +133,13 @@ impl StateFetch {
         &mut self,
         now: Time,
         lanes: &mut impl TransferLanes,
-        host: &mut Events,
+        events: &mut Events,
         roster: &Roster,
         vote: &Vote,
     ) -> Vec<Fetched> {
         let (mut fetched, limits) = (Vec::new(), self.limits);
         let mut ask =
-            |search: &mut Search, wanted| search.poll(now, lanes, host, limits, roster, wanted);
+            |search: &mut Search, wanted| search.poll(now, lanes, events, limits, roster, wanted);
 
         self.reports.retain_mut(|report| {
             let outcome = ask(&mut report.search, Some(report.of));
@@ -150,10 +150,7 @@ impl StateFetch {
         });
 
         self.snapshot.take_if(|(_, until)| now >= *until);
-        if let Some((snapshot, _)) = &self.snapshot {
-            let served = self.orders.extract_if(.., |order| order.at_least <= snapshot.frame);
-            fetched.extend(served.map(|order| settle(order, Some(snapshot.clone()))));
-        }
+        self.serve_from_snapshot(&mut fetched);
         // An upload that has begun is seen to its end, even if nobody waits for it any more.
         self.search.take_if(|search| search.asking.is_none() && self.orders.is_empty());
         if self.search.is_none() && self.orders.is_empty() {
@@ -168,14 +165,23 @@ impl StateFetch {
                 let snapshot =
                     StateParcel { frame: checkpoint.frame, bytes: parcel.to_vec().into() };
                 self.snapshot = Some((snapshot, now + SNAPSHOT_LIFETIME));
+                self.serve_from_snapshot(&mut fetched);
             }
         }
         self.search = None;
         fetched
     }
 
-    /// The newest agreed state, if it would serve an order. Each new donor is asked for the newest,
-    /// since it may no longer hold an older one. Nobody who needs a state is asked for one.
+    /// Settles the orders for which the kept snapshot is new enough.
+    fn serve_from_snapshot(&mut self, fetched: &mut Vec<Fetched>) {
+        let Some((snapshot, _)) = &self.snapshot else { return };
+        let served = self.orders.extract_if(.., |order| order.at_least <= snapshot.frame);
+        fetched.extend(served.map(|order| settle(order, Some(snapshot.clone()))));
+    }
+
+    /// The newest agreed checksum and the seats that have its state, if that would serve an order.
+    /// Each new donor is asked for the newest, since it may no longer hold an older one. Nobody who
+    /// needs a state is asked for one.
     fn wanted_snapshot(&self, vote: &Vote) -> Option<Side> {
         let side = vote.latest_agreed()?;
         let in_need: SlotSet = self.orders.iter().filter_map(|order| order.member.seat).collect();
@@ -207,7 +213,7 @@ impl Search {
         &mut self,
         now: Time,
         lanes: &mut impl TransferLanes,
-        host: &mut Events,
+        events: &mut Events,
         limits: Limits,
         roster: &Roster,
         wanted: Option<Side>,
@@ -226,7 +232,7 @@ impl Search {
         let frame = checkpoint.frame;
         if has_referee && !self.tried_referee {
             self.tried_referee = true;
-            host.emit(|| RelayEvent::StateWanted { id: limits.id, frame });
+            events.emit(|| RelayEvent::StateWanted { id: limits.id, frame });
             let until = now + limits.upload.timeout();
             self.asking = Some((checkpoint, Donor::Referee { until, answer: Outcome::Pending }));
             return Outcome::Pending;
