@@ -37,7 +37,8 @@ pub(crate) struct Resync {
     attempts: u32,
     max_attempts: u32,
     last_attempt: Time,
-    /// The game has a new state, and the relay has not been told.
+    /// The game has a new state, and the relay has not been told. Once told, it drops any doubt about
+    /// this seat's earlier checksums. For a late joiner there is none, and that does no harm.
     is_untold: bool,
 }
 

@@ -1,7 +1,7 @@
 //! Replaces the input of a player who is late, so that the others need not wait.
 //!
-//! An input is late by the time at which the relay last heard any player, and not by the relay's
-//! clock. So a relay that is paused or cut off substitutes nobody.
+//! Lateness is measured against the time at which the relay last heard any player, and not against
+//! the present. So a relay that is paused or cut off starts to substitute nobody.
 
 use std::time::Duration;
 

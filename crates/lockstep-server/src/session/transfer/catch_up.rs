@@ -107,6 +107,7 @@ enum Stage {
     Served,
 }
 
+/// A player or a spectator who is catching up.
 #[derive(Debug)]
 struct Follower {
     member: Member,
@@ -222,9 +223,10 @@ impl Follower {
             let inputs_alone = Supply { snapshots: Snapshots::None, ..*supply };
             return inputs_alone.check(self.from).err().map(Next::Refuse);
         }
-        // A spectator waits until the broadcast delay has reached what it holds, and the first frame
-        // that the relay holds.
-        if until < self.holds_until.min(history.complete()).max(history.start()) {
+        // A spectator's stream starts at the frontier. So it waits until that has passed the frames
+        // which it holds already, and has reached those which the relay holds.
+        let held_end = self.holds_until.min(history.complete());
+        if until < held_end || until < history.start() {
             return None;
         }
         let complete = history.complete().min(until);

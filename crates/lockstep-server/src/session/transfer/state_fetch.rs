@@ -110,9 +110,10 @@ impl StateFetch {
     pub(super) fn exchange(&mut self, [first, second]: [Side; 2]) {
         let Some(left) = self.reports_left.checked_sub(1) else { return };
         self.reports_left = left;
-        // The first side is the larger, and may have over a hundred seats. One of them is enough.
-        let witness = first.seats.iter().take(1).collect();
-        for (of, for_seats) in [(first, second.seats), (second, witness)] {
+        // The first side is the larger, and may have over a hundred seats. They would all get the same
+        // report, so only one does.
+        let recipient = first.seats.iter().take(1).collect();
+        for (of, for_seats) in [(first, second.seats), (second, recipient)] {
             self.reports.push(Report { of, for_seats, search: Search::default() });
         }
     }
