@@ -150,7 +150,8 @@ impl Record {
         self.reached = self.reached.max(track.end());
         let is_hit = self.troubles.overlaps(now, now) || self.absences.overlaps(now, now);
         match self.calm.last_mut() {
-            Some(last) if !is_hit => last.end = self.published,
+            // A crash can set `published` back, and then a new stretch begins.
+            Some(last) if !is_hit && last.end <= self.published => last.end = self.published,
             Some(last) if Range::is_empty(last) => *last = self.published..self.published,
             _ => self.calm.push(self.published..self.published),
         }

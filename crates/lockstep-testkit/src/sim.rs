@@ -302,8 +302,7 @@ impl<G: Game> Sim<G> {
             self.now + freeze
         };
         peer.note_pause(self.now, next);
-        let history =
-            peer.client.match_info().and_then(|info| self.host.relay.as_ref()?.history(info.id));
+        let history = transcript_of(&self.transcripts, peer).and_then(|it| self.host.history(it));
         if let (Some(history), Some(slot)) = (history, peer.client.slot()) {
             peer.record.note_track(self.now, history.track(slot));
         }

@@ -83,8 +83,13 @@ pub(super) fn own_input_was_replaced(case: &Case<'_>, it: &Divergence<'_>) -> bo
 /// The peer trusted its own input, and died or left while cut off before the relay had received its
 /// input for this frame.
 pub(super) fn ended_before_its_input_arrived(case: &Case<'_>, it: &Divergence<'_>) -> bool {
+    let record = it.witness.record;
+    // If it ended while a restarted relay waited for offers, that relay has only what it took over.
+    let waiting =
+        case.restarts().find(|it| (it.booted_at..=it.started_at).contains(&record.last_call));
+    let arrived = waiting.map_or(record.published, |it| it.kept_until.min(record.published));
     it.witness.trusts_own_input
-        && it.first_wrong.frame > it.witness.record.published
+        && it.first_wrong.frame > arrived
         && (has_died(it.witness) || left_while_cut_off(case, it.witness))
 }
 
@@ -296,13 +301,25 @@ fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool {
     })
 }
 
-/// Whether the process was never free of faults for long enough to get the first lost command out,
-/// once that was sent and the one before it had run.
+/// Whether the process was never free of faults for long enough to get the lost commands out. One that
+/// it did get out counts only if a crash lost it after the process had ended.
 fn had_no_time(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     let record = loss.sender.record;
+    let frame_lost_later = |command: &Command| {
+        let restarts = case.restarts().zip(&case.truths);
+        let mut later = restarts.filter(|(restart, _)| record.last_call <= restart.started_at);
+        later.find_map(|(restart, before)| {
+            let mut published = before.slot(loss.slot).commands.iter();
+            published.find(|it| it.0 >= restart.kept_until && it.1 == command.bytes).map(|it| it.0)
+        })
+    };
+    let got_out: Vec<Frame> = loss.lost.iter().map_while(|it| frame_lost_later(it)).collect();
+    let Some(waiting) = loss.lost.get(got_out.len()) else { return true };
+
+    // A command cannot leave before it is given, nor before the one in front of it.
     let ran = case.truth().slot(loss.slot).commands.iter().map(|(frame, _)| *frame);
-    let last_ran = ran.filter(|&frame| frame < record.published).max().unwrap_or_default();
-    let free_from = loss.lost[0].published.max(last_ran);
+    let in_front = ran.filter(|&frame| frame < record.published).chain(got_out);
+    let free_from = in_front.fold(waiting.published, Frame::max);
     let allowed = case.rules().sim_rate_hz.frames_in(COMMAND_TIME) + MAX_RUN_AHEAD_FRAMES;
     record.calm.iter().all(|calm| calm.end.since(calm.start.max(free_from)) <= allowed)
 }

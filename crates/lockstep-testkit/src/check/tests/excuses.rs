@@ -179,6 +179,23 @@ fn neither_a_kill_nor_a_cut_excuses_a_command_that_had_long_had_time_to_run() {
 }
 
 #[test]
+fn a_crash_may_lose_commands_that_had_run_if_their_sender_has_died() {
+    let (mut sim, [other, killed]) = playing(substitute);
+    sim[other].set_conditions(path().cut());
+    sim.run(millis(500));
+    sim[killed].send_command(&vec![1]).unwrap();
+    sim.run(secs(3));
+    assert_eq!(commands_run(&sim, killed), 1);
+    sim[killed].kill();
+    sim.restart_relay();
+    sim.finish().unwrap();
+    assert_eq!(commands_run(&sim, killed), 0);
+
+    sim[killed].record.commands[0].bytes = vec![2];
+    assert_fails!(sim, Violation::Commands { sent: 1, ran: 0, .. });
+}
+
+#[test]
 fn a_leaver_that_is_reconnecting_is_excused_only_if_a_fault_made_it() {
     let (mut sim, [_, leaver]) = playing(|_| {});
     sim[leaver].set_conditions(path().cut());
