@@ -16,6 +16,7 @@ const MAX_PENDING: usize = 1024;
 
 /// A change to a match. Each kind has a message of its own on the wire.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Directive {
     /// A new run-ahead and rate.
     RunAhead(RunAheadCommand),
@@ -50,6 +51,7 @@ impl Directive {
 
 /// A match's directives, oldest first: the last few that have been applied, and all that have not.
 #[derive(Debug, Clone, Default)]
+#[doc(hidden)]
 pub struct DirectiveLog {
     applied: VecDeque<Directive>,
     pending: VecDeque<Directive>,

@@ -11,6 +11,7 @@ type Saved<G> = <<G as Game>::Rollback as Rollback<G>>::Saved;
 
 /// The history's inputs do not fit what the game has run, from this frame on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct BadInputs(pub Frame);
 
 #[derive(Debug)]
@@ -24,6 +25,7 @@ enum Source {
 
 /// An engine for the game `G`, and its place in a [`History`]. Give every call the same game and the
 /// same history, until [`Runner::restart_at`].
+#[doc(hidden)]
 pub struct Runner<G: Game> {
     engine: Engine<Saved<G>>,
     adapter: Adapter<G>,
