@@ -1,0 +1,1 @@
+//! The last frames of a match reach everyone.

@@ -1,0 +1,1 @@
+//! What a match keeps when its relay restarts.

@@ -1,0 +1,1 @@
+//! Only a player's own fault costs it its seat.

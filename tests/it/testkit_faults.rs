@@ -1,0 +1,1 @@
+//! Each fault that the testkit offers does what it says.

@@ -1,0 +1,1 @@
+//! Paths that carry little, or only small datagrams.
