@@ -8,8 +8,8 @@ use crate::Rng;
 
 /// IPv4 and UDP headers, which count against bandwidth.
 const HEADER_BYTES: u64 = 28;
-/// A slow link drops what would wait longer than this.
-const MAX_QUEUE: Duration = Duration::from_millis(500);
+/// A slow link drops what would wait longer than this, unless it is given another queue.
+const USUAL_QUEUE: Duration = Duration::from_millis(500);
 /// The most that a reordered datagram is held back.
 const REORDER_DELAY: Duration = Duration::from_millis(50);
 
@@ -24,9 +24,23 @@ pub struct Conditions {
     burst_datagrams: u32,
     duplicate_percent: u32,
     reorder_percent: u32,
+    max_datagram_bytes: Option<usize>,
+    uplink: Bottleneck,
+    downlink: Bottleneck,
+}
+
+/// What one direction of a path lets through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Bottleneck {
     bytes_per_second: Option<u32>,
-    uplink_cut: bool,
-    downlink_cut: bool,
+    queue: Duration,
+    is_cut: bool,
+}
+
+impl Default for Bottleneck {
+    fn default() -> Self {
+        Self { bytes_per_second: None, queue: USUAL_QUEUE, is_cut: false }
+    }
 }
 
 impl Conditions {
@@ -65,19 +79,55 @@ impl Conditions {
         Self { reorder_percent: percent, ..self }
     }
 
-    /// Limits the bandwidth, headers included, behind a queue of half a second.
+    /// Loses every datagram with more UDP payload than this, without a word to its sender.
+    pub fn max_datagram_bytes(self, bytes: usize) -> Self {
+        Self { max_datagram_bytes: Some(bytes), ..self }
+    }
+
+    /// Limits the bandwidth, headers included. What is sent faster waits in a queue.
     pub fn bytes_per_second(self, bytes: u32) -> Self {
-        Self { bytes_per_second: Some(bytes.max(1)), ..self }
+        self.uplink_bytes_per_second(bytes).downlink_bytes_per_second(bytes)
+    }
+
+    /// [`Conditions::bytes_per_second`] on the way to the relay only.
+    pub fn uplink_bytes_per_second(mut self, bytes: u32) -> Self {
+        self.uplink.bytes_per_second = Some(bytes.max(1));
+        self
+    }
+
+    /// [`Conditions::bytes_per_second`] on the way from the relay only.
+    pub fn downlink_bytes_per_second(mut self, bytes: u32) -> Self {
+        self.downlink.bytes_per_second = Some(bytes.max(1));
+        self
+    }
+
+    /// Loses a datagram that would wait longer than this for a limited bandwidth. Default 500.
+    pub fn queue_ms(self, ms: u32) -> Self {
+        self.uplink_queue_ms(ms).downlink_queue_ms(ms)
+    }
+
+    /// [`Conditions::queue_ms`] on the way to the relay only.
+    pub fn uplink_queue_ms(mut self, ms: u32) -> Self {
+        self.uplink.queue = Duration::from_millis(ms.into());
+        self
+    }
+
+    /// [`Conditions::queue_ms`] on the way from the relay only.
+    pub fn downlink_queue_ms(mut self, ms: u32) -> Self {
+        self.downlink.queue = Duration::from_millis(ms.into());
+        self
     }
 
     /// Loses everything on the way to the relay.
-    pub fn uplink_cut(self) -> Self {
-        Self { uplink_cut: true, ..self }
+    pub fn uplink_cut(mut self) -> Self {
+        self.uplink.is_cut = true;
+        self
     }
 
     /// Loses everything on the way from the relay.
-    pub fn downlink_cut(self) -> Self {
-        Self { downlink_cut: true, ..self }
+    pub fn downlink_cut(mut self) -> Self {
+        self.downlink.is_cut = true;
+        self
     }
 
     /// Loses everything.
@@ -120,18 +170,17 @@ impl Leg {
     }
 
     fn depart(&mut self, conditions: &Conditions, now: Duration, len: usize) -> Option<Duration> {
-        let is_cut = if self.direction == Direction::Up {
-            conditions.uplink_cut
-        } else {
-            conditions.downlink_cut
+        let Bottleneck { bytes_per_second, queue, is_cut } = match self.direction {
+            Direction::Up => conditions.uplink,
+            Direction::Down => conditions.downlink,
         };
-        if is_cut || self.is_lost(conditions) {
+        let is_too_large = conditions.max_datagram_bytes.is_some_and(|max| len > max);
+        if is_cut || is_too_large || self.is_lost(conditions) {
             return None;
         }
-        let Some(rate) = conditions.bytes_per_second else { return Some(now) };
-        let start = Some(self.busy_until.max(now)).filter(|&start| start <= now + MAX_QUEUE)?;
-        self.busy_until = start
-            + Duration::from_micros((len as u64 + HEADER_BYTES) * 1_000_000 / u64::from(rate));
+        let Some(rate) = bytes_per_second else { return Some(now) };
+        let start = Some(self.busy_until.max(now)).filter(|&start| start <= now + queue)?;
+        self.busy_until = start + Duration::from_secs(len as u64 + HEADER_BYTES) / rate;
         Some(self.busy_until)
     }
 
@@ -170,10 +219,6 @@ impl<T: Ord> Schedule<T> {
     pub(crate) fn push(&mut self, at: Duration, item: T) {
         self.count += 1;
         self.heap.push(Reverse((at, self.count, item)));
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.heap.len()
     }
 
     pub(crate) fn next_due(&self) -> Option<Duration> {

@@ -1,5 +1,6 @@
 //! The simulated machine that runs the relay, which can pause, crash and start again.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
@@ -8,11 +9,10 @@ use lockstep_proto::history::History;
 use lockstep_server::{Config, Relay, SecretKey, SessionPhase};
 
 use crate::Rng;
+use crate::port::SOCKET_DATAGRAMS;
 use crate::record::Spans;
 use crate::transcript::Transcript;
 
-/// How many datagrams a socket buffers for a process that is not reading.
-const MAX_QUEUED_DATAGRAMS: usize = 4096;
 /// The Unix time at which the simulation starts.
 const START: Duration = Duration::from_secs(1_800_000_000);
 
@@ -34,6 +34,14 @@ impl HostLog {
     }
 }
 
+/// What a relay does first after a pause.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Waking {
+    /// A signal has interrupted its wait, which therefore reports no datagram.
+    TimersFirst,
+    SocketFirst,
+}
+
 #[derive(Debug)]
 pub(crate) struct Host {
     pub(crate) log: HostLog,
@@ -44,7 +52,8 @@ pub(crate) struct Host {
     pub(crate) relay: Option<Relay>,
     pub(crate) booted_at: Duration,
     pub(crate) paused_until: Duration,
-    inbox: Vec<(SocketAddr, Vec<u8>)>,
+    waking: Waking,
+    inbox: VecDeque<(SocketAddr, Vec<u8>)>,
     datagram: Vec<u8>,
 }
 
@@ -60,15 +69,16 @@ impl Host {
             relay: None,
             booted_at,
             paused_until,
-            inbox: Vec::new(),
+            waking: Waking::SocketFirst,
+            inbox: VecDeque::new(),
             datagram: Vec::new(),
         };
         host.boot(Duration::ZERO);
         host
     }
 
-    pub(crate) fn pause(&mut self, now: Duration, duration: Duration) {
-        self.paused_until = now + duration;
+    pub(crate) fn pause(&mut self, now: Duration, duration: Duration, waking: Waking) {
+        (self.paused_until, self.waking) = (now + duration, waking);
         self.log.paused.add(now, self.paused_until);
     }
 
@@ -101,9 +111,10 @@ impl Host {
         (history.end() > Frame::ZERO).then_some(history)
     }
 
-    pub(crate) fn deliver(&mut self, from: SocketAddr, datagram: Vec<u8>) {
-        if self.relay.is_some() && self.inbox.len() < MAX_QUEUED_DATAGRAMS {
-            self.inbox.push((from, datagram));
+    pub(crate) fn deliver(&mut self, now: Duration, from: SocketAddr, datagram: Vec<u8>) {
+        let has_room = now >= self.paused_until || self.inbox.len() < SOCKET_DATAGRAMS;
+        if self.relay.is_some() && has_room {
+            self.inbox.push_back((from, datagram));
         }
     }
 
@@ -113,11 +124,15 @@ impl Host {
         (due < Time::NEVER).then(|| (self.booted_at + due.since(Time::ZERO)).max(self.paused_until))
     }
 
-    /// Runs the relay, if it has anything to do.
+    /// Runs one turn of the relay, if it has anything to do.
     pub(crate) fn run(&mut self, now: Duration, mut send: impl FnMut(SocketAddr, &[u8])) {
         let (is_due, clock) = (self.deadline().is_some_and(|due| due <= now), self.clock(now));
         let Some(relay) = self.relay.as_mut().filter(|_| is_due) else { return };
-        for (from, datagram) in self.inbox.drain(..) {
+        let count = match std::mem::replace(&mut self.waking, Waking::SocketFirst) {
+            Waking::TimersFirst => 0,
+            Waking::SocketFirst => self.inbox.len(),
+        };
+        for (from, datagram) in self.inbox.drain(..count) {
             if relay.sessions().all(|session| session.phase == SessionPhase::Over) {
                 self.log.vacant.add(now, now);
             }

@@ -4,32 +4,23 @@ use std::fmt;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use lockstep_client::{
-    Client, CommandError, Entry, Error, Event, Frame, Game, Options, Phase, Slot,
-};
-use lockstep_proto::Adapter;
+use lockstep_client::{Client, CommandError, Entry, Error, Event, Frame, Game, Options, Phase};
 
 use crate::conditions::{Direction, Leg};
+use crate::machine::Machine;
 use crate::port::Port;
-use crate::record::{Command, Record};
+use crate::record::Record;
+use crate::turn::{Script, Turn, send};
 use crate::{Conditions, Rng};
-
-/// How many datagrams a socket buffers for a process that is not reading.
-const MAX_QUEUED_DATAGRAMS: usize = 512;
 
 /// Names a [`Peer`] in its [`Sim`](crate::Sim), which it indexes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId(pub(crate) usize);
 
 impl PeerId {
-    /// Each peer has an IPv6 network of its own, and the port changes when it moves.
-    pub(crate) fn of(address: SocketAddr) -> Option<Self> {
-        let SocketAddr::V6(address) = address else { return None };
-        Some(Self((address.ip().to_bits() >> 64) as u32 as usize))
-    }
-
-    fn address(self, port: u16) -> SocketAddr {
-        (Ipv6Addr::from_bits(0x2001_0db8 << 96 | (self.0 as u128) << 64 | 1), port).into()
+    /// Each peer starts in an IPv6 network of its own.
+    fn home(self) -> SocketAddr {
+        (Ipv6Addr::from_bits(0x2001_0db8 << 96 | (self.0 as u128) << 64 | 1), 1).into()
     }
 }
 
@@ -37,78 +28,6 @@ impl fmt::Display for PeerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "peer {}", self.0)
     }
-}
-
-/// One local player's chance to act, which comes whenever its game has reached a new frame.
-pub struct Turn<'a, G: Game> {
-    slot: Slot,
-    game: &'a G,
-    held: &'a G::Input,
-    client: &'a mut Client<G>,
-    rng: &'a mut Rng,
-    record: &'a mut Record,
-    may_command: bool,
-}
-
-impl<G: Game> Turn<'_, G> {
-    /// The player's slot.
-    #[must_use]
-    pub fn slot(&self) -> Slot {
-        self.slot
-    }
-
-    /// The frame that the game is at.
-    #[must_use]
-    pub fn frame(&self) -> Frame {
-        self.client.frame()
-    }
-
-    /// The game, as the player sees it.
-    #[must_use]
-    pub fn game(&self) -> &G {
-        self.game
-    }
-
-    /// What the player has held until now.
-    #[must_use]
-    pub fn held(&self) -> &G::Input {
-        self.held
-    }
-
-    /// The peer's own generator.
-    pub fn rng(&mut self) -> &mut Rng {
-        self.rng
-    }
-
-    /// Sends a command, and returns whether the client took it. None is taken while the simulation
-    /// finishes, so that all those sent can be accounted for.
-    pub fn send_command(&mut self, command: &G::Command) -> bool {
-        self.may_command && send(self.client, self.record, self.slot, command).is_ok()
-    }
-}
-
-impl<G: Game> fmt::Debug for Turn<'_, G> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Turn")
-            .field("slot", &self.slot)
-            .field("frame", &self.frame())
-            .finish_non_exhaustive()
-    }
-}
-
-pub(crate) type Script<'a, G> = dyn FnMut(&mut Turn<'_, G>) -> <G as Game>::Input + 'a;
-
-fn send<G: Game>(
-    client: &mut Client<G>,
-    record: &mut Record,
-    slot: Slot,
-    command: &G::Command,
-) -> Result<(), CommandError> {
-    client.send_command_as(slot, command)?;
-    let mut bytes = Vec::new();
-    Adapter::<G>::encode_command(command, &mut bytes)?;
-    record.commands.push(Command { slot, bytes, published: record.published });
-    Ok(())
 }
 
 /// A simulated process with a real client. It starts at 60 calls a second, on a perfect machine, and
@@ -127,13 +46,14 @@ pub struct Peer<G: Game> {
     up: Leg,
     down: Leg,
     rng: Rng,
-    call_interval: Duration,
-    frame_cost: Duration,
-    drift_ppm: i64,
-    pub(crate) next_call: Duration,
-    pub(crate) freeze: Duration,
+    pub(crate) machine: Machine,
+    /// The peer in whose network it is, if not in its own.
+    pub(crate) neighbour: Option<PeerId>,
     pub(crate) is_killed: bool,
+    is_quitting: bool,
+    pub(crate) runs_frames: bool,
     pub(crate) resyncs: bool,
+    handles_events: bool,
     /// A datagram or a call that takes this long counts as trouble.
     patience: Duration,
 }
@@ -159,19 +79,19 @@ impl<G: Game> Peer<G> {
             error: None,
             record: Record::new(now),
             options,
-            address: id.address(1),
+            address: id.home(),
             conditions,
+            machine: Machine::new(now, port.clone(), rng.clone()),
             port,
             up: Leg::new(Direction::Up, rng.fork()),
             down: Leg::new(Direction::Down, rng.fork()),
             rng: rng.fork(),
-            call_interval: Duration::from_secs(1) / 60,
-            frame_cost: Duration::ZERO,
-            drift_ppm: 0,
-            next_call: now,
-            freeze: Duration::ZERO,
+            neighbour: None,
             is_killed: false,
+            is_quitting: false,
+            runs_frames: true,
             resyncs: true,
+            handles_events: true,
             patience,
         })
     }
@@ -232,19 +152,33 @@ impl<G: Game> Peer<G> {
 
     /// Sets the time between calls to the client, by the peer's own clock.
     pub fn set_call_interval(&mut self, interval: Duration) -> &mut Self {
-        self.call_interval = interval.max(Duration::from_micros(100));
+        self.machine.call_interval = interval;
         self
     }
 
-    /// Sets how long the machine takes to run one frame.
+    /// Makes each call up to this much late, without moving the calls after it.
+    pub fn set_call_jitter(&mut self, jitter: Duration) -> &mut Self {
+        self.machine.call_jitter = jitter;
+        self
+    }
+
+    /// Sets whether the game runs frames. One that does not still calls [`Client::poll`], as a game
+    /// does in a menu or while it loads.
+    pub fn set_runs_frames(&mut self, runs_frames: bool) -> &mut Self {
+        self.runs_frames = runs_frames;
+        self
+    }
+
+    /// Sets how long the machine takes to run one frame. The client's clock moves on by that much
+    /// with each frame, also inside a call.
     pub fn set_frame_cost(&mut self, cost: Duration) -> &mut Self {
-        self.frame_cost = cost;
+        self.machine.frame_cost = cost;
         self
     }
 
     /// Makes the clock run fast, or if negative slow, by this many parts in a million, up to 10%.
     pub fn set_clock_drift_ppm(&mut self, ppm: i32) -> &mut Self {
-        self.drift_ppm = ppm.clamp(-100_000, 100_000).into();
+        self.port.wires().drift_ppm = ppm.clamp(-100_000, 100_000).into();
         self
     }
 
@@ -254,9 +188,28 @@ impl<G: Game> Peer<G> {
         self
     }
 
-    /// Puts the next call to the client off by `duration`.
+    /// Has the game act on no event, while the checker still demands that it is healed.
+    #[doc(hidden)]
+    pub fn ignore_events(&mut self) -> &mut Self {
+        self.handles_events = false;
+        self
+    }
+
+    /// Puts the next call to the client off by `duration`. Its clock runs on, and datagrams wait in
+    /// its socket.
     pub fn freeze(&mut self, duration: Duration) {
-        self.freeze += duration;
+        self.machine.freeze += duration;
+    }
+
+    /// Puts the machine to sleep for `duration`, in place of its next call. Its clock stands still,
+    /// as a monotonic one does on Linux and macOS, and what is sent to it meanwhile is lost.
+    pub fn suspend(&mut self, duration: Duration) {
+        self.machine.sleep += duration;
+    }
+
+    /// Drops the client in place of its next call. It sends what it can at once, and nothing later.
+    pub fn quit(&mut self) {
+        self.is_quitting = true;
     }
 
     /// Stops the process without a word. [`Sim::restart`](crate::Sim::restart) starts another.
@@ -267,6 +220,14 @@ impl<G: Game> Peer<G> {
     /// Goes on from another address. What is sent to the old one is lost.
     pub fn change_address(&mut self) {
         self.address.set_port(self.address.port().wrapping_add(1));
+    }
+
+    /// Goes on from the IP address that `other` started with, on a port of its own, as behind one
+    /// router. Before the peer's first call, the relay never sees another address.
+    pub fn share_address_with(&mut self, other: PeerId) -> &mut Self {
+        self.neighbour = Some(other);
+        self.address.set_ip(other.home().ip());
+        self
     }
 
     /// Changes the game behind the engine's back, so that a desync is expected of this peer. A
@@ -294,25 +255,33 @@ impl<G: Game> Peer<G> {
     }
 
     pub(crate) fn deliver(&mut self, now: Duration, to: SocketAddr, datagram: &[u8]) {
-        let inbox = &mut self.port.wires().inbox;
+        self.fill_socket(now);
         let mut first_arrival = Duration::MAX;
-        if to == self.address && !self.is_killed && inbox.len() < MAX_QUEUED_DATAGRAMS {
-            for at in self.down.arrivals(&self.conditions, now, datagram.len()) {
+        if to == self.address && !self.is_killed {
+            let arrivals = self.down.arrivals(&self.conditions, now, datagram.len());
+            for at in arrivals.filter(|&at| at >= self.machine.asleep_until) {
                 first_arrival = first_arrival.min(at);
-                inbox.push(at, datagram.into());
+                self.port.wires().incoming.push(at, datagram.into());
             }
         }
         note_passage(&mut self.record, self.patience, now, first_arrival);
     }
 
+    fn fill_socket(&mut self, now: Duration) {
+        if !self.port.wires().fill_socket(now) {
+            note_passage(&mut self.record, self.patience, now, Duration::MAX);
+        }
+    }
+
     /// Notes that the client will not be called again before `next`.
     pub(crate) fn note_pause(&mut self, now: Duration, next: Duration) {
         note_passage(&mut self.record, self.patience, now, next);
-        let is_in_match = matches!(self.record.phase, Phase::Running | Phase::CatchingUp);
+        let is_in_match =
+            self.runs_frames && matches!(self.record.phase, Phase::Running | Phase::CatchingUp);
         if !is_in_match || next >= now + self.patience {
             self.record.absences.add(now, next);
         }
-        self.next_call = next;
+        self.machine.next_call = next;
     }
 
     /// Calls the client once, passes on what it sends, and returns when to call it again.
@@ -323,35 +292,42 @@ impl<G: Game> Peer<G> {
         may_command: bool,
         mut send: impl FnMut(Duration, Vec<u8>),
     ) -> Duration {
-        {
-            let mut wires = self.port.wires();
-            let elapsed = now - std::mem::replace(&mut wires.sim_time, now);
-            wires.local_time += scale(elapsed, 1_000_000 + self.drift_ppm, 1_000_000);
+        self.fill_socket(now);
+        if let Some(end) = self.machine.begin_pause(now) {
+            return end;
+        }
+        self.port.wires().run_clock(now);
+        if self.is_quitting {
+            self.client.leave();
+            self.is_killed = true;
         }
         self.record.note_leave(self.client.phase());
-        self.play(script, may_command);
 
-        let mut frames = 0;
-        let outcome = self.client.run_frames_with(&mut self.game, &self.held, |game, pass| {
-            frames += 1;
-            self.record.observe(game, pass);
-        });
+        let outcome = if self.runs_frames && !self.is_quitting {
+            self.play(script, may_command);
+            let on_frame = |game: &G, pass| {
+                self.machine.run_frame();
+                self.record.observe(game, pass);
+            };
+            self.client.run_frames_with(&mut self.game, &self.held, on_frame).map(drop)
+        } else {
+            self.client.poll()
+        };
         (self.record.last_call, self.record.phase) = (now, self.client.phase());
         self.record.has_failed = outcome.is_err() && self.record.phase == Phase::Ended;
         self.error = outcome.err().or(self.error.take());
         self.take_events(now);
         self.record.confirm(now, self.client.confirmed_frame());
 
-        let busy = self.frame_cost * frames;
-        for datagram in self.port.wires().outbox.drain(..) {
+        for (sent_at, datagram) in self.port.wires().outbox.drain(..) {
             let mut first_arrival = Duration::MAX;
-            for at in self.up.arrivals(&self.conditions, now + busy, datagram.len()) {
+            for at in self.up.arrivals(&self.conditions, sent_at.max(now), datagram.len()) {
                 first_arrival = first_arrival.min(at);
                 send(at, datagram.clone());
             }
             note_passage(&mut self.record, self.patience, now, first_arrival);
         }
-        now + busy.max(scale(self.call_interval, 1_000_000, 1_000_000 + self.drift_ppm))
+        self.machine.end_call(now)
     }
 
     fn play(&mut self, script: &mut Script<'_, G>, may_command: bool) {
@@ -369,6 +345,7 @@ impl<G: Game> Peer<G> {
     fn take_events(&mut self, now: Duration) {
         while let Some(event) = self.client.next_event() {
             match event {
+                _ if !self.handles_events => {}
                 Event::ResyncRequired { .. } if self.resyncs => self.client.resync(),
                 Event::Desync { blamed, .. }
                     if self.resyncs && !(blamed & self.client.slots()).is_empty() =>
@@ -399,8 +376,4 @@ fn note_passage(record: &mut Record, patience: Duration, now: Duration, end: Dur
     } else if end >= now + patience {
         record.troubles.add(now, end);
     }
-}
-
-fn scale(duration: Duration, numerator: i64, denominator: i64) -> Duration {
-    Duration::from_nanos((duration.as_nanos() * numerator as u128 / denominator as u128) as u64)
 }

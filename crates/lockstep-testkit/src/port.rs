@@ -1,5 +1,6 @@
 //! A simulated client's socket and clock.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -8,13 +9,47 @@ use lockstep_client::Transport;
 
 use crate::conditions::Schedule;
 
+const MILLION: i64 = 1_000_000;
+/// How many datagrams a socket buffers for a process that is not reading.
+pub(crate) const SOCKET_DATAGRAMS: usize = 512;
+
 #[derive(Debug)]
 pub(crate) struct Wires {
     /// The client's own clock.
     pub(crate) local_time: Duration,
+    /// The simulation's time at which that clock was last moved.
     pub(crate) sim_time: Duration,
-    pub(crate) inbox: Schedule<Vec<u8>>,
-    pub(crate) outbox: Vec<Vec<u8>>,
+    pub(crate) drift_ppm: i64,
+    /// What is on its way to the socket.
+    pub(crate) incoming: Schedule<Vec<u8>>,
+    socket: VecDeque<Vec<u8>>,
+    /// Each with the simulation's time at which it was sent.
+    pub(crate) outbox: Vec<(Duration, Vec<u8>)>,
+}
+
+impl Wires {
+    /// Lets the client's clock run until the simulation's time is `now`.
+    pub(crate) fn run_clock(&mut self, now: Duration) {
+        let elapsed = now - std::mem::replace(&mut self.sim_time, now);
+        self.local_time += scale(elapsed, MILLION + self.drift_ppm, MILLION);
+    }
+
+    /// The simulation's time in which the client's clock moves by `duration`.
+    pub(crate) fn real_time(&self, duration: Duration) -> Duration {
+        scale(duration, MILLION, MILLION + self.drift_ppm)
+    }
+
+    /// Puts what has arrived by `now` into the socket, and returns whether all of it had room.
+    pub(crate) fn fill_socket(&mut self, now: Duration) -> bool {
+        let mut had_room = true;
+        while let Some(datagram) = self.incoming.pop_due(now) {
+            had_room = self.socket.len() < SOCKET_DATAGRAMS;
+            if had_room {
+                self.socket.push_back(datagram);
+            }
+        }
+        had_room
+    }
 }
 
 /// Shared between a client, as its transport, and the simulation.
@@ -29,7 +64,9 @@ impl Port {
         let wires = Wires {
             local_time: Duration::ZERO,
             sim_time: Duration::ZERO,
-            inbox: Schedule::new(),
+            drift_ppm: 0,
+            incoming: Schedule::new(),
+            socket: VecDeque::new(),
             outbox: Vec::new(),
         };
         Self { wires: Arc::new(Mutex::new(wires)), entropy }
@@ -46,13 +83,12 @@ impl Transport for Port {
     }
 
     fn send(&mut self, datagram: &[u8]) {
-        self.wires().outbox.push(datagram.into());
+        let wires = &mut *self.wires();
+        wires.outbox.push((wires.sim_time, datagram.into()));
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        let mut wires = self.wires();
-        let now = wires.sim_time;
-        wires.inbox.pop_due(now).map(|datagram| copy_into(buffer, &datagram))
+        self.wires().socket.pop_front().map(|datagram| copy_into(buffer, &datagram))
     }
 
     fn entropy(&mut self) -> io::Result<[u8; 32]> {
@@ -65,4 +101,11 @@ pub(crate) fn copy_into(buffer: &mut [u8], datagram: &[u8]) -> usize {
     let len = datagram.len().min(buffer.len());
     buffer[..len].copy_from_slice(&datagram[..len]);
     len
+}
+
+fn scale(duration: Duration, numerator: i64, denominator: i64) -> Duration {
+    if numerator == denominator {
+        return duration;
+    }
+    Duration::from_nanos((duration.as_nanos() * numerator as u128 / denominator as u128) as u64)
 }

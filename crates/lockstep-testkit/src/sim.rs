@@ -12,10 +12,10 @@ use lockstep_server::{Config, Relay, RelayEvent};
 use crate::check::{Case, Ending, Witness, excuses};
 use crate::conditions::Schedule;
 use crate::healing::{self, Mark};
-use crate::host::Host;
+use crate::host::{Host, Waking};
 use crate::oracle::Truth;
-use crate::peer::Script;
 use crate::transcript::Transcript;
+use crate::turn::Script;
 use crate::{Conditions, Peer, PeerId, Rng, Turn, Violation};
 
 /// The key of the session that [`Sim::join`] and [`Sim::spectate`] enter.
@@ -38,6 +38,8 @@ pub struct Sim<G: Game> {
     rng: Rng,
     pub(crate) host: Host,
     peers: Vec<Peer<G>>,
+    /// Who has sent from each address.
+    routes: BTreeMap<SocketAddr, PeerId>,
     schedule: Schedule<Due>,
     new_game: Box<dyn Fn() -> G>,
     script: Box<Script<'static, G>>,
@@ -63,6 +65,7 @@ impl<G: Game> Sim<G> {
             host: Host::new(config, rng.fork()),
             rng,
             peers: Vec::new(),
+            routes: BTreeMap::new(),
             schedule: Schedule::new(),
             new_game: Box::new(new_game),
             script: Box::new(script),
@@ -86,7 +89,7 @@ impl<G: Game> Sim<G> {
         self.enter(Entry::Spectate(KEY), conditions, Options::default())
     }
 
-    /// Adds a peer that enters in any way. Its first call comes at a random moment of a frame.
+    /// Adds a peer that enters any session in any way. Every session is checked. Its first call comes at a random moment of a frame.
     ///
     /// # Panics
     /// If no client can be made with these options.
@@ -108,8 +111,12 @@ impl<G: Game> Sim<G> {
         let old = &mut self[peer];
         old.kill();
         let token = old.client.token().expect("only a player that has joined has a token").clone();
-        let (conditions, options) = (old.conditions, old.options.clone());
-        self.enter(Entry::Resume(&token), conditions, options)
+        let (conditions, options, neighbour) = (old.conditions, old.options.clone(), old.neighbour);
+        let successor = self.enter(Entry::Resume(&token), conditions, options);
+        if let Some(neighbour) = neighbour {
+            self[successor].share_address_with(neighbour);
+        }
+        successor
     }
 
     /// Every peer that has been added.
@@ -141,9 +148,16 @@ impl<G: Game> Sim<G> {
         self.host.relay.iter_mut().for_each(|relay| relay.drain(clock));
     }
 
-    /// Stops the relay's process for `duration`, while datagrams queue for it.
+    /// Stops the relay's process for `duration`, while its clock runs on. Its socket keeps the first
+    /// 512 datagrams. As after a stop signal, it sees how late it is before it reads them.
     pub fn pause_relay(&mut self, duration: Duration) {
-        self.host.pause(self.now, duration);
+        self.host.pause(self.now, duration, Waking::TimersFirst);
+    }
+
+    /// [`Sim::pause_relay`] in the middle of its work, as on an overloaded machine. It reads what has
+    /// arrived before it acts on the time.
+    pub fn stall_relay(&mut self, duration: Duration) {
+        self.host.pause(self.now, duration, Waking::SocketFirst);
     }
 
     /// Kills the relay.
@@ -230,6 +244,8 @@ impl<G: Game> Sim<G> {
         for peer in &mut self.peers {
             peer.set_conditions(Conditions::round_trip_ms(healing::ROUND_TRIP_MS))
                 .set_frame_cost(Duration::ZERO)
+                .set_runs_frames(true)
+                .set_call_jitter(Duration::ZERO)
                 .set_call_interval(healing::CALL_INTERVAL);
         }
         self.may_command = false;
@@ -274,13 +290,13 @@ impl<G: Game> Sim<G> {
         let now = self.now;
         while let Some(due) = self.schedule.pop_due(now) {
             match due {
-                Due::Datagram(from, datagram) => self.host.deliver(from, datagram),
+                Due::Datagram(from, datagram) => self.host.deliver(now, from, datagram),
                 Due::Call(id) => self.call(id),
             }
         }
         self.host.run(now, |to, datagram| {
-            if let Some(peer) = PeerId::of(to).and_then(|id| self.peers.get_mut(id.0)) {
-                peer.deliver(now, to, datagram);
+            if let Some(id) = self.routes.get(&to) {
+                self.peers[id.0].deliver(now, to, datagram);
             }
         });
         while let Some(event) = self.host.relay.as_mut().and_then(Relay::next_event) {
@@ -290,17 +306,17 @@ impl<G: Game> Sim<G> {
 
     fn call(&mut self, id: PeerId) {
         let peer = &mut self.peers[id.0];
-        let (address, freeze) = (peer.address, std::mem::take(&mut peer.freeze));
         if peer.is_killed {
             return;
         }
-        let next = if freeze.is_zero() {
-            peer.run(self.now, &mut *self.script, self.may_command, |at, datagram| {
-                self.schedule.push(at, Due::Datagram(address, datagram))
-            })
-        } else {
-            self.now + freeze
-        };
+        // Behind a shared address, another peer may have the port.
+        while *self.routes.entry(peer.address).or_insert(id) != id {
+            peer.change_address();
+        }
+        let address = peer.address;
+        let next = peer.run(self.now, &mut *self.script, self.may_command, |at, datagram| {
+            self.schedule.push(at, Due::Datagram(address, datagram))
+        });
         peer.note_pause(self.now, next);
         let history = transcript_of(&self.transcripts, peer).and_then(|it| self.host.history(it));
         if let (Some(history), Some(slot)) = (history, peer.client.slot()) {
@@ -340,7 +356,7 @@ impl<G: Game> Sim<G> {
     /// Runs until every peer has been at full speed for long enough, and returns since when.
     fn settle(&mut self) -> Result<Duration, Violation> {
         let active = self.peers.iter().filter(|peer| peer.is_active());
-        let awake_at = active.map(|peer| peer.next_call + peer.freeze);
+        let awake_at = active.map(|peer| peer.machine.awake_at());
         let mut start = awake_at.fold(self.now.max(self.host.paused_until), Duration::max);
         let frames = self.peers.iter().map(|peer| peer.client.frame().0).max().unwrap_or(0);
         let (mut allowance, mut settled_since) = (Duration::ZERO, self.now);

@@ -1,0 +1,80 @@
+//! When a simulated machine calls its client, and what its clock does meanwhile.
+
+use std::time::Duration;
+
+use crate::Rng;
+use crate::port::Port;
+
+/// No call follows another sooner, so that time always passes.
+const MIN_CALL_INTERVAL: Duration = Duration::from_micros(100);
+
+#[derive(Debug)]
+pub(crate) struct Machine {
+    pub(crate) call_interval: Duration,
+    pub(crate) call_jitter: Duration,
+    pub(crate) frame_cost: Duration,
+    /// The pauses that begin in place of the next call.
+    pub(crate) freeze: Duration,
+    pub(crate) sleep: Duration,
+    pub(crate) asleep_until: Duration,
+    pub(crate) next_call: Duration,
+    /// How much the jitter has put that call off.
+    lateness: Duration,
+    port: Port,
+    rng: Rng,
+}
+
+impl Machine {
+    pub(crate) fn new(now: Duration, port: Port, rng: Rng) -> Self {
+        Self {
+            call_interval: Duration::from_secs(1) / 60,
+            call_jitter: Duration::ZERO,
+            frame_cost: Duration::ZERO,
+            freeze: Duration::ZERO,
+            sleep: Duration::ZERO,
+            asleep_until: Duration::ZERO,
+            next_call: now,
+            lateness: Duration::ZERO,
+            port,
+            rng,
+        }
+    }
+
+    /// When it will next call its client.
+    pub(crate) fn awake_at(&self) -> Duration {
+        self.next_call + self.freeze + self.sleep
+    }
+
+    /// Begins a freeze or a sleep, if one is waiting, and returns when that ends.
+    pub(crate) fn begin_pause(&mut self, now: Duration) -> Option<Duration> {
+        if !self.freeze.is_zero() {
+            return Some(now + std::mem::take(&mut self.freeze));
+        }
+        if self.sleep.is_zero() {
+            return None;
+        }
+        self.asleep_until = now + std::mem::take(&mut self.sleep);
+        let mut wires = self.port.wires();
+        wires.run_clock(now);
+        wires.sim_time = self.asleep_until;
+        while wires.incoming.pop_due(self.asleep_until).is_some() {}
+        Some(self.asleep_until)
+    }
+
+    /// Spends the time of one frame.
+    pub(crate) fn run_frame(&self) {
+        if !self.frame_cost.is_zero() {
+            let mut wires = self.port.wires();
+            let end = wires.sim_time + self.frame_cost;
+            wires.run_clock(end);
+        }
+    }
+
+    /// Ends the call that began at `start`, and returns when the next is.
+    pub(crate) fn end_call(&mut self, start: Duration) -> Duration {
+        let wires = self.port.wires();
+        let due = start - self.lateness + wires.real_time(self.call_interval);
+        self.lateness = self.rng.up_to(self.call_jitter);
+        (due + self.lateness).max(wires.sim_time).max(start + MIN_CALL_INTERVAL)
+    }
+}
