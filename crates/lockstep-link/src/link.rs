@@ -2,6 +2,7 @@
 //! peer's address, and decides when to send what.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use lockstep_core::{MedianFilter, Time};
@@ -193,6 +194,12 @@ impl Link {
     /// Starts a transfer of less than 4 GiB, in place of any that is still running. One that the
     /// peer does not take makes no progress until it is cancelled.
     pub fn start_transfer(&mut self, message: &[u8], chunk_bytes: usize) {
+        self.start_shared_transfer(message.into(), chunk_bytes);
+    }
+
+    /// Like [`Link::start_transfer`], but without a copy, so that many links can send one message.
+    #[doc(hidden)]
+    pub fn start_shared_transfer(&mut self, message: Arc<[u8]>, chunk_bytes: usize) {
         self.outgoing_id = self.outgoing_id.wrapping_add(1);
         let round_trip = self.probes.round_trip.median().unwrap_or(ASSUMED_ROUND_TRIP);
         self.outgoing = Some(Box::new(transfer::Sender::new(

@@ -2,6 +2,7 @@
 //! keeps queues on the path short, so the transfer does not delay the live lane.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use laminar::Packet;
@@ -30,7 +31,7 @@ struct Chunk {
 pub(crate) struct Sender {
     id: u8,
     laminar: Laminar,
-    data: Vec<u8>,
+    message: Arc<[u8]>,
     chunk_bytes: usize,
     /// How many chunks came before `chunks[0]`.
     done_chunks: usize,
@@ -45,11 +46,16 @@ pub(crate) struct Sender {
 }
 
 impl Sender {
-    pub(crate) fn new(id: u8, message: &[u8], chunk_bytes: usize, round_trip: Duration) -> Self {
+    pub(crate) fn new(
+        id: u8,
+        message: Arc<[u8]>,
+        chunk_bytes: usize,
+        round_trip: Duration,
+    ) -> Self {
         Self {
             id,
             laminar: Laminar::new(),
-            data: [&(message.len() as u32).to_le_bytes(), message].concat(),
+            message,
             chunk_bytes: chunk_bytes.clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES),
             done_chunks: 0,
             chunks: VecDeque::new(),
@@ -62,13 +68,13 @@ impl Sender {
     }
 
     pub(crate) fn progress(&self) -> Progress {
-        let total_bytes = self.data.len() - LENGTH_BYTES;
+        let total_bytes = self.message.len();
         let done_bytes = (self.done_chunks * self.chunk_bytes).saturating_sub(LENGTH_BYTES);
         Progress { done_bytes: done_bytes.min(total_bytes), total_bytes }
     }
 
     pub(crate) fn is_done(&self) -> bool {
-        self.done_chunks * self.chunk_bytes >= self.data.len()
+        self.done_chunks * self.chunk_bytes >= LENGTH_BYTES + self.message.len()
     }
 
     pub(crate) fn deadline(&self) -> Time {
@@ -86,7 +92,11 @@ impl Sender {
             chunk.sent_at = now;
             return Some(&chunk.packet);
         }
-        let payload = self.next_chunk()?.to_vec();
+        let mut payload = Vec::new();
+        if self.done_chunks + self.chunks.len() == 0 {
+            payload.extend((self.message.len() as u32).to_le_bytes());
+        }
+        payload.extend_from_slice(self.next_chunk()?);
         self.last_heard.get_or_insert(now);
         let mut packet = Vec::new();
         self.laminar.send(Packet::reliable_ordered(NO_ADDRESS, payload, Some(self.id)), |bytes| {
@@ -145,10 +155,10 @@ impl Sender {
     fn next_chunk(&self) -> Option<&[u8]> {
         let on_their_way = self.chunks.iter().filter(|chunk| !chunk.acknowledged).count();
         let has_room = on_their_way < self.window && self.chunks.len() < WINDOW_CHUNKS.into();
-        self.data
-            .chunks(self.chunk_bytes)
-            .nth(self.done_chunks + self.chunks.len())
-            .filter(|_| has_room)
+        let start = (self.done_chunks + self.chunks.len()) * self.chunk_bytes;
+        let end = (start + self.chunk_bytes - LENGTH_BYTES).min(self.message.len());
+        (has_room && start < LENGTH_BYTES + self.message.len())
+            .then(|| &self.message[start.saturating_sub(LENGTH_BYTES)..end])
     }
 
     fn resend_at(&self, chunk: &Chunk) -> Time {
