@@ -154,5 +154,13 @@ messages! {
             /// The client's features, and those that a session which it opens requires.
             features: FeatureSets,
         },
+        /// The player's game is running old frames, and sends no input yet. Gaining on the match
+        /// keeps its seat.
+        17 => CatchingUp {
+            /// The frame that the game has reached.
+            frame: Frame,
+        },
+        /// The game is loading, and may fall silent until it is ready. It follows the request.
+        20 => Loading,
     }
 }

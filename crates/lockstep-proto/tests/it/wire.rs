@@ -64,6 +64,8 @@ fn to_relay() -> Vec<ToRelay<'static>> {
         ToRelay::Heal,
         ToRelay::Healed,
         ToRelay::Features { features: FEATURES },
+        ToRelay::CatchingUp { frame: FRAME },
+        ToRelay::Loading,
     ]
 }
 

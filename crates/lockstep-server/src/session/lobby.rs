@@ -48,6 +48,14 @@ impl Lobby {
         self.loading.is_none()
     }
 
+    /// Moves its deadlines back by `duration`.
+    pub(super) fn postpone(&mut self, duration: Duration) {
+        self.fills_by += duration;
+        if let Some(loading) = &mut self.loading {
+            loading.since += duration;
+        }
+    }
+
     pub(super) fn poll(&mut self, now: Time, out: &mut impl Outbox, roster: &Roster) -> Verdict {
         let (taken, wanted) = (roster.taken().len(), self.slots);
         if taken == 0 {
@@ -61,7 +69,7 @@ impl Lobby {
             let detail = format_args!("only {taken} of {wanted} players came");
             return Verdict::Abandon(Refusal::new(RefusalReason::LobbyTimeout, detail));
         }
-        let slots = roster.slots(|seat| !seat.is_ready);
+        let slots = roster.slots(|seat| !seat.is_ready());
         let loading = self.loading.get_or_insert(Loading { since: now, announced: SlotSet::EMPTY });
         let waited = now.since(loading.since);
         if slots.is_empty() || waited >= self.load_timeout {

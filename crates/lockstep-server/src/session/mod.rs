@@ -19,7 +19,7 @@ use std::time::Duration;
 use current_match::Match;
 pub(crate) use current_match::{Position, RefereeNews};
 use lobby::Lobby;
-use lockstep_core::{Frame, Slot, SlotSet, Time};
+use lockstep_core::{Frame, Slot, SlotSet, Status, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{ClientId, Need, ToRelay};
@@ -28,7 +28,7 @@ use phase::Phase;
 use rand_chacha::rand_core::Rng;
 use restore::{Offer, Offers};
 pub(crate) use seats::Terms;
-use seats::{Claim, Seating};
+use seats::{Claim, Readiness, Seating};
 
 use crate::config::millis;
 use crate::context::Context;
@@ -39,6 +39,8 @@ use crate::token::{Charter, Claims, SeatId};
 
 /// Timeouts, tuning and the spectators' stream run at this interval.
 const TICK: Duration = Duration::from_millis(50);
+/// A session that has not been polled for this long was on a relay that was stopped.
+const MAX_POLL_GAP: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub(crate) struct Session {
@@ -46,6 +48,7 @@ pub(crate) struct Session {
     current: Match,
     phase: Phase,
     next_tick: Time,
+    polled_at: Time,
 }
 
 impl Session {
@@ -58,6 +61,7 @@ impl Session {
             current: Match::new(&cx.config, info),
             phase: Phase::Lobby(Lobby::new(cx.now, &cx.config.session, slots)),
             next_tick: cx.now,
+            polled_at: cx.now,
         }
     }
 
@@ -207,7 +211,9 @@ impl Session {
         match (message, member.seat, &mut self.phase) {
             (ToRelay::Inputs { batch }, Some(seat), Phase::Playing(play)) => {
                 if play.receive_inputs(now, out, roster, current.in_play(), seat, batch.0)? {
-                    roster.note_active(now, seat);
+                    let is_in_time =
+                        current.history().track(seat).last().status() == Status::Present;
+                    roster.note(Some(seat), |hold| hold.note_input(now, is_in_time));
                 }
             }
             (ToRelay::Seek { frame }, Some(seat), Phase::Playing(play)) => {
@@ -232,13 +238,25 @@ impl Session {
             (ToRelay::Delay { frames }, Some(seat), _) => {
                 roster.note_delay(seat, frames.min(current.rules().max_delay_frames()));
             }
-            (ToRelay::Report { report }, Some(seat), _) => roster.note_report(seat, report),
-            (ToRelay::Ready, Some(seat), _) => roster.note_ready(seat),
-            (ToRelay::Follow { from, need }, ..) => {
+            (ToRelay::Report { report }, Some(seat), _) => {
+                roster.note_report(seat, report);
+                roster.note(Some(seat), |hold| hold.note_running(now));
+            }
+            (ToRelay::CatchingUp { frame }, seat, _) => {
+                roster
+                    .note(seat, |hold| hold.note_catching_up(frame, current.history().complete()));
+            }
+            (ToRelay::Loading, Some(seat), _) => roster.note_readiness(seat, Readiness::Loading),
+            (ToRelay::Ready, Some(seat), _) => roster.note_readiness(seat, Readiness::Ready),
+            (ToRelay::Follow { from, need }, seat, _) => {
+                roster.note(seat, |hold| hold.note_request(from));
                 current.follow(roster, member, Position { from, need, may_predate_restart: false });
             }
             (ToRelay::Decline, ..) => out.decline_upload(member.connection),
-            (ToRelay::Heal, ..) => current.heal(out, member),
+            (ToRelay::Heal, seat, _) => {
+                roster.note(seat, |hold| hold.note_attempt());
+                current.heal(out, member);
+            }
             (ToRelay::Healed, Some(seat), _) => current.vote().pardon(seat),
             (ToRelay::Healed, None, _) => {}
             (ToRelay::Leave, seat, _) => {
@@ -276,7 +294,13 @@ impl Session {
 
     /// Does what is due, and returns when to poll again. None once the session can be freed.
     pub(crate) fn poll(&mut self, cx: &mut Context) -> Option<Time> {
-        let Self { seating, current, phase, next_tick } = self;
+        let Self { seating, current, phase, next_tick, polled_at } = self;
+        let gap = cx.now.since(*polled_at);
+        *polled_at = cx.now;
+        if gap > MAX_POLL_GAP {
+            phase.postpone(gap);
+            seating.forgive(cx.now, gap);
+        }
         phase.advance(cx, seating, current);
         match phase {
             Phase::Closed => return None,

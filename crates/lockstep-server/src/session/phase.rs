@@ -55,6 +55,15 @@ impl Phase {
         }
     }
 
+    /// The relay has not run for `duration`, so whoever it is waiting for gets that much longer.
+    pub(super) fn postpone(&mut self, duration: Duration) {
+        match self {
+            Self::Lobby(lobby) => lobby.postpone(duration),
+            Self::Restoring(offers) => offers.postpone(duration),
+            _ => {}
+        }
+    }
+
     /// Moves on to the next phase, if this one is over.
     pub(super) fn advance(&mut self, cx: &mut Context, seating: &mut Seating, current: &mut Match) {
         *self = match self {
@@ -95,11 +104,11 @@ impl Phase {
         seating.announce_away(&mut cx.connections);
         current.vote().close_overdue(cx.now, seating.roster());
         let is_downloading = |connection| current.transfers().is_downloading(connection);
-        let expired = seating.expired(cx.now, current.rules(), current.history(), is_downloading);
-        expel(cx, seating, current, expired, || {
-            let detail = "the player sent no input for as long as a seat is held";
-            Refusal::new(RefusalReason::SeatReleased, detail)
-        });
+        let (rules, history) = (current.rules(), current.history());
+        let expired = seating.expired(cx.now, &cx.connections, rules, history, is_downloading);
+        for (seat, refusal) in expired {
+            expel(cx, seating, current, seat.into(), || refusal.clone());
+        }
         current.keep_history(cx);
     }
 }
@@ -113,7 +122,7 @@ fn start(cx: &mut Context, seating: &mut Seating, current: &mut Match) -> Phase 
     cx.stats.matches_started += 1;
     let at = cx.now + millis(cx.config.session.start_delay_ms);
     let phase = play(cx, seating, current, Anchor { frame: Frame::ZERO, at }, at);
-    let loading = seating.roster().names(|seat| !seat.is_ready);
+    let loading = seating.roster().names(|seat| !seat.is_ready());
     expel(cx, seating, current, loading, || {
         Refusal::new(RefusalReason::LoadTimeout, "the game did not finish loading in time")
     });

@@ -36,6 +36,11 @@ impl Offers {
         Self { since: now, wait, all_slots: Slot::all(slots).collect(), offers: Vec::new() }
     }
 
+    /// Moves the end of the wait back by `duration`.
+    pub(crate) fn postpone(&mut self, duration: Duration) {
+        self.since += duration;
+    }
+
     /// Takes an offer, in place of any earlier one from its seat.
     pub(crate) fn accept(&mut self, offer: Offer) {
         self.offers.retain(|other| other.seat != offer.seat);

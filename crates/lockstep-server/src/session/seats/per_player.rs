@@ -55,12 +55,13 @@ mod tests {
 
     use super::*;
     use crate::member::Member;
+    use crate::session::seats::hold::Hold;
     use crate::session::seats::roster::Roster;
 
     #[test]
     fn a_value_ends_with_its_connection_even_if_the_next_has_the_same_id() {
         let (mut roster, mut values) = (Roster::default(), PerPlayer::new(2));
-        let seat = roster.add(Time::ZERO, Slot::new(1).into(), None);
+        let seat = roster.add(Slot::new(1).into(), None, Hold::new(Time::ZERO));
         let member = Member { connection: ConnectionId::new(7), seat: Some(seat) };
         roster.connect(Time::ZERO, member, 2);
         values.insert(roster.player(seat).unwrap(), "first");

@@ -9,6 +9,7 @@ use lockstep_link::ConnectionId;
 use lockstep_proto::history::{History, Track};
 use lockstep_proto::wire::{ClientId, Report};
 
+use super::hold::Hold;
 use crate::member::Member;
 use crate::token::SeatId;
 
@@ -44,12 +45,24 @@ pub(crate) struct Seat {
     pub(crate) holder: Option<Holder>,
     /// None while the client is away.
     pub(crate) player: Option<Player>,
-    pub(crate) is_ready: bool,
-    /// When the seat last took part. It is released once that is `seat_hold_ms` ago.
-    pub(crate) last_active: Time,
+    pub(crate) readiness: Readiness,
+    pub(super) hold: Hold,
+}
+
+/// What a seat's game has said about loading the match.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Readiness {
+    Unknown,
+    /// It may be too busy to keep its link.
+    Loading,
+    Ready,
 }
 
 impl Seat {
+    pub(crate) fn is_ready(&self) -> bool {
+        self.readiness == Readiness::Ready
+    }
+
     pub(crate) fn connection(&self) -> Option<ConnectionId> {
         self.player.map(|player| player.connection)
     }
@@ -125,15 +138,16 @@ impl Roster {
         self.seats.iter().map(|seat| seat.track(history).end()).max().unwrap_or_default()
     }
 
-    pub(crate) fn note_ready(&mut self, seat: Slot) {
+    pub(crate) fn note_readiness(&mut self, seat: Slot, readiness: Readiness) {
         if let Some(seat) = self.seat_mut(seat) {
-            seat.is_ready = true;
+            seat.readiness = readiness;
         }
     }
 
-    pub(crate) fn note_active(&mut self, now: Time, seat: Slot) {
-        if let Some(seat) = self.seat_mut(seat) {
-            seat.last_active = now;
+    /// Notes something in a seat's hold. A spectator has none.
+    pub(crate) fn note(&mut self, seat: Option<Slot>, note: impl FnOnce(&mut Hold)) {
+        if let Some(seat) = seat.and_then(|seat| self.seat_mut(seat)) {
+            note(&mut seat.hold);
         }
     }
 
@@ -150,10 +164,10 @@ impl Roster {
     }
 
     /// Adds a seat whose client is away. `slots` must be free, and not empty.
-    pub(super) fn add(&mut self, now: Time, slots: SlotSet, holder: Option<Holder>) -> Slot {
+    pub(super) fn add(&mut self, slots: SlotSet, holder: Option<Holder>, hold: Hold) -> Slot {
         let name = slots.first().unwrap_or_default();
         let (Ok(index) | Err(index)) = self.position(name);
-        let seat = Seat { name, slots, holder, player: None, is_ready: false, last_active: now };
+        let seat = Seat { name, slots, holder, player: None, readiness: Readiness::Unknown, hold };
         self.seats.insert(index, seat);
         name
     }
@@ -178,7 +192,8 @@ impl Roster {
         let (visit, report) = (self.last_visit, Report::default());
         if let Some(seat) = self.seat_mut(name) {
             seat.player = Some(Player { seat: name, connection, delay_frames, report, visit });
-            seat.last_active = now;
+            seat.hold.note_attempt();
+            seat.hold.restart(now);
         }
     }
 
@@ -188,7 +203,7 @@ impl Roster {
         let seat = self.seat_mut(member.seat?)?;
         // The seat may have gone to a newer connection already.
         seat.player.take_if(|player| player.connection == member.connection)?;
-        seat.last_active = now;
+        seat.hold.restart(now);
         Some(seat.name)
     }
 

@@ -1,19 +1,22 @@
 //! Decides who gets which seat and for how long, and lets members in and out.
 
-use lockstep_core::{Slot, SlotSet, Status, Time};
+use std::time::Duration;
+
+use lockstep_core::{Slot, SlotSet, Time};
 use lockstep_link::{ConnectionId, MAX_MESSAGE_BYTES};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::link_pace;
 use lockstep_proto::wire::{ClientId, ToClient};
 use lockstep_proto::{MatchInfo, Refusal, RefusalReason, Rules};
 
-use super::roster::{Holder, Roster, Seat};
+use super::hold::{Census, Hold};
+use super::roster::{Holder, Readiness, Roster, Seat};
 use super::tokens::{Terms, Tokens};
 use crate::config::millis;
 use crate::connections::Role;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
-use crate::outbox::Outbox;
+use crate::outbox::{Links, Outbox};
 use crate::refusals::{replaced, seat_released};
 use crate::token::{BootId, Claims, SeatId, Signer};
 
@@ -35,12 +38,22 @@ pub(crate) struct Seating {
     tokens: Tokens,
     /// Who was last announced to be away. None until the match runs.
     away: Option<SlotSet>,
+    /// Since when no player has been connected. None while one is.
+    deserted_since: Option<Time>,
 }
 
 impl Seating {
     pub(crate) fn new(session: SessionId, terms: Terms, slots: usize) -> Self {
         let (all_slots, tokens) = (Slot::all(slots).collect(), Tokens::new(slots));
-        Self { session, terms, all_slots, roster: Roster::default(), tokens, away: None }
+        Self {
+            session,
+            terms,
+            all_slots,
+            roster: Roster::default(),
+            tokens,
+            away: None,
+            deserted_since: None,
+        }
     }
 
     pub(crate) fn terms(&self) -> &Terms {
@@ -120,19 +133,19 @@ impl Seating {
     /// Gives the claimed slots one seat, and closes any connection that they had. Returns whether the
     /// claim has brought an identity that was not known.
     pub(crate) fn grant(&mut self, cx: &mut Context, claim: &Claim) -> bool {
-        let mut is_ready = false;
+        let (mut readiness, mut hold) = (Readiness::Unknown, Hold::new(cx.now));
         for seat in claim.slots.iter().filter_map(|slot| self.roster.remove(slot)) {
-            is_ready |= seat.is_ready;
+            if seat.holder.is_some_and(|holder| holder.id == claim.holder.id) {
+                (readiness, hold) = (seat.readiness, seat.hold);
+            }
             match seat.connection() {
                 Some(old) if seat.holder == Some(claim.holder) => cx.connections.close(cx.now, old),
                 Some(old) => cx.connections.refuse(cx.now, old, replaced()),
                 None => {}
             }
         }
-        let name = self.roster.add(cx.now, claim.slots, Some(claim.holder));
-        if is_ready {
-            self.roster.note_ready(name);
-        }
+        let name = self.roster.add(claim.slots, Some(claim.holder), hold);
+        self.roster.note_readiness(name, readiness);
         claim.identity.as_ref().is_some_and(|identity| self.roster.identify(claim.slots, identity))
     }
 
@@ -141,7 +154,7 @@ impl Seating {
     pub(crate) fn hold_free_slots(&mut self, now: Time) -> SlotSet {
         let free = self.all_slots - self.roster.taken();
         for slot in free.iter() {
-            self.roster.add(now, slot.into(), None);
+            self.roster.add(slot.into(), None, Hold::new(now));
         }
         free
     }
@@ -151,6 +164,7 @@ impl Seating {
         let Some(connection) = cx.connections.get_mut(member.connection) else { return };
         connection.role = Role::Member(self.session, member);
         if member.seat.is_some() {
+            self.deserted_since = None;
             connection.link.set_max_message_bytes(MAX_MESSAGE_BYTES);
             connection.link.set_pace(link_pace(info.rules.sim_rate_hz, 0));
         }
@@ -165,7 +179,11 @@ impl Seating {
 
     /// Forgets a connection that has ended. Returns the seat that it has left empty, if any.
     pub(crate) fn see_out(&mut self, now: Time, member: Member) -> Option<Slot> {
-        self.roster.disconnect(now, member)
+        let seat = self.roster.disconnect(now, member)?;
+        if self.roster.players().next().is_none() {
+            self.deserted_since = Some(now);
+        }
+        Some(seat)
     }
 
     /// Gives a seat up for good, and returns its slots.
@@ -206,29 +224,40 @@ impl Seating {
         }
     }
 
-    /// The seats that have been away, or connected but not playing, for as long as a seat is held.
+    /// The relay has not run for `duration`, up to `now`. That time counts against nobody.
+    pub(crate) fn forgive(&mut self, now: Time, duration: Duration) {
+        for name in self.roster.names(|_| true).iter() {
+            self.roster.note(Some(name), |hold| hold.forgive(now));
+        }
+        self.deserted_since = self.deserted_since.map(|since| now.min(since + duration));
+    }
+
+    /// The seats that the others have missed for as long as a seat is held. All seats, once no player
+    /// has been connected for that long. `is_served` says whether a player waits for the relay.
     pub(crate) fn expired(
         &mut self,
         now: Time,
+        links: &impl Links,
         rules: &Rules,
         history: &History,
-        is_downloading: impl Fn(ConnectionId) -> bool,
-    ) -> SlotSet {
-        let (complete, leading_end) = (history.complete(), self.roster.leading_end(history));
-        let active = self.roster.names(|seat| {
-            let track = seat.track(history);
-            let is_awaited = track.end() == complete && complete < leading_end;
-            let is_playing = track.last().status() == Status::Present && !is_awaited;
-            // Without substitution the others wait for a download, so a player could hold the match
-            // up for ever by asking for one after another.
-            seat.connection()
-                .is_some_and(|id| is_playing || (rules.substitutes() && is_downloading(id)))
-        });
-        for name in active.iter() {
-            self.roster.note_active(now, name);
+        is_served: impl Fn(ConnectionId) -> bool,
+    ) -> Vec<(Slot, Refusal)> {
+        let limit = millis(rules.seat_hold_ms);
+        if self.roster.players().next().is_none()
+            && now.since(*self.deserted_since.get_or_insert(now)) >= limit
+        {
+            return self.roster.seats().iter().map(|seat| (seat.name, seat_released())).collect();
         }
-        let hold = millis(rules.seat_hold_ms);
-        self.roster.names(|seat| seat.last_active < now && now >= seat.last_active + hold)
+        let census = Census::new(now, links, &self.roster, history);
+        let absence_of = |seat: &Seat| {
+            (seat.name, census.absence_of(seat, || seat.connection().is_some_and(&is_served)))
+        };
+        for (name, absence) in Vec::from_iter(self.roster.seats().iter().map(absence_of)) {
+            self.roster.note(Some(name), |hold| hold.settle(now, absence));
+        }
+        let verdict =
+            |seat: &Seat| Some((seat.name, seat.hold.verdict(limit, seat.player.is_some())?));
+        self.roster.seats().iter().filter_map(verdict).collect()
     }
 
     /// Sends the tokens that are due. They say that their holder's frames come from the run `boot`.
