@@ -32,6 +32,9 @@ pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
 pub use report::{MatchSetup, RelayEvent, RelayStats, SessionPhase, SessionSummary};
 #[cfg(feature = "tokio")]
+#[doc(hidden)]
+pub use server::files;
+#[cfg(feature = "tokio")]
 pub use server::{Handle, Server, ServerError, ServerThread, load_or_create_key, random_key};
 #[cfg(feature = "tickets")]
 pub use ticket::{ShortSecret, Ticket, TicketRole, TicketSecret};

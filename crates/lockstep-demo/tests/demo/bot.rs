@@ -70,6 +70,13 @@ fn a_file_that_holds_no_token_is_left_alone() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_resume_file_that_never_ends_is_refused() {
+    let relay = Relay::start(&[]);
+    relay.bot("--frames 60 --resume-file /dev/zero").finish().failed_with("limit of 1 MiB");
+}
+
+#[test]
 fn bots_with_minted_tickets_play_where_one_without_is_refused() {
     let relay = Relay::requiring_tickets();
     assert_eq!(relay.bot("--frames 60").finish().only("refused")["reason"], "bad-ticket");

@@ -21,6 +21,13 @@ fn verify_changed(change: impl FnOnce(&mut Vec<u8>)) -> Finished {
 }
 
 #[test]
+fn a_file_above_the_size_limit_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 30).unwrap();
+    verify(file.path()).failed_with("limit of 512 MiB");
+}
+
+#[test]
 fn the_fixture_verifies() {
     let replay = verify(FIXTURE.as_ref()).succeeded();
     assert_eq!(replay.checksums()[&1200], "60483be1e7a44db5");

@@ -2,7 +2,6 @@
 //!
 //! A key file is one line: `lockstep-server-key`, the format's version, and the secret in hexadecimal.
 
-use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
@@ -10,7 +9,7 @@ use hex::FromHex;
 use lockstep_link::SecretKey;
 use tempfile::NamedTempFile;
 
-use super::ServerError;
+use super::{ServerError, files};
 
 const LABEL: &str = "lockstep-server-key";
 const VERSION: &str = "v1";
@@ -27,14 +26,15 @@ pub fn random_key() -> Result<SecretKey, ServerError> {
 /// read it.
 ///
 /// # Errors
-/// If the file cannot be read or created, or holds no key. It is never overwritten.
+/// If the file cannot be read or created, is above 1 MiB, or holds no key. It is never
+/// overwritten.
 pub fn load_or_create_key(path: impl AsRef<Path>) -> Result<SecretKey, ServerError> {
     let path = path.as_ref();
     let load = || {
         if !path.try_exists()? {
             create(path)?;
         }
-        parse(&fs::read_to_string(path)?)
+        parse(&files::read_text(path)?)
     };
     load().map_err(|cause| ServerError::KeyFile { path: path.into(), cause })
 }

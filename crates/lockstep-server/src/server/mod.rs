@@ -2,6 +2,7 @@
 
 mod driver;
 mod error;
+pub mod files;
 mod handle;
 mod key_file;
 mod observers;
@@ -68,7 +69,8 @@ impl Server {
     }
 
     /// Records every match in `dir`, as `<match id>.replay`. After a restart, a match's file is
-    /// continued. A slow or full disk cuts replays short, and never stalls a match.
+    /// continued. A slow or failing disk never stalls a match: up to 64 MiB wait for it in memory,
+    /// and past that replays are cut short.
     ///
     /// # Errors
     /// If the directory cannot be created, or takes no files.

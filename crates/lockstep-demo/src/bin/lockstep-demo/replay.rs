@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use lockstep_client::{Playback, Replay};
 use lockstep_demo::{Arena, GAME_VERSION};
+use lockstep_server::files;
 
 use crate::output::{Line, remark};
 use crate::tui::{self, Theatre};
@@ -31,7 +32,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 }
 
 fn open(path: &Path, arena: &mut Arena) -> Result<Playback<Arena>> {
-    let replay = Replay::parse(&std::fs::read(path)?)?;
+    let replay = Replay::parse(&files::read_replay(path)?)?;
     let version = replay.game_version();
     ensure!(
         version == GAME_VERSION,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use lockstep_core::{Frame, Status};
 use lockstep_proto::history::History;
 use lockstep_proto::replay::Replay;
+use lockstep_server::files;
 
 /// What one slot did in the match.
 #[derive(Debug, Clone, Default)]
@@ -18,7 +19,7 @@ struct Tally {
 }
 
 pub(crate) fn describe(path: &Path) -> Result<String> {
-    let read = || -> Result<_> { Ok(Replay::parse(&std::fs::read(path)?)?) };
+    let read = || -> Result<_> { Ok(Replay::parse(&files::read_replay(path)?)?) };
     let replay = read().with_context(|| format!("cannot read {path:?}"))?;
     let (info, rules) = (replay.match_info(), &replay.match_info().rules);
     let (first, end) = (replay.first_frame(), replay.end_frame());

@@ -14,13 +14,14 @@ use crate::{admin, tickets};
 /// The relay runs on a thread of its own. This thread handles the signals and the admin routes.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
-    let signals = Signals::new()?;
     let key = args.key_file.as_ref().map_or_else(random_key, load_or_create_key)?;
     config.ticket_secret =
         args.ticket_secret_file.as_deref().map(tickets::read_secret).transpose()?;
     for path in args.key_file.iter().chain(&args.ticket_secret_file) {
         warn_if_public(path);
     }
+    // Until here a signal ends the program, which may be waiting for a pipe that nobody writes to.
+    let signals = Signals::new()?;
     let mut server = Server::bind(args.listen, config, &key)?;
     if let Some(dir) = &args.replay_dir {
         server = server.record_replays(dir)?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lockstep_server::{Config, Preset};
+use lockstep_server::{Config, Preset, files};
 use toml::{Table, Value};
 
 use crate::args::ConfigArgs;
@@ -46,8 +46,10 @@ pub(crate) fn print(mut config: Config) -> Result<String> {
 }
 
 fn read(path: &Path) -> Result<Table> {
-    let text = String::from_utf8(std::fs::read(path)?).ok().filter(|text| !text.contains('\0'));
-    Ok(text.context("the file is not UTF-8; save it with that encoding")?.parse()?)
+    let text = files::read_text(path)?;
+    // UTF-16 without a byte-order mark passes for UTF-8.
+    ensure!(!text.contains('\0'), "the file is not UTF-8; save it with that encoding");
+    Ok(text.parse()?)
 }
 
 fn take_preset(file: &mut Table) -> Result<Option<Preset>> {

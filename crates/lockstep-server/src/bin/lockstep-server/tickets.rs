@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use lockstep_server::{Ticket, TicketRole, TicketSecret};
+use lockstep_server::{Ticket, TicketRole, TicketSecret, files};
 
 // It has no `Debug`, which would show the session's key.
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub(crate) fn mint(args: &MintArgs) -> Result<String> {
 /// The secret is the file's text, without a byte-order mark or the white space around it.
 pub(crate) fn read_secret(path: &Path) -> Result<TicketSecret> {
     let read = || -> Result<_> {
-        let text = std::fs::read_to_string(path)?;
+        let text = files::read_text(path)?;
         Ok(TicketSecret::new(text.trim_start_matches('\u{feff}').trim().as_bytes())?)
     };
     read().with_context(|| {

@@ -1,7 +1,7 @@
 //! Writes one match's replay file, and continues it after a restart.
 
 use std::fs::{self, OpenOptions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use lockstep_core::{Checkpoint, Frame};
@@ -10,12 +10,20 @@ use lockstep_proto::history::{History, JoinError};
 use lockstep_proto::replay::{FILE_EXTENSION, Record, Replay, ReplayError};
 use lockstep_proto::wire::Rest;
 
-/// The file is opened anew for each write, so the system's limit on open files does not limit the
-/// number of matches. After an error, it must not be written again.
+use super::Failure;
+use crate::server::files;
+
+/// Records are added in memory, and [`ReplayFile::flush`] writes them. The file is opened anew each
+/// time, so the system's limit on open files does not limit the number of matches.
 #[derive(Debug)]
 pub(super) struct ReplayFile {
     path: PathBuf,
     header: Vec<u8>,
+    /// Why the file that is there must be kept under another name before anything is written.
+    to_set_aside: Option<String>,
+    /// Where `unwritten` belongs in the file.
+    written_bytes: u64,
+    unwritten: Vec<u8>,
     /// What the file held before a restart. New inputs are checked against it, until they go past
     /// its end.
     earlier: Option<Earlier>,
@@ -28,62 +36,95 @@ struct Earlier {
 }
 
 impl ReplayFile {
-    pub(super) fn open(dir: &Path, info: &MatchInfo, game_version: &str) -> io::Result<Self> {
-        let path = dir.join(format!("{}.{FILE_EXTENSION}", info.id));
-        let mut file = Self { path, header: Vec::new(), earlier: None };
-        Record::Header { info: info.clone(), game_version }.append_to(&mut file.header);
-        let bytes = match fs::read(&file.path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            read => read?,
+    pub(super) fn open(dir: &Path, info: &MatchInfo, game_version: &str) -> Result<Self, Failure> {
+        let mut header = Vec::new();
+        Record::Header { info: info.clone(), game_version }.append_to(&mut header);
+        let mut file = Self {
+            path: dir.join(format!("{}.{FILE_EXTENSION}", info.id)),
+            unwritten: header.clone(),
+            header,
+            to_set_aside: None,
+            written_bytes: 0,
+            earlier: None,
         };
-        match Replay::parse(&bytes) {
-            Ok(replay) => file.take_up(&replay)?,
-            Err(error) if error == ReplayError::NoHeader || bytes.is_empty() => {
-                fs::write(&file.path, &file.header)?;
-            }
-            Err(error) => file.start_over(error)?,
+        match files::read_replay(&file.path) {
+            Ok(bytes) => match Replay::parse(&bytes) {
+                Ok(replay) => file.take_up(&replay)?,
+                Err(error) if error == ReplayError::NoHeader || bytes.is_empty() => {}
+                Err(error) => file.start_over(error),
+            },
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::FileTooLarge => file.start_over(error),
+            Err(error) => return Err(error.into()),
         }
         Ok(file)
     }
 
-    pub(super) fn add_inputs(&mut self, excerpt: &[u8]) -> io::Result<()> {
+    pub(super) fn add_inputs(&mut self, excerpt: &[u8]) -> Result<(), Failure> {
         let Some(mut earlier) = self.earlier.take() else {
-            return self.append(&Record::Inputs { excerpt: Rest(excerpt) });
+            self.add(&Record::Inputs { excerpt: Rest(excerpt) });
+            return Ok(());
         };
         let part = History::from_excerpt(earlier.history.tracks().len(), excerpt)
-            .map_err(io::Error::other)?;
+            .map_err(Failure::lasting)?;
         let written = earlier.history.complete();
         match earlier.history.extend(&part) {
             Ok(()) if earlier.history.complete() == written => self.earlier = Some(earlier),
-            Ok(()) => self.append_frames(&earlier.history, written, earlier.history.complete())?,
+            Ok(()) => self.add_frames(&earlier.history, written, earlier.history.complete()),
             // No player who had the file's last frames returned, so those were played again with
             // other inputs. A new file gets the frames before them.
             Err(conflict @ JoinError::Conflict(frame)) => {
-                self.start_over(conflict)?;
-                self.append_frames(&earlier.history, earlier.history.start(), part.start())?;
+                self.start_over(conflict);
+                self.add_frames(&earlier.history, earlier.history.start(), part.start());
                 for checkpoint in earlier.checkpoints.into_iter().filter(|it| it.frame <= frame) {
-                    self.append(&Record::Checksum { checkpoint })?;
+                    self.add(&Record::Checksum { checkpoint });
                 }
-                self.add_inputs(excerpt)?;
+                self.add(&Record::Inputs { excerpt: Rest(excerpt) });
             }
-            Err(gap) => return Err(io::Error::other(gap)),
+            Err(gap) => return Err(Failure::lasting(gap)),
         }
         Ok(())
     }
 
-    pub(super) fn append(&self, record: &Record<'_>) -> io::Result<()> {
-        let mut bytes = Vec::new();
-        record.append_to(&mut bytes);
-        OpenOptions::new().append(true).open(&self.path)?.write_all(&bytes)
+    pub(super) fn add(&mut self, record: &Record<'_>) {
+        record.append_to(&mut self.unwritten);
+    }
+
+    /// Writes what has been added. After an error it can be called again: it writes the same bytes to
+    /// the same place, over any part of them that got there.
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        if let Some(cause) = &self.to_set_aside {
+            let aside = (1..u32::MAX)
+                .map(|count| self.path.with_extension(format!("old{count}")))
+                .find(|path| !path.exists())
+                .ok_or(ErrorKind::AlreadyExists)?;
+            fs::rename(&self.path, &aside)?;
+            tracing::warn!(%cause, kept_as = ?aside, "a replay is begun again");
+            self.to_set_aside = None;
+        }
+        if self.unwritten.is_empty() {
+            return Ok(());
+        }
+        let is_new = self.written_bytes == 0;
+        let mut file =
+            OpenOptions::new().write(true).create(is_new).truncate(is_new).open(&self.path)?;
+        if file.metadata()?.len() < self.written_bytes {
+            return Err(io::Error::other("the file has lost bytes that were written to it"));
+        }
+        file.seek(SeekFrom::Start(self.written_bytes))?;
+        file.write_all(&self.unwritten)?;
+        self.written_bytes += std::mem::take(&mut self.unwritten).len() as u64;
+        Ok(())
     }
 
     /// Continues a file from before a restart. A finished file is refused: a token can revive a
     /// match that has ended, but must not change its replay.
-    fn take_up(&mut self, replay: &Replay) -> io::Result<()> {
+    fn take_up(&mut self, replay: &Replay) -> Result<(), Failure> {
         if !replay.is_cut_short() {
-            return Err(io::Error::other("the file holds this match to its end already"));
+            return Err(Failure::lasting("the file holds this match to its end already"));
         }
-        OpenOptions::new().write(true).open(&self.path)?.set_len(replay.whole_bytes() as u64)?;
+        (self.written_bytes, self.unwritten) = (replay.whole_bytes() as u64, Vec::new());
+        OpenOptions::new().write(true).open(&self.path)?.set_len(self.written_bytes)?;
         self.earlier = replay.history().map(|history| Earlier {
             history: history.clone(),
             checkpoints: replay.checkpoints().into(),
@@ -91,20 +132,15 @@ impl ReplayFile {
         Ok(())
     }
 
-    /// Keeps the file under another name, and begins a new one.
-    fn start_over(&self, cause: impl std::fmt::Display) -> io::Result<()> {
-        let aside = (1..u32::MAX)
-            .map(|count| self.path.with_extension(format!("old{count}")))
-            .find(|path| !path.exists())
-            .ok_or(ErrorKind::AlreadyExists)?;
-        tracing::warn!(%cause, kept_as = ?aside, "a replay is begun again");
-        fs::rename(&self.path, aside)?;
-        fs::write(&self.path, &self.header)
+    /// Has the file kept under another name, and a new one begun.
+    fn start_over(&mut self, cause: impl ToString) {
+        self.to_set_aside = Some(cause.to_string());
+        (self.written_bytes, self.unwritten) = (0, self.header.clone());
     }
 
-    fn append_frames(&self, history: &History, from: Frame, until: Frame) -> io::Result<()> {
-        (from.0..until.0).step_by(history.max_excerpt_frames() as usize).try_for_each(|from| {
-            self.append(&Record::Inputs { excerpt: Rest(&history.excerpt(Frame(from), until)) })
-        })
+    fn add_frames(&mut self, history: &History, from: Frame, until: Frame) {
+        for from in (from.0..until.0).step_by(history.max_excerpt_frames() as usize) {
+            self.add(&Record::Inputs { excerpt: Rest(&history.excerpt(Frame(from), until)) });
+        }
     }
 }

@@ -1,23 +1,26 @@
 //! Writes every match's replay on a thread of its own, so that no match ever waits for the disk.
 
 mod file;
+mod writer;
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
-use file::ReplayFile;
 use lockstep_proto::MatchId;
-use lockstep_proto::replay::Record;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use writer::Writer;
 
-use crate::{MatchSetup, RelayEvent};
+use crate::RelayEvent;
 
 /// The most bytes that may be queued for the disk. A match whose next event does not fit has its
 /// replay cut short.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
+/// How much of that may wait for a write that the system has refused. Past this, the match with the
+/// most is given up, so that the files that can be written always have room.
+const MAX_WAITING_BYTES: usize = 56 << 20;
 
 /// The relay's end of the queue.
 #[derive(Debug)]
@@ -36,23 +39,64 @@ enum Job {
     CutShort(MatchId),
 }
 
+impl Job {
+    fn match_id(&self) -> MatchId {
+        match self {
+            Self::Write(event, _) => event.match_id(),
+            Self::CutShort(id) => *id,
+        }
+    }
+
+    fn event(&self) -> Option<&RelayEvent> {
+        if let Self::Write(event, _) = self { Some(event) } else { None }
+    }
+
+    fn bytes(&self) -> usize {
+        if let Self::Write(_, room) = self { room.num_permits() } else { 0 }
+    }
+}
+
+/// Why a job was not done.
+#[derive(Debug)]
+enum Failure {
+    /// The system has refused. Space or descriptors may be freed, and a volume may come back.
+    Passing(io::Error),
+    /// No later try can do better.
+    Lasting(String),
+}
+
+impl Failure {
+    fn lasting(cause: impl ToString) -> Self {
+        Self::Lasting(cause.to_string())
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Passing(error)
+    }
+}
+
 impl Replays {
     /// Creates `dir` if it is missing, checks that files can be made in it, and starts the writer.
     pub(super) fn start(dir: &Path, failures: Arc<AtomicU64>) -> io::Result<Self> {
         fs::create_dir_all(dir)?;
         tempfile::tempfile_in(dir)?;
-        let (replays, writer) = Self::new(dir, failures, MAX_QUEUED_BYTES);
-        thread::Builder::new().name("lockstep-replays".into()).spawn(|| writer.run())?;
+        let (replays, queue, done) = Self::new(MAX_QUEUED_BYTES);
+        let writer = Writer::new(dir, failures, MAX_WAITING_BYTES);
+        thread::Builder::new().name("lockstep-replays".into()).spawn(move || {
+            writer.run(&queue);
+            drop(done);
+        })?;
         Ok(replays)
     }
 
-    fn new(dir: &Path, failures: Arc<AtomicU64>, max_queued_bytes: usize) -> (Self, Writer) {
+    /// Also returns the queue's other end, and what the writer drops once it is done.
+    fn new(max_queued_bytes: usize) -> (Self, mpsc::Receiver<Job>, oneshot::Sender<()>) {
         let (jobs, queue) = mpsc::channel();
         let (done, written) = oneshot::channel();
         let room = Arc::new(Semaphore::new(max_queued_bytes));
-        let writer =
-            Writer { dir: dir.into(), queue, files: HashMap::new(), failures, _done: done };
-        (Self { jobs, room, recording: HashSet::new(), written }, writer)
+        (Self { jobs, room, recording: HashSet::new(), written }, queue, done)
     }
 
     /// Queues an event for the writer, if it belongs in a replay. It never blocks.
@@ -89,50 +133,6 @@ impl Replays {
     pub(super) async fn finish(self) {
         drop(self.jobs);
         let _ = self.written.await;
-    }
-}
-
-/// The disk's end of the queue.
-#[derive(Debug)]
-struct Writer {
-    dir: PathBuf,
-    queue: mpsc::Receiver<Job>,
-    files: HashMap<MatchId, ReplayFile>,
-    failures: Arc<AtomicU64>,
-    _done: oneshot::Sender<()>,
-}
-
-impl Writer {
-    fn run(mut self) {
-        while let Ok(job) = self.queue.recv() {
-            let (id, outcome) = match job {
-                Job::Write(event, _room) => (event.match_id(), self.write(&event)),
-                Job::CutShort(id) => (id, Err(io::Error::other("the disk is too slow"))),
-            };
-            if let Err(cause) = outcome {
-                self.files.remove(&id);
-                self.failures.fetch_add(1, Ordering::Relaxed);
-                tracing::warn!(%id, %cause, "the match is no longer recorded");
-            }
-        }
-    }
-
-    fn write(&mut self, event: &RelayEvent) -> io::Result<()> {
-        match (event, self.files.get_mut(&event.match_id())) {
-            (RelayEvent::MatchStarted { setup: MatchSetup { info, game_version, .. } }, _) => {
-                self.files.insert(info.id, ReplayFile::open(&self.dir, info, game_version)?);
-            }
-            (RelayEvent::Inputs { excerpt, .. }, Some(file)) => file.add_inputs(excerpt)?,
-            (&RelayEvent::Agreed { checkpoint, .. }, Some(file)) => {
-                file.append(&Record::Checksum { checkpoint })?;
-            }
-            (RelayEvent::MatchEnded { id }, Some(file)) => {
-                file.append(&Record::End)?;
-                self.files.remove(id);
-            }
-            _ => {}
-        }
-        Ok(())
     }
 }
 

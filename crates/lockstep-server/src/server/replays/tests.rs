@@ -1,5 +1,8 @@
 //! Replays under a restart, and under a disk that is slow or fails.
 
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotInput, Status};
 use lockstep_proto::history::History;
 use lockstep_proto::replay::Replay;
@@ -54,10 +57,10 @@ impl Disk {
     /// One run of a server whose disk does nothing until the end. Returns its failures.
     fn run_with_room(&self, bytes: usize, events: impl IntoIterator<Item = RelayEvent>) -> u64 {
         let failures = Arc::default();
-        let (mut replays, writer) = Replays::new(self.0.path(), Arc::clone(&failures), bytes);
+        let (mut replays, queue, _) = Replays::new(bytes);
         events.into_iter().for_each(|event| replays.handle(event));
         drop(replays);
-        writer.run();
+        Writer::new(self.0.path(), Arc::clone(&failures), bytes).run(&queue);
         failures.load(Ordering::Relaxed)
     }
 
@@ -84,6 +87,109 @@ impl Disk {
         let recorded = replay.history().unwrap().excerpt(Frame::ZERO, Frame(1000));
         assert_eq!(recorded, history(fork).excerpt(Frame::ZERO, Frame(until)));
     }
+}
+
+/// A server whose writer does each job at once, and tries again only when told to.
+struct Running {
+    replays: Replays,
+    queue: mpsc::Receiver<Job>,
+    writer: Writer,
+    failures: Arc<AtomicU64>,
+}
+
+impl Running {
+    fn on(disk: &Disk, max_queued_bytes: usize) -> Self {
+        let ((replays, queue, _), failures) = (Replays::new(max_queued_bytes), Arc::default());
+        let writer = Writer::new(disk.0.path(), Arc::clone(&failures), max_queued_bytes / 2);
+        Self { replays, queue, writer, failures }
+    }
+
+    fn record(&mut self, events: impl IntoIterator<Item = RelayEvent>) {
+        for event in events {
+            self.replays.handle(event);
+            self.queue.try_iter().for_each(|job| self.writer.take(job));
+        }
+    }
+
+    fn failures(&self) -> u64 {
+        self.failures.load(Ordering::Relaxed)
+    }
+}
+
+#[test]
+fn a_replay_outlasts_an_error_at_any_point_also_after_a_restart() {
+    let events = || [started(), forked(450, 256, 600), agreed(540), forked(450, 600, 700), ended()];
+    for is_restart in [false, true] {
+        let new_disk = || {
+            let disk = Disk::new();
+            if is_restart {
+                disk.run([started(), inputs(0, 500), agreed(420)]);
+            }
+            disk
+        };
+        let sound = new_disk();
+        sound.run(events());
+        for before_error in 0..events().len() {
+            let (disk, mut events) = (new_disk(), events().into_iter());
+            let mut server = Running::on(&disk, MAX_QUEUED_BYTES);
+            server.record(events.by_ref().take(before_error));
+
+            // With a file in its directory's place, no replay can be read, written or renamed.
+            let away = disk.0.path().with_extension("away");
+            fs::rename(&disk.0, &away).unwrap();
+            fs::write(&disk.0, "").unwrap();
+            server.record(events);
+            server.writer.retry();
+            fs::remove_file(&disk.0).unwrap();
+            fs::rename(&away, &disk.0).unwrap();
+            server.writer.retry();
+
+            assert_eq!((disk.bytes(), server.failures()), (sound.bytes(), 0));
+            assert_eq!(server.replays.room.available_permits(), MAX_QUEUED_BYTES);
+        }
+    }
+}
+
+#[test]
+fn the_part_of_a_record_that_fitted_on_a_full_disk_is_written_over() {
+    let (disk, sound) = (Disk::new(), Disk::new());
+    sound.run([started(), inputs(0, 10), inputs(10, 500), ended()]);
+    let mut server = Running::on(&disk, MAX_QUEUED_BYTES);
+    server.record([started(), inputs(0, 10)]);
+    let fitted = disk.bytes().len() + 100;
+    fs::remove_file(disk.path("replay")).unwrap();
+    server.record([inputs(10, 500), ended()]);
+
+    fs::write(disk.path("replay"), &sound.bytes()[..fitted]).unwrap();
+    server.writer.retry();
+    assert_eq!(disk.bytes(), sound.bytes());
+}
+
+#[test]
+fn a_file_that_never_recovers_is_given_up_at_the_memory_limit_and_costs_no_other() {
+    const ROOM: usize = 20_000;
+    let (disk, stuck) = (Disk::new(), MatchId(8));
+    fs::create_dir(disk.0.path().join(format!("{stuck}.replay"))).unwrap();
+    let mut server = Running::on(&disk, ROOM);
+    server.record([started(), RelayEvent::started(stuck)]);
+    for from in (0..1000).step_by(10) {
+        let more = RelayEvent::Inputs { id: stuck, until: Frame(from), excerpt: vec![0; 1000] };
+        server.record([more, inputs(from, from + 10)]);
+    }
+    server.record([ended()]);
+
+    disk.assert_whole(u32::MAX, 1000);
+    assert_eq!((server.failures(), server.replays.room.available_permits()), (1, ROOM));
+}
+
+#[test]
+fn a_file_above_the_size_limit_is_kept_aside_unread() {
+    let disk = Disk::new();
+    disk.run([started(), inputs(0, 10)]);
+    fs::File::options().write(true).open(disk.path("replay")).unwrap().set_len(1 << 30).unwrap();
+    assert_eq!(disk.run([started(), inputs(0, 30), ended()]), 0);
+    disk.assert_whole(u32::MAX, 30);
+    assert_eq!(disk.path("old1").metadata().unwrap().len(), 1 << 30);
 }
 
 #[test]

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use lockstep_client::SeatToken;
+use lockstep_server::files;
 use tempfile::NamedTempFile;
 
 /// The stored token. A file that is missing or blank has none.
 pub(super) fn read(path: &Path) -> Result<Option<SeatToken>> {
-    let read = || match std::fs::read_to_string(path) {
+    let read = || match files::read_text(path) {
         Ok(text) if text.trim().is_empty() => Ok(None),
         Ok(text) => Ok(Some(text.parse()?)),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
