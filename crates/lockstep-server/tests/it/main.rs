@@ -5,12 +5,16 @@ mod bench;
 mod config;
 mod driver;
 #[cfg(unix)]
+mod files;
+#[cfg(unix)]
 mod log;
 mod manual;
 mod player;
 mod process;
 mod program;
 mod referee;
+#[cfg(target_os = "linux")]
+mod scarcity;
 mod tickets;
 
 fn fixture(name: &str) -> String {

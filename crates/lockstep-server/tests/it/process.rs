@@ -27,7 +27,7 @@ pub(crate) fn run(command: &mut Command) -> Result<String, String> {
 /// A serving process, which is killed when this is dropped.
 pub(crate) struct Process {
     pub(crate) address: SocketAddr,
-    admin: SocketAddr,
+    pub(crate) admin: SocketAddr,
     child: Child,
     #[cfg_attr(not(unix), expect(dead_code, reason = "it keeps the pipe open"))]
     log: BufReader<PipeReader>,
@@ -108,6 +108,18 @@ impl Process {
         let log = std::io::read_to_string(&mut self.log).unwrap();
         assert!(is_clean, "{log}");
         log
+    }
+
+    /// Sets one of the process's soft limits, as `prlimit` names it.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn limit(&self, resource: &str, value: impl std::fmt::Display) {
+        let args = [format!("--pid={}", self.child.id()), format!("--{resource}={value}:")];
+        run(Command::new("prlimit").args(args)).unwrap();
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn open_descriptors(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
     }
 
     /// A figure in kB from the kernel's account of the process.

@@ -12,7 +12,7 @@ use lockstep_server::{Handle, Pacing, SessionPhase, SessionSummary};
 use serde::Serialize;
 use tokio::net::TcpListener;
 
-use crate::metrics;
+use crate::{http, metrics};
 
 /// Serves until the runtime ends.
 pub(crate) async fn spawn(address: SocketAddr, server: Handle) -> Result<()> {
@@ -26,7 +26,7 @@ pub(crate) async fn spawn(address: SocketAddr, server: Handle) -> Result<()> {
         .route("/metrics", get(scrape))
         .route("/sessions", get(sessions))
         .with_state(server);
-    tokio::spawn(axum::serve(listener, routes).into_future());
+    tokio::spawn(http::serve(listener, routes));
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 mod admin;
 mod args;
 mod describe;
+mod http;
 mod log;
 mod metrics;
 mod serve;
