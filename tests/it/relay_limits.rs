@@ -108,8 +108,8 @@ fn max_bytes_per_second() {
 
 #[test]
 fn max_backlog_bytes_of_a_client_that_never_acknowledges() {
-    for (bytes, expected) in [(3900, None), (4000, Some(&1))] {
-        let (mut rig, player) = solo(|config| config.limits.max_backlog_bytes = 8000);
+    for (bytes, expected) in [(8090, None), (8190, Some(&1))] {
+        let (mut rig, player) = solo(|config| config.limits.max_backlog_bytes = 16_384);
         let deaf = rig.request(&spectate_request(KEY, Frame::ZERO));
         rig.run(millis(200));
         rig[deaf].is_deaf = true;

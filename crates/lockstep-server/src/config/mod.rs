@@ -1,5 +1,6 @@
 //! What an operator can set. The tables of a config file are the fields of [`Config`].
 
+mod correct;
 mod limits;
 mod preset;
 mod session;

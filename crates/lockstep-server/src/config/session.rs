@@ -5,6 +5,8 @@ use lockstep_link::{MAX_CHUNK_BYTES, MIN_CHUNK_BYTES};
 use lockstep_proto::{InputSubstitution, Pacing, Rules};
 use serde::{Deserialize, Serialize};
 
+use super::correct::make_playable;
+
 /// How sessions are played.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -82,7 +84,8 @@ pub struct SessionConfig {
     pub max_batch_frames: u32,
     /// The size of one held input. Default 64.
     pub max_input_bytes: u32,
-    /// How many frames ahead of the match a player's input may be. Default 512.
+    /// How many frames ahead of the match a player's input may be. It is raised to twice the delay,
+    /// and to twice what players may run ahead of a substitute. Default 512.
     pub max_frames_ahead: u32,
     /// The size of one command. Default 8,192.
     pub max_command_bytes: u32,
@@ -165,6 +168,7 @@ impl SessionConfig {
             self.snapshot_chunk_bytes.clamp(MIN_CHUNK_BYTES as u32, MAX_CHUNK_BYTES as u32);
         rules.max_snapshot_bytes = self.max_snapshot_bytes;
         rules.seat_hold_ms = self.seat_hold_ms;
+        make_playable(&mut rules, self.max_input_delay_frames.into());
         rules
     }
 }

@@ -15,8 +15,8 @@ use crate::connections::MAX_CONNECTIONS;
 const POSITIVE: RangeInclusive<u32> = 1..=u32::MAX;
 /// A one-way latency that is normal for a player on the internet.
 const USUAL_TRIP: Duration = Duration::from_millis(50);
-/// A healthy link can be silent for nearly this long.
-const USUAL_SILENCE_MS: u32 = 1000;
+/// The stream that a client of the first release can take at a round trip of 150 ms.
+const USUAL_STREAM_BYTES_PER_SECOND: u32 = 100_000;
 
 /// A setting is wrong. The message names it and its fix.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -74,10 +74,13 @@ impl Config {
         let safe_grace = delay.saturating_add(rate.frames_covering(USUAL_TRIP));
         let players = u32::from(session.players_per_session);
         let command_bytes = session.max_command_bytes.max(session.max_command_bytes_per_second);
+        let stream_bytes = session.max_input_bytes.saturating_mul(players * rate.hz());
 
-        let mut warnings = Vec::new();
+        let mut warnings = self.corrections();
         let mut warn_if = |unwise: bool, key, problem: &str| {
-            warnings.extend(unwise.then(|| ConfigError::new(key, problem)));
+            if unwise && warnings.iter().all(|it| it.key != key) {
+                warnings.push(ConfigError::new(key, problem));
+            }
         };
         warn_if(
             (1..safe_grace).contains(&grace),
@@ -102,9 +105,9 @@ impl Config {
             "past this frame no spectator or restarted game can enter; turn snapshot_late_join on, or use 0",
         );
         warn_if(
-            rules.pacing == Pacing::RunAhead && session.max_frames_ahead <= MAX_RUN_AHEAD_FRAMES,
+            rules.pacing == Pacing::RunAhead && rules.max_delay_frames() < MAX_RUN_AHEAD_FRAMES,
             "session.max_frames_ahead",
-            &format!("run-ahead can reach {MAX_RUN_AHEAD_FRAMES} frames; use more than that"),
+            &format!("run-ahead can reach {MAX_RUN_AHEAD_FRAMES} frames; use twice that"),
         );
         warn_if(
             session.per_player_delay
@@ -147,9 +150,11 @@ impl Config {
             ),
         );
         warn_if(
-            limits.link_timeout_ms < USUAL_SILENCE_MS,
-            "limits.link_timeout_ms",
-            &format!("healthy clients may count as away; use at least {USUAL_SILENCE_MS}"),
+            stream_bytes > USUAL_STREAM_BYTES_PER_SECOND,
+            "session.max_input_bytes",
+            &format!(
+                "inputs of this size that change on every frame send each member {stream_bytes} bytes a second, which a far or thin path may not carry; use the size of the game's largest input"
+            ),
         );
         warn_if(
             limits.token_lifetime_ms / 2 < session.seat_hold_ms,

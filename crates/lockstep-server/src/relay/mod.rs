@@ -53,12 +53,13 @@ impl Relay {
     /// # Errors
     /// If the config is not valid.
     pub fn new(
-        config: Config,
+        mut config: Config,
         key: &SecretKey,
         origin: SystemTime,
         entropy: [u8; 32],
     ) -> Result<Self, ConfigError> {
         config.validate()?;
+        config.correct();
         let mut rng = ChaCha20Rng::from_seed(entropy);
         let gate = Gate::new(key, &mut rng);
         let cx = Context {
