@@ -5,6 +5,7 @@ mod connections;
 mod context;
 mod member;
 mod outbox;
+mod permits;
 mod referee;
 mod refusals;
 mod relay;

@@ -100,6 +100,13 @@ impl Play {
         Ok(validator.end() > before)
     }
 
+    /// A player has said that it leaves. Call this while it still has its seat.
+    pub(super) fn take_leave(&mut self, roster: &Roster, parts: InPlay<'_>, seat: Slot) {
+        if let Some(validator) = roster.player(seat).and_then(|it| self.validators.get_mut(it)) {
+            validator.publish_late_commands(parts.publisher);
+        }
+    }
+
     /// Publishes the substitutes that are due, and returns when to look again.
     pub(super) fn poll(&mut self, cx: &mut Context, roster: &Roster, parts: InPlay<'_>) -> Time {
         let (now, out, publisher) = (cx.now, &mut cx.connections, parts.publisher);
@@ -110,7 +117,7 @@ impl Play {
         self.seats = roster.seats().len();
         let Some(substitution) = &mut self.substitution else { return Time::NEVER };
         let count = &mut cx.stats.substituted_frames;
-        substitution.poll(now, out, self.pace.clock(), roster, publisher, count)
+        substitution.poll(now, out, &self.pace, roster, publisher, count)
     }
 
     /// Tunes the delays, and reports on the players, when it is time to.

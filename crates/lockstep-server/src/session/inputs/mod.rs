@@ -2,6 +2,8 @@
 //! substituted if they are late. What is published goes to the players, then to the spectators and
 //! the host's record, and is at last dropped.
 
+mod held_up;
+mod late_commands;
 mod player_stream;
 mod publisher;
 mod retention;

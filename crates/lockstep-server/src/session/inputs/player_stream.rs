@@ -34,6 +34,8 @@ pub(crate) struct PlayerStream {
     acknowledged: Frame,
     /// The longest that an input is held.
     max_hold: Duration,
+    /// Since when the publisher's open batch has had something in it.
+    batch_since: Option<Time>,
 }
 
 /// One player's place in the stream.
@@ -57,6 +59,7 @@ impl PlayerStream {
             subscribers: PerPlayer::new(rules.players()),
             acknowledged: history.complete(),
             max_hold: period.saturating_sub(TIMER_LATENESS.max(period / 8)),
+            batch_since: None,
         }
     }
 
@@ -155,6 +158,11 @@ impl PlayerStream {
             if let Some(subscriber) = self.subscribers.get_mut(player) {
                 subscriber.note_sent(now, out.link(player.connection), confirmable, ends.lowest);
             }
+        }
+        // A player's own input is no news to it, but is not confirmed before it has come back.
+        self.batch_since = (publisher.batch_bytes() > 0).then(|| self.batch_since.unwrap_or(now));
+        if self.batch_since.take_if(|since| now >= *since + self.max_hold * 2).is_some() {
+            self.queue_batch(out, roster, publisher);
         }
         deadline
     }

@@ -9,8 +9,10 @@ use lockstep_core::{Anchor, Frame, Rate, SlotInput, Status, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::{InputSubstitution, Pacing, Rules};
 
+use super::held_up::HeldUp;
 use super::publisher::Publisher;
 use crate::outbox::Links;
+use crate::session::pacing::Pace;
 use crate::session::seats::{Roster, Seat};
 
 /// Players send at least this often. If all are silent for longer, it is the relay that was cut off.
@@ -35,6 +37,7 @@ pub(crate) struct Substitution {
     tick: u64,
     /// By seat.
     seats: Vec<Lateness>,
+    held_up: HeldUp,
     input: SlotInput,
 }
 
@@ -61,6 +64,7 @@ impl Substitution {
             respite_until,
             tick: 0,
             seats: vec![Lateness::default(); rules.players()],
+            held_up: HeldUp::new(rules.players()),
             input: SlotInput::default(),
         }
     }
@@ -84,7 +88,7 @@ impl Substitution {
         &mut self,
         now: Time,
         links: &impl Links,
-        clock: Anchor,
+        pace: &Pace,
         roster: &Roster,
         publisher: &mut Publisher,
         count: &mut u64,
@@ -93,6 +97,11 @@ impl Substitution {
             return self.respite_until;
         }
         self.begin_tick(now);
+        let clock = pace.clock();
+        if let Pace::RunAhead(pace) = pace {
+            self.held_up.excuse_until(self.respite_until.max(clock.at));
+            self.held_up.update(self.heard, pace.longest_period(), roster, publisher.history());
+        }
         // Nobody is late for a frame that nobody has.
         let leading_end = roster.leading_end(publisher.history());
         let present_end = present_end(roster, publisher.history());
@@ -156,7 +165,9 @@ impl Substitution {
     }
 
     /// Under run-ahead, the first frame for which `seat` is not late. The grace runs from when
-    /// another player's input for the frame arrived. A streak keeps up with the present players.
+    /// another player's input for the frame arrived, and is shorter for a seat that has held the match
+    /// up lately. Nobody is late while the players still have frames to run, however far one of them
+    /// has got ahead. A streak keeps up with the present players.
     fn late_in_lockstep(
         &mut self,
         now: Time,
@@ -166,7 +177,9 @@ impl Substitution {
         history: &History,
     ) -> Frame {
         let (end, lateness) = (seat.track(history).end(), &mut self.seats[seat.name.index()]);
+        let grace = self.rate.duration_of(self.grace_frames);
         if let Some(streak) = lateness.streak {
+            self.held_up.note_substituted(seat.name, grace);
             return present_end.min(streak.frames_due(self.heard, self.rate) + MAX_LEAD_FRAMES);
         }
         lateness.awaited.take_if(|awaited| awaited.frame != end);
@@ -182,8 +195,9 @@ impl Substitution {
         // Its answer to them takes a round trip, which is added to the grace.
         let speaking = link.filter(|link| link.last_heard() > *since);
         let round_trip = speaking.and_then(|link| link.round_trip().median()).unwrap_or_default();
-        let grace = self.rate.duration_of(self.grace_frames);
-        if self.heard >= *since + grace + round_trip { end + 1 } else { end }
+        let waited = self.heard.since(*since).max(self.held_up.by(seat.name));
+        let is_late = self.held_up.is_stalled(self.heard) && waited >= grace + round_trip;
+        end + u32::from(is_late)
     }
 
     fn publish(&mut self, seat: &Seat, frames: u32, publisher: &mut Publisher) {

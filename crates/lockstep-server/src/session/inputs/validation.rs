@@ -1,5 +1,5 @@
 //! Checks one player's stream of inputs against the session's limits, and publishes those that come
-//! in time. One whose frame has been substituted already is dropped.
+//! in time. One whose frame has been substituted already is dropped, but its commands are kept.
 
 use std::fmt::Display;
 
@@ -7,6 +7,7 @@ use lockstep_core::{CommandBudget, Frame, Slot, SlotInput, SlotSet, Status};
 use lockstep_proto::history::{BatchReader, History};
 use lockstep_proto::{DecodeError, Refusal, RefusalReason, Rules};
 
+use super::late_commands::LateCommands;
 use super::publisher::Publisher;
 use crate::refusals::malformed;
 
@@ -15,8 +16,8 @@ pub(crate) struct Validator {
     slots: Vec<SlotStream>,
     /// None before the first seek.
     reader: Option<BatchReader>,
-    /// A buffer for an input that is published without some of its commands.
-    stripped: SlotInput,
+    /// A buffer for an input that is published with other commands than it came with.
+    altered: SlotInput,
 }
 
 #[derive(Debug)]
@@ -25,6 +26,7 @@ struct SlotStream {
     /// The frame of the slot's next input in the stream.
     next: Frame,
     budget: CommandBudget,
+    late: LateCommands,
 }
 
 /// Why a batch is refused. A [`BatchReader`] needs an error that a decoding error converts to.
@@ -44,10 +46,14 @@ impl From<DecodeError> for BadBatch {
 
 impl Validator {
     pub(crate) fn new(slots: SlotSet, rules: &Rules) -> Self {
-        let budget = CommandBudget::new(rules.commands, rules.sim_rate_hz);
-        let stream = |slot| SlotStream { slot, next: Frame::ZERO, budget: budget.clone() };
+        let stream = |slot| SlotStream {
+            slot,
+            next: Frame::ZERO,
+            budget: CommandBudget::new(rules.commands, rules.sim_rate_hz),
+            late: LateCommands::default(),
+        };
         let slots = slots.iter().map(stream).collect();
-        Self { slots, reader: None, stripped: SlotInput::default() }
+        Self { slots, reader: None, altered: SlotInput::default() }
     }
 
     /// The frame after the newest that has arrived, in time or not.
@@ -85,9 +91,11 @@ impl Validator {
         let outcome = reader.read(batch, |index, input| {
             let stream = &mut self.slots[index];
             stream.check(input, first, limit, rules)?;
-            let is_in_time = stream.next == publisher.history().track(stream.slot).end();
-            if is_in_time {
-                stream.publish(input, &mut self.stripped, publisher);
+            let track = publisher.history().track(stream.slot);
+            if stream.next == track.end() {
+                stream.publish(input, &mut self.altered, publisher);
+            } else {
+                stream.late.keep(input, track.next_command());
             }
             stream.next += 1;
             Ok(())
@@ -97,6 +105,17 @@ impl Validator {
             return Err(malformed("a batch has more frames for one slot than for another"));
         }
         Ok(())
+    }
+
+    /// The player is leaving, so its late commands get frames of their own.
+    pub(crate) fn publish_late_commands(&mut self, publisher: &mut Publisher) {
+        while self.slots.iter().any(|stream| !stream.late.is_empty()) {
+            for stream in &mut self.slots {
+                let held = publisher.history().track(stream.slot).last().held();
+                let input = SlotInput::new(Status::Present, held);
+                stream.publish(&input, &mut self.altered, publisher);
+            }
+        }
     }
 }
 
@@ -140,17 +159,15 @@ impl SlotStream {
         Ok(())
     }
 
-    /// Publishes `input` with only the commands that come next in their sender's order. An earlier
-    /// one has run already. A later one is dropped, and its sender sends it again after the gap.
-    fn publish(&self, input: &SlotInput, stripped: &mut SlotInput, publisher: &mut Publisher) {
-        let expected = publisher.history().track(self.slot).next_command();
-        if input.commands().next().is_none_or(|(id, _)| id == expected) {
+    /// Publishes `input` with the commands that come next in their sender's order.
+    fn publish(&mut self, input: &SlotInput, altered: &mut SlotInput, publisher: &mut Publisher) {
+        let next = publisher.history().track(self.slot).next_command();
+        if self.late.is_empty() && input.commands().next().is_none_or(|(id, _)| id == next) {
             return publisher.publish(self.slot, input);
         }
-        stripped.set(input.status(), input.held());
-        for (id, command) in input.commands().skip_while(|(id, _)| *id != expected) {
-            stripped.push_command(id, command);
-        }
-        publisher.publish(self.slot, stripped);
+        self.late.keep(input, next);
+        altered.set(input.status(), input.held());
+        self.late.move_to(altered, next);
+        publisher.publish(self.slot, altered);
     }
 }

@@ -19,6 +19,7 @@ use crate::session::seats::Roster;
 const MAX_GROUP: Duration = KEEP_ALIVE.saturating_sub(Duration::from_millis(5));
 /// On a link that loses this much, grouping would make each loss cost too long.
 const UNGROUPED_LOSS_PERCENT: u8 = 1;
+const USUAL_SLACK_PERCENT: u32 = 10;
 
 #[derive(Debug)]
 pub(crate) struct RunAhead {
@@ -63,6 +64,13 @@ impl RunAhead {
 
     pub(super) fn start(&self) -> Anchor {
         self.start
+    }
+
+    /// How long a frame lasts if nobody holds the match up. With more than the usual slack, players
+    /// can brake all the time.
+    pub(crate) fn longest_period(&self) -> Duration {
+        let period = self.announced.rate.period();
+        if self.governor.slack_percent > USUAL_SLACK_PERCENT { period * 11 / 10 } else { period }
     }
 
     /// The seat for whose machine the match runs below the session's rate.
@@ -150,8 +158,11 @@ impl RunAhead {
             let hold_frames = if may_hold { spare_frames.min(longest_hold) } else { 0 };
             shortest_hold = shortest_hold.min(hold_frames);
 
-            let delay_frames =
-                if has_own_delay { self.governor.run_ahead_for(own.latency, rate) } else { 0 };
+            // The run-ahead has a limit, but a player whose delay is less than its round trip could
+            // never get ahead of its substitutes.
+            let own_frames = self.governor.run_ahead_for(own.latency, rate);
+            let own_frames = own_frames.max(rate.frames_covering(own.latency));
+            let delay_frames = if has_own_delay { own_frames } else { 0 };
             self.advice.give(now, out, player, Advice { delay_frames, hold_frames });
         }
         for connection in roster.player_connections() {
