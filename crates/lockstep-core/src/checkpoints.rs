@@ -60,8 +60,8 @@ impl Checkpoints {
         }
     }
 
-    pub(crate) fn take(&mut self) -> Option<Checkpoint> {
-        self.untaken.pop_front()
+    pub(crate) fn take_until(&mut self, frame: Frame) -> Option<Checkpoint> {
+        self.untaken.pop_front_if(|checkpoint| checkpoint.frame <= frame)
     }
 
     pub(crate) fn state_at(&self, frame: Frame) -> Option<&[u8]> {

@@ -52,6 +52,11 @@ const MILLION: i64 = 1_000_000;
 const MAX_DRIFT_PPM: i64 = 20_000;
 /// A correction changes the clock's speed by at most one part in this many.
 const SLEW_DIVISOR: u64 = 20;
+/// An estimate that is this far outside what a sample allows is wrong: one of the clocks has stood
+/// still, as in a machine that sleeps.
+const MAX_ERROR_MICROS: i64 = 30_000;
+/// [`SharedClock::read_or_step`] slews away at most this much, which takes 2 s.
+const MAX_SLEW_MICROS: u64 = 100_000;
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Sample {
@@ -77,9 +82,13 @@ pub struct SharedClock {
 }
 
 impl SharedClock {
-    /// Adds a measurement: a reply that left at `remote` arrived at `local`, after `round_trip`.
+    /// Adds a measurement: a reply that left at `remote` arrived at `local`, after `round_trip`. If
+    /// it rules the estimate out, the earlier measurements are forgotten.
     pub fn observe(&mut self, local: Time, remote: Time, round_trip: Duration) {
         let at = signed(local);
+        if self.is_contradicted_by(local, remote, round_trip) {
+            self.len = 0;
+        }
         let sample = Sample { at, offset: signed(remote + round_trip / 2) - at, round_trip };
         if self.len == 0 || local >= self.bucket_ends {
             self.buckets.rotate_right(1);
@@ -115,6 +124,29 @@ impl SharedClock {
         Some(shifted(local, offset))
     }
 
+    /// Like [`SharedClock::read`], but it jumps to an estimate that is too far away to slew to.
+    #[doc(hidden)]
+    pub fn read_or_step(&mut self, local: Time) -> Option<Time> {
+        let target = self.target(local);
+        self.reading.take_if(|(_, offset)| offset.abs_diff(target) > MAX_SLEW_MICROS);
+        self.read(local)
+    }
+
+    /// When a reply arrives, the remote time is after the reply's, by no more than the round trip.
+    fn is_contradicted_by(&self, local: Time, remote: Time, round_trip: Duration) -> bool {
+        let basis = if self.len < BUCKETS_FOR_DRIFT { self.best() } else { self.buckets[0] };
+        let unseen_drift = (signed(local) - basis.at).saturating_mul(MAX_DRIFT_PPM) / MILLION;
+        let margin = MAX_ERROR_MICROS + unseen_drift;
+        let possible = signed(remote) - margin..=signed(remote + round_trip) + margin;
+        self.estimate(local).is_some_and(|estimate| !possible.contains(&signed(estimate)))
+    }
+
+    /// The sample with the shortest round trip.
+    fn best(&self) -> Sample {
+        let samples = self.buckets[..self.len].iter();
+        samples.min_by_key(|sample| sample.round_trip).copied().unwrap_or_default()
+    }
+
     fn target(&self, local: Time) -> i64 {
         self.offset + self.drift_over(signed(local) - self.buckets[0].at)
     }
@@ -128,8 +160,7 @@ impl SharedClock {
     fn fit(&mut self) {
         let buckets = &self.buckets[..self.len];
         if self.len < BUCKETS_FOR_DRIFT {
-            let best = buckets.iter().min_by_key(|sample| sample.round_trip);
-            self.offset = best.map_or(0, |sample| sample.offset);
+            self.offset = self.best().offset;
             return;
         }
         let mut slopes = [0; BUCKETS * (BUCKETS - 1) / 2];

@@ -210,7 +210,13 @@ impl<Saved> Engine<Saved> {
 
     /// The oldest checksum of a confirmed state that has not been taken yet.
     pub fn take_checkpoint(&mut self) -> Option<Checkpoint> {
-        self.checkpoints.take()
+        self.take_checkpoint_until(Frame::MAX)
+    }
+
+    /// Like [`Engine::take_checkpoint`], but it leaves those of states after `frame`.
+    #[doc(hidden)]
+    pub fn take_checkpoint_until(&mut self, frame: Frame) -> Option<Checkpoint> {
+        self.checkpoints.take_until(frame)
     }
 
     /// The serialized state at a recent confirmed checksum frame.

@@ -12,6 +12,7 @@ mod engine;
 mod filter;
 mod ids;
 mod input;
+mod published;
 pub mod run_ahead;
 mod simulation;
 mod stamper;

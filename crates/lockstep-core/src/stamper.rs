@@ -6,6 +6,7 @@ use alloc::borrow::ToOwned;
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
+use crate::published::PublishedCommands;
 use crate::{CommandBudget, CommandId, CommandLimits, Frame, Rate, SlotInput, Status};
 
 /// Why a command was refused. It has not been queued, and the match goes on.
@@ -59,6 +60,8 @@ pub struct Stamper {
     stamped_commands: usize,
     /// How many of `commands` have ever been on a stamp. Only these can have been published.
     sent_commands: usize,
+    /// The commands before `first_command`.
+    published_commands: PublishedCommands,
     budget: CommandBudget,
     spare_stamps: Vec<SlotInput>,
     spare_commands: Vec<Vec<u8>>,
@@ -78,6 +81,7 @@ impl Stamper {
             first_command: CommandId::default(),
             stamped_commands: 0,
             sent_commands: 0,
+            published_commands: PublishedCommands::new(),
             budget: CommandBudget::new(limits, rate),
             spare_stamps: (0..USUAL_STAMPS)
                 .map(|_| SlotInput::new(Status::Present, &[0]))
@@ -104,6 +108,13 @@ impl Stamper {
         self.stamped_commands < self.commands.len()
     }
 
+    /// Whether any command has yet to be published.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn has_commands(&self) -> bool {
+        !self.commands.is_empty()
+    }
+
     /// Queues a command for the next stamp that the budget allows.
     ///
     /// # Errors
@@ -113,7 +124,7 @@ impl Stamper {
         if command.len() > limit {
             return Err(CommandError::TooLarge { bytes: command.len(), limit });
         }
-        if self.commands.len() == Self::MAX_QUEUED_COMMANDS {
+        if self.commands.len() >= Self::MAX_QUEUED_COMMANDS {
             return Err(CommandError::QueueFull);
         }
         let mut bytes = self.spare_commands.pop().unwrap_or_default();
@@ -158,28 +169,58 @@ impl Stamper {
 
     /// Takes note that the relay has published this slot's frames before `end`, and its commands
     /// before `next_command`. A command whose frame was published without it, as happens with a
-    /// substitute, is stamped again, in its order.
+    /// substitute, is stamped again, in its order. So is a recent one that the history had, and has
+    /// lost.
     pub fn acknowledge(&mut self, end: Frame, next_command: CommandId) {
+        self.acknowledge_with_late(end, next_command, Frame::ZERO);
+    }
+
+    /// Like [`Stamper::acknowledge`], but a command that was stamped on a frame before `sent_until`
+    /// is not stamped again. It is on its way, and the relay will put it on a later frame.
+    #[doc(hidden)]
+    pub fn acknowledge_with_late(
+        &mut self,
+        end: Frame,
+        next_command: CommandId,
+        sent_until: Frame,
+    ) {
         let passed = (end.since(self.published) as usize).min(self.stamps.len());
         self.spare_stamps.extend(self.stamps.drain(..passed));
         self.published = self.published.max(end);
 
+        if self.first_command.since(next_command).cast_signed() > 0 {
+            self.queue_lost_commands(next_command);
+        }
         let published = next_command.since(self.first_command) as usize;
         self.first_command = next_command;
         if published > self.sent_commands {
             // The history has commands that this stamper never sent: another process held the seat,
             // or the history was replaced. Ours are stamped again, with the IDs that follow.
             (self.stamped_commands, self.sent_commands) = (0, 0);
-            return;
+            return self.published_commands.clear();
         }
-        self.spare_commands.extend(self.commands.drain(..published).map(|queued| queued.bytes));
+        for Queued { bytes, .. } in self.commands.drain(..published) {
+            self.published_commands.push(&bytes);
+            self.spare_commands.push(bytes);
+        }
         self.stamped_commands = self.stamped_commands.saturating_sub(published);
         self.sent_commands -= published;
-        // A relay takes commands only in order. So if the oldest missed its frame, all the later
-        // ones must be stamped again too.
-        if self.commands.front().is_some_and(|oldest| oldest.frame < end) {
-            self.stamped_commands = 0;
+        // A relay takes commands only in order. So if one has missed its frame, all the later ones
+        // must be stamped again too.
+        let mut stamped = self.commands.range(..self.stamped_commands);
+        if let Some(missed) = stamped.position(|it| (sent_until..end).contains(&it.frame)) {
+            self.stamped_commands = missed;
         }
+    }
+
+    /// Puts the published commands from `first` on back in the queue, as far as they have been kept.
+    fn queue_lost_commands(&mut self, first: CommandId) {
+        for _ in 0..self.first_command.since(first) {
+            let Some(bytes) = self.published_commands.pop_newest() else { break };
+            self.commands.push_front(Queued { bytes, frame: Frame::ZERO });
+            self.sent_commands += 1;
+        }
+        (self.first_command, self.stamped_commands) = (first, 0);
     }
 
     /// Drops every stamp, because the history that they followed has been replaced. Queued commands

@@ -101,9 +101,11 @@ impl Probes {
         if echo == 0 {
             return;
         }
-        // On a very short path, drift between the clocks can make this negative.
-        let micros = (now.as_micros() as u32).wrapping_sub(echo).cast_signed().max(0);
-        let round_trip = Duration::from_micros(micros as u64);
+        // This is negative if the local clock has stood still during the trip, or has drifted on a
+        // very short path. The usual round trip is then the best guess.
+        let micros = (now.as_micros() as u32).wrapping_sub(echo).cast_signed();
+        let usual = self.round_trip.median().unwrap_or_default();
+        let round_trip = u64::try_from(micros).map_or(usual, Duration::from_micros);
         self.clock_sample = Some(ClockSample { local: now, remote, round_trip });
         if now >= self.next_sample {
             self.next_sample = now + MIN_SAMPLE_GAP;

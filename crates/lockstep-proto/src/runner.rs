@@ -141,6 +141,11 @@ impl<G: Game> Runner<G> {
     pub fn take_checkpoint(&mut self) -> Option<Checkpoint> {
         self.engine.take_checkpoint()
     }
+
+    /// Like [`Runner::take_checkpoint`], but it leaves those of states after `frame`.
+    pub fn take_checkpoint_until(&mut self, frame: Frame) -> Option<Checkpoint> {
+        self.engine.take_checkpoint_until(frame)
+    }
 }
 
 impl<G: Game> fmt::Debug for Runner<G> {

@@ -44,6 +44,20 @@ fn the_clock_stays_within_half_a_frame_under_jitter_spikes_and_drift() {
 }
 
 #[test]
+fn the_clock_steps_at_the_first_sample_after_either_machine_has_slept() {
+    for slept_ms in [200, 2000, 3_600_000, -200, -2000] {
+        let mut clock = SharedClock::default();
+        for tick in 0..100 {
+            clock.observe(at_ms(100 * tick), at_ms(100 * tick + 4980), ms(40));
+            clock.read_or_step(at_ms(100 * tick));
+        }
+        let remote_ms = 15_000_u64.strict_add_signed(slept_ms);
+        clock.observe(at_ms(10_000), at_ms(remote_ms - 20), ms(40));
+        assert_eq!(clock.read_or_step(at_ms(10_000)), Some(at_ms(remote_ms)));
+    }
+}
+
+#[test]
 fn a_correction_slews_at_five_percent_however_often_the_clock_is_read() {
     for gap_micros in [1, 39, 15_625] {
         let mut clock = SharedClock::default();

@@ -139,3 +139,31 @@ fn a_budget_holds_a_second_and_refills_at_its_rate() {
         assert_eq!(spend_all(u32::MAX), per_second);
     }
 }
+
+#[test]
+fn a_command_that_was_sent_late_is_left_to_the_relay_and_one_that_was_not_sent_is_stamped_again() {
+    let mut stamper = stamper();
+    for (frame, command) in [(0, b"sent"), (1, b"kept")] {
+        stamper.queue_command(command).unwrap();
+        stamper.stamp(Frame(frame), 0, &[]);
+    }
+    stamper.acknowledge_with_late(Frame(5), CommandId(0), Frame(1));
+    stamper.stamp(Frame(5), 0, &[]);
+    assert_eq!(commands(&stamper, 5), [(1, &b"kept"[..])]);
+}
+
+#[test]
+fn published_commands_that_the_history_has_lost_are_stamped_again_in_their_order() {
+    let mut stamper = stamper();
+    for command in [b"a", b"b", b"c"] {
+        stamper.queue_command(command).unwrap();
+    }
+    stamper.stamp(Frame(0), 0, &[]);
+    stamper.acknowledge(Frame(1), CommandId(3));
+    stamper.queue_command(b"d").unwrap();
+
+    stamper.withdraw();
+    stamper.acknowledge(Frame(9), CommandId(1));
+    stamper.stamp(Frame(9), 0, &[]);
+    assert_eq!(commands(&stamper, 9), [(1, &b"b"[..]), (2, b"c"), (3, b"d")]);
+}
