@@ -19,16 +19,20 @@ fn longest_call(sim: &mut Sim<Tally>, peer: PeerId) -> u32 {
 }
 
 #[test]
-fn a_call_runs_at_most_four_new_frames_or_as_many_as_the_game_allows() {
-    for (options, limit) in
-        [(Options::default(), 4), (Options::default().max_frames_per_call(9), 9)]
-    {
+fn a_call_runs_as_many_frames_as_the_game_allows_or_else_for_a_limited_time() {
+    let capped = |frames| Options::default().max_frames_per_call(frames);
+    for (options, frame_cost, limit) in [
+        (capped(4), 0, 4),
+        (capped(9), 0, 9),
+        (Options::default(), 1, 10),
+        (Options::default(), 8, 4),
+    ] {
         let mut sim = sim(1, |session| session.input_substitution_grace_frames = 10);
         let late = sim.join_with(Conditions::round_trip_ms(40), options);
         sim.join(Conditions::round_trip_ms(40));
         sim.run(secs(3));
-        sim[late].freeze(secs(2));
-        sim.run(millis(1900));
+        sim[late].set_frame_cost(millis(frame_cost)).freeze(secs(3));
+        sim.run(millis(2900));
 
         assert_eq!(longest_call(&mut sim, late), limit);
         sim.finish().unwrap();

@@ -236,10 +236,10 @@ fn a_client_that_is_not_polled_catches_up_or_adopts_a_snapshot_with_bounded_call
                 substitute(session);
             });
             sim.run(secs(3));
-            sim[sleeper].freeze(millis(pause));
+            sim[sleeper].set_frame_cost(millis(3)).freeze(millis(pause));
             sim.run(millis(pause));
 
-            // Each sample spans at most one call, which runs at most 4 new frames.
+            // Each sample spans at most one call, which has time for 4 new frames.
             let (mut frame, mut jumps) = (sim[sleeper].client().frame(), 0);
             let caught_up = sim.run_until(secs(40), |sim| {
                 let now = sim[sleeper].client().frame();
@@ -265,6 +265,7 @@ fn a_command_sent_300_frames_behind_runs_once_or_is_refused_locally() {
         sim.run(secs(10));
 
         let (joiner, order) = (sim.restart(old), Order { number: 7, padding: Vec::new() });
+        sim[joiner].set_frame_cost(millis(3));
         assert_eq!(sim[joiner].send_command(&order), Err(CommandError::NotPlaying));
         sim.run_until(secs(5), |sim| sim[joiner].client().frame().0 > 0).unwrap();
         while sim[joiner].send_command(&order).is_err() {

@@ -28,16 +28,16 @@ impl Write for File {
     }
 }
 
-struct Tape(PeerId, Recording, File);
+pub(crate) struct Tape(PeerId, Recording, File);
 
 impl Tape {
-    fn start(sim: &mut Sim<Tally>, peer: PeerId, room: usize) -> Self {
+    pub(crate) fn start(sim: &mut Sim<Tally>, peer: PeerId, room: usize) -> Self {
         let file = File(Arc::default(), room);
         Self(peer, sim[peer].client_mut().record(file.clone()).unwrap(), file)
     }
 
     /// Has the peer leave, and returns how the writing ended, and the file.
-    fn stop(self, sim: &mut Sim<Tally>) -> (io::Result<()>, Vec<u8>) {
+    pub(crate) fn stop(self, sim: &mut Sim<Tally>) -> (io::Result<()>, Vec<u8>) {
         let Self(peer, recording, file) = self;
         sim[peer].client_mut().leave();
         (recording.finish(), file.0.lock().unwrap().clone())

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lockstep_client::{Event, Frame, Options, Phase, RefusalReason};
 use lockstep_proto::replay::Replay;
-use lockstep_testkit::{PeerId, Sim, Violation};
+use lockstep_testkit::{PeerId, Sim};
 use lockstep_tests::{Tally, millis, players, secs};
 
 use crate::story::*;
@@ -116,13 +116,7 @@ fn a_late_returner_who_alone_held_the_last_frames_is_told_and_resyncs() {
             [a, b].into_iter().for_each(|peer| _ = sim[peer].set_conditions(path()));
             crash(&mut sim, secs(1), &[a, b]);
             sim.run(secs(5));
-            // A known fault: the client forgets a command once it is echoed, so those on the lost
-            // frames never run. Commands are checked last, so all else holds.
-            let (outcome, sender) = (sim.finish(), slot(&sim[late]));
-            assert!(
-                matches!(outcome, Err(Violation::Commands { slot, .. }) if slot == sender),
-                "{outcome:?}"
-            );
+            sim.finish().unwrap();
             assert!(peers.iter().all(|&peer| sim[peer].client().phase() == Phase::Running));
             // One that is far enough behind gets a snapshot before its frames are compared.
             let was_told = count!(sim[late], Event::ResyncRequired { .. }) == 1;

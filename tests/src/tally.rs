@@ -24,6 +24,9 @@ pub struct Tally {
     pub commands: Vec<u32>,
     /// By slot: the frames on which it was substituted.
     pub substituted: Vec<u32>,
+    /// The padding of the commands that have run since the state was last read.
+    #[serde(skip)]
+    pub padding_run: usize,
     /// Makes the state as large as a test needs.
     pub padding: Arc<Vec<u8>>,
 }
@@ -43,6 +46,7 @@ impl Tally {
         for (slot, order) in step.commands() {
             self.stir(u64::from(order.number) << 32 | order.padding.len() as u64);
             self.commands[slot.index()] += 1;
+            self.padding_run += order.padding.len();
         }
     }
 }

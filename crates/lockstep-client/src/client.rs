@@ -21,7 +21,8 @@ use crate::replay::Recorder;
 use crate::state::State;
 use crate::transport::NoTransport;
 use crate::{
-    Entry, Error, Event, Monitor, Options, Phase, Recording, SeatToken, Transport, UdpTransport,
+    Choices, Entry, Error, Event, Monitor, Options, Phase, Recording, SeatToken, Transport,
+    UdpTransport,
 };
 
 /// The most datagrams that one call takes, so that a flood cannot hold the game.
@@ -103,8 +104,8 @@ impl<G: Game> Client<G> {
     }
 
     /// Talks to the relay, corrects any wrong prediction, and runs the frames that are due, with
-    /// `input` as what the local player holds. Returns how many new frames it ran: at most
-    /// [`Options::max_frames_per_call`], and none before the match starts.
+    /// `input` as what the local player holds. Returns how many new frames it ran: as many as
+    /// [`Options::max_frames_per_call`] allows, and none before the match starts.
     ///
     /// Call it once per rendered frame, at any render rate, always with the same game. A spectator's
     /// input is ignored.
@@ -128,11 +129,17 @@ impl<G: Game> Client<G> {
         on_frame: impl FnMut(&G, Pass),
     ) -> Result<u32, Error> {
         let known = self.slots().len();
+        self.read_clock();
+        // This comes before the new events, so that the game has had a look at the state that is replaced.
+        if let Some(current) = self.state.current() {
+            current.resync_if_needed(&mut self.cx);
+        }
         self.receive();
         // The caller cannot have known of slots that this very call has brought.
         let slots = self.slots().len();
         let inputs = (slots == known || slots == inputs.len()).then_some(inputs);
-        let frames = self.state.run_frames(&mut self.cx, game, inputs, on_frame);
+        let mut read_clock = || Time::ZERO + inside(&mut self.transport).now();
+        let frames = self.state.run_frames(&mut self.cx, game, inputs, on_frame, &mut read_clock);
         self.transmit();
         frames
     }
@@ -142,6 +149,7 @@ impl<G: Game> Client<G> {
     /// # Errors
     /// See [`Error`].
     pub fn poll(&mut self) -> Result<(), Error> {
+        self.read_clock();
         self.receive();
         self.transmit();
         self.state.check()
@@ -203,6 +211,19 @@ impl<G: Game> Client<G> {
         }
     }
 
+    /// Changes [`Options::auto_resync`], for the testkit.
+    #[doc(hidden)]
+    pub fn set_auto_resync(&mut self, on: bool) {
+        self.cx.options.auto_resync = on;
+    }
+
+    /// What the game has chosen, for the testkit.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn choices(&self) -> Choices {
+        self.cx.options.choices()
+    }
+
     /// Records the match to `out` from its start; or, after a late join, from the next checksum.
     ///
     /// # Errors
@@ -216,8 +237,9 @@ impl<G: Game> Client<G> {
     /// Gives the seat up for good, after the input and commands given so far. Go on polling until
     /// the phase is [`Phase::Ended`], which takes a round trip, and at most 2 s.
     ///
-    /// Commands are lost if the player is being substituted, or if the session's limits would hold
-    /// them for over a second. A client that is cut off loses them too, and its seat stays held.
+    /// A client that has commands to send while it is reconnecting first waits up to 2 s for the
+    /// relay. If it stays cut off, they are lost, and its seat stays held. So are commands that the
+    /// session's limits would hold for over a second.
     pub fn leave(&mut self) {
         self.read_clock();
         self.state.leave(&mut self.cx);
@@ -278,7 +300,8 @@ impl<G: Game> Client<G> {
         self.state.last_match().map_or(Frame::ZERO, Match::frame)
     }
 
-    /// The frames before this one will never be rolled back.
+    /// The frames before this one will never be rolled back. The relay has published them, so they are
+    /// in this client's replay, and the other members get them even if this one now leaves.
     #[must_use]
     pub fn confirmed_frame(&self) -> Frame {
         self.state.last_match().map_or(Frame::ZERO, Match::confirmed_frame)
@@ -304,7 +327,6 @@ impl<G: Game> Client<G> {
     }
 
     fn receive(&mut self) {
-        self.read_clock();
         let mut datagram = [0; MAX_DATAGRAM_BYTES];
         for _ in 0..MAX_DATAGRAMS_PER_CALL {
             let Some(len) = inside(&mut self.transport).receive(&mut datagram) else { break };
@@ -329,7 +351,9 @@ fn inside<T>(mutex: &mut Mutex<T>) -> &mut T {
 impl<G: Game> Drop for Client<G> {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            self.leave();
+            self.read_clock();
+            self.state.leave_now(&mut self.cx);
+            self.transmit();
         }
     }
 }

@@ -98,7 +98,8 @@ pub enum Event {
     },
     /// The game's state has been put back to frame 0, from where the match is being run again.
     ResumedFromStart,
-    /// The players' checksums differ. A blamed one may call [`Client::resync`](crate::Client::resync).
+    /// The players' checksums differ. A blamed one resyncs, unless
+    /// [`Options::auto_resync`](crate::Options::auto_resync) is off.
     #[non_exhaustive]
     Desync {
         /// The checksum's frame.
@@ -112,8 +113,8 @@ pub enum Event {
         /// Both states.
         report: DesyncReport,
     },
-    /// This client's state has left the match. It runs no frame until
-    /// [`Client::resync`](crate::Client::resync) has brought it back.
+    /// This client's state has left the match. It runs no frame until a resync has brought it back.
+    /// That starts by itself, unless [`Options::auto_resync`](crate::Options::auto_resync) is off.
     #[non_exhaustive]
     ResyncRequired {
         /// The frame at which that showed.

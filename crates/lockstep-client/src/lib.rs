@@ -34,6 +34,8 @@ pub use lockstep_proto::{
     SyncTestInputs, UnknownName,
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
+#[doc(hidden)]
+pub use options::Choices;
 pub use options::Options;
 pub use replay::{Playback, PlaybackError, Recording};
 /// For a game with no other dependency: derive from here, and add

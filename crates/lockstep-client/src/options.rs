@@ -31,8 +31,9 @@ pub struct Options {
     /// What the game has set on its client, for any match that it has yet to enter.
     pub(crate) input_delay_frames: Option<u32>,
     pub(crate) adaptive_input_delay: Option<AdaptiveDelayOptions>,
-    pub(crate) max_frames_per_call: u32,
+    pub(crate) max_frames_per_call: Option<u32>,
     pub(crate) max_backlog_frames: u32,
+    pub(crate) auto_resync: bool,
     pub(crate) max_resyncs: u32,
     pub(crate) max_history_bytes: usize,
     pub(crate) connect_timeout: Duration,
@@ -54,8 +55,9 @@ impl Default for Options {
             server_authoritative_local_input: None,
             input_delay_frames: None,
             adaptive_input_delay: None,
-            max_frames_per_call: 4,
+            max_frames_per_call: None,
             max_backlog_frames: 60,
+            auto_resync: true,
             max_resyncs: 3,
             max_history_bytes: 32 << 20,
             connect_timeout: Duration::from_secs(10),
@@ -148,9 +150,12 @@ impl Options {
     }
 
     /// The most new frames in one call, from 1 to 128. More catches up sooner, in longer calls.
-    /// Default 4.
+    /// A game that is never allowed more frames than fall due cannot catch up.
+    ///
+    /// Default: a limit by time. A call may run 67 ms of the match, and at least 4 frames. It runs
+    /// more for 10 ms, or for half of the usual time between calls if that is longer.
     pub fn max_frames_per_call(mut self, frames: u32) -> Self {
-        self.max_frames_per_call = frames.clamp(1, Reader::FEED_AHEAD_FRAMES / 2);
+        self.max_frames_per_call = Some(frames.clamp(1, Reader::FEED_AHEAD_FRAMES / 2));
         self
     }
 
@@ -158,6 +163,14 @@ impl Options {
     /// Default 60.
     pub fn max_backlog_frames(mut self, frames: u32) -> Self {
         self.max_backlog_frames = frames;
+        self
+    }
+
+    /// Has the client [resync](crate::Client::resync) by itself when its state has left the match, or
+    /// it is blamed for a desync. It does so in the call after the event, so the game can first look at
+    /// its state. Default on.
+    pub fn auto_resync(mut self, on: bool) -> Self {
+        self.auto_resync = on;
         self
     }
 
@@ -196,6 +209,17 @@ impl Options {
         self.settings.clone_from(settings);
     }
 
+    pub(crate) fn choices(&self) -> Choices {
+        let adaptive = self.adaptive_input_delay.map(|it| it.max_frames.max(it.min_frames));
+        Choices {
+            input_delay_frames: self.input_delay_frames.or(adaptive),
+            max_frames_per_call: self.max_frames_per_call,
+            auto_resync: self.auto_resync,
+            connect_timeout: self.connect_timeout,
+            reconnect_timeout: self.reconnect_timeout,
+        }
+    }
+
     pub(crate) fn reconnect_timeout_for(&self, rules: &Rules) -> Duration {
         self.reconnect_timeout
             .unwrap_or(Duration::from_millis(rules.seat_hold_ms.into()) + RECONNECT_MARGIN)
@@ -218,6 +242,19 @@ impl Options {
             self.server_authoritative_local_input.unwrap_or(rules.substitutes());
         engine
     }
+}
+
+/// What a game has chosen that bears on its client's progress, for the testkit to judge it by.
+#[derive(Debug, Clone, Copy)]
+#[doc(hidden)]
+#[non_exhaustive]
+pub struct Choices {
+    /// Its fixed delay, or the most that its adaptive one may be.
+    pub input_delay_frames: Option<u32>,
+    pub max_frames_per_call: Option<u32>,
+    pub auto_resync: bool,
+    pub connect_timeout: Duration,
+    pub reconnect_timeout: Option<Duration>,
 }
 
 /// The ticket is a secret, so it is left out.

@@ -1,6 +1,8 @@
 //! A client's life: it gets into a session, stays in it across reconnects, and leaves or fails.
 //! What happens inside the match is in `play`.
 
+use std::time::Duration;
+
 use lockstep_core::{Pass, Time};
 use lockstep_link::ConnectError;
 use lockstep_proto::wire::{ToClient, ToRelay};
@@ -10,11 +12,16 @@ use crate::context::Context;
 use crate::play::Match;
 use crate::{Error, Event, Phase, SeatToken, SlotSet};
 
+/// A client that leaves while it cannot send waits this long for a link, if it has commands to send.
+const LEAVE_WAIT: Duration = Duration::from_secs(2);
+
 pub(crate) enum State<G: Game> {
     /// The relay has not let the client in yet. It has been trying `since` its first call.
     Connecting { since: Option<Time> },
     /// In a session. While `absent_since` is set, the client is trying to get back in.
     Joined { current: Box<Match<G>>, absent_since: Option<Time> },
+    /// The game has left, and its last commands wait for a link `until` this time.
+    Leaving { last: Box<Match<G>>, until: Time },
     /// It has left, or has failed with `error`. The game can still ask about the `last` match.
     Ended { last: Option<Box<Match<G>>>, error: Option<Error> },
 }
@@ -25,6 +32,7 @@ impl<G: Game> State<G> {
         match self {
             Self::Connecting { .. } => None,
             Self::Joined { current, .. } => Some(current),
+            Self::Leaving { last, .. } => Some(last),
             Self::Ended { last, .. } => last.as_deref(),
         }
     }
@@ -32,6 +40,11 @@ impl<G: Game> State<G> {
     /// The match that the client is in.
     pub(crate) fn current(&mut self) -> Option<&mut Match<G>> {
         if let Self::Joined { current, .. } = self { Some(current) } else { None }
+    }
+
+    /// The match whose messages the client takes.
+    fn followed(&mut self) -> Option<&mut Match<G>> {
+        if let Self::Leaving { last, .. } = self { Some(last) } else { self.current() }
     }
 
     /// The error that the client has ended with.
@@ -45,6 +58,7 @@ impl<G: Game> State<G> {
             Self::Connecting { .. } => Phase::Connecting,
             Self::Joined { absent_since: Some(_), .. } => Phase::Reconnecting,
             Self::Joined { current, .. } => current.phase(),
+            Self::Leaving { .. } => Phase::Leaving,
             Self::Ended { error: None, .. } if is_link_open() => Phase::Leaving,
             Self::Ended { .. } => Phase::Ended,
         }
@@ -56,7 +70,7 @@ impl<G: Game> State<G> {
             Ok(false) => return,
             Ok(true) => {
                 let is_recording = cx.recorder.is_some();
-                let position = self.current().map(|current| current.begin_link(is_recording));
+                let position = self.followed().map(|current| current.begin_link(is_recording));
                 return cx.request.send(&mut cx.uplink, &cx.options, position);
             }
             Err(ConnectError::WrongKey(key)) => Err(Error::WrongServerKey(key)),
@@ -81,6 +95,9 @@ impl<G: Game> State<G> {
         if let Err(error) = self.handle_messages(cx, buffer).and_then(|()| self.watch_link(cx)) {
             self.end(cx, Some(error));
         }
+        if matches!(self, Self::Leaving { until, .. } if cx.now >= *until) || self.may_leave(cx) {
+            self.leave_now(cx);
+        }
     }
 
     /// Runs the frames that are due, with `inputs` as what the local players hold.
@@ -90,13 +107,14 @@ impl<G: Game> State<G> {
         game: &mut G,
         inputs: Option<&[G::Input]>,
         on_frame: impl FnMut(&G, Pass),
+        read_clock: &mut dyn FnMut() -> Time,
     ) -> Result<u32, Error> {
         let Some(current) = self.current() else { return self.check().map(|()| 0) };
         // A bad input is the game's mistake, and does not end the client.
         if let Some(inputs) = inputs {
             current.hold(inputs)?;
         }
-        let outcome = current.run_frames(cx, game, on_frame);
+        let outcome = current.run_frames(cx, game, on_frame, read_clock);
         if current.has_run_to_the_end() {
             cx.events.push(Event::MatchEnded { frame: current.frame() });
             self.leave(cx);
@@ -104,9 +122,24 @@ impl<G: Game> State<G> {
         outcome.inspect_err(|error| self.end(cx, Some(error.clone())))
     }
 
-    /// Gives the seat up for good, after the input given so far.
+    /// Gives the seat up for good, after the input given so far. If commands are waiting and the link
+    /// is down, that is put off for a while.
     pub(crate) fn leave(&mut self, cx: &mut Context) {
-        if let Some(current) = self.current() {
+        if !self.followed().is_some_and(|it| it.has_commands()) || self.can_send(cx) {
+            return self.leave_now(cx);
+        }
+        self.finish_replay(cx);
+        *self = match std::mem::replace(self, Self::Connecting { since: None }) {
+            Self::Joined { current, .. } => {
+                Self::Leaving { last: current, until: cx.now + LEAVE_WAIT }
+            }
+            leaving => leaving,
+        };
+    }
+
+    /// Gives the seat up with whatever can be sent now.
+    pub(crate) fn leave_now(&mut self, cx: &mut Context) {
+        if let Some(current) = self.followed() {
             current.send_last_inputs(&mut cx.uplink);
         }
         if !matches!(self, Self::Ended { .. }) {
@@ -123,13 +156,22 @@ impl<G: Game> State<G> {
         self.end(cx, None);
     }
 
+    /// Whether the link that a leaving client has waited for is there.
+    fn may_leave(&self, cx: &Context) -> bool {
+        matches!(self, Self::Leaving { .. }) && self.can_send(cx)
+    }
+
+    fn can_send(&self, cx: &Context) -> bool {
+        cx.uplink.is_alive(cx.now) && self.last_match().is_some_and(Match::can_send)
+    }
+
     fn handle_messages(&mut self, cx: &mut Context, buffer: &mut Vec<u8>) -> Result<(), Error> {
         while cx.uplink.next_message(buffer)? {
             if let Some(message) = ToClient::decode(buffer).map_err(Error::protocol)? {
                 self.handle(cx, message)?;
             }
         }
-        self.current().map_or(Ok(()), |current| current.update(cx))
+        self.followed().map_or(Ok(()), |current| current.update(cx))
     }
 
     fn handle(&mut self, cx: &mut Context, message: ToClient<'_>) -> Result<(), Error> {
@@ -151,7 +193,7 @@ impl<G: Game> State<G> {
                 }
                 Ok(())
             }
-            message => match self.current() {
+            message => match self.followed() {
                 Some(current) => current.handle(cx, message),
                 None => Err(Error::protocol("a message came before the welcome")),
             },
@@ -172,8 +214,8 @@ impl<G: Game> State<G> {
             *self = Self::Joined { current, absent_since: None };
             cx.events.push(Event::Joined { slot: slots.first() });
         }
-        if let Some(current) = self.current() {
-            current.welcome(&mut cx.uplink);
+        if let Some(current) = self.followed() {
+            current.welcome(cx);
         }
         Ok(())
     }
@@ -217,7 +259,7 @@ impl<G: Game> State<G> {
                     }
                 }
             }
-            Self::Ended { .. } => return Ok(()),
+            Self::Leaving { .. } | Self::Ended { .. } => return Ok(()),
         };
         if cx.now.since(since) >= timeout { Err(Error::Unreachable) } else { Ok(()) }
     }
@@ -227,15 +269,21 @@ impl<G: Game> State<G> {
         if matches!(self, Self::Ended { .. }) {
             return;
         }
-        if let (Some(recorder), Some(current)) = (cx.recorder.take(), self.last_match()) {
-            recorder.finish(current.info(), current.history());
-        }
+        self.finish_replay(cx);
         if let Some(online) = cx.uplink.online_mut() {
             online.close(cx.now);
         }
-        let earlier = std::mem::replace(self, Self::Connecting { since: None });
-        let last = if let Self::Joined { current, .. } = earlier { Some(current) } else { None };
-        *self = Self::Ended { last, error };
+        *self = match std::mem::replace(self, Self::Connecting { since: None }) {
+            Self::Joined { current, .. } => Self::Ended { last: Some(current), error },
+            Self::Leaving { last, .. } => Self::Ended { last: Some(last), error: None },
+            _ => Self::Ended { last: None, error },
+        };
+    }
+
+    fn finish_replay(&self, cx: &mut Context) {
+        if let (Some(recorder), Some(current)) = (cx.recorder.take(), self.last_match()) {
+            recorder.finish(current.info(), current.history());
+        }
     }
 }
 

@@ -8,29 +8,35 @@ pub(crate) struct Negotiation {
     /// What the client would open a session with. Once it is in one, that session's.
     required: Features,
     /// What the relay has said on the current link.
-    relay: FeatureSets,
+    relay: Option<FeatureSets>,
 }
 
 impl Negotiation {
     pub(super) fn new(required: Features) -> Self {
-        Self { required, relay: FeatureSets::default() }
+        Self { required, relay: None }
     }
 
     /// Returns what to say on a new link. It may lead to another release of the relay than the last.
     pub(super) fn begin(&mut self) -> FeatureSets {
-        self.relay = FeatureSets::default();
+        self.relay = None;
         FeatureSets { supported: Features::SUPPORTED, required: self.required }
     }
 
     pub(crate) fn hear(&mut self, relay: FeatureSets) {
-        self.relay = relay;
+        self.relay = Some(relay);
+    }
+
+    /// After the welcome, whether the relay is of the first release, which says nothing of features.
+    pub(crate) fn is_first_release(&self) -> bool {
+        self.relay.is_none()
     }
 
     /// The welcome has come, so the relay has said all that it will. The session's features are kept,
     /// since this client may be the one that opens a lost lobby again.
     pub(crate) fn conclude(&mut self) -> Result<(), Refusal> {
-        self.required.check_relay(self.relay.supported)?;
-        self.required = self.relay.required;
+        let relay = self.relay.unwrap_or_default();
+        self.required.check_relay(relay.supported)?;
+        self.required = relay.required;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use lockstep_core::Time;
 use lockstep_link::Link;
+use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::ToRelay;
 use rand_chacha::ChaCha20Rng;
 
@@ -45,6 +46,12 @@ impl Uplink {
         self.online_mut()?.link_mut()
     }
 
+    /// Whether the relay has been heard lately.
+    pub(crate) fn is_alive(&self, now: Time) -> bool {
+        let is_heard = |link: &Link| now < link.last_heard() + LINK_SILENCE;
+        self.online().is_none() || self.link().is_some_and(is_heard)
+    }
+
     /// Has `message` leave with the next datagram. Without a link it is dropped, since whatever
     /// still matters is said again on the next one.
     pub(crate) fn queue(&mut self, message: &ToRelay<'_>) {
@@ -71,7 +78,7 @@ impl Uplink {
     }
 
     /// The relay's time, once it is known. While `may_jump` says so of the best estimate, it is that.
-    /// After that it only speeds up or slows down to follow the estimate.
+    /// After that it speeds up or slows down to follow the estimate, and jumps only if it is far off.
     pub(crate) fn relay_time(
         &mut self,
         now: Time,
@@ -79,6 +86,6 @@ impl Uplink {
     ) -> Option<Time> {
         let Some(clock) = self.online_mut().map(Online::relay_clock) else { return Some(now) };
         let estimate = clock.estimate(now)?;
-        if may_jump(estimate) { Some(estimate) } else { clock.read(now) }
+        if may_jump(estimate) { Some(estimate) } else { clock.read_or_step(now) }
     }
 }

@@ -9,6 +9,7 @@ use lockstep_core::run_ahead::Pacer;
 use lockstep_core::{Anchor, Frame, Rate, Time};
 use lockstep_proto::Rules;
 
+use super::call_gaps::CallGaps;
 use crate::connection::Uplink;
 
 /// A spectator aims to stay this far behind what it has received, which comes in bursts.
@@ -25,6 +26,7 @@ pub(crate) struct FrameClock {
     rate: Rate,
     previous_call: Time,
     now: Time,
+    call_gaps: CallGaps,
 }
 
 #[derive(Debug)]
@@ -56,7 +58,14 @@ impl FrameClock {
     /// For a player under rollback pacing.
     pub(super) fn shared(now: Time, rules: &Rules) -> Self {
         let (head, rate) = (Frame::ZERO, rules.sim_rate_hz);
-        Self { timing: Timing::Shared(None), head, rate, previous_call: now, now }
+        Self {
+            timing: Timing::Shared(None),
+            head,
+            rate,
+            previous_call: now,
+            now,
+            call_gaps: CallGaps::default(),
+        }
     }
 
     pub(super) fn for_run_ahead(now: Time, rules: &Rules) -> Self {
@@ -88,13 +97,13 @@ impl FrameClock {
         self.rate
     }
 
-    /// Reads the clocks for this call, and returns the time since the last.
-    pub(super) fn begin_call(
-        &mut self,
-        now: Time,
-        uplink: &mut Uplink,
-        anchor: Option<Anchor>,
-    ) -> Duration {
+    /// The usual time between calls that have a frame to run.
+    pub(crate) fn call_gap(&self) -> Duration {
+        self.call_gaps.usual()
+    }
+
+    /// Reads the clocks for this call.
+    pub(super) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
         (self.previous_call, self.now) = (self.now, now);
         match (&mut self.timing, anchor) {
             (Timing::Shared(reading), None) => *reading = None,
@@ -111,7 +120,9 @@ impl FrameClock {
             }
             (Timing::Own { .. }, _) => {}
         }
-        now.since(self.previous_call)
+        if self.is_head_due() {
+            self.call_gaps.push(now.since(self.previous_call));
+        }
     }
 
     pub(super) fn set_run_ahead(&mut self, run_ahead_frames: u32, rate: Rate) {

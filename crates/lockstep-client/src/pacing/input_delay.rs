@@ -5,18 +5,21 @@
 
 use std::time::Duration;
 
-use lockstep_core::{AdaptiveDelay, Frame, MedianFilter, Rate};
+use lockstep_core::{AdaptiveDelay, Frame, Rate};
 use lockstep_proto::{Pacing, Rules};
 
 use crate::Options;
 use crate::connection::LinkState;
 
-/// A longer gap between calls is a freeze or a loading screen, which no delay could cover.
-const MAX_CALL_GAP: Duration = Duration::from_millis(250);
+/// Under rollback, the others' prediction covers a game that calls this many frames apart.
+const PREDICTED_GAP_FRAMES: u32 = 4;
 
 #[derive(Debug)]
 pub(crate) struct InputDelay {
     base: Base,
+    rate: Rate,
+    /// The usual time between the game's calls.
+    call_gap: Duration,
     max_frames: u32,
 }
 
@@ -28,10 +31,8 @@ enum Base {
     Adaptive { frames: u32, control: AdaptiveDelay },
     RunAhead {
         frames: u32,
-        rate: Rate,
         /// The relay's advice takes the place of the run-ahead, even if it is lower.
         is_per_player: bool,
-        call_gaps: MedianFilter,
     },
 }
 
@@ -40,8 +41,7 @@ impl InputDelay {
         let (frames, rate) = (rules.first_delay_frames(), rules.sim_rate_hz);
         let base = match (rules.pacing, options.input_delay_frames, options.adaptive_input_delay) {
             (Pacing::RunAhead, ..) => {
-                let (is_per_player, call_gaps) = (rules.per_player_delay, MedianFilter::default());
-                Base::RunAhead { frames, rate, is_per_player, call_gaps }
+                Base::RunAhead { frames, is_per_player: rules.per_player_delay }
             }
             (_, Some(chosen), _) => Base::Fixed(chosen),
             (_, None, Some(adaptive)) => {
@@ -49,24 +49,29 @@ impl InputDelay {
             }
             (_, None, None) => Base::Fixed(frames),
         };
-        Self { base, max_frames: rules.max_delay_frames() }
+        Self { base, rate, call_gap: Duration::ZERO, max_frames: rules.max_delay_frames() }
     }
 
     /// The delay in force on `link`.
     pub(crate) fn frames(&self, link: &LinkState) -> u32 {
         let advised = link.advised_delay_frames;
-        let frames = match self.base {
-            Base::Fixed(frames) | Base::Adaptive { frames, .. } => frames.max(advised),
-            Base::RunAhead { frames, rate, is_per_player, ref call_gaps } => {
-                let for_link =
-                    if is_per_player && advised > 0 { advised } else { frames.max(advised) };
-                // The run-ahead allows for a game that calls once a frame. One that calls less often
-                // adds the rest of its wait itself, so that it does not hold the others up.
-                let gap = call_gaps.median().unwrap_or_default();
-                for_link.saturating_add(rate.frames_in(gap.saturating_sub(rate.period() / 2)))
+        let for_link = match self.base {
+            Base::RunAhead { is_per_player: true, .. } if advised > 0 => advised,
+            Base::Fixed(frames) | Base::Adaptive { frames, .. } | Base::RunAhead { frames, .. } => {
+                frames.max(advised)
             }
         };
-        frames.min(self.max_frames)
+        for_link.saturating_add(self.frames_for_call_gap()).min(self.max_frames)
+    }
+
+    /// The pacing allows for a game that calls often. One that does not adds the rest of its wait
+    /// itself, so that it does not hold the others up.
+    fn frames_for_call_gap(&self) -> u32 {
+        let allowed = match self.base {
+            Base::RunAhead { .. } => self.rate.period() / 2,
+            _ => self.rate.duration_of(PREDICTED_GAP_FRAMES),
+        };
+        self.rate.frames_in(self.call_gap.saturating_sub(allowed))
     }
 
     /// The session's run-ahead, under that pacing.
@@ -82,31 +87,23 @@ impl InputDelay {
     }
 
     pub(super) fn set_run_ahead(&mut self, new_frames: u32, new_rate: Rate) {
-        if let Base::RunAhead { frames, rate, .. } = &mut self.base {
-            (*frames, *rate) = (new_frames, new_rate);
+        if let Base::RunAhead { frames, .. } = &mut self.base {
+            (*frames, self.rate) = (new_frames, new_rate);
         }
     }
 
-    /// Takes what a call shows: the link's round trip, and the time since the last call if a frame
-    /// has fallen due meanwhile.
+    /// Takes what a call shows: the link's round trip, and the usual time between calls.
     pub(super) fn observe(
         &mut self,
         head: Frame,
         round_trip: impl FnOnce() -> Option<Duration>,
-        call_gap: impl FnOnce() -> Option<Duration>,
+        call_gap: Duration,
     ) {
-        match &mut self.base {
-            Base::Fixed(_) => {}
-            Base::Adaptive { frames, control } => {
-                if let Some(round_trip) = round_trip() {
-                    *frames = control.update(head, round_trip);
-                }
-            }
-            Base::RunAhead { call_gaps, .. } => {
-                if let Some(gap) = call_gap().filter(|&gap| gap <= MAX_CALL_GAP) {
-                    call_gaps.push(gap);
-                }
-            }
+        self.call_gap = call_gap;
+        if let Base::Adaptive { frames, control } = &mut self.base
+            && let Some(round_trip) = round_trip()
+        {
+            *frames = control.update(head, round_trip);
         }
     }
 }

@@ -155,7 +155,7 @@ impl Load {
 
     fn measure(&mut self, now: Time, rate: Rate, call: Call) {
         let Some(window) = &mut self.window else {
-            self.window = call.has_moved_head.then(|| Window::new(now));
+            self.window = (call.has_moved_head || call.is_blocked).then(|| Window::new(now));
             return;
         };
         if call.has_braked {

@@ -1,10 +1,13 @@
 //! When frames are due, how far ahead input is stamped, and whether this machine keeps up. This file
 //! applies the relay's directives to those parts, each on its frame.
 
+mod call_gaps;
+mod call_limit;
 mod frame_clock;
 mod input_delay;
 mod load_report;
 
+pub(crate) use call_limit::CallLimit;
 use frame_clock::FrameClock;
 pub(crate) use input_delay::InputDelay;
 pub(crate) use load_report::Call;
@@ -105,11 +108,10 @@ impl Pace {
 
     /// Reads the clocks for a call to run frames. `anchor` is the match's clock, if the link has it.
     pub(crate) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
-        let gap = self.clock.begin_call(now, uplink, anchor);
-        if anchor.is_some() {
+        self.clock.begin_call(now, uplink, anchor);
+        if anchor.is_some() && uplink.online().is_some() {
             let round_trip = || uplink.link()?.round_trip().median();
-            let wait = || self.clock.is_head_due().then_some(gap);
-            self.delay.observe(self.clock.head(), round_trip, wait);
+            self.delay.observe(self.clock.head(), round_trip, self.clock.call_gap());
         }
     }
 

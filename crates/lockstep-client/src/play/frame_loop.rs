@@ -2,13 +2,18 @@
 //! due, and local input is stamped at each.
 
 use lockstep_core::{Frame, Pass, Slot, SlotSet};
-use lockstep_proto::history::History;
-use lockstep_proto::{Game, Rules, Runner};
+use lockstep_proto::history::{History, Reader};
+use lockstep_proto::{BadInputs, Game, Rules, Runner};
 
 use super::local_input::LocalInput;
+use super::presence::Presence;
+use crate::Event;
 use crate::connection::LinkState;
 use crate::event::Events;
-use crate::pacing::{Call, Pace};
+use crate::pacing::{Call, CallLimit, Pace};
+
+/// The engine is given only the next inputs, so a long call feeds it again after this many frames.
+const FEED_INTERVAL_FRAMES: u32 = Reader::FEED_AHEAD_FRAMES / 2;
 
 /// What the loop works with, for the length of one call.
 pub(super) struct FrameLoop<'a, G: Game> {
@@ -18,7 +23,8 @@ pub(super) struct FrameLoop<'a, G: Game> {
     pub(super) slots: SlotSet,
     /// Until the client has reached the live stream, it only runs what it has been sent.
     pub(super) is_playing: bool,
-    pub(super) max_frames: u32,
+    pub(super) presence: &'a Presence,
+    pub(super) limit: CallLimit<'a>,
     pub(super) inputs: &'a mut LocalInput<G>,
     pub(super) pace: &'a mut Pace,
     pub(super) runner: &'a mut Runner<G>,
@@ -34,12 +40,9 @@ impl<G: Game> FrameLoop<'_, G> {
         }
 
         let mut call = Call::default();
-        self.inputs.propose(self.runner);
-        while call.frames < self.max_frames
-            && self.runner.engine().frame() < self.head()
-            && self.runner.advance(game, on_frame)
+        self.feed();
+        while self.runner.engine().frame() < self.head() && self.advance(game, on_frame, &mut call)
         {
-            call.frames += 1;
         }
         if self.is_playing && self.pace.clock().is_head_due() {
             self.move_head(game, on_frame, &mut call);
@@ -62,13 +65,16 @@ impl<G: Game> FrameLoop<'_, G> {
         let published_end =
             if options.server_authoritative_local_input { Some(complete) } else { others_end };
 
-        while self.pace.clock().is_head_due() {
+        let end = self.head() + self.limit.max_head_frames();
+        while self.pace.clock().is_head_due() && self.may_move_head() {
             self.pace.apply_directives(self.events);
             let (head, delay_frames) = (self.head(), self.pace.delay().frames(self.link));
-            if head + delay_frames < complete + self.rules.max_frames_ahead {
-                self.inputs.stamp(head, delay_frames, self.runner.adapter());
-                self.inputs.propose(self.runner);
+            call.is_blocked = head + delay_frames >= complete + self.rules.max_frames_ahead;
+            if call.is_blocked {
+                return;
             }
+            self.inputs.stamp(head, delay_frames, self.runner.adapter());
+            self.propose();
             let known_end =
                 published_end.into_iter().chain(self.inputs.next_frame()).min().unwrap_or(complete);
             call.is_blocked = head >= known_end + max_prediction_frames;
@@ -76,17 +82,52 @@ impl<G: Game> FrameLoop<'_, G> {
                 return;
             }
             // A game that is halted, or still catching up, does not hold the head back.
-            if self.runner.engine().frame() == head && !self.runner.is_halted() {
-                if call.frames == self.max_frames || !self.runner.advance(game, on_frame) {
-                    return;
-                }
-                call.frames += 1;
+            let is_at_head = self.runner.engine().frame() == head && !self.runner.is_halted();
+            if is_at_head && (head >= end || !self.advance(game, on_frame, call)) {
+                return;
             }
             // The clock brakes only for the others' inputs. Braking lets them get ahead, but it
             // cannot bring this client's own input back sooner.
             call.has_braked |= self.pace.clock_mut().tick(others_end.unwrap_or(Frame::MAX));
             call.has_moved_head = true;
         }
+    }
+
+    /// Runs one new frame if the call has room for it, and returns whether it did.
+    fn advance(
+        &mut self,
+        game: &mut G,
+        on_frame: &mut impl FnMut(&G, Pass),
+        call: &mut Call,
+    ) -> bool {
+        if !self.limit.allows_more(call.frames) || !self.runner.advance(game, on_frame) {
+            return false;
+        }
+        call.frames += 1;
+        if call.frames.is_multiple_of(FEED_INTERVAL_FRAMES) {
+            self.feed();
+        }
+        true
+    }
+
+    fn feed(&mut self) {
+        if let Err(BadInputs(frame)) = self.runner.feed(self.history) {
+            self.events.push(Event::ResyncRequired { frame });
+        }
+        self.propose();
+    }
+
+    /// An engine that trusts the local input would need a resync for each substitute of a streak.
+    fn propose(&mut self) {
+        let can_roll_back = self.runner.engine().options().server_authoritative_local_input;
+        if can_roll_back || !self.inputs.is_substituted(self.history) {
+            self.inputs.propose(self.runner);
+        }
+    }
+
+    fn may_move_head(&self) -> bool {
+        let (frame, rate) = (self.runner.engine().frame(), self.pace.clock().rate());
+        self.slots.is_empty() || self.presence.takes_part(frame, self.head(), rate)
     }
 
     fn head(&self) -> Frame {

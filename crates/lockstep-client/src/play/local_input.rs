@@ -142,11 +142,21 @@ impl<G: Game> LocalInput<G> {
         }
     }
 
-    /// Drops the stamps that the history has settled. A command that it passed over is stamped again.
-    pub(super) fn acknowledge(&mut self, history: &History) {
+    /// Whether any command has yet to be published.
+    pub(super) fn has_commands(&self) -> bool {
+        self.players.iter().any(|local| local.stamper.has_commands())
+    }
+
+    /// Drops the stamps that the history has settled. A command that was sent and came late is left to
+    /// the relay, which puts it on the player's next own frame. Only if that frame lacks it too, as with
+    /// a relay of the first release, is it sent again.
+    pub(super) fn acknowledge(&mut self, history: &History, link: &LinkState) {
         for local in &mut self.players {
             let track = history.track(local.slot);
-            local.stamper.acknowledge(track.end(), track.next_command());
+            let is_late = track.last().status() == Status::Substituted;
+            let stream = link.outgoing.as_ref().filter(|_| is_late);
+            let sent_until = stream.map_or(Frame::ZERO, |stream| stream.next);
+            local.stamper.acknowledge_with_late(track.end(), track.next_command(), sent_until);
         }
     }
 

@@ -5,24 +5,31 @@
 mod frame_loop;
 mod local_input;
 mod peers;
+mod presence;
 mod stage;
+
+use std::time::Duration;
 
 use frame_loop::FrameLoop;
 use local_input::LocalInput;
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
-use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet};
+use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Need, ToClient, ToRelay};
-use lockstep_proto::{BadInputs, Directive, Game, MatchInfo, Rollback, Runner};
+use lockstep_proto::{Directive, Game, MatchInfo, Rollback, Runner};
 use peers::Peers;
+use presence::Presence;
 use stage::Stage;
 
 use crate::connection::{Arrival, Download, LinkState, Position, Uplink};
 use crate::context::Context;
 use crate::history::{Conflict, LocalHistory};
-use crate::pacing::{Call, InputDelay, Pace};
+use crate::pacing::{Call, CallLimit, InputDelay, Pace};
 use crate::sync::{Checksums, Desyncs, Resync, send_offer};
 use crate::{Error, Event, Monitor, Phase};
+
+/// A player who is catching up votes only once a call on checksums older than this.
+const OLD_CHECKSUM: Duration = Duration::from_secs(5);
 
 pub(crate) struct Match<G: Game> {
     info: MatchInfo,
@@ -32,11 +39,15 @@ pub(crate) struct Match<G: Game> {
     link: LinkState,
     history: LocalHistory,
     inputs: LocalInput<G>,
+    presence: Presence,
     pace: Pace,
     runner: Runner<G>,
+    confirmed: Frame,
     checksums: Checksums,
     desyncs: Desyncs,
     resync: Resync,
+    /// The relay has blamed this client for a desync, and no resync has begun since.
+    is_blamed: bool,
     peers: Peers,
 }
 
@@ -54,12 +65,14 @@ impl<G: Game> Match<G> {
             link: LinkState::default(),
             history: LocalHistory::new(rules.players()),
             inputs: LocalInput::new(slots, rules),
+            presence: Presence::default(),
             pace: Pace::new(cx.now, &cx.options, &cx.uplink, rules, slots),
             runner: Runner::new(rules.players(), cx.options.engine(rules, may_predict)),
+            confirmed: Frame::ZERO,
             checksums: Checksums::new(slots.is_empty()),
             desyncs: Desyncs::new(slots),
             resync: Resync::new(cx.options.max_resyncs),
-
+            is_blamed: false,
             peers: Peers::new(rules.players(), slots),
             info,
         })
@@ -81,8 +94,9 @@ impl<G: Game> Match<G> {
         self.runner.engine().frame()
     }
 
+    /// The engine may trust the local input, but a frame is safe only once the relay has that too.
     pub(crate) fn confirmed_frame(&self) -> Frame {
-        self.runner.engine().confirmed_frame()
+        self.confirmed
     }
 
     pub(crate) fn interpolation(&self) -> f32 {
@@ -121,7 +135,7 @@ impl<G: Game> Match<G> {
         let (engine, delay) = (self.runner.engine(), self.pace.delay());
         Monitor {
             frame: engine.frame(),
-            confirmed_frame: engine.confirmed_frame(),
+            confirmed_frame: self.confirmed,
             input_delay_frames: if self.slots.is_empty() { 0 } else { delay.frames(&self.link) },
             max_prediction_frames: engine.options().max_prediction_frames,
             server_authoritative_local_input: engine.options().server_authoritative_local_input,
@@ -150,9 +164,10 @@ impl<G: Game> Match<G> {
     }
 
     /// The relay has granted the request on the current link.
-    pub(crate) fn welcome(&mut self, uplink: &mut Uplink) {
+    pub(crate) fn welcome(&mut self, cx: &mut Context) {
         self.link.is_welcome = true;
-        if let Some(link) = uplink.link_mut() {
+        self.presence.set_relay(cx.request.features().is_first_release());
+        if let Some(link) = cx.uplink.link_mut() {
             Download::allow(link, &self.info.rules);
         }
     }
@@ -181,6 +196,7 @@ impl<G: Game> Match<G> {
             ToClient::Away { slots } => self.peers.set_away(slots, events),
             ToClient::Standings { standings } => self.peers.set_standings(standings),
             ToClient::Desync { frame, blamed } => {
+                self.is_blamed |= !(blamed & self.slots).is_empty() && self.resync.is_idle();
                 self.desyncs.handle_desync(events, frame, blamed, engine.state_at(frame));
             }
             ToClient::Agreed { checkpoint } => {
@@ -216,7 +232,7 @@ impl<G: Game> Match<G> {
             }
         }
         if self.link.is_live() {
-            self.inputs.acknowledge(self.history.get());
+            self.inputs.acknowledge(self.history.get(), &self.link);
             // The first frames are complete before the countdown ends, even if the game is not called.
             if self.has_started() && self.inputs.next_frame() == Some(Frame::ZERO) {
                 self.inputs.fill_neutral(Frame::ZERO + self.pace.delay().frames(&self.link));
@@ -255,6 +271,11 @@ impl<G: Game> Match<G> {
         let (has_snapshots, is_player) =
             (self.info.rules.snapshot_late_join, !self.slots.is_empty());
         let has_begun = self.resync.begin(cx.now, &mut self.link, has_snapshots && is_player);
+        self.is_blamed = false;
+        if has_begun && self.stage == Stage::Playing {
+            let clock = self.pace.clock();
+            self.presence.begin_healing(self.frame(), clock.head(), clock.rate());
+        }
         // A spectator has no input to keep up, so it can get its snapshot as a newcomer does.
         if has_begun && has_snapshots && !is_player && self.stage.has_reached_stream() {
             self.start_over(cx);
@@ -266,6 +287,7 @@ impl<G: Game> Match<G> {
         cx: &mut Context,
         game: &mut G,
         mut on_frame: impl FnMut(&G, Pass),
+        read_clock: &mut dyn FnMut() -> Time,
     ) -> Result<u32, Error> {
         if !self.has_started() {
             return Ok(0);
@@ -275,19 +297,19 @@ impl<G: Game> Match<G> {
         if self.resync.poll(&mut cx.uplink, &mut cx.events, link, &self.history, runner, game)? {
             self.pace.catch_up_to(self.frame());
             self.checksums.forget_own();
-        }
-        if let Err(BadInputs(frame)) = self.runner.feed(self.history.get()) {
-            cx.events.push(Event::ResyncRequired { frame });
+            self.confirmed = self.frame();
         }
 
         self.pace.begin_call(cx.now, &mut cx.uplink, self.link.clock);
+        let limit = CallLimit::new(cx.now, &cx.options, self.pace.clock(), read_clock);
         let frame_loop = FrameLoop {
             rules: &self.info.rules,
             history: self.history.get(),
             link: &self.link,
             slots: self.slots,
             is_playing: self.stage == Stage::Playing,
-            max_frames: cx.options.max_frames_per_call,
+            presence: &self.presence,
+            limit,
             inputs: &mut self.inputs,
             pace: &mut self.pace,
             runner: &mut self.runner,
@@ -297,10 +319,27 @@ impl<G: Game> Match<G> {
         // The others may be waiting for these inputs, as this client is for theirs.
         self.send_inputs(&mut cx.uplink, if call.is_blocked { 0 } else { self.link.hold_frames });
 
+        self.take_offline_echo(cx)?;
+
+        self.confirm();
         self.report_checksums(cx);
-        self.peers.notice_releases(self.history.get(), self.confirmed_frame(), &mut cx.events);
+        self.peers.notice_releases(self.history.get(), self.confirmed, &mut cx.events);
+        self.report_presence(cx, call);
         self.report_load(cx, call);
         Ok(call.frames)
+    }
+
+    /// Starts a resync if one is called for, and the game has not opted out.
+    pub(crate) fn resync_if_needed(&mut self, cx: &mut Context) {
+        let is_needed = self.is_blamed || self.runner.is_halted();
+        if cx.options.auto_resync && is_needed && self.resync.is_idle() {
+            self.resync(cx);
+        }
+    }
+
+    /// Whether there are commands that have not been published.
+    pub(crate) fn has_commands(&self) -> bool {
+        self.inputs.has_commands()
     }
 
     /// Sends all that is left before leaving. Waiting commands, such as a resignation, get up to a
@@ -313,9 +352,33 @@ impl<G: Game> Match<G> {
         self.send_inputs(uplink, 0);
     }
 
+    /// Offline, inputs are published as soon as they are sent.
+    fn take_offline_echo(&mut self, cx: &mut Context) -> Result<(), Error> {
+        let mut bytes = Vec::new();
+        while cx.uplink.online().is_none() && cx.uplink.next_message(&mut bytes)? {
+            if let Some(message) = ToClient::decode(&bytes).map_err(Error::protocol)? {
+                self.handle(cx, message)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn confirm(&mut self) {
+        // A halted game's frames belong to a history that may have been replaced.
+        if !self.runner.is_halted() {
+            let run = self.runner.engine().confirmed_frame();
+            self.confirmed = self.confirmed.max(run.min(self.history().complete()));
+        }
+    }
+
+    /// Whether the relay takes inputs on the current link.
+    pub(crate) fn can_send(&self) -> bool {
+        self.link.is_live() && self.link.clock.is_some()
+    }
+
     /// Sends the new stamps, if there are more than `hold_frames` of them.
     fn send_inputs(&mut self, uplink: &mut Uplink, hold_frames: u32) {
-        if self.link.is_live() && self.link.clock.is_some() {
+        if self.can_send() {
             let (history, rules) = (self.history.get(), &self.info.rules);
             let delay_frames = self.pace.delay().frames(&self.link);
             self.inputs.send(uplink, &mut self.link, history, rules, delay_frames, hold_frames);
@@ -328,7 +391,9 @@ impl<G: Game> Match<G> {
         if let Some(recorder) = &mut cx.recorder {
             recorder.poll(cx.now, &self.info, history);
         }
-        while let Some(checkpoint) = runner.take_checkpoint() {
+        let recent = history.complete() - self.info.rules.sim_rate_hz.frames_in(OLD_CHECKSUM);
+        let last = self.confirmed - self.info.rules.checksum_interval_frames;
+        while let Some(checkpoint) = runner.take_checkpoint_until(self.confirmed) {
             if let Some(recorder) = &mut cx.recorder {
                 let state = runner.engine().state_at(checkpoint.frame);
                 recorder.checkpoint(&self.info, history, checkpoint, state);
@@ -336,10 +401,21 @@ impl<G: Game> Match<G> {
             self.checksums.handle_own(
                 &mut cx.uplink,
                 &mut cx.events,
-                &self.link,
+                self.link.is_live() && (checkpoint.frame > recent || checkpoint.frame > last),
                 runner,
                 checkpoint,
             );
+        }
+    }
+
+    fn report_presence(&mut self, cx: &mut Context, call: Call) {
+        if call.behind_head == 0 && self.resync.is_idle() && !self.runner.is_halted() {
+            self.presence.end_healing();
+        }
+        let (frame, clock) = (self.frame(), self.pace.clock());
+        let is_absent = !self.presence.takes_part(frame, clock.head(), clock.rate());
+        if is_absent && self.can_send() && !self.slots.is_empty() {
+            self.presence.report(cx.now, &mut cx.uplink, frame);
         }
     }
 
@@ -403,6 +479,7 @@ impl<G: Game> Match<G> {
         self.stage.discard_history();
         (self.history, self.link.incoming) = (LocalHistory::new(self.info.rules.players()), None);
         self.inputs.withdraw();
+        self.presence.end_healing();
         self.resync.forget_history();
         if let Some(recorder) = &mut cx.recorder {
             recorder.cut();

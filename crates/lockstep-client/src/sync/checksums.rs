@@ -8,7 +8,7 @@ use lockstep_proto::wire::ToRelay;
 use lockstep_proto::{Game, Runner};
 
 use crate::Event;
-use crate::connection::{LinkState, Uplink};
+use crate::connection::Uplink;
 use crate::event::Events;
 
 /// A spectator behind a long broadcast delay gets the players' checksums well before its own.
@@ -33,12 +33,12 @@ impl Checksums {
         self.last
     }
 
-    /// Takes the checksum of a state that the game has just confirmed.
+    /// Takes the checksum of a state that the game has just confirmed. A player sends it if it `votes`.
     pub(crate) fn handle_own<G: Game>(
         &mut self,
         uplink: &mut Uplink,
         events: &mut Events,
-        link: &LinkState,
+        votes: bool,
         runner: &mut Runner<G>,
         checkpoint: Checkpoint,
     ) {
@@ -49,7 +49,7 @@ impl Checksums {
             if contradicts(checkpoint, &mut self.own, &mut self.agreed) {
                 halt(events, runner, frame);
             }
-        } else if link.is_live() {
+        } else if votes {
             uplink.queue(&ToRelay::Checksum { checkpoint });
         }
     }

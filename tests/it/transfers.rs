@@ -1,0 +1,1 @@
+//! Snapshots and histories arrive soon, in a fair order and within bounded memory.
