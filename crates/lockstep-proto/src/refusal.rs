@@ -73,6 +73,9 @@ coded_enum! {
         JoinTimeout = 29 "join-timeout",
         /// The relay has restarted, and waits for the session's players. Clients try again by themselves.
         Recovering = 30 "recovering",
+        /// The match's inputs take more bytes a second than the client's link carries, so it could
+        /// never catch up. A player's seat is held.
+        TooSlow = 31 "too-slow",
     } else Other
 }
 

@@ -5,7 +5,6 @@ mod connections;
 mod context;
 mod member;
 mod outbox;
-mod permits;
 mod referee;
 mod refusals;
 mod relay;

@@ -4,12 +4,14 @@
 //! No grade has a call that closes a connection. A part that finds a member at fault returns a
 //! refusal, and the session acts on it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use lockstep_core::Time;
 use lockstep_link::{ConnectionId, Link};
 use lockstep_proto::wire::ToClient;
 
-use crate::permits::Permit;
+use crate::connections::{Claim, Ticket};
 
 /// A link that loses this much is sent to sooner, and gets a run-ahead that covers a loss.
 const LOSSY_PERCENT: u8 = 2;
@@ -28,7 +30,7 @@ pub(crate) trait Links {
 /// Sends on the live lane. Whatever is sent to a connection that has ended is dropped.
 pub(crate) trait Outbox: Links {
     /// Encodes `message` once, and has it leave with each one's next datagram. A member whose
-    /// backlog this takes past the relay's limit is refused.
+    /// backlog this takes past the relay's limit is sent no more, and is refused.
     fn queue(&mut self, to: impl IntoIterator<Item = ConnectionId>, message: &ToClient<'_>);
 
     /// Has what is queued leave now.
@@ -57,19 +59,19 @@ pub(crate) trait Outbox: Links {
 
 /// Sends and receives on the transfer lane, which carries one parcel at a time in each direction.
 pub(crate) trait TransferLanes: Outbox {
-    /// None while the relay, or the connection's address, runs as many transfers as it may.
-    fn permit(&mut self, id: ConnectionId) -> Option<Permit>;
+    /// Joins the relay's queue for a transfer with a member. None if the member has gone.
+    fn queue_up(&mut self, now: Time, id: ConnectionId, claim: Claim) -> Option<Ticket>;
 
-    /// Starts to send a parcel. If one is being sent already, it returns false without making it.
-    fn start_download<P: AsRef<[u8]>>(
-        &mut self,
-        to: ConnectionId,
-        chunk_bytes: usize,
-        parcel: impl FnOnce() -> P,
-    ) -> bool;
+    /// Starts to send a parcel, in place of any that is being sent.
+    fn start_download(&mut self, to: ConnectionId, chunk_bytes: usize, parcel: Arc<[u8]>);
 
-    /// Lets the client send one parcel. Returns false if another is awaited already.
-    fn start_upload(&mut self, from: ConnectionId, max_bytes: usize) -> bool;
+    fn cancel_download(&mut self, to: ConnectionId);
+
+    /// Whether a parcel from the client is awaited.
+    fn is_uploading(&self, from: ConnectionId) -> bool;
+
+    /// Lets the client send one parcel.
+    fn start_upload(&mut self, from: ConnectionId, max_bytes: usize);
 
     /// The awaited parcel. It has failed if it was declined or too large, or the connection is closing.
     fn take_upload(&mut self, from: ConnectionId) -> Outcome<Vec<u8>>;

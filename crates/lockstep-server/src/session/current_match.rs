@@ -14,7 +14,7 @@ use super::checksums::{self, Finding, Vote};
 use super::inputs::{PlayerStream, Publisher, Retention, SpectatorStream};
 use super::restore::{Restored, Splice};
 use super::seats::Roster;
-use super::transfer::{Ending, Snapshots, Sources, Supply, Transfers};
+use super::transfer::{Ending, Request, Snapshots, Sources, Supply, Transfers};
 use crate::config::Config;
 use crate::context::Context;
 use crate::member::Member;
@@ -132,7 +132,7 @@ impl Match {
 
     /// Takes a member off the live stream, if it is on it, and brings it up to date from `position`.
     pub(super) fn follow(&mut self, roster: &Roster, member: Member, position: Position) {
-        self.spectators.unsubscribe(member.connection);
+        let has_followed = self.spectators.unsubscribe(member.connection);
         if let Some(player) = member.seat.and_then(|seat| roster.player(seat)) {
             self.players.unsubscribe(player);
         }
@@ -140,7 +140,9 @@ impl Match {
             Some(it) if position.may_predate_restart => it.resend_from(member, position.from),
             _ => position.from,
         };
-        self.transfers.follow(member, from, position.from, position.need);
+        let request =
+            Request { from, holds_until: position.from, need: position.need, has_followed };
+        self.transfers.follow(member, request);
     }
 
     /// Drops all that was meant for a member who has gone.
@@ -226,7 +228,7 @@ impl Match {
             checksums::announce(&mut cx.connections, &mut cx.events, roster, self.info.id, finding);
             if let Finding::Desync { sides, .. } = finding {
                 cx.stats.desyncs += 1;
-                self.transfers.exchange(sides);
+                self.transfers.exchange(cx.now, sides);
             }
         }
     }
@@ -282,6 +284,7 @@ impl Match {
             spectator_frontier: self.spectators.frontier(),
             is_backfilling: self.is_backfilling(),
             history_limit_frames: cx.config.session.history_limit_frames,
+            max_backlog_bytes: cx.config.limits.max_backlog_bytes as usize,
         }
     }
 

@@ -33,8 +33,9 @@ impl SpectatorStream {
         out.tell(to, &ToClient::History { excerpt: Rest(excerpt) });
     }
 
-    pub(crate) fn unsubscribe(&mut self, connection: ConnectionId) {
-        self.subscribers.retain(|&other| other != connection);
+    /// Returns whether it was on the stream.
+    pub(crate) fn unsubscribe(&mut self, connection: ConnectionId) -> bool {
+        self.subscribers.extract_if(.., |other| *other == connection).count() > 0
     }
 
     /// Older frames have been put in front of the history, so the place in it must be found again.
@@ -45,7 +46,7 @@ impl SpectatorStream {
     /// Releases the frames before `until`.
     pub(crate) fn advance(&mut self, out: &mut impl Outbox, history: &History, until: Frame) {
         if self.subscribers.is_empty() {
-            self.frontier = self.frontier.max(until).max(history.start());
+            self.frontier = self.frontier.max(until);
             self.place = None;
             return;
         }

@@ -1,6 +1,7 @@
-//! One parcel on its way to or from a member, whatever it holds. It counts against the relay's limit
-//! on transfers while it runs. It may take any time, and fails only when it stops making progress.
+//! One parcel on its way to or from a member, whatever it holds. It runs only while it has a turn in
+//! the relay's queue. It may take any time, and fails only when it stops making progress.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use lockstep_core::Time;
@@ -10,30 +11,44 @@ use lockstep_proto::limits::TRANSFER_TIMEOUT;
 use lockstep_proto::wire::ToClient;
 
 use crate::config::{SessionConfig, millis};
-use crate::outbox::{Links, Outcome, TransferLanes};
-use crate::permits::Permit;
+use crate::connections::{Claim, Direction, Rank, Ticket};
+use crate::outbox::{Outcome, TransferLanes};
 
 /// An upload may be this much larger than a state, which leaves room for an excerpt of history.
 const UPLOAD_MARGIN_BYTES: usize = 1 << 20;
+/// A transfer crawls once it has taken this long over `CRAWL_BYTES`.
+const CRAWL_TIME: Duration = Duration::from_secs(4);
+const CRAWL_BYTES: usize = 4 << 10;
 
+/// Follows the progress of a running transfer.
 #[derive(Debug)]
 struct Watch {
-    _permit: Permit,
+    ticket: Ticket,
     timeout: Duration,
     done_bytes: usize,
     last_progress: Time,
+    /// How far it had got when it last gained `CRAWL_BYTES`, and when that was.
+    stride: (usize, Time),
 }
 
 impl Watch {
-    fn new(now: Time, permit: Permit, timeout: Duration) -> Self {
-        Self { _permit: permit, timeout, done_bytes: 0, last_progress: now }
+    fn new(now: Time, ticket: Ticket, timeout: Duration) -> Self {
+        Self { ticket, timeout, done_bytes: 0, last_progress: now, stride: (0, now) }
     }
 
     fn is_stuck(&mut self, now: Time, progress: Option<Progress>) -> bool {
         if let Some(progress) = progress.filter(|progress| progress.done_bytes > self.done_bytes) {
             (self.done_bytes, self.last_progress) = (progress.done_bytes, now);
         }
+        if self.done_bytes >= self.stride.0 + CRAWL_BYTES {
+            self.stride = (self.done_bytes, now);
+        }
+        self.ticket.set_crawling(self.is_crawling(now));
         now >= self.last_progress + self.timeout
+    }
+
+    fn is_crawling(&self, now: Time) -> bool {
+        now >= self.stride.1 + CRAWL_TIME
     }
 }
 
@@ -57,71 +72,142 @@ impl UploadLimits {
     }
 }
 
-/// A parcel on its way from a player. It must be polled until it is no longer pending.
+/// A parcel that a player is to send. Once the player has been asked, it must be polled until it is
+/// no longer pending.
 #[derive(Debug)]
 pub(crate) struct Upload {
     from: ConnectionId,
-    watch: Watch,
+    limits: UploadLimits,
+    request: ToClient<'static>,
+    claim: Claim,
+    /// Its place in the queue. It has none while the player sends another parcel, or once it runs.
+    ticket: Option<Ticket>,
+    watch: Option<Watch>,
 }
 
 impl Upload {
-    /// Sends `request`. None if the player or the relay is busy, so that it must be tried again.
+    /// Queues in the background, and sends `request` when its turn comes. None if the player has gone.
     pub(crate) fn start(
         now: Time,
         lanes: &mut impl TransferLanes,
         limits: UploadLimits,
         from: ConnectionId,
-        request: &ToClient<'_>,
+        request: &ToClient<'static>,
     ) -> Option<Self> {
-        let permit = lanes.permit(from)?;
-        if !lanes.start_upload(from, limits.max_bytes) {
-            return None;
-        }
-        lanes.tell(from, request);
-        Some(Self { from, watch: Watch::new(now, permit, limits.timeout) })
+        lanes.link(from)?;
+        let mut upload = Self::new(limits, from, request.clone(), Rank::Background, now);
+        upload.ask_in_turn(now, lanes);
+        Some(upload)
+    }
+
+    /// An upload that has been needed `since`. It joins the queue when it is first polled.
+    pub(super) fn new(
+        limits: UploadLimits,
+        from: ConnectionId,
+        request: ToClient<'static>,
+        rank: Rank,
+        since: Time,
+    ) -> Self {
+        let claim = Claim { rank, direction: Direction::Upload, since };
+        Self { from, limits, request, claim, ticket: None, watch: None }
+    }
+
+    /// Whether the player has been asked.
+    pub(super) fn is_running(&self) -> bool {
+        self.watch.is_some()
+    }
+
+    /// Changes what the player will be asked for, and how urgently.
+    pub(super) fn revise(&mut self, request: ToClient<'static>, rank: Rank) {
+        (self.request, self.claim.rank) = (request, rank);
+        self.ticket.take_if(|ticket| ticket.rank() != rank && !ticket.has_turn());
     }
 
     pub(crate) fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Outcome<Vec<u8>> {
-        let is_stuck = self.watch.is_stuck(now, lanes.link(self.from).and_then(Link::receiving));
+        let Some(watch) = &mut self.watch else {
+            self.ask_in_turn(now, lanes);
+            return if lanes.link(self.from).is_some() {
+                Outcome::Pending
+            } else {
+                Outcome::Failed
+            };
+        };
+        let is_stuck = watch.is_stuck(now, lanes.link(self.from).and_then(Link::receiving));
         let outcome = match lanes.take_upload(self.from) {
-            Outcome::Pending if is_stuck => Outcome::Failed,
+            Outcome::Pending if is_stuck || watch.ticket.is_recalled() => Outcome::Failed,
             Outcome::Pending => return Outcome::Pending,
             ended => ended,
         };
         lanes.end_upload(self.from);
         outcome
     }
+
+    fn ask_in_turn(&mut self, now: Time, lanes: &mut impl TransferLanes) {
+        if lanes.is_uploading(self.from) {
+            self.ticket = None;
+        } else if self.ticket.is_none() {
+            self.ticket = lanes.queue_up(now, self.from, self.claim);
+        }
+        if let Some(ticket) = self.ticket.take_if(|ticket| ticket.has_turn()) {
+            lanes.start_upload(self.from, self.limits.max_bytes);
+            lanes.tell(self.from, &self.request);
+            self.watch = Some(Watch::new(now, ticket, self.limits.timeout));
+        }
+    }
+}
+
+/// How a download has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum End {
+    Delivered,
+    /// It has given its turn to another transfer.
+    Recalled {
+        was_crawling: bool,
+    },
+    Stuck,
 }
 
 /// A parcel on its way to a member.
 #[derive(Debug)]
 pub(super) struct Download {
     to: ConnectionId,
+    total_bytes: usize,
     watch: Watch,
 }
 
 impl Download {
-    /// None, without calling `parcel`, if the member or the relay is busy.
-    pub(super) fn start<P: AsRef<[u8]>>(
+    /// `ticket` must have its turn.
+    pub(super) fn start(
         now: Time,
         lanes: &mut impl TransferLanes,
+        ticket: Ticket,
         to: ConnectionId,
         chunk_bytes: usize,
-        parcel: impl FnOnce() -> P,
-    ) -> Option<Self> {
-        let watch = Watch::new(now, lanes.permit(to)?, TRANSFER_TIMEOUT);
-        lanes.start_download(to, chunk_bytes, parcel).then_some(Self { to, watch })
+        parcel: Arc<[u8]>,
+    ) -> Self {
+        let total_bytes = parcel.len();
+        lanes.start_download(to, chunk_bytes, parcel);
+        Self { to, total_bytes, watch: Watch::new(now, ticket, TRANSFER_TIMEOUT) }
     }
 
-    pub(super) fn to(&self) -> ConnectionId {
-        self.to
+    pub(super) fn done_bytes(&self) -> usize {
+        self.watch.done_bytes
     }
 
-    pub(super) fn poll(&mut self, now: Time, links: &impl Links) -> Outcome<()> {
-        match links.link(self.to).and_then(Link::sending) {
-            None => Outcome::Done(()),
-            progress if self.watch.is_stuck(now, progress) => Outcome::Failed,
-            _ => Outcome::Pending,
-        }
+    /// None while it runs.
+    pub(super) fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Option<End> {
+        let Some(progress) = lanes.link(self.to).and_then(Link::sending) else {
+            self.watch.done_bytes = self.total_bytes;
+            return Some(End::Delivered);
+        };
+        let end = if self.watch.is_stuck(now, Some(progress)) {
+            End::Stuck
+        } else if self.watch.ticket.is_recalled() {
+            End::Recalled { was_crawling: self.watch.is_crawling(now) }
+        } else {
+            return None;
+        };
+        lanes.cancel_download(self.to);
+        Some(end)
     }
 }

@@ -4,22 +4,27 @@
 //! gets it from a donor and checks it, and `queue` delivers it. [`Transfers::poll`] runs them in that
 //! order, and hands each one's results to the next.
 
+mod cache;
 mod catch_up;
+mod headway;
 mod lane;
 mod order;
 mod queue;
+mod search;
 mod state_fetch;
+mod supply;
 
+pub(super) use catch_up::Request;
 use catch_up::{CatchUp, Next};
-pub(super) use catch_up::{Snapshots, Supply};
 pub(super) use lane::{Upload, UploadLimits};
 use lockstep_core::{Frame, Time};
 use lockstep_link::ConnectionId;
-use lockstep_proto::wire::{Need, ToClient};
+use lockstep_proto::wire::ToClient;
 use lockstep_proto::{MatchInfo, Refusal};
 use order::{Order, Purpose};
-use queue::Queue;
+use queue::{Content, News, Queue};
 use state_fetch::{Fetched, StateFetch};
+pub(super) use supply::{Snapshots, Supply};
 
 use super::checksums::{Side, Vote};
 use super::seats::Roster;
@@ -61,12 +66,11 @@ impl Transfers {
         }
     }
 
-    /// A member is to be sent the frames from `from` on, and no longer any snapshot that it was
-    /// waiting for. See [`CatchUp::request`].
-    pub(super) fn follow(&mut self, member: Member, from: Frame, holds_until: Frame, need: Need) {
+    /// A member is to be brought up to date, and no longer sent what it was waiting for.
+    pub(super) fn follow(&mut self, member: Member, request: Request) {
         self.fetch.cancel(|order| order.member == member && order.purpose == Purpose::CatchUp);
         self.queue.cancel(member, Purpose::CatchUp);
-        self.catch_up.request(member, from, holds_until, need);
+        self.catch_up.request(member, request);
     }
 
     /// Moves each waiting member's first frame back to what `earlier` makes of it.
@@ -80,8 +84,8 @@ impl Transfers {
     }
 
     /// Orders each side's state at a desync, for the other side.
-    pub(super) fn exchange(&mut self, sides: [Side; 2]) {
-        self.fetch.exchange(sides);
+    pub(super) fn exchange(&mut self, now: Time, sides: [Side; 2]) {
+        self.fetch.exchange(now, sides);
     }
 
     pub(super) fn hear_referee(&mut self, frame: Frame, state: Option<&[u8]>) {
@@ -95,8 +99,12 @@ impl Transfers {
         self.queue.forget(member);
     }
 
+    /// Whether the relay is getting a member up to date or healed, so that any wait is not the member's
+    /// doing: it waits for a donor or a turn, or its parcel moves or has only just arrived.
     pub(super) fn is_downloading(&self, connection: ConnectionId) -> bool {
-        self.queue.is_downloading(connection)
+        self.catch_up.owes_answer(connection)
+            || self.fetch.has_order(connection)
+            || self.queue.is_serving(connection)
     }
 
     /// The oldest frame that a member or a snapshot still needs.
@@ -117,33 +125,40 @@ impl Transfers {
         events: &mut Events,
         sources: &Sources<'_>,
     ) -> (Vec<Ending>, u64) {
-        let mut endings = Vec::new();
-        let mut send =
-            |to, parcel: &dyn Fn() -> Vec<u8>| self.queue.try_send(now, lanes, to, parcel);
-        let steps = sources.supply.as_ref().map(|supply| self.catch_up.poll(supply, &mut send));
+        let (mut endings, mut snapshots) = (Vec::new(), 0);
+        let supply = sources.supply.as_ref();
+        let is_receiving = |connection| self.queue.is_sending_catch_up(connection);
+        let steps = supply.map(|supply| self.catch_up.poll(supply, is_receiving));
         for (member, next) in steps.unwrap_or_default() {
             match next {
                 Next::Snapshot { at_least } => {
+                    self.queue.expect(now, member);
                     self.fetch.order(Order { member, purpose: Purpose::CatchUp, at_least });
                 }
+                Next::History(from) => self.queue.push(now, member, Content::History(from)),
                 Next::Live(excerpt) => endings.push(Ending::Ready(member, excerpt)),
                 Next::Refuse(refusal) => endings.push(Ending::Refused(member.connection, refusal)),
             }
         }
 
-        let fetched = self.fetch.poll(now, lanes, events, sources.roster, sources.vote);
-        for Fetched { member, purpose, state } in fetched {
+        for Fetched { member, purpose, state } in self.fetch.poll(now, lanes, events, sources) {
             match (state, purpose) {
-                (Some(state), _) => self.queue.push(member, purpose, state),
-                (None, Purpose::CatchUp) => self.catch_up.do_without_snapshot(member),
+                (Some(state), _) => self.queue.push(now, member, Content::State(purpose, state)),
+                (None, Purpose::CatchUp) => self.catch_up.fall_back(member),
                 (None, Purpose::Heal) => lanes.tell(member.connection, &ToClient::CannotHeal),
                 (None, Purpose::DesyncReport) => {}
             }
         }
 
-        for (connection, refusal) in self.queue.reap(now, lanes) {
-            endings.push(Ending::Refused(connection, refusal));
+        for (member, news) in self.queue.poll(now, lanes, supply, sources.spectator_frontier) {
+            match news {
+                News::SnapshotStarted => snapshots += 1,
+                News::Delivered(parcel) => self.catch_up.note_delivered(member, parcel),
+                News::HistoryGone => self.catch_up.fall_back(member),
+                News::Refused(refusal) => endings.push(Ending::Refused(member.connection, refusal)),
+            }
         }
-        (endings, self.queue.start_waiting(now, lanes, sources.spectator_frontier))
+        self.queue.drop_finished(|member| self.catch_up.contains(member.connection));
+        (endings, snapshots)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use lockstep_core::Frame;
 
+use crate::connections::Rank;
 use crate::member::Member;
 
 /// What a member gets a state for.
@@ -15,6 +16,13 @@ pub(super) enum Purpose {
     Heal,
     /// To compare with its own, after a desync.
     DesyncReport,
+}
+
+impl Purpose {
+    pub(super) fn rank(self, member: Member) -> Rank {
+        let is_needed_to_play = member.seat.is_some() && self != Self::DesyncReport;
+        if is_needed_to_play { Rank::Player } else { Rank::Background }
+    }
 }
 
 /// A member needs an agreed state that is no older than `at_least`.
@@ -30,4 +38,11 @@ pub(super) struct Order {
 pub(super) struct StateParcel {
     pub(super) frame: Frame,
     pub(super) bytes: Arc<[u8]>,
+}
+
+/// A parcel that a member has been sent whole.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Delivered {
+    Snapshot,
+    History { bytes: usize },
 }

@@ -1,18 +1,25 @@
 //! The table of connections: finds a link by its ID, sends on it, and says when it has gone.
 
+mod backlog;
+mod turns;
+
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
+use backlog::Backlog;
+pub(crate) use backlog::too_slow;
 use lockstep_core::Time;
 use lockstep_link::{ConnectionId, Link};
 use lockstep_proto::wire::{FeatureSets, ToClient};
 use lockstep_proto::{Refusal, RefusalReason};
 use slab::Slab;
+use turns::Turns;
+pub(crate) use turns::{Claim, Direction, Rank, Ticket};
 
 use crate::member::{Member, SessionId};
 use crate::outbox::{Links, Outbox, Outcome, TransferLanes};
-use crate::permits::{Permit, Permits};
 use crate::timers::Timers;
 
 /// An ID's low bits are its place in the table. The rest are random, to tell successors apart.
@@ -56,6 +63,7 @@ pub(crate) struct Connection {
     pub(crate) link: Link,
     pub(crate) role: Role,
     upload: Upload,
+    backlog: Backlog,
     network: IpAddr,
     /// When what it has sent would have arrived at the allowed rate.
     paid_until: Time,
@@ -70,19 +78,12 @@ impl Connection {
     }
 }
 
-/// What one address holds.
-#[derive(Debug, Default)]
-struct Network {
-    connections: u32,
-    /// None before its first transfer.
-    transfers: Option<Permits>,
-}
-
 #[derive(Debug)]
 pub(crate) struct Connections {
     table: Slab<Connection>,
-    per_network: HashMap<IpAddr, Network>,
-    transfers: Permits,
+    /// How many connections each address has.
+    per_network: HashMap<IpAddr, u32>,
+    turns: Turns,
     timers: Timers,
     max_backlog_bytes: usize,
     encoded: Vec<u8>,
@@ -107,7 +108,7 @@ impl Connections {
         Self {
             table: Slab::new(),
             per_network: HashMap::new(),
-            transfers: Permits::new(max_transfers),
+            turns: Turns::new(max_transfers),
             timers: Timers::default(),
             max_backlog_bytes,
             encoded: Vec::new(),
@@ -121,11 +122,11 @@ impl Connections {
     }
 
     pub(crate) fn count_in(&self, network: IpAddr) -> u32 {
-        self.per_network.get(&network).map_or(0, |it| it.connections)
+        self.per_network.get(&network).copied().unwrap_or(0)
     }
 
     pub(crate) fn running_transfers(&self) -> usize {
-        self.transfers.running()
+        self.turns.running()
     }
 
     /// How many clients have been refused, by reason.
@@ -148,11 +149,12 @@ impl Connections {
 
     pub(crate) fn insert(&mut self, link: Link, role: Role) {
         let network = network_of(link.address());
-        self.per_network.entry(network).or_default().connections += 1;
+        *self.per_network.entry(network).or_default() += 1;
         let key = self.table.insert(Connection {
             link,
             role,
             upload: Upload::None,
+            backlog: Backlog::default(),
             network,
             paid_until: Time::ZERO,
         });
@@ -182,9 +184,11 @@ impl Connections {
         tracing::debug!(address = %connection.link.address(), %reason, "refused a client");
         connection.link.send(&ToClient::Refused { refusal }.to_vec());
         self.count_refusal(reason);
-        // These two leave a player free to come back with the token.
-        let expelled =
-            !matches!(reason, RefusalReason::Backlog | RefusalReason::HistoryUnavailable);
+        // These leave a player free to come back with the token.
+        let expelled = !matches!(
+            reason,
+            RefusalReason::Backlog | RefusalReason::HistoryUnavailable | RefusalReason::TooSlow
+        );
         self.end(now, id, expelled);
     }
 
@@ -198,8 +202,11 @@ impl Connections {
     }
 
     pub(crate) fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
+        self.turns.poll(now);
         while let Some(key) = self.timers.next_ready(now) {
-            let Some(Connection { link, role, .. }) = self.table.get_mut(key) else { continue };
+            let Some(Connection { link, role, backlog, .. }) = self.table.get_mut(key) else {
+                continue;
+            };
             let destination = link.poll_transmit(now, out);
             let (id, deadline) = (link.id(), link.deadline());
             if link.close_reason().is_some() {
@@ -211,6 +218,10 @@ impl Connections {
                     id,
                     Refusal::new(RefusalReason::JoinTimeout, "no session was asked for"),
                 );
+            } else if *role != Role::Closing
+                && let Some(refusal) = backlog.poll(now, link, self.max_backlog_bytes)
+            {
+                self.refuse(now, id, refusal);
             } else if deadline <= now {
                 self.timers.wake(key);
             } else {
@@ -221,6 +232,10 @@ impl Connections {
             }
         }
         None
+    }
+
+    fn get(&self, id: ConnectionId) -> Option<&Connection> {
+        self.table.get(index_of(id)).filter(|it| it.link.id() == id)
     }
 
     fn end(&mut self, now: Time, id: ConnectionId, expelled: bool) {
@@ -236,7 +251,7 @@ impl Connections {
     fn remove(&mut self, key: usize) {
         let network = self.table.remove(key).network;
         match self.per_network.get_mut(&network) {
-            Some(Network { connections: count @ 2.., .. }) => *count -= 1,
+            Some(count @ 2..) => *count -= 1,
             _ => _ = self.per_network.remove(&network),
         }
     }
@@ -244,7 +259,7 @@ impl Connections {
 
 impl Links for Connections {
     fn link(&self, id: ConnectionId) -> Option<&Link> {
-        self.table.get(index_of(id)).map(|it| &it.link).filter(|link| link.id() == id)
+        self.get(id).map(|it| &it.link)
     }
 }
 
@@ -252,18 +267,11 @@ impl Outbox for Connections {
     fn queue(&mut self, to: impl IntoIterator<Item = ConnectionId>, message: &ToClient<'_>) {
         self.encoded.clear();
         message.encode(&mut self.encoded);
-        let limit = self.max_backlog_bytes;
         for id in to {
             let connection = self.table.get_mut(index_of(id)).filter(|it| it.link.id() == id);
-            let Some(Connection { link, role, .. }) = connection else { continue };
-            if link.backlog_bytes() <= limit {
-                link.send(&self.encoded);
-            }
-            // From here on the client would miss messages, so it must not be sent any later one.
-            if link.backlog_bytes() > limit && *role != Role::Closing {
-                let (last_heard, detail) =
-                    (link.last_heard(), format_args!("more than {limit} bytes were waiting"));
-                self.refuse(last_heard, id, Refusal::new(RefusalReason::Backlog, detail));
+            let Some(Connection { link, backlog, .. }) = connection else { continue };
+            if backlog.send(link, &self.encoded, self.max_backlog_bytes) {
+                self.timers.wake(index_of(id));
             }
         }
     }
@@ -282,33 +290,34 @@ impl Outbox for Connections {
 }
 
 impl TransferLanes for Connections {
-    fn permit(&mut self, id: ConnectionId) -> Option<Permit> {
-        let connection = self.table.get(index_of(id)).filter(|it| it.link.id() == id)?;
-        let network = self.per_network.get_mut(&connection.network)?;
-        let own = network.transfers.get_or_insert_with(|| self.transfers.for_one_address());
-        Permits::acquire([&self.transfers, own])
+    fn queue_up(&mut self, now: Time, id: ConnectionId, claim: Claim) -> Option<Ticket> {
+        let &Connection { role: Role::Member(session, _), network, .. } = self.get(id)? else {
+            return None;
+        };
+        Some(self.turns.enter(now, session, network, claim))
     }
 
-    fn start_download<P: AsRef<[u8]>>(
-        &mut self,
-        to: ConnectionId,
-        chunk_bytes: usize,
-        parcel: impl FnOnce() -> P,
-    ) -> bool {
-        let Some(connection) = self.get_mut(to).filter(|it| it.link.sending().is_none()) else {
-            return false;
-        };
-        connection.link.start_transfer(parcel().as_ref(), chunk_bytes);
-        true
+    fn start_download(&mut self, to: ConnectionId, chunk_bytes: usize, parcel: Arc<[u8]>) {
+        if let Some(connection) = self.get_mut(to) {
+            connection.link.start_shared_transfer(parcel, chunk_bytes);
+        }
     }
 
-    fn start_upload(&mut self, from: ConnectionId, max_bytes: usize) -> bool {
-        let Some(connection) = self.get_mut(from).filter(|it| it.upload == Upload::None) else {
-            return false;
-        };
-        connection.upload = Upload::Asked;
-        connection.link.allow_transfers(Some(max_bytes));
-        true
+    fn cancel_download(&mut self, to: ConnectionId) {
+        if let Some(connection) = self.get_mut(to) {
+            connection.link.cancel_transfer();
+        }
+    }
+
+    fn is_uploading(&self, from: ConnectionId) -> bool {
+        self.get(from).is_some_and(|it| it.upload != Upload::None)
+    }
+
+    fn start_upload(&mut self, from: ConnectionId, max_bytes: usize) {
+        if let Some(connection) = self.get_mut(from) {
+            connection.upload = Upload::Asked;
+            connection.link.allow_transfers(Some(max_bytes));
+        }
     }
 
     fn take_upload(&mut self, from: ConnectionId) -> Outcome<Vec<u8>> {

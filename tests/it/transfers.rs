@@ -1,1 +1,0 @@
-//! Snapshots and histories arrive soon, in a fair order and within bounded memory.

@@ -1,0 +1,5 @@
+//! Members get what they lack in bounded time, whoever else is waiting, and spectators no more than
+//! the broadcast delay allows.
+
+mod catching_up;
+mod queue;
