@@ -1,10 +1,11 @@
 //! Only a player's own fault costs its seat, and a seat whose holder is gone is still freed.
 
-use lockstep_client::{Entry, Frame, Options, RefusalReason as Why};
+use lockstep_client::{Entry, Event, Frame, MatchId, Options, Phase, RefusalReason as Why, Slot};
 use lockstep_proto::wire::{Need, ToClient, ToRelay};
-use lockstep_server::SessionConfig;
+use lockstep_server::{Preset, SessionConfig};
+use lockstep_testkit::{Conditions, PeerId, Sim};
 use lockstep_tests::rig::{KEY, RawId, Rig, join_request};
-use lockstep_tests::{millis, secs};
+use lockstep_tests::{Tally, millis, play, players, secs, sim};
 
 use crate::story::*;
 
@@ -80,7 +81,7 @@ fn starting_over_again_and_again_does_not_hold_a_match_up_for_ever() {
 #[test]
 fn a_hold_of_zero_does_not_expel_a_player_who_is_awaited_for_a_moment() {
     under_both_pacings(|pacing| {
-        let (mut sim, peers @ [_, slow]) = lockstep_tests::players([20, 300], |session| {
+        let (mut sim, peers @ [_, slow]) = players([20, 300], |session| {
             (session.pacing, session.seat_hold_ms) = (pacing, 0);
         });
         sim.run(secs(5));
@@ -98,4 +99,181 @@ fn a_download_that_the_others_wait_for_keeps_the_seat() {
     let new = sim.restart(old);
     assert!(until_running(&mut sim, new, secs(60)) > secs(30));
     finish_with(&mut sim, [other, new]);
+}
+
+/// A full session of a preset, whose players are at 20 ms, 120 ms and so on.
+fn preset_match(seed: u64, preset: Preset, hold_ms: u32) -> (Sim<Tally>, Vec<PeerId>) {
+    let mut config = lockstep_server::Config::from(preset);
+    config.session.seat_hold_ms = hold_ms;
+    let round_trips = (0..config.session.players_per_session).map(|it| 20 + 100 * u32::from(it));
+    let mut sim = Sim::new(seed, config, Tally::default, play);
+    let peers = round_trips.map(|ms| sim.join(Conditions::round_trip_ms(ms))).collect();
+    sim.run(secs(4));
+    (sim, peers)
+}
+
+#[test]
+fn nobody_is_expelled_from_a_match_in_which_nobody_runs_frames() {
+    for preset in [Preset::Fighting, Preset::Action, Preset::Strategy] {
+        let (mut sim, peers) = preset_match(1, preset, 15_000);
+        for &peer in &peers {
+            sim[peer].set_runs_frames(false);
+            sim.run(millis(100));
+        }
+        sim.run(secs(180));
+        for &peer in &peers {
+            sim[peer].set_runs_frames(true);
+        }
+        finish_with(&mut sim, peers);
+    }
+}
+
+#[test]
+fn a_stopped_relay_expels_nobody() {
+    for (seed, stop) in (1..).zip([Sim::pause_relay, Sim::stall_relay].repeat(3)) {
+        let preset = if seed > 4 { Preset::Action } else { Preset::Fighting };
+        let (mut sim, peers) = preset_match(seed, preset, 15_000);
+        stop(&mut sim, secs(20));
+        sim.run(secs(25));
+        finish_with(&mut sim, peers);
+    }
+}
+
+#[test]
+fn a_seat_is_not_charged_while_the_others_are_away_too() {
+    let (mut sim, [first, second]) = players([40; 2], |it| it.seat_hold_ms = 15_000);
+    sim.run(secs(3));
+    sim[first].kill();
+    sim.run(secs(10));
+    sim[second].kill();
+    sim.run(secs(15));
+    let returners = [first, second].map(|peer| sim.restart(peer));
+    finish_with(&mut sim, returners);
+}
+
+#[test]
+fn a_dead_players_seat_is_freed_while_the_others_only_poll() {
+    let (mut sim, [other, dead]) = players([40; 2], |it| it.seat_hold_ms = 10_000);
+    sim.run(secs(3));
+    sim[dead].kill();
+    sim[other].set_runs_frames(false);
+    sim.run(secs(16));
+    let late = sim.restart(dead);
+    sim.run(secs(1));
+    assert_eq!(refusal(&sim[late]), Some(Why::SeatReleased));
+    sim[other].set_runs_frames(true);
+    finish_with(&mut sim, [other]);
+}
+
+/// Adds a player whose game loads the match, and runs until it knows which.
+fn join_to_load(sim: &mut Sim<Tally>) -> PeerId {
+    let peer = sim.join_with(path(), Options::default().wait_for_ready(true));
+    sim.run_until(secs(1), |sim| sim[peer].client().match_info().is_some()).unwrap();
+    peer
+}
+
+/// Has a game block for some seconds, and say that it is ready as soon as it runs again.
+fn load(sim: &mut Sim<Tally>, peer: PeerId, seconds: u64) {
+    sim[peer].freeze(secs(seconds));
+    sim.run(millis(20));
+    sim[peer].client_mut().set_ready();
+}
+
+fn place(sim: &Sim<Tally>, peer: PeerId) -> (MatchId, Slot) {
+    (sim[peer].client().match_info().unwrap().id, slot(&sim[peer]))
+}
+
+#[test]
+fn games_that_block_to_load_get_the_match_that_they_loaded() {
+    for second_comes_after in [0, 10] {
+        let mut sim = sim(1, |_| {});
+        let first = join_to_load(&mut sim);
+        load(&mut sim, first, 20);
+        sim.run(secs(second_comes_after));
+        let second = join_to_load(&mut sim);
+        load(&mut sim, second, 12);
+        let loaded = [first, second].map(|peer| place(&sim, peer));
+        sim.run(secs(22));
+        finish_with(&mut sim, [first, second]);
+        assert_eq!([first, second].map(|peer| place(&sim, peer)), loaded);
+    }
+}
+
+#[test]
+fn games_that_block_past_the_load_timeout_are_told_so() {
+    for comers in [1, 2] {
+        let mut sim = sim(1, |it| it.load_timeout_ms = 10_000);
+        let peers = Vec::from_iter((0..comers).map(|_| join_to_load(&mut sim)));
+        for &peer in &peers {
+            load(&mut sim, peer, 20);
+        }
+        sim.run(secs(22));
+        assert!(peers.iter().all(|&peer| refusal(&sim[peer]) == Some(Why::LoadTimeout)));
+    }
+}
+
+#[test]
+fn a_game_that_hangs_up_while_it_loads_frees_its_slot_at_once() {
+    let mut rig = Rig::new(|_| {});
+    let [_host, quitter] = [1, 2].map(|client| rig.request(&join_request(KEY, client)));
+    rig[quitter].send(&ToRelay::Loading);
+    rig.run(millis(100));
+    rig.hang_up(quitter);
+    let heir = rig.request(&join_request(KEY, 3));
+    assert!(rig[heir].token().is_some());
+}
+
+#[test]
+fn a_game_does_not_claim_to_have_loaded_a_match_that_replaces_its_own() {
+    let mut sim = sim(1, |_| {});
+    let loader = join_to_load(&mut sim);
+    load(&mut sim, loader, 1);
+    sim.run(secs(2));
+    sim.restart_relay();
+    sim.run(secs(5));
+    let other = sim.join(path());
+    sim.run(secs(3));
+    assert_eq!(count!(sim[loader], Event::Joined { .. }), 2);
+    assert_eq!(sim[loader].client().phase(), Phase::Lobby);
+    sim[loader].client_mut().set_ready();
+    finish_with(&mut sim, [loader, other]);
+}
+
+#[test]
+fn a_lobby_outlasts_a_stopped_relay() {
+    let (mut sim, [a, b]) = players([120, 20], |session| {
+        (session.players_per_session, session.lobby_timeout_ms) = (3, 15_000);
+    });
+    sim.run(secs(1));
+    sim.pause_relay(secs(20));
+    sim.run(secs(23));
+    let third = sim.join(path());
+    finish_with(&mut sim, [a, b, third]);
+    assert!([a, b].iter().all(|&peer| count!(sim[peer], Event::Joined { .. }) == 1));
+}
+
+#[test]
+fn after_a_restart_a_lobby_quitters_token_does_not_take_its_successors_seat() {
+    // The quitter comes first. The successor comes with the others, or long after the match goes on.
+    for successor_is_late in [false, true] {
+        let (mut sim, [host, quitter]) = players([40; 2], |it| it.players_per_session = 3);
+        sim.run(secs(1));
+        sim[quitter].client_mut().leave();
+        sim.run(secs(1));
+        let heir = sim.join(path());
+        sim.run(secs(1));
+        let third = sim.join(path());
+        sim.run(secs(3));
+        assert_eq!(slot(&sim[heir]), slot(&sim[quitter]));
+
+        sim.restart_relay();
+        sim[heir].freeze(secs(if successor_is_late { 8 } else { 0 }));
+        let ghost = sim.restart(quitter);
+        sim.run(secs(2));
+        assert_eq!(refusal(&sim[ghost]), Some(Why::SeatReleased));
+        let second_try = sim.restart(quitter);
+        sim.run(secs(2));
+        assert_eq!(refusal(&sim[second_try]), Some(Why::SeatReleased));
+        finish_with(&mut sim, [host, heir, third]);
+    }
 }

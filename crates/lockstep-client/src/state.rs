@@ -206,6 +206,7 @@ impl<G: Game> State<G> {
         info: MatchInfo,
         slots: SlotSet,
     ) -> Result<(), Error> {
+        cx.request.welcome(info.id);
         // A lobby that was lost is entered anew. A match that has started is only ever resumed.
         let is_same = |it: &Match<G>| (it.info().id, it.slots()) == (info.id, slots);
         if !self.last_match().is_some_and(|it| it.has_started() || is_same(it)) {
@@ -226,7 +227,7 @@ impl<G: Game> State<G> {
         };
         if current.is_some_and(Match::needs_no_relay) {
             online.close(cx.now);
-        } else if cx.request.may_retry(refusal.reason, current.map(Match::has_started)) {
+        } else if cx.request.may_retry(cx.now, &refusal, current.map(Match::has_started)) {
             online.retry(cx.now);
         } else {
             return Err(refused(cx, refusal));
@@ -261,7 +262,11 @@ impl<G: Game> State<G> {
             }
             Self::Leaving { .. } | Self::Ended { .. } => return Ok(()),
         };
-        if cx.now.since(since) >= timeout { Err(Error::Unreachable) } else { Ok(()) }
+        if cx.now.since(since) < timeout {
+            return Ok(());
+        }
+        let refusal = cx.request.recent_refusal(cx.now).cloned();
+        Err(refusal.map_or(Error::Unreachable, |refusal| refused(cx, refusal)))
     }
 
     /// Finishes the replay and closes the link, unless the client has ended already.

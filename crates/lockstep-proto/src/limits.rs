@@ -18,6 +18,10 @@ pub const MAX_REPORTED_DESYNCS: usize = 4;
 /// A link that has been silent for this long counts as lost.
 pub const LINK_SILENCE: Duration = Duration::from_millis(500);
 
+/// How long a restarted relay expects a match to be brought back, before it tells those who wait for
+/// it, and hold none of it, that it is over.
+pub const RETURN_WINDOW: Duration = Duration::from_secs(15);
+
 /// A sender gives up a transfer that has made no progress for this long.
 pub const TRANSFER_TIMEOUT: Duration = Duration::from_secs(15);
 

@@ -27,3 +27,12 @@ pub(crate) fn seat_released() -> Refusal {
 pub(crate) fn replaced() -> Refusal {
     Refusal::new(RefusalReason::Replaced, "another client has taken the seat with its token")
 }
+
+pub(crate) fn load_timeout() -> Refusal {
+    Refusal::new(RefusalReason::LoadTimeout, "the game did not finish loading in time")
+}
+
+pub(crate) fn not_brought_back() -> Refusal {
+    let detail = "the match has ended, or no player has brought it back since the relay restarted";
+    Refusal::new(RefusalReason::MatchOver, detail)
+}

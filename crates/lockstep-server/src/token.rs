@@ -3,12 +3,14 @@
 //!
 //! A token is a version byte, the [`Claims`], the holder's identity if there is one, and an
 //! HMAC-SHA-256 of all that. If the session requires features, the version is 2, and they come
-//! before the claims. A relay that does not know them then refuses the token.
+//! before the claims. A relay that does not know them then refuses the token. If a slot has
+//! changed hands, the version is 3, and the [`Successors`] come between the features and the claims.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
-use lockstep_core::SlotSet;
+use lockstep_core::{Slot, SlotSet};
 use lockstep_link::SecretKey;
 use lockstep_proto::wire::Features;
 use lockstep_proto::{MatchInfo, Refusal, RefusalReason, wire};
@@ -17,6 +19,7 @@ use sha2::Sha256;
 
 const PLAIN_VERSION: u8 = 1;
 const VERSION_WITH_FEATURES: u8 = 2;
+const VERSION_WITH_SUCCESSORS: u8 = 3;
 const TAG_BYTES: usize = 32;
 
 /// Tells one run of a relay from another.
@@ -28,9 +31,39 @@ impl BootId {
     pub(crate) const EARLIER: Self = Self(0);
 }
 
-/// Tells apart the seats that held one slot in turn, before the match started.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Tells apart the seats that held one slot in turn, before the match started. A session numbers its
+/// seats in the order in which they are taken.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct SeatId(pub(crate) u64);
+
+/// The newest seat of each slot that has changed hands in the lobby. From any one player's token, a
+/// restarted relay learns that the earlier seats were given up.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Successors(BTreeMap<Slot, SeatId>);
+
+impl Successors {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn insert(&mut self, slots: SlotSet, seat: SeatId) {
+        for slot in slots.iter() {
+            let newest = self.0.entry(slot).or_insert(seat);
+            *newest = seat.max(*newest);
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        for (&slot, &seat) in &other.0 {
+            self.insert(slot.into(), seat);
+        }
+    }
+
+    /// Whether a later seat has had any of the `slots` of `seat`.
+    pub(crate) fn have_replaced(&self, seat: SeatId, slots: SlotSet) -> bool {
+        slots.iter().any(|slot| self.0.get(&slot).is_some_and(|&newest| newest > seat))
+    }
+}
 
 /// What a relay needs to open a session, and its match.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +91,8 @@ pub(crate) struct Claims {
     /// Whom the join ticket named, which a restarted relay has no other way to know.
     #[serde(skip)]
     pub(crate) identity: Option<String>,
+    #[serde(skip)]
+    pub(crate) successors: Successors,
     pub(crate) boot: BootId,
     pub(crate) expires_unix_ms: u64,
 }
@@ -81,10 +116,21 @@ impl TokenKey {
     }
 
     pub(crate) fn sign(&self, claims: &Claims) -> Vec<u8> {
-        let mut token = match claims.charter.features {
-            Features::NONE => vec![PLAIN_VERSION],
-            Features(bits) => [&[VERSION_WITH_FEATURES], &bits.to_le_bytes()[..]].concat(),
-        };
+        let features = claims.charter.features.0.to_le_bytes();
+        let mut token = Vec::new();
+        if !claims.successors.is_empty() {
+            token.push(VERSION_WITH_SUCCESSORS);
+            token.extend(features);
+            let mut successors = Vec::new();
+            wire::encode(&claims.successors, &mut successors);
+            token.extend((successors.len() as u16).to_le_bytes());
+            token.extend(successors);
+        } else if claims.charter.features != Features::NONE {
+            token.push(VERSION_WITH_FEATURES);
+            token.extend(features);
+        } else {
+            token.push(PLAIN_VERSION);
+        }
         wire::encode(claims, &mut token);
         if let Some(identity) = &claims.identity {
             wire::encode(identity, &mut token);
@@ -110,25 +156,28 @@ impl TokenKey {
 }
 
 fn decode(signed: &[u8]) -> Option<Claims> {
-    let (features, bytes) = match signed.split_first()? {
-        (&PLAIN_VERSION, rest) => (Features::NONE, rest),
-        (&VERSION_WITH_FEATURES, rest) => {
-            let (bits, rest) = rest.split_first_chunk()?;
-            (Features(u64::from_le_bytes(*bits)), rest)
-        }
-        _ => return None,
-    };
+    let (&version, mut bytes) = signed.split_first()?;
+    if !(PLAIN_VERSION..=VERSION_WITH_SUCCESSORS).contains(&version) {
+        return None;
+    }
+    let (mut features, mut successors) = (Features::NONE, Successors::default());
+    if version >= VERSION_WITH_FEATURES {
+        features = Features(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?));
+    }
+    if version >= VERSION_WITH_SUCCESSORS {
+        let len = u16::from_le_bytes(bytes.split_off(..2)?.try_into().ok()?);
+        successors = wire::decode(bytes.split_off(..len.into())?).ok()?;
+    }
     let mut claims = match wire::decode::<(Claims, String)>(bytes) {
         Ok((claims, identity)) => Claims { identity: Some(identity), ..claims },
         Err(_) => wire::decode(bytes).ok()?,
     };
-    claims.charter.features = features;
+    (claims.charter.features, claims.successors) = (features, successors);
     Some(claims)
 }
 
 #[cfg(test)]
 mod tests {
-    use lockstep_core::Slot;
     use lockstep_proto::MatchId;
 
     use super::*;
@@ -174,6 +223,18 @@ mod tests {
         let claims = key(1).verify(&token, 0).unwrap();
         assert_eq!((claims.charter.features, claims.seat), (Features(1 << 40), SeatId(9)));
         assert_eq!(key(1).sign(&claims), token);
+    }
+
+    #[test]
+    fn a_token_keeps_its_successors_beside_its_features_and_identity() {
+        let mut claims = key(1).verify(&fixture(), 0).unwrap();
+        claims.successors.insert(Slot::new(0).into(), SeatId(3));
+        (claims.charter.features, claims.identity) = (Features(4), Some("ada".into()));
+        let token = key(1).sign(&claims);
+        assert_eq!(hex::encode(&token[..14]), "0304000000000000000300010003");
+        let read = key(1).verify(&token, 0).unwrap();
+        assert_eq!((read.charter, read.identity), (claims.charter, claims.identity));
+        assert_eq!(read.successors, claims.successors);
     }
 
     #[test]

@@ -1,9 +1,11 @@
 //! What a client asks for on each new link, and which refusals are worth another try.
 
-use lockstep_core::Frame;
-use lockstep_proto::limits::MAX_REQUEST_BYTES;
+use std::time::Duration;
+
+use lockstep_core::{Frame, Time};
+use lockstep_proto::limits::{MAX_REQUEST_BYTES, RETURN_WINDOW};
 use lockstep_proto::wire::{ClientId, Features, Need, Secret, ToRelay};
-use lockstep_proto::{MatchId, RefusalReason};
+use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use rand_chacha::rand_core::Rng;
 
 use super::features::Negotiation;
@@ -13,6 +15,11 @@ use crate::{Entry, Error, Options, SeatToken};
 /// The most that a request's texts and settings may have. A larger request is refused here, with its
 /// real cause, since no relay would read it.
 const MAX_CONTENT_BYTES: usize = MAX_REQUEST_BYTES - (2 << 10);
+/// A relay that refused the client this recently is still answering.
+const RECENT: Duration = Duration::from_secs(5);
+/// How long a spectator asks for a session that the relay does not have. A relay that can tell
+/// that the match is over says so first.
+const MAX_SESSION_WAIT: Duration = RETURN_WINDOW.saturating_add(RECENT);
 
 /// How far a client has got in its match.
 #[derive(Debug, Clone, Copy)]
@@ -23,6 +30,23 @@ pub(crate) struct Position {
     pub(crate) need: Need,
 }
 
+/// What the game has loaded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Loaded {
+    Nothing,
+    /// It was ready before it knew of any match.
+    AnyMatch,
+    Match(MatchId),
+}
+
+/// The same refusal, again and again.
+#[derive(Debug)]
+struct Refusals {
+    latest: Refusal,
+    since: Time,
+    until: Time,
+}
+
 /// It has no `Debug`, which would show the key.
 pub(crate) struct Request {
     /// None if the client has only ever had a token.
@@ -30,8 +54,11 @@ pub(crate) struct Request {
     is_to_watch: bool,
     token: Option<SeatToken>,
     client: ClientId,
-    /// The game has loaded.
-    is_ready: bool,
+    /// The match that the client was last let into.
+    welcomed_to: Option<MatchId>,
+    loaded: Loaded,
+    /// None if the client has been let in since it was last refused.
+    refusals: Option<Refusals>,
     features: Negotiation,
 }
 
@@ -60,7 +87,9 @@ impl Request {
             is_to_watch: matches!(entry, Entry::Spectate(_)),
             token,
             client: ClientId(rng.next_u64()),
-            is_ready: !options.wait_for_ready,
+            welcomed_to: None,
+            loaded: if options.wait_for_ready { Loaded::Nothing } else { Loaded::AnyMatch },
+            refusals: None,
             features: Negotiation::new(Features::NONE),
         })
     }
@@ -77,6 +106,14 @@ impl Request {
         &mut self.features
     }
 
+    /// The relay has let the client in. If a lobby was lost, the game must load this match anew.
+    pub(crate) fn welcome(&mut self, id: MatchId) {
+        (self.welcomed_to, self.refusals) = (Some(id), None);
+        if matches!(self.loaded, Loaded::Match(loaded) if loaded != id) {
+            self.loaded = Loaded::Nothing;
+        }
+    }
+
     /// Takes a new token, in place of any earlier one.
     pub(crate) fn keep(&mut self, uplink: &mut Uplink, token: SeatToken) {
         self.token = Some(token);
@@ -84,13 +121,17 @@ impl Request {
     }
 
     pub(crate) fn set_ready(&mut self, uplink: &mut Uplink) {
-        self.is_ready = true;
+        if self.loaded == Loaded::Nothing {
+            self.loaded = self.welcomed_to.map_or(Loaded::AnyMatch, Loaded::Match);
+        }
         self.say_if_ready(uplink);
     }
 
     /// A match must not start before this client has the token that would get it back in.
     pub(crate) fn say_if_ready(&self, uplink: &mut Uplink) {
-        if self.is_ready && (self.token.is_some() || matches!(uplink, Uplink::Offline(_))) {
+        if self.loaded != Loaded::Nothing
+            && (self.token.is_some() || matches!(uplink, Uplink::Offline(_)))
+        {
             uplink.tell(&ToRelay::Ready);
         }
     }
@@ -109,7 +150,9 @@ impl Request {
         let ticket = Secret(options.ticket.as_deref().unwrap_or_default().as_bytes());
         uplink.tell(&match &self.token {
             Some(token) => {
-                let takes_over = position.is_none();
+                // A new process stays one until it has seen the match start. That tells a restarted
+                // relay that it has no lobby to go back to.
+                let takes_over = position.is_none_or(|it| !it.has_started && self.key.is_none());
                 ToRelay::Resume {
                     token: Secret(&token.bytes),
                     game_version,
@@ -129,19 +172,43 @@ impl Request {
                 ToRelay::Join { key, game_version, ticket, client, local_players, wishes, settings }
             }
         });
+        // A request to join may lead to another match than the one that the game has loaded.
+        let may_load = match self.loaded {
+            Loaded::Nothing => true,
+            Loaded::AnyMatch => false,
+            Loaded::Match(_) => self.token.is_none(),
+        };
+        if may_load && !self.is_to_watch {
+            uplink.tell(&ToRelay::Loading);
+        }
+    }
+
+    /// Why the client is not in, if the relay is answering.
+    pub(crate) fn recent_refusal(&self, now: Time) -> Option<&Refusal> {
+        self.refusals.as_ref().filter(|it| now < it.until + RECENT).map(|it| &it.latest)
     }
 
     /// Whether to ask again after a refusal. `has_started` is none if the client never got in.
-    pub(crate) fn may_retry(&mut self, reason: RefusalReason, has_started: Option<bool>) -> bool {
+    pub(crate) fn may_retry(
+        &mut self,
+        now: Time,
+        refusal: &Refusal,
+        has_started: Option<bool>,
+    ) -> bool {
         use RefusalReason as Why;
+        let reason = refusal.reason;
+        let earlier = self.refusals.take().filter(|it| it.latest.reason == reason);
+        let since = earlier.map_or(now, |it| it.since);
+        self.refusals = Some(Refusals { latest: refusal.clone(), since, until: now });
         match (reason, has_started) {
             (Why::TooManyHandshakes | Why::Backlog | Why::JoinTimeout | Why::Recovering, _) => true,
             // A busy relay may have room soon, and a draining one may be replaced.
             (Why::TooManyConnections | Why::TooManyFromAddress, Some(_)) => true,
             (Why::TooManySessions | Why::Draining, Some(true)) => true,
-            // After a restart, the players may not have brought the match back yet. And the relay may
-            // still count this spectator's old connection.
-            (Why::NoSuchSession | Why::TooManySpectators, Some(_)) => true,
+            // After a restart, the players may not have brought the match back yet.
+            (Why::NoSuchSession, Some(_)) => now.since(since) < MAX_SESSION_WAIT,
+            // The relay may still count this spectator's old connection.
+            (Why::TooManySpectators, Some(_)) => true,
             // A seat in a lobby is not held, but the client can ask for another.
             (Why::SeatReleased | Why::MatchOver, Some(false)) => {
                 self.key.is_some() && self.token.take().is_some()

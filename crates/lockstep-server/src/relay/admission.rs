@@ -10,7 +10,7 @@ use super::directory::Directory;
 use crate::Config;
 use crate::context::Context;
 use crate::outbox::Outbox;
-use crate::refusals::{everyone_left, malformed};
+use crate::refusals::{everyone_left, malformed, not_brought_back};
 use crate::session::{Position, Session, Terms};
 use crate::token::Charter;
 
@@ -63,12 +63,19 @@ pub(super) fn admit(
         ToRelay::Spectate { key, game_version, ticket, watching, from, need } => {
             check_names(&cx.config, key, game_version)?;
             check_ticket(cx, ticket.0, key, None)?;
-            let session = watching
+            let found = watching
                 .map_or_else(|| directory.find_key(key), |id| directory.find(id))
-                .filter(|&session| directory.get(session).terms().key == key)
-                .ok_or_else(|| {
-                    Refusal::new(RefusalReason::NoSuchSession, "nobody is playing under this key")
-                })?;
+                .filter(|&session| directory.get(session).terms().key == key);
+            let session = match found {
+                Some(session) => session,
+                None if watching.is_some() && !directory.expects_returns(cx.now) => {
+                    return Err(not_brought_back());
+                }
+                None => {
+                    let detail = "nobody is playing under this key";
+                    return Err(Refusal::new(RefusalReason::NoSuchSession, detail));
+                }
+            };
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
             let position = Position { from, need, may_predate_restart: watching.is_some() };
             directory.get_mut(session).spectate(cx, connection, position)
@@ -78,12 +85,13 @@ pub(super) fn admit(
             check_version(&claims.charter.game_version, game_version)?;
             claims.charter.features.check_relay(cx.features)?;
             let (id, is_from_earlier_run) = (claims.charter.info.id, claims.boot != cx.boot);
-            let session = match directory.find(id) {
-                Some(session) => session,
-                None if is_from_earlier_run && !directory.has_ended(id) => {
-                    directory.open(cx, claims.charter.clone(), Session::restoring)?
+            let session = match (directory.find(id), directory.ended().refusal(id, claims.seat)) {
+                (Some(session), _) => session,
+                (None, Some(refusal)) => return Err(refusal),
+                (None, None) if is_from_earlier_run => {
+                    directory.reopen(cx, claims.charter.clone())?
                 }
-                None => return Err(everyone_left()),
+                (None, None) => return Err(everyone_left()),
             };
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
             let position = Position { from, need, may_predate_restart: is_from_earlier_run };

@@ -1,28 +1,31 @@
 //! The table of sessions: finds them by key or match, runs those that are due, and frees them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet};
 
 use lockstep_core::Time;
+use lockstep_proto::limits::RETURN_WINDOW;
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 
+use super::ended::Ended;
 use crate::context::Context;
 use crate::member::SessionId;
 use crate::session::Session;
 use crate::timers::Timers;
 use crate::token::Charter;
 
-/// How many ended matches from before a restart are remembered, so that no token revives one.
-const MAX_REMEMBERED: usize = 16_384;
-
 #[derive(Default)]
 pub(super) struct Directory {
     sessions: Slab<Session>,
-    by_key: HashMap<String, SessionId>,
-    /// Recovered sessions whose key another one had taken. They get it once that one is freed.
-    keyless: Vec<SessionId>,
+    /// Oldest first. A key has several while ended matches linger, and after a restart.
+    by_key: HashMap<String, Vec<SessionId>>,
     by_match: HashMap<MatchId, SessionId>,
-    recovered_and_ended: VecDeque<MatchId>,
+    ended: Ended,
+    /// The matches from before a restart that the host has not asked about.
+    returning: HashSet<MatchId>,
+    /// Until when matches from before a restart are expected back. None until one is asked for.
+    returns_until: Option<Time>,
+    is_crowded: bool,
     timers: Timers,
     draining: bool,
 }
@@ -44,12 +47,24 @@ impl Directory {
         self.by_match.get(&id).copied()
     }
 
+    /// The session that a key opens. A lobby comes first, since it could not fill otherwise.
     pub(super) fn find_key(&self, key: &str) -> Option<SessionId> {
-        self.by_key.get(key).copied().filter(|&id| !self.get(id).is_over())
+        self.active_under(key).min_by_key(|&id| !self.get(id).is_lobby())
     }
 
-    pub(super) fn has_ended(&self, id: MatchId) -> bool {
-        self.recovered_and_ended.contains(&id)
+    pub(super) fn ended(&self) -> &Ended {
+        &self.ended
+    }
+
+    /// Until when players are expected to bring matches back. The time runs from the first call, since
+    /// the network may have come up later than the relay.
+    fn returns_until(&mut self, now: Time) -> Time {
+        *self.returns_until.get_or_insert(now + RETURN_WINDOW)
+    }
+
+    /// Whether a match that the relay does not have may still be brought back.
+    pub(super) fn expects_returns(&mut self, now: Time) -> bool {
+        now < self.returns_until(now) || self.is_crowded
     }
 
     pub(super) fn get(&self, id: SessionId) -> &Session {
@@ -67,8 +82,7 @@ impl Directory {
         &mut self,
         cx: &mut Context,
         charter: Charter,
-
-        build: fn(&Context, SessionId, Charter) -> Session,
+        build: impl FnOnce(&Context, SessionId, Charter) -> Session,
     ) -> Result<SessionId, Refusal> {
         let limit = cx.config.limits.max_sessions;
         if self.draining {
@@ -82,15 +96,37 @@ impl Directory {
         }
         let id = SessionId(self.sessions.vacant_key());
         self.by_match.insert(charter.info.id, id);
-
-        if self.find_key(&charter.key).is_none() {
-            self.by_key.insert(charter.key.clone(), id);
-        } else {
-            self.keyless.push(id);
-        }
+        self.by_key.entry(charter.key.clone()).or_default().push(id);
         self.sessions.insert(build(cx, id, charter));
         self.timers.wake(id.0);
         Ok(id)
+    }
+
+    /// Opens a session for a match from before a restart.
+    pub(super) fn reopen(
+        &mut self,
+        cx: &mut Context,
+        charter: Charter,
+    ) -> Result<SessionId, Refusal> {
+        let (match_id, until) = (charter.info.id, self.returns_until(cx.now));
+        let id =
+            self.open(cx, charter, |cx, id, charter| Session::restoring(cx, id, charter, until))?;
+        self.returning.insert(match_id);
+        Ok(id)
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(super) fn take_returning(&mut self) -> HashSet<MatchId> {
+        std::mem::take(&mut self.returning)
+    }
+
+    /// Refuses a match's tokens from now on, and its players if they are back already.
+    #[cfg(feature = "tokio")]
+    pub(super) fn note_ended(&mut self, cx: &mut Context, id: MatchId) {
+        self.ended.insert(id, &[]);
+        if let Some(session) = self.find(id) {
+            self.get_mut(session).end(cx);
+        }
     }
 
     pub(super) fn drain(&mut self, cx: &mut Context) {
@@ -107,13 +143,17 @@ impl Directory {
         self.timers.deadline()
     }
 
-    pub(super) fn poll(&mut self, cx: &mut Context) {
+    pub(super) fn poll(&mut self, cx: &mut Context, is_crowded: bool) {
+        self.is_crowded = is_crowded;
         loop {
             // A departure must reach its session before that is freed and its place is reused.
             self.deliver_departures(cx);
             let Some(key) = self.timers.next_ready(cx.now) else { return };
-            let Some(session) = self.sessions.get_mut(key) else { continue };
-            match session.poll(cx) {
+            let Some(session) = self.sessions.get(key) else { continue };
+            if self.is_superseded(session) {
+                self.sessions[key].end(cx);
+            }
+            match self.sessions[key].poll(cx, is_crowded) {
                 Some(deadline) => self.timers.wake_by(key, deadline),
                 None => {
                     self.deliver_departures(cx);
@@ -137,19 +177,29 @@ impl Directory {
         let session = self.sessions.remove(id.0);
         let key = &session.terms().key;
         self.by_match.remove(&session.match_id());
-        self.keyless.retain(|&other| other != id);
-        if self.by_key.get(key) == Some(&id) {
-            match self.keyless.iter().position(|&other| self.get(other).terms().key == *key) {
-                Some(heir) => self.by_key.insert(key.clone(), self.keyless.remove(heir)),
-                None => self.by_key.remove(key),
-            };
-        }
-        if session.restored_from().is_some() {
-            if self.recovered_and_ended.len() == MAX_REMEMBERED {
-                self.recovered_and_ended.pop_front();
+        self.returning.remove(&session.match_id());
+        if let Some(ids) = self.by_key.get_mut(key) {
+            ids.retain(|&other| other != id);
+            if ids.is_empty() {
+                self.by_key.remove(key);
             }
-            self.recovered_and_ended.push_back(session.match_id());
         }
+        // Any other match's tokens name this run, which is enough to refuse them.
+        if session.restored_from().is_some() || !session.late_loaders().is_empty() {
+            self.ended.insert(session.match_id(), session.late_loaders());
+        }
+    }
+
+    fn active_under(&self, key: &str) -> impl Iterator<Item = SessionId> {
+        let ids = self.by_key.get(key).into_iter().flatten().copied();
+        ids.filter(|&id| !self.get(id).is_over() && !self.get(id).is_dormant())
+    }
+
+    /// A key has one match at a time. So a match that nobody holds has ended, if players have brought
+    /// another back under its key.
+    fn is_superseded(&self, session: &Session) -> bool {
+        let is_restored = |other| self.get(other).restored_from().is_some();
+        session.is_dormant() && self.active_under(&session.terms().key).any(is_restored)
     }
 }
 

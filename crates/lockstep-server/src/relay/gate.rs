@@ -19,7 +19,11 @@ use crate::context::Context;
 pub(super) struct Gate {
     listener: Listener,
     handshakes: Handshakes,
+    crowded_until: Time,
 }
+
+/// A client that is turned away asks again within this time.
+const RETRY_TIME: Duration = Duration::from_secs(1);
 
 /// The handshakes of the current second.
 #[derive(Debug, Default)]
@@ -36,7 +40,13 @@ impl Gate {
         Self {
             listener: Listener::new(key, PROTOCOL_VERSION, entropy),
             handshakes: Handshakes::default(),
+            crowded_until: Time::ZERO,
         }
+    }
+
+    /// Whether clients are waiting to get in, because too many have come at once.
+    pub(super) fn is_crowded(&self, now: Time) -> bool {
+        now < self.crowded_until
     }
 
     /// Takes a datagram that belongs to no link, and returns the reply to it.
@@ -50,6 +60,9 @@ impl Gate {
             match self.handshakes.admit(cx, network_of(from)) {
                 Ok(()) => Ok(cx.connections.next_id(cx.rng.next_u32())),
                 Err(reason) => {
+                    if reason == RefusalReason::TooManyHandshakes {
+                        self.crowded_until = cx.now + RETRY_TIME;
+                    }
                     cx.connections.count_refusal(reason);
                     Err(reason.code())
                 }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod directory;
+mod ended;
 mod gate;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,7 @@ use admission::Visitor;
 use directory::Directory;
 use gate::Gate;
 use lockstep_core::{SlotSet, Time};
-use lockstep_link::{ConnectionId, SecretKey};
+use lockstep_link::{CloseReason, ConnectionId, SecretKey};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Features, ToRelay};
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
@@ -101,7 +102,7 @@ impl Relay {
     /// Does what is due, replaces `out` by the next datagram, and returns where to send it.
     pub fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
         self.cx.now = now;
-        self.directory.poll(&mut self.cx);
+        self.directory.poll(&mut self.cx, self.gate.is_crowded(now));
         let destination = match self.replies.pop_front() {
             Some((to, reply)) => {
                 reply.clone_into(out);
@@ -186,6 +187,18 @@ impl Relay {
         }
     }
 
+    /// The matches from before a restart that tokens have asked for since the last call.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn take_returning(&mut self) -> impl Iterator<Item = MatchId> {
+        self.directory.take_returning().into_iter()
+    }
+
+    /// The host knows that this match had ended before the restart.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn note_ended(&mut self, id: MatchId) {
+        self.directory.note_ended(&mut self.cx, id);
+    }
+
     /// Returns whether the datagram gets a reply.
     fn handle_handshake(&mut self, from: SocketAddr, datagram: &[u8]) -> bool {
         if self.replies.len() >= MAX_REPLIES {
@@ -213,7 +226,11 @@ impl Relay {
         let bytes = connection.link.stats().live_bytes_received - before;
         let outcome = if connection.charge(now, bytes, limit) {
             if let Role::Member(session, member) = connection.role {
-                self.directory.get_mut(session).hear(now, member);
+                let session = self.directory.get_mut(session);
+                session.hear(now, member);
+                if connection.link.close_reason() == Some(CloseReason::Goodbye) {
+                    session.hear_goodbye(member);
+                }
             }
             self.handle_messages(id)
         } else {

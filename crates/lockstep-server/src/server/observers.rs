@@ -23,6 +23,9 @@ impl Observers {
         if let Some(referees) = &mut self.referees {
             referees.apply_rulings(relay);
         }
+        if let Some(replays) = &self.replays {
+            replays.refuse_ended(relay);
+        }
         while let Some(event) = relay.next_event() {
             if let Some(referees) = &mut self.referees {
                 referees.handle(&event, relay);

@@ -282,7 +282,10 @@ impl Match {
             rules,
             snapshots,
             spectator_frontier: self.spectators.frontier(),
-            is_backfilling: self.is_backfilling(),
+            is_backfilling: self
+                .restored
+                .as_ref()
+                .is_some_and(|it| it.expects_older_frames(cx.now)),
             history_limit_frames: cx.config.session.history_limit_frames,
             max_backlog_bytes: cx.config.limits.max_backlog_bytes as usize,
         }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use lockstep_core::{SlotSet, Time};
+use lockstep_core::{Slot, SlotSet, Time};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 
-use super::seats::Roster;
+use super::seats::{Roster, Seat};
 use crate::config::{SessionConfig, millis};
 use crate::outbox::Outbox;
 use crate::refusals::everyone_left;
@@ -14,6 +14,8 @@ use crate::refusals::everyone_left;
 /// Nobody is announced to be loading before this long. Even a player who is ready at once takes a
 /// round trip to say so.
 const QUIET_LOADING: Duration = Duration::from_secs(1);
+/// Links time out while the relay is stopped. Their players get this long afterwards to be back.
+const RESPITE: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct Lobby {
@@ -22,6 +24,9 @@ pub(super) struct Lobby {
     load_timeout: Duration,
     /// None while a slot is free.
     loading: Option<Loading>,
+    /// The seats that are held without a link, and until when.
+    held: Vec<(Slot, Time)>,
+    respite_until: Time,
 }
 
 #[derive(Debug)]
@@ -33,6 +38,8 @@ struct Loading {
 #[derive(Debug)]
 pub(super) enum Verdict {
     Wait,
+    /// These seats have been held for long enough.
+    Release(SlotSet),
     /// Start without the seats that are not ready.
     Start,
     Abandon(Refusal),
@@ -41,15 +48,35 @@ pub(super) enum Verdict {
 impl Lobby {
     pub(super) fn new(now: Time, config: &SessionConfig, slots: usize) -> Self {
         let fills_by = now + millis(config.lobby_timeout_ms);
-        Self { slots, fills_by, load_timeout: millis(config.load_timeout_ms), loading: None }
+        Self {
+            slots,
+            fills_by,
+            load_timeout: millis(config.load_timeout_ms),
+            loading: None,
+            held: Vec::new(),
+            respite_until: now,
+        }
     }
 
     pub(super) fn is_filling(&self) -> bool {
         self.loading.is_none()
     }
 
-    /// Moves its deadlines back by `duration`.
-    pub(super) fn postpone(&mut self, duration: Duration) {
+    /// A seat has lost its link. Returns whether it is held, as it is if loading or the relay may be
+    /// the cause.
+    pub(super) fn hold(&mut self, now: Time, seat: &Seat) -> bool {
+        let until = if seat.is_loading() { now + self.load_timeout } else { self.respite_until };
+        self.held.retain(|&(name, _)| name != seat.name);
+        self.held.push((seat.name, until));
+        now < until
+    }
+
+    /// The relay has not run for `duration`, up to `now`.
+    pub(super) fn postpone(&mut self, now: Time, duration: Duration) {
+        self.respite_until = now + RESPITE;
+        for (_, until) in &mut self.held {
+            *until += duration;
+        }
         self.fills_by += duration;
         if let Some(loading) = &mut self.loading {
             loading.since += duration;
@@ -60,6 +87,17 @@ impl Lobby {
         let (taken, wanted) = (roster.taken().len(), self.slots);
         if taken == 0 {
             return Verdict::Abandon(everyone_left());
+        }
+        // A full lobby has one deadline for all who are loading.
+        let is_released =
+            |seat: &Seat| seat.player.is_none() && (taken < wanted || !seat.is_loading());
+        let overdue = self
+            .held
+            .iter()
+            .filter(|&&(name, until)| now >= until && roster.seat(name).is_some_and(is_released));
+        let overdue: SlotSet = overdue.map(|&(name, _)| name).collect();
+        if !overdue.is_empty() {
+            return Verdict::Release(overdue);
         }
         if taken < wanted {
             self.loading = None;

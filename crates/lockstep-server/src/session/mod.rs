@@ -25,15 +25,13 @@ use lockstep_proto::history::History;
 use lockstep_proto::wire::{ClientId, Need, ToRelay};
 use lockstep_proto::{Directive, MatchId, Refusal, RefusalReason};
 use phase::Phase;
-use rand_chacha::rand_core::Rng;
 use restore::{Offer, Offers};
 pub(crate) use seats::Terms;
-use seats::{Claim, Readiness, Seating};
+use seats::{Claim, Readiness, Seat, Seating};
 
-use crate::config::millis;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
-use crate::refusals::{malformed, recovering};
+use crate::refusals::{everyone_left, malformed, recovering};
 use crate::report::{RelayEvent, SessionPhase, SessionSummary};
 use crate::token::{Charter, Claims, SeatId};
 
@@ -65,11 +63,11 @@ impl Session {
         }
     }
 
-    /// A session from before a restart, which waits for its players.
-    pub(crate) fn restoring(cx: &Context, id: SessionId, charter: Charter) -> Self {
-        let (wait, slots) =
-            (millis(cx.config.session.recovery_wait_ms), charter.info.rules.players());
-        let phase = Phase::Restoring(Offers::new(cx.now, wait, slots));
+    /// A session from before a restart, which waits for its players. If none of them holds the match,
+    /// it waits for one who does `until` this time.
+    pub(crate) fn restoring(cx: &Context, id: SessionId, charter: Charter, until: Time) -> Self {
+        let slots = charter.info.rules.players();
+        let phase = Phase::Restoring(Offers::new(cx.now, &cx.config, slots, until));
         let mut session = Self { phase, ..Self::new(cx, id, charter) };
         session.seating.hold_free_slots(cx.now);
         session
@@ -94,6 +92,20 @@ impl Session {
 
     pub(crate) fn is_filling(&self) -> bool {
         matches!(&self.phase, Phase::Lobby(lobby) if lobby.is_filling())
+    }
+
+    pub(crate) fn is_lobby(&self) -> bool {
+        matches!(self.phase, Phase::Lobby(_))
+    }
+
+    /// Whether it is from before a restart, and nobody who holds its match came in the usual time.
+    pub(crate) fn is_dormant(&self) -> bool {
+        matches!(&self.phase, Phase::Restoring(offers) if offers.is_dormant())
+    }
+
+    /// The seats that were lost for loading too long.
+    pub(crate) fn late_loaders(&self) -> &[SeatId] {
+        self.seating.late_loaders()
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -133,7 +145,7 @@ impl Session {
             None => {
                 self.seating.check_unseated(identity.as_ref())?;
                 self.check_in_lobby()?;
-                self.seating.claim_free(slots, client, identity, || SeatId(cx.rng.next_u64()))?
+                self.seating.claim_free(slots, client, identity)?
             }
         };
         let position =
@@ -151,8 +163,18 @@ impl Session {
         takes_over: bool,
         position: Position,
     ) -> Result<(), Refusal> {
+        let quitters = self.seating.unseat_quitters(cx, token);
+        for seat in quitters.iter() {
+            self.current.vote().pardon(seat);
+        }
+        if let Phase::Restoring(offers) = &mut self.phase {
+            offers.withdraw(quitters);
+        }
         let claim = self.seating.claim_by_token(token, client, takes_over)?;
         let seat = self.seat(cx, connection, claim, position)?;
+        if let Phase::Restoring(offers) = &mut self.phase {
+            offers.note_return(seat, takes_over);
+        }
         // A new process has a new state. The same one is still part of any desync that it was in.
         if takes_over {
             self.current.vote().pardon(seat);
@@ -195,6 +217,15 @@ impl Session {
         }
     }
 
+    /// `member` has closed its link, so it is not merely too busy loading to keep it.
+    pub(crate) fn hear_goodbye(&mut self, member: Member) {
+        let roster = self.seating.roster_mut();
+        if let Some(seat) = member.seat.filter(|&it| roster.seat(it).is_some_and(Seat::is_loading))
+        {
+            roster.note_readiness(seat, Readiness::Unknown);
+        }
+    }
+
     pub(crate) fn hear_referee(&mut self, now: Time, news: RefereeNews<'_>) {
         self.current.hear_referee(now, self.seating.roster(), news);
     }
@@ -223,14 +254,17 @@ impl Session {
                 // The wait may have ended while the offer was on its way.
                 let Phase::Restoring(offers) = phase else { return Ok(()) };
                 let tail = History::from_excerpt(current.rules().players(), tail.0);
-                offers.accept(Offer {
-                    seat,
-                    slots: roster.slots(|it| it.name == seat),
-                    has_started: started,
-                    oldest,
-                    tail: tail.map_err(malformed)?,
-                    directives: run_ahead.iter().map(Directive::RunAhead).collect(),
-                });
+                offers.accept(
+                    now,
+                    Offer {
+                        seat,
+                        slots: roster.slots(|it| it.name == seat),
+                        has_started: started,
+                        oldest,
+                        tail: tail.map_err(malformed)?,
+                        directives: run_ahead.iter().map(Directive::RunAhead).collect(),
+                    },
+                );
             }
             (ToRelay::Checksum { checkpoint }, Some(seat), _) => {
                 current.cast(now, roster, seat, checkpoint);
@@ -270,12 +304,16 @@ impl Session {
         Ok(())
     }
 
-    /// A member's connection has ended. Its seat is held, except in a lobby or if it was `expelled`.
+    /// A member's connection has ended. Its seat is held unless it was `expelled`, or a lobby has no
+    /// reason to.
     pub(crate) fn handle_departure(&mut self, now: Time, member: Member, expelled: bool) {
         self.current.forget(member);
-        if let Some(seat) = self.seating.see_out(now, member)
-            && (expelled || matches!(self.phase, Phase::Lobby(_)))
-        {
+        let Some(seat) = self.seating.see_out(now, member) else { return };
+        let is_held = match (&mut self.phase, self.seating.roster().seat(seat)) {
+            (Phase::Lobby(lobby), Some(seat)) => lobby.hold(now, seat),
+            _ => true,
+        };
+        if expelled || !is_held {
             self.release(seat);
         }
     }
@@ -283,6 +321,16 @@ impl Session {
     /// Turns every member away, and ends the session.
     pub(crate) fn abandon(&mut self, cx: &mut Context, refusal: &Refusal) {
         self.phase = phase::close(cx, &self.seating, refusal);
+    }
+
+    /// The match is known to have ended before a restart. If it is being played again, it ends as if
+    /// everyone had left, so that the host is told.
+    pub(crate) fn end(&mut self, cx: &mut Context) {
+        if matches!(self.phase, Phase::Restoring(_)) {
+            return self.abandon(cx, &everyone_left());
+        }
+        let all = self.seating.roster().names(|_| true);
+        phase::expel(cx, &mut self.seating, &mut self.current, all, everyone_left);
     }
 
     /// Gives the host the frames that are waiting for the next interval.
@@ -293,13 +341,16 @@ impl Session {
     }
 
     /// Does what is due, and returns when to poll again. None once the session can be freed.
-    pub(crate) fn poll(&mut self, cx: &mut Context) -> Option<Time> {
+    /// The relay `is_crowded` while it turns handshakes away for their number.
+    pub(crate) fn poll(&mut self, cx: &mut Context, is_crowded: bool) -> Option<Time> {
         let Self { seating, current, phase, next_tick, polled_at } = self;
         let gap = cx.now.since(*polled_at);
         *polled_at = cx.now;
         if gap > MAX_POLL_GAP {
-            phase.postpone(gap);
+            phase.postpone(cx.now, gap);
             seating.forgive(cx.now, gap);
+        } else if let (Phase::Restoring(offers), true) = (&mut *phase, is_crowded) {
+            offers.wait_for_crowd(gap);
         }
         phase.advance(cx, seating, current);
         match phase {

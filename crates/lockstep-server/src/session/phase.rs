@@ -4,19 +4,19 @@
 use std::time::Duration;
 
 use lockstep_core::{Anchor, Frame, SlotSet, Time};
+use lockstep_proto::Refusal;
 use lockstep_proto::wire::ToClient;
-use lockstep_proto::{Refusal, RefusalReason};
 
 use super::current_match::Match;
 use super::lobby::{Lobby, Verdict};
 use super::play::Play;
 use super::restore::{self, Offer, Offers};
-use super::seats::Seating;
+use super::seats::{Seat, Seating};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
 use crate::outbox::Outbox;
-use crate::refusals::{everyone_left, recovering, seat_released};
+use crate::refusals::{everyone_left, load_timeout, not_brought_back, recovering, seat_released};
 use crate::report::{MatchSetup, RelayEvent};
 use crate::token::BootId;
 
@@ -56,9 +56,9 @@ impl Phase {
     }
 
     /// The relay has not run for `duration`, so whoever it is waiting for gets that much longer.
-    pub(super) fn postpone(&mut self, duration: Duration) {
+    pub(super) fn postpone(&mut self, now: Time, duration: Duration) {
         match self {
-            Self::Lobby(lobby) => lobby.postpone(duration),
+            Self::Lobby(lobby) => lobby.postpone(now, duration),
             Self::Restoring(offers) => offers.postpone(duration),
             _ => {}
         }
@@ -69,12 +69,25 @@ impl Phase {
         *self = match self {
             Self::Lobby(lobby) => match lobby.poll(cx.now, &mut cx.connections, seating.roster()) {
                 Verdict::Wait => return,
+                Verdict::Release(names) => {
+                    seating.note_late_loaders(names & seating.roster().names(Seat::is_loading));
+                    seating.expel(cx, names, seat_released);
+                    return;
+                }
                 Verdict::Abandon(refusal) => close(cx, seating, &refusal),
                 Verdict::Start => start(cx, seating, current),
             },
             Self::Restoring(offers) => match offers.poll(cx.now) {
-                Some(offers) => take_up(cx, seating, current, offers),
-                None => return,
+                restore::Verdict::Wait => return,
+                restore::Verdict::TakeUp(offers) => take_up(cx, seating, current, offers),
+                restore::Verdict::Unheld { dismissed, is_hopeful } => {
+                    seating.expel(cx, dismissed, not_brought_back);
+                    if is_hopeful && seating.roster().players().next().is_some() {
+                        return;
+                    }
+                    // Whoever is left may hold the match, and will ask again.
+                    close(cx, seating, &recovering())
+                }
             },
             Self::Playing(_) if current.history().is_over() => finish(cx, seating, current),
             Self::Over { since } => {
@@ -123,9 +136,9 @@ fn start(cx: &mut Context, seating: &mut Seating, current: &mut Match) -> Phase 
     let at = cx.now + millis(cx.config.session.start_delay_ms);
     let phase = play(cx, seating, current, Anchor { frame: Frame::ZERO, at }, at);
     let loading = seating.roster().names(|seat| !seat.is_ready());
-    expel(cx, seating, current, loading, || {
-        Refusal::new(RefusalReason::LoadTimeout, "the game did not finish loading in time")
-    });
+    seating.note_late_loaders(loading);
+    expel(cx, seating, current, loading, load_timeout);
+    seating.close_lobby();
     phase
 }
 
@@ -136,13 +149,8 @@ fn take_up(
     current: &mut Match,
     offers: Vec<Offer>,
 ) -> Phase {
-    if offers.is_empty() {
-        // The players may yet come, and their tokens will open the session again.
-        return close(cx, seating, &recovering());
-    }
-    let Some(splice) = restore::splice(offers) else {
-        let detail = "the relay restarted, and no player holds the match";
-        return close(cx, seating, &Refusal::new(RefusalReason::MatchOver, detail));
+    let Some(splice) = restore::splice(offers).filter(|it| !it.history.is_over()) else {
+        return close(cx, seating, &everyone_left());
     };
     cx.stats.matches_recovered += 1;
     current.restore(cx, splice);
@@ -194,7 +202,7 @@ fn finish(cx: &mut Context, seating: &Seating, current: &mut Match) -> Phase {
 }
 
 /// Takes the seats `names` out of a match that is being played.
-fn expel(
+pub(super) fn expel(
     cx: &mut Context,
     seating: &mut Seating,
     current: &mut Match,

@@ -70,6 +70,29 @@ fn a_stop_flushes_the_replay_and_interrupts_the_referee() {
 }
 
 #[test]
+fn after_a_restart_a_match_whose_replay_is_finished_is_not_revived() {
+    let (dir, key) = (tempfile::tempdir().unwrap(), SecretKey::from_secret([1; 32]));
+    let start = |address| {
+        let mut config = quick_config();
+        (config.limits.link_timeout_ms, config.session.seat_hold_ms) = (1000, 0);
+        Server::bind(address, config, &key).unwrap().record_replays(&dir).unwrap().spawn().unwrap()
+    };
+    let first = start("127.0.0.1:0".parse().unwrap());
+    let address = first.local_addr();
+    let mut players = Player::pair(address, "arena");
+    play_to(&mut players, 20);
+    // Both games hang until the match has ended without them, and the relay has restarted.
+    crate::player::wait_until(|| first.handle().stats().matches_ended == 1);
+    drop(first);
+
+    let _second = start(address);
+    play_until(&mut players, Player::has_ended);
+    for player in players {
+        assert_eq!(player.refusal.unwrap().reason, RefusalReason::MatchOver);
+    }
+}
+
+#[test]
 fn after_a_restart_the_referee_plays_the_match_from_its_start() {
     let (first, (report, results)) = (bind("127.0.0.1:0").spawn().unwrap(), mpsc::channel());
     let address = first.local_addr();

@@ -1,6 +1,7 @@
 //! Writes every match's replay on a thread of its own, so that no match ever waits for the disk.
 
 mod file;
+mod finished;
 mod writer;
 
 use std::collections::HashSet;
@@ -9,11 +10,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, mpsc};
 use std::{fs, io, thread};
 
+use finished::Finished;
 use lockstep_proto::MatchId;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use writer::Writer;
 
-use crate::RelayEvent;
+use crate::{Relay, RelayEvent};
 
 /// The most bytes that may be queued for the disk. A match whose next event does not fit has its
 /// replay cut short.
@@ -29,6 +31,8 @@ pub(super) struct Replays {
     room: Arc<Semaphore>,
     recording: HashSet<MatchId>,
     written: oneshot::Receiver<()>,
+    /// None until it is started.
+    finished: Option<Finished>,
 }
 
 #[derive(Debug)]
@@ -88,7 +92,7 @@ impl Replays {
             writer.run(&queue);
             drop(done);
         })?;
-        Ok(replays)
+        Ok(Self { finished: Some(Finished::start(dir)?), ..replays })
     }
 
     /// Also returns the queue's other end, and what the writer drops once it is done.
@@ -96,7 +100,18 @@ impl Replays {
         let (jobs, queue) = mpsc::channel();
         let (done, written) = oneshot::channel();
         let room = Arc::new(Semaphore::new(max_queued_bytes));
-        (Self { jobs, room, recording: HashSet::new(), written }, queue, done)
+        (Self { jobs, room, recording: HashSet::new(), written, finished: None }, queue, done)
+    }
+
+    /// Stops tokens from bringing back a match whose replay is finished. It never blocks.
+    pub(super) fn refuse_ended(&self, relay: &mut Relay) {
+        let Some(finished) = &self.finished else { return };
+        for id in relay.take_returning() {
+            finished.ask(id);
+        }
+        while let Some(id) = finished.next_ended() {
+            relay.note_ended(id);
+        }
     }
 
     /// Queues an event for the writer, if it belongs in a replay. It never blocks.

@@ -1,6 +1,7 @@
 //! Fetches the history before the splice from the players, one excerpt at a time, from the newest back.
 
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use lockstep_core::{Frame, Slot, Time};
 use lockstep_proto::Rules;
@@ -13,8 +14,16 @@ use crate::outbox::{Outcome, TransferLanes};
 use crate::session::seats::Roster;
 use crate::session::transfer::{Upload, UploadLimits};
 
-/// A player whose link fails is asked for history again, but not for ever.
+/// A player whose link fails is asked for history again, but only this often in a row.
 const MAX_FAILURES: u32 = 3;
+/// The size that an excerpt is meant to have. The smallest limit on an upload is twice this.
+const EXCERPT_BYTES: usize = 512 << 10;
+/// So few frames are asked for after a failure, which may have been an excerpt that was too large.
+const CAUTIOUS_FRAMES: u32 = 16;
+/// An excerpt has at most this many times the frames of the one that its size is judged by.
+const MAX_GROWTH: u32 = 64;
+/// How long a joiner waits for frames while all who hold them are away.
+const MAX_SOURCE_WAIT: Duration = Duration::from_secs(10);
 
 /// A player who holds the frames from `oldest` up to `until`.
 #[derive(Debug)]
@@ -31,10 +40,16 @@ pub(super) struct Backfill {
     upload: Option<(Slot, Upload)>,
     upload_limits: UploadLimits,
     max_history_bytes: usize,
+    /// How many frames to ask for next. Requests are in frames, but uploads are limited in bytes.
+    frames: u32,
+    /// When a player who holds the next frames was last connected.
+    source_seen_at: Time,
+    /// The match stands still while any player is away.
+    waits_for_everyone: bool,
 }
 
 impl Backfill {
-    pub(super) fn new(config: &Config, rules: &Rules, offers: &[Offer]) -> Self {
+    pub(super) fn new(now: Time, config: &Config, rules: &Rules, offers: &[Offer]) -> Self {
         let source = |&Offer { seat, oldest, ref tail, .. }| Source {
             seat,
             oldest,
@@ -46,7 +61,15 @@ impl Backfill {
             upload: None,
             upload_limits: UploadLimits::new(&config.session, rules),
             max_history_bytes: config.limits.max_history_bytes as usize,
+            frames: offers.iter().map(|it| fitting_frames(&it.tail)).min().unwrap_or_default(),
+            source_seen_at: now,
+            waits_for_everyone: !rules.substitutes(),
         }
+    }
+
+    /// Whether frames are on their way, or waiting for them costs a joiner nothing.
+    pub(super) fn is_promising(&self, now: Time) -> bool {
+        self.waits_for_everyone || now < self.source_seen_at + MAX_SOURCE_WAIT
     }
 
     /// Moves on, and breaks once there is no more to get, or no room for it.
@@ -58,15 +81,15 @@ impl Backfill {
         history: &mut History,
     ) -> ControlFlow<()> {
         if let Some((seat, upload)) = &mut self.upload {
-            let (seat, has_helped) = match upload.poll(now, lanes) {
+            self.source_seen_at = now;
+            let (seat, older) = match upload.poll(now, lanes) {
                 Outcome::Pending => return ControlFlow::Continue(()),
                 Outcome::Done(parcel) => (*seat, prepend(&parcel, history)),
-                Outcome::Failed => (*seat, false),
+                Outcome::Failed => (*seat, None),
             };
             self.upload = None;
-            if !has_helped {
-                self.count_failure(seat);
-            }
+            self.frames = older.as_ref().map_or(CAUTIOUS_FRAMES, fitting_frames);
+            self.note_outcome(seat, older.is_some());
         }
         let until = history.start();
         // A player who is away may return for as long as its seat is held.
@@ -79,7 +102,8 @@ impl Backfill {
         let connected =
             able.filter_map(|it| Some((it.oldest, it.seat, roster.player(it.seat)?.connection)));
         if let Some((oldest, seat, connection)) = connected.min() {
-            let from = oldest.max(until - history.max_excerpt_frames());
+            self.source_seen_at = now;
+            let from = oldest.max(until - self.frames);
             let request = ToClient::SendHistory { from, until };
             let upload = Upload::start(now, lanes, self.upload_limits, connection, &request);
             self.upload = upload.map(|upload| (seat, upload));
@@ -87,17 +111,27 @@ impl Backfill {
         ControlFlow::Continue(())
     }
 
-    fn count_failure(&mut self, seat: Slot) {
+    fn note_outcome(&mut self, seat: Slot, has_helped: bool) {
         self.sources.retain_mut(|source| {
-            source.failures += u32::from(source.seat == seat);
+            if source.seat == seat {
+                source.failures = if has_helped { 0 } else { source.failures + 1 };
+            }
             source.failures < MAX_FAILURES
         });
     }
 }
 
-/// Puts the parcel's frames in front of `history`, and returns whether it had any that fit there.
-fn prepend(parcel: &[u8], history: &mut History) -> bool {
-    let Ok(Some(Parcel::History { excerpt })) = Parcel::decode(parcel) else { return false };
-    let Ok(older) = History::from_excerpt(history.tracks().len(), excerpt.0) else { return false };
-    older.start() < history.start() && history.prepend(&older).is_ok()
+/// How many frames like those of `sample` make an excerpt of the right size.
+fn fitting_frames(sample: &History) -> u32 {
+    let frames = sample.complete().since(sample.start());
+    let fitting = u64::from(frames) * EXCERPT_BYTES as u64 / sample.size_bytes().max(1) as u64;
+    let most = frames.saturating_mul(MAX_GROWTH).min(sample.max_excerpt_frames());
+    (fitting.min(most.into()) as u32).max(CAUTIOUS_FRAMES)
+}
+
+/// Puts the parcel's frames in front of `history`, and returns them if any fit there.
+fn prepend(parcel: &[u8], history: &mut History) -> Option<History> {
+    let Ok(Some(Parcel::History { excerpt })) = Parcel::decode(parcel) else { return None };
+    let older = History::from_excerpt(history.tracks().len(), excerpt.0).ok()?;
+    (older.start() < history.start() && history.prepend(&older).is_ok()).then_some(older)
 }

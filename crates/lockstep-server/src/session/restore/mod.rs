@@ -14,7 +14,7 @@ use backfill::Backfill;
 use lockstep_core::{Frame, SlotSet, Time};
 use lockstep_proto::Rules;
 use lockstep_proto::history::History;
-pub(super) use offers::{Offer, Offers};
+pub(super) use offers::{Offer, Offers, Verdict};
 pub(super) use splice::{Splice, splice};
 
 use super::seats::Roster;
@@ -49,7 +49,7 @@ impl Restored {
             end: splice.history.complete(),
             conflicting: splice.conflicting,
             witnesses: splice.witnesses,
-            backfill: Some(Backfill::new(config, rules, &splice.agreeing)),
+            backfill: Some(Backfill::new(now, config, rules, &splice.agreeing)),
         }
     }
 
@@ -64,6 +64,11 @@ impl Restored {
 
     pub(super) fn is_backfilling(&self) -> bool {
         self.backfill.is_some()
+    }
+
+    /// Whether older frames are likely enough to come that a joiner should wait for them.
+    pub(super) fn expects_older_frames(&self, now: Time) -> bool {
+        self.backfill.as_ref().is_some_and(|backfill| backfill.is_promising(now))
     }
 
     /// Where to begin for a member whose frames before `from` may come from the earlier relay. It is

@@ -59,6 +59,10 @@ pub(crate) enum Readiness {
 }
 
 impl Seat {
+    pub(crate) fn is_loading(&self) -> bool {
+        self.readiness == Readiness::Loading
+    }
+
     pub(crate) fn is_ready(&self) -> bool {
         self.readiness == Readiness::Ready
     }
@@ -178,7 +182,9 @@ impl Roster {
 
     /// Notes who holds `slots`, and returns whether that was not known.
     pub(super) fn identify(&mut self, slots: SlotSet, identity: &str) -> bool {
-        let is_new = slots.iter().any(|slot| !self.identities.contains_key(&slot));
+        let is_new = slots
+            .iter()
+            .any(|slot| self.identities.get(&slot).is_none_or(|known| known != identity));
         self.identities.extend(slots.iter().map(|slot| (slot, identity.into())));
         is_new
     }

@@ -17,7 +17,7 @@ use crate::connections::Role;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
 use crate::outbox::{Links, Outbox};
-use crate::refusals::{replaced, seat_released};
+use crate::refusals::{load_timeout, replaced, seat_released};
 use crate::token::{BootId, Claims, SeatId, Signer};
 
 /// A client's right to some slots, which has been checked.
@@ -40,6 +40,11 @@ pub(crate) struct Seating {
     away: Option<SlotSet>,
     /// Since when no player has been connected. None while one is.
     deserted_since: Option<Time>,
+    /// How many seats have been taken, and all the slots that they have had.
+    seats_taken: u64,
+    ever_taken: SlotSet,
+    /// The latest seats that were lost for loading too long.
+    late_loaders: Vec<SeatId>,
 }
 
 impl Seating {
@@ -53,6 +58,9 @@ impl Seating {
             tokens,
             away: None,
             deserted_since: None,
+            seats_taken: 0,
+            ever_taken: SlotSet::EMPTY,
+            late_loaders: Vec::new(),
         }
     }
 
@@ -90,11 +98,10 @@ impl Seating {
 
     /// A new seat with the lowest `count` free slots.
     pub(crate) fn claim_free(
-        &self,
+        &mut self,
         count: usize,
         client: ClientId,
         identity: Option<String>,
-        new_id: impl FnOnce() -> SeatId,
     ) -> Result<Claim, Refusal> {
         let free = self.all_slots - self.roster.taken();
         if free.len() < count {
@@ -102,8 +109,38 @@ impl Seating {
                 format_args!("{} of its {} slots are free", free.len(), self.all_slots.len());
             return Err(Refusal::new(RefusalReason::SessionFull, detail));
         }
-        let holder = Holder { id: new_id(), client };
-        Ok(Claim { slots: free.iter().take(count).collect(), holder, identity })
+        self.seats_taken += 1;
+        let holder = Holder { id: SeatId(self.seats_taken), client };
+        let slots: SlotSet = free.iter().take(count).collect();
+        self.tokens.successors.insert(slots & self.ever_taken, holder.id);
+        self.ever_taken = self.ever_taken | slots;
+        Ok(Claim { slots, holder, identity })
+    }
+
+    /// Learns from a token which seats were given up before a restart. Turns out whoever has taken
+    /// one of those back, and returns their names.
+    pub(crate) fn unseat_quitters(&mut self, cx: &mut Context, token: &Claims) -> SlotSet {
+        let successors = &mut self.tokens.successors;
+        successors.merge(&token.successors);
+        let quitters = self.roster.names(|seat| {
+            seat.holder.is_some_and(|holder| successors.have_replaced(holder.id, seat.slots))
+        });
+        for slot in self.expel(cx, quitters, seat_released).iter() {
+            self.roster.add(slot.into(), None, Hold::new(cx.now));
+        }
+        quitters
+    }
+
+    /// Notes that the seats `names` are about to be lost for loading too long. A player who is away
+    /// is told so when it returns.
+    pub(crate) fn note_late_loaders(&mut self, names: SlotSet) {
+        let holders = names.iter().filter_map(|name| self.roster.seat(name)?.holder);
+        self.late_loaders.extend(holders.map(|holder| holder.id));
+        self.late_loaders.drain(..self.late_loaders.len().saturating_sub(self.all_slots.len()));
+    }
+
+    pub(crate) fn late_loaders(&self) -> &[SeatId] {
+        &self.late_loaders
     }
 
     /// The seat that a token names. Only a client that `takes_over` can get it from another.
@@ -113,6 +150,12 @@ impl Seating {
         client: ClientId,
         takes_over: bool,
     ) -> Result<Claim, Refusal> {
+        if self.late_loaders.contains(&token.seat) {
+            return Err(load_timeout());
+        }
+        if self.tokens.successors.have_replaced(token.seat, token.slots) {
+            return Err(seat_released());
+        }
         let seat = token.slots.first().and_then(|name| self.roster.seat(name));
         let unclaimed = self.roster.slots(|seat| seat.holder.is_none());
         match seat.ok_or_else(seat_released)?.holder {
@@ -265,6 +308,13 @@ impl Seating {
         let lifetime_ms = cx.config.limits.token_lifetime_ms;
         let signer = Signer { key: &cx.token_key, boot, unix_ms: cx.unix_ms(), lifetime_ms };
         self.tokens.renew(cx.now, &mut cx.connections, &signer, &self.roster, &self.terms, info);
+    }
+
+    /// The seats are final. If any has changed hands, every token is renewed to say so.
+    pub(crate) fn close_lobby(&mut self) {
+        if !self.tokens.successors.is_empty() {
+            self.expire_tokens();
+        }
     }
 
     /// Makes every token due for renewal.

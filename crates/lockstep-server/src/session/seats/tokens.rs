@@ -10,7 +10,7 @@ use super::per_player::PerPlayer;
 use super::roster::Roster;
 use crate::config::millis;
 use crate::outbox::Outbox;
-use crate::token::{Charter, Claims, Signer};
+use crate::token::{Charter, Claims, Signer, Successors};
 
 /// What a client must bring to enter a session, whichever match it holds.
 pub(crate) struct Terms {
@@ -29,11 +29,12 @@ impl fmt::Debug for Terms {
 #[derive(Debug)]
 pub(super) struct Tokens {
     renew_at: PerPlayer<Time>,
+    pub(super) successors: Successors,
 }
 
 impl Tokens {
     pub(super) fn new(slots: usize) -> Self {
-        Self { renew_at: PerPlayer::new(slots) }
+        Self { renew_at: PerPlayer::new(slots), successors: Successors::default() }
     }
 
     /// Makes every token due for renewal.
@@ -68,6 +69,7 @@ impl Tokens {
                 seat: holder.id,
                 slots: seat.slots,
                 identity: roster.identities().get(&seat.name).cloned(),
+                successors: self.successors.clone(),
                 boot: signer.boot,
                 expires_unix_ms: signer.unix_ms + u64::from(signer.lifetime_ms),
             });
