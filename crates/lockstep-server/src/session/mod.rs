@@ -293,9 +293,12 @@ impl Session {
             }
             (ToRelay::Healed, Some(seat), _) => current.vote().pardon(seat),
             (ToRelay::Healed, None, _) => {}
-            (ToRelay::Leave, seat, _) => {
+            (ToRelay::Leave, seat, phase) => {
                 out.close(now, member.connection);
                 if let Some(seat) = seat {
+                    if let Phase::Playing(play) = phase {
+                        play.take_leave(roster, current.in_play(), seat);
+                    }
                     self.release(seat);
                 }
             }
