@@ -81,7 +81,8 @@ impl fmt::Display for StaleToken {
 /// Enters a match, plays it, and leaves.
 fn attend(args: &Args, entry: Entry<'_>) -> Result<()> {
     let Args { remote, network, seed, .. } = args;
-    let options = remote.options().settings(padding_settings(args.state_bytes));
+    // The bot decides for itself when a resync can help.
+    let options = remote.options().auto_resync(false).settings(padding_settings(args.state_bytes));
     let (mut client, _) = network.connect(&remote.server, entry, options, *seed)?;
     let recording = connect::record(&mut client, remote.record.as_ref())?;
     let game = args.desync_at.map(|frame| Flawed::at(Frame(frame), *seed as u32));

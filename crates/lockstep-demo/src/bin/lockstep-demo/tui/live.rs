@@ -1,7 +1,7 @@
 //! A match that is being played or watched.
 
 use anyhow::Result;
-use lockstep_client::{Client, Event, Phase};
+use lockstep_client::{Client, Phase};
 use lockstep_demo::{Arena, Pilot};
 use lockstep_testkit::ImpairedHandle;
 use ratatui::Frame;
@@ -80,13 +80,6 @@ impl Scene for Live {
             self.host.iter_mut().for_each(Host::play);
         }
         while let Some(event) = self.client.next_event() {
-            match event {
-                Event::ResyncRequired { .. } => self.client.resync(),
-                Event::Desync { blamed, .. } if !(blamed & self.client.slots()).is_empty() => {
-                    self.client.resync()
-                }
-                _ => {}
-            }
             self.panel.note_event(self.client.frame(), &event);
         }
         Ok(())
