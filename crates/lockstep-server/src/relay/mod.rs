@@ -44,6 +44,18 @@ pub struct Relay {
     message: Vec<u8>,
 }
 
+/// What a datagram has turned out to be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Received {
+    Junk,
+    /// A handshake's request, which gets a reply. Its source may be forged.
+    Request,
+    /// A request that has proved its source, and opened a link.
+    NewLink,
+    /// A link has authenticated it.
+    OnLink,
+}
+
 /// Past this many unsent handshake replies, requests are dropped.
 const MAX_REPLIES: usize = 4096;
 
@@ -89,14 +101,28 @@ impl Relay {
 
     /// Takes one datagram. Any bytes are safe.
     pub fn handle_datagram(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) {
+        self.receive(now, from, datagram);
+    }
+
+    /// [`Relay::handle_datagram`] that also says what the datagram was.
+    pub(crate) fn receive(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) -> Received {
         self.cx.now = now;
         self.cx.stats.datagrams_received += 1;
         self.cx.stats.bytes_received += datagram.len() as u64;
-        let is_accepted = match ConnectionId::of(datagram) {
-            Some(id) => self.handle_link_datagram(id, from, datagram),
-            None => self.handle_handshake(from, datagram),
+        let links = self.cx.stats.handshakes;
+        let received = match ConnectionId::of(datagram) {
+            Some(id) if self.handle_link_datagram(id, from, datagram) => Received::OnLink,
+            None if self.handle_handshake(from, datagram) => {
+                if self.cx.stats.handshakes > links {
+                    Received::NewLink
+                } else {
+                    Received::Request
+                }
+            }
+            _ => Received::Junk,
         };
-        self.cx.stats.datagrams_dropped += u64::from(!is_accepted);
+        self.cx.stats.datagrams_dropped += u64::from(received == Received::Junk);
+        received
     }
 
     /// Does what is due, replaces `out` by the next datagram, and returns where to send it.

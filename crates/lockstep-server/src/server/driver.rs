@@ -10,6 +10,7 @@ use lockstep_core::Time;
 use super::handle::{Handle, Stage};
 use super::observers::Observers;
 use super::socket::Socket;
+use super::sources::Sources;
 use crate::Relay;
 
 /// The longest sleep, which keeps an idle relay's deadline within what a timer can hold.
@@ -21,6 +22,7 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(super) async fn drive(
     handle: &Handle,
     mut socket: Socket,
+    mut sources: Sources,
     origin: Instant,
     observers: &mut Observers,
 ) -> io::Result<()> {
@@ -39,9 +41,12 @@ pub(super) async fn drive(
                 drain = Some(Drain::begin(relay, now()));
             }
             // Receive first, so that an input that is already in the socket is not judged late.
-            socket.receive(|from, datagram| relay.handle_datagram(now(), from, datagram));
+            socket.receive(|ends, datagram| {
+                sources.note(ends, relay.receive(now(), ends.peer, datagram))
+            });
             let turn = now();
-            socket.send(|datagram| relay.poll_transmit(turn, datagram));
+            socket.send(|out| Some(sources.ends_for(relay.poll_transmit(turn, out)?, out)));
+            sources.end_turn();
             observers.exchange(relay);
             if drain.as_mut().is_some_and(|drain| drain.is_over(relay, turn)) {
                 return Ok(());

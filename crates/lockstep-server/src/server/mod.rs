@@ -9,6 +9,7 @@ mod observers;
 mod referees;
 mod replays;
 mod socket;
+mod sources;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -25,6 +26,7 @@ use observers::Observers;
 use referees::Referees;
 use replays::Replays;
 use socket::Socket;
+use sources::Sources;
 
 use crate::{Config, MatchResult, MatchSetup, Relay};
 
@@ -35,6 +37,7 @@ pub struct Server {
     local_addr: SocketAddr,
     origin: Instant,
     max_sessions: usize,
+    sources: Sources,
     observers: Observers,
     owner: Owner,
 }
@@ -50,12 +53,14 @@ impl Drop for Owner {
 }
 
 impl Server {
-    /// Opens the socket. Port 0 picks a free one, and `[::]` takes both IPv6 and IPv4.
+    /// Opens the socket. Port 0 picks a free one, and `[::]` takes both IPv6 and IPv4. On a
+    /// wildcard address, each client is answered from the address that it has called.
     ///
     /// # Errors
     /// If the config is not valid, or the address cannot be used.
     pub fn bind(address: SocketAddr, config: Config, key: &SecretKey) -> Result<Self, ServerError> {
         let (origin, max_sessions) = (Instant::now(), config.limits.max_sessions as usize);
+        let sources = Sources::new(config.limits.max_connections as usize);
         let relay = Relay::new(config, key, SystemTime::now(), key_file::random_bytes()?)?;
         let socket = socket::bind(address).map_err(|cause| ServerError::Bind { address, cause })?;
         Ok(Self {
@@ -63,6 +68,7 @@ impl Server {
             socket,
             origin,
             max_sessions,
+            sources,
             observers: Observers::default(),
             owner: Owner(Handle::new(relay)),
         })
@@ -134,8 +140,9 @@ impl Server {
     /// # Panics
     /// Outside a tokio runtime that has I/O and time enabled.
     pub async fn run(self) -> Result<(), ServerError> {
-        let Self { socket, origin, ref owner, mut observers, .. } = self;
-        let outcome = driver::drive(&owner.0, Socket::new(socket)?, origin, &mut observers).await;
+        let Self { socket, sources, origin, ref owner, mut observers, .. } = self;
+        let outcome =
+            driver::drive(&owner.0, Socket::new(socket)?, sources, origin, &mut observers).await;
         observers.finish(&owner.0).await;
         Ok(outcome?)
     }

@@ -1,14 +1,19 @@
 //! A socket that moves many datagrams in one system call, with Linux's `recvmmsg` and `sendmmsg`.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
-use std::net::{SocketAddr, UdpSocket};
-use std::os::fd::AsRawFd;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
 
-use nix::sys::socket::{MsgFlags, MultiHeaders, SockaddrStorage, recvmmsg, sendmmsg};
+use nix::cmsg_space;
+use nix::libc::{in_addr, in_pktinfo, in6_addr, in6_pktinfo};
+use nix::sys::socket::{
+    ControlMessage, ControlMessageOwned, MsgFlags, MultiHeaders, SockaddrStorage, recvmmsg,
+    sendmmsg, setsockopt, sockopt,
+};
 use tokio::io::Interest;
 
-use super::{MAX_PER_TURN, RECEIVE_BYTES};
+use super::{Ends, MAX_PER_TURN, RECEIVE_BYTES, is_wildcard};
 
 const BATCH: usize = 32;
 /// A socket that gets this many datagrams in one `WINDOW` is busy; that is about 80 players. Waking
@@ -31,11 +36,14 @@ pub(crate) struct Socket {
     has_full_batches: bool,
     incoming: Box<[[u8; RECEIVE_BYTES]; BATCH]>,
     outgoing: [Vec<u8>; BATCH],
-    destinations: Vec<Option<SockaddrStorage>>,
+    /// The ends of each datagram that is to be sent, and its place in `outgoing`.
+    batch: Vec<(Ends, usize)>,
+    is_wildcard: bool,
 }
 
 impl Socket {
     pub(crate) fn new(socket: UdpSocket) -> io::Result<Self> {
+        let is_wildcard = is_wildcard(socket.local_addr()?);
         Ok(Self {
             watcher: Some(watch(&socket)?),
             socket,
@@ -44,7 +52,8 @@ impl Socket {
             has_full_batches: false,
             incoming: Box::new([[0; RECEIVE_BYTES]; BATCH]),
             outgoing: Default::default(),
-            destinations: Vec::new(),
+            batch: Vec::new(),
+            is_wildcard,
         })
     }
 
@@ -69,16 +78,18 @@ impl Socket {
     }
 
     /// Calls `each` for the datagrams that are waiting, up to `MAX_PER_TURN`.
-    pub(crate) fn receive(&mut self, mut each: impl FnMut(SocketAddr, &[u8])) {
+    pub(crate) fn receive(&mut self, mut each: impl FnMut(Ends, &[u8])) {
         self.has_full_batches = false;
         let mut receive_batch = || {
-            let mut headers = MultiHeaders::preallocate(BATCH, None);
+            let room = self.is_wildcard.then(|| cmsg_space!(in6_pktinfo));
+            let mut headers = MultiHeaders::preallocate(BATCH, room);
             let mut buffers = self.incoming.each_mut().map(|buffer| [IoSliceMut::new(buffer)]);
             let (socket, flags) = (self.socket.as_raw_fd(), MsgFlags::empty());
             let mut count = 0;
             for message in recvmmsg(socket, &mut headers, &mut buffers, flags, None)? {
-                if let Some(from) = message.address.as_ref().and_then(to_std) {
-                    each(from, message.iovs().next().unwrap_or_default());
+                if let Some(peer) = message.address.as_ref().and_then(to_std) {
+                    let local = message.cmsgs().ok().and_then(|mut it| it.find_map(local_address));
+                    each(Ends { peer, local }, message.iovs().next().unwrap_or_default());
                 }
                 count += 1;
             }
@@ -100,28 +111,82 @@ impl Socket {
     }
 
     /// Sends the datagrams that `next` writes, until it has no more.
-    pub(crate) fn send(&mut self, mut next: impl FnMut(&mut Vec<u8>) -> Option<SocketAddr>) {
+    pub(crate) fn send(&mut self, mut next: impl FnMut(&mut Vec<u8>) -> Option<Ends>) {
         loop {
-            let written = self.outgoing.iter_mut().map_while(&mut next);
-            self.destinations.clear();
-            self.destinations.extend(written.map(|to| Some(to.into())));
-            self.send_batch();
-            if self.destinations.len() < BATCH {
+            self.batch.clear();
+            self.batch.extend(self.outgoing.iter_mut().map_while(&mut next).zip(0..));
+            // nix gives all the datagrams of a call one source.
+            self.batch.sort_unstable_by_key(|&(ends, place)| (ends.local, place));
+            for group in self.batch.chunk_by(|a, b| a.0.local == b.0.local) {
+                self.send_group(group);
+            }
+            if self.batch.len() < BATCH {
                 return;
             }
         }
     }
 
-    fn send_batch(&self) {
-        let datagrams = self.outgoing.each_ref().map(|datagram| [IoSlice::new(datagram)]);
+    /// Sends datagrams that have the same source.
+    fn send_group(&self, group: &[(Ends, usize)]) {
+        match group[0].0.local {
+            None => self.send_with(group, None, || None),
+            Some(IpAddr::V4(ip)) => {
+                let ipi_spec_dst = in_addr { s_addr: ip.to_bits().to_be() };
+                let info = in_pktinfo { ipi_ifindex: 0, ipi_spec_dst, ipi_addr: ipi_spec_dst };
+                let source = ControlMessage::Ipv4PacketInfo(&info);
+                self.send_with(group, Some(source), || Some(cmsg_space!(in_pktinfo)));
+            }
+            Some(IpAddr::V6(ip)) => {
+                let ipi6_addr = in6_addr { s6_addr: ip.octets() };
+                let info = in6_pktinfo { ipi6_ifindex: 0, ipi6_addr };
+                let source = ControlMessage::Ipv6PacketInfo(&info);
+                self.send_with(group, Some(source), || Some(cmsg_space!(in6_pktinfo)));
+            }
+        }
+    }
+
+    /// `room` must fit `source` exactly, since the kernel reads all of it.
+    fn send_with(
+        &self,
+        group: &[(Ends, usize)],
+        source: Option<ControlMessage<'_>>,
+        room: fn() -> Option<Vec<u8>>,
+    ) {
+        let (mut datagrams, mut peers) = ([[IoSlice::new(&[])]; BATCH], [None; BATCH]);
+        for (at, &(ends, place)) in group.iter().enumerate() {
+            datagrams[at] = [IoSlice::new(&self.outgoing[place])];
+            peers[at] = Some(SockaddrStorage::from(ends.peer));
+        }
         let (socket, flags) = (self.socket.as_raw_fd(), MsgFlags::empty());
         let mut done = 0;
-        while let Some(to @ [_, ..]) = self.destinations.get(done..) {
-            let mut headers = MultiHeaders::preallocate(to.len(), None);
-            let sent = sendmmsg(socket, &mut headers, &datagrams[done..], to, [], flags);
+        while let Some(to @ [_, ..]) = peers.get(done..group.len()) {
+            let mut headers = MultiHeaders::preallocate(to.len(), room());
+            let sent =
+                sendmmsg(socket, &mut headers, &datagrams[done..], to, source.as_slice(), flags);
             // A datagram that cannot be sent is a lost one, which the link makes up for.
             done += sent.map_or(1, Iterator::count);
         }
+    }
+}
+
+/// Has a socket for a wildcard `address` report the address that each datagram was sent to. Linux
+/// notes that on arrival, so this must come before the socket is bound.
+pub(super) fn report_local_addresses(socket: &impl AsFd, address: SocketAddr) -> io::Result<()> {
+    let is_on = is_wildcard(address);
+    // An IPv6 socket also reports the IPv4 addresses that are called, as mapped ones.
+    Ok(match address {
+        SocketAddr::V4(_) => setsockopt(socket, sockopt::Ipv4PacketInfo, &is_on),
+        SocketAddr::V6(_) => setsockopt(socket, sockopt::Ipv6RecvPacketInfo, &is_on),
+    }?)
+}
+
+fn local_address(message: ControlMessageOwned) -> Option<IpAddr> {
+    match message {
+        ControlMessageOwned::Ipv4PacketInfo(info) => {
+            Some(info.ipi_spec_dst.s_addr.to_ne_bytes().into())
+        }
+        ControlMessageOwned::Ipv6PacketInfo(info) => Some(info.ipi6_addr.s6_addr.into()),
+        _ => None,
     }
 }
 
