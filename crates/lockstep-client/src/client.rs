@@ -46,6 +46,9 @@ impl<G: Game> Client<G> {
     /// Joins the session `key` on `relay`, creating it if there is none. The match starts when it is
     /// full.
     ///
+    /// Every address of the name is tried. To have the name looked up again after a silence, give
+    /// [`UdpTransport::connect_by_name`] to [`Client::with_transport`].
+    ///
     /// # Errors
     /// If no socket can be opened. The relay's answer comes later, as an [`Event`].
     pub fn join(relay: impl ToSocketAddrs, key: &str, options: Options) -> Result<Self, Error> {
@@ -330,7 +333,9 @@ impl<G: Game> Client<G> {
         let mut datagram = [0; MAX_DATAGRAM_BYTES];
         for _ in 0..MAX_DATAGRAMS_PER_CALL {
             let Some(len) = inside(&mut self.transport).receive(&mut datagram) else { break };
-            self.state.handle_datagram(&mut self.cx, &datagram[..len.min(MAX_DATAGRAM_BYTES)]);
+            let try_another_address = || inside(&mut self.transport).try_another_address();
+            let datagram = &datagram[..len.min(MAX_DATAGRAM_BYTES)];
+            self.state.handle_datagram(&mut self.cx, datagram, try_another_address);
         }
         self.state.update(&mut self.cx, &mut self.buffer);
     }

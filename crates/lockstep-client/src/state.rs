@@ -64,7 +64,12 @@ impl<G: Game> State<G> {
         }
     }
 
-    pub(crate) fn handle_datagram(&mut self, cx: &mut Context, datagram: &[u8]) {
+    pub(crate) fn handle_datagram(
+        &mut self,
+        cx: &mut Context,
+        datagram: &[u8],
+        try_another_address: impl FnOnce() -> bool,
+    ) {
         let Some(online) = cx.uplink.online_mut() else { return };
         let outcome = match online.receive(cx.now, datagram) {
             Ok(false) => return,
@@ -73,6 +78,7 @@ impl<G: Game> State<G> {
                 let position = self.followed().map(|current| current.begin_link(is_recording));
                 return cx.request.send(&mut cx.uplink, &cx.options, position);
             }
+            Err(ConnectError::WrongKey(_)) if try_another_address() => Ok(()),
             Err(ConnectError::WrongKey(key)) => Err(Error::WrongServerKey(key)),
             Err(ConnectError::Denied(code)) => {
                 let reason = RefusalReason::from_code(code).unwrap_or(RefusalReason::Other);
@@ -266,7 +272,8 @@ impl<G: Game> State<G> {
             return Ok(());
         }
         let refusal = cx.request.recent_refusal(cx.now).cloned();
-        Err(refusal.map_or(Error::Unreachable, |refusal| refused(cx, refusal)))
+        let error = cx.uplink.online().map_or(Error::Unreachable, |it| it.why_unreachable());
+        Err(refusal.map_or(error, |refusal| refused(cx, refusal)))
     }
 
     /// Finishes the replay and closes the link, unless the client has ended already.

@@ -13,6 +13,8 @@ mod transfer;
 
 #[doc(hidden)]
 pub use framing::NO_ADDRESS;
+#[doc(hidden)]
+pub use handshake::HandshakeId;
 pub use handshake::{ConnectError, Connector, Listener};
 pub use keys::{InvalidKey, PublicKey, SecretKey};
 #[doc(hidden)]

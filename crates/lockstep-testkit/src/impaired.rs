@@ -85,4 +85,8 @@ impl<T: Transport> Transport for Impaired<T> {
     fn entropy(&mut self) -> io::Result<[u8; 32]> {
         self.inner.entropy()
     }
+
+    fn try_another_address(&mut self) -> bool {
+        self.inner.try_another_address()
+    }
 }

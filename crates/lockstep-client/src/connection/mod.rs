@@ -11,5 +11,7 @@ mod upload;
 
 pub(crate) use download::{Arrival, Download};
 pub(crate) use link_state::{InputStream, LinkState};
+#[cfg(test)]
+pub(crate) use online::Online;
 pub(crate) use request::{Position, Request};
 pub(crate) use uplink::Uplink;

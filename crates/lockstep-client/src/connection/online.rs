@@ -22,6 +22,8 @@ pub(crate) struct Online {
     retry_at: Time,
     /// Pinned by the game, or by the first handshake.
     server_key: Option<PublicKey>,
+    /// Another key that an address has answered with, since a link was last heard.
+    wrong_key: Option<PublicKey>,
     relay_clock: SharedClock,
     traffic: NetworkStats,
     rng: ChaCha20Rng,
@@ -29,12 +31,13 @@ pub(crate) struct Online {
 }
 
 impl Online {
-    pub(super) fn new(server_key: Option<PublicKey>, rng: ChaCha20Rng) -> Self {
+    pub(crate) fn new(server_key: Option<PublicKey>, rng: ChaCha20Rng) -> Self {
         Self {
             link: None,
             connector: None,
             retry_at: Time::ZERO,
             server_key,
+            wrong_key: None,
             relay_clock: SharedClock::default(),
             traffic: NetworkStats::default(),
             rng,
@@ -78,13 +81,16 @@ impl Online {
         self.traffic.datagrams_received += 1;
         self.traffic.bytes_received += datagram.len() as u64;
         if self.link.as_mut().is_some_and(|link| link.receive(now, NO_ADDRESS, datagram)) {
-            self.connector = None;
+            (self.connector, self.wrong_key) = (None, None);
             return Ok(false);
         }
         let Some(outcome) = self.connector.as_mut().and_then(|it| it.receive(now, datagram)) else {
             return Ok(false);
         };
         self.connector = None;
+        if let Err(ConnectError::WrongKey(key)) = outcome {
+            self.wrong_key = Some(key);
+        }
         let (link, key) = outcome.inspect_err(|_| self.retry_at = now + RETRY_PAUSE)?;
         (self.link, self.server_key) = (Some(link), Some(key));
         // The relay may have restarted, and then it has another clock.
@@ -106,6 +112,11 @@ impl Online {
                 Some(Connector::new(NO_ADDRESS, PROTOCOL_VERSION, self.server_key, entropy));
         }
         is_alive
+    }
+
+    /// The error for a client that has run out of time.
+    pub(crate) fn why_unreachable(&self) -> Error {
+        self.wrong_key.map_or(Error::Unreachable, Error::WrongServerKey)
     }
 
     /// Gives the link up, and tries again after a pause.

@@ -27,6 +27,26 @@ const ACCEPT: u8 = 3;
 /// the server's version.
 const DENY: u8 = 4;
 
+/// Pairs a handshake's answers with its requests, for a carrier that holds no keys.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HandshakeId(Nonce);
+
+impl HandshakeId {
+    /// The handshake that a client's `datagram` asks for, if it is a request.
+    #[must_use]
+    pub fn of_request(datagram: &[u8]) -> Option<Self> {
+        let (envelope, _) = Envelope::parse(datagram)?;
+        (envelope.kind == REQUEST).then_some(Self(envelope.nonce))
+    }
+
+    /// The handshake that a server's `datagram` answers, if it is an answer.
+    #[must_use]
+    pub fn of_answer(datagram: &[u8]) -> Option<Self> {
+        let (envelope, _) = Envelope::parse(datagram)?;
+        (envelope.kind != REQUEST).then_some(Self(envelope.nonce))
+    }
+}
+
 /// What every handshake datagram starts with. A reply repeats the request's nonce, so only someone
 /// who saw the request can forge one.
 #[derive(Debug, Clone, Copy)]

@@ -1,6 +1,8 @@
 //! The server as a host embeds it, and as an operator runs it.
 #![cfg(feature = "cli")]
 
+#[cfg(target_os = "linux")]
+mod addresses;
 mod bench;
 mod config;
 mod driver;

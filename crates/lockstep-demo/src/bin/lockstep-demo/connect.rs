@@ -43,7 +43,7 @@ impl Network {
         options: Options,
         seed: u64,
     ) -> Result<(Client<G>, ImpairedHandle)> {
-        let socket = UdpTransport::connect(server)
+        let socket = UdpTransport::connect_by_name(server.to_owned())
             .with_context(|| format!("cannot use the address {server:?}"))?;
         let transport = Impaired::new(socket, self.conditions(), seed);
         let handle = transport.handle();

@@ -1,8 +1,11 @@
 //! All that a client needs from the outside: datagrams to and from one relay, a clock and randomness.
 
+mod udp;
+
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant};
+
+pub use udp::UdpTransport;
 
 /// Carries a client's datagrams. It may lose, repeat or reorder them, and no call may block.
 ///
@@ -28,6 +31,13 @@ pub trait Transport: Send {
         getrandom::fill(&mut entropy).map_err(io::Error::other)?;
         Ok(entropy)
     }
+
+    /// Called when the handshake was answered with a key other than the relay's. A transport that
+    /// knows of another address leaves that one out from now on, and returns true. The default
+    /// returns false, which ends the client with [`Error::WrongServerKey`](crate::Error).
+    fn try_another_address(&mut self) -> bool {
+        false
+    }
 }
 
 impl<T: Transport + ?Sized> Transport for Box<T> {
@@ -46,53 +56,9 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
     fn entropy(&mut self) -> io::Result<[u8; 32]> {
         T::entropy(self)
     }
-}
 
-/// A non-blocking UDP socket that talks to one relay.
-#[derive(Debug)]
-pub struct UdpTransport {
-    socket: UdpSocket,
-    relay: SocketAddr,
-    origin: Instant,
-}
-
-impl UdpTransport {
-    /// Opens a socket for `relay`. Looking up a host name is the one thing that can block. Of a
-    /// name's addresses it takes the first IPv4 one, if there is any.
-    ///
-    /// # Errors
-    /// If the address cannot be resolved, or the system refuses a socket.
-    pub fn connect(relay: impl ToSocketAddrs) -> io::Result<Self> {
-        let relay = relay.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6);
-        let relay = relay
-            .ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the name has no address"))?;
-        // It stays unconnected, so that its source address follows the machine from network to network.
-        let socket = match relay {
-            SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
-            SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?,
-        };
-        socket.set_nonblocking(true)?;
-        Ok(Self { socket, relay, origin: Instant::now() })
-    }
-}
-
-/// An error is a lost datagram. One that lasts shows as a silent relay.
-impl Transport for UdpTransport {
-    fn now(&self) -> Duration {
-        self.origin.elapsed()
-    }
-
-    fn send(&mut self, datagram: &[u8]) {
-        let _ = self.socket.send_to(datagram, self.relay);
-    }
-
-    fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        match self.socket.recv(buffer) {
-            Ok(len) => Some(len),
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
-            // Windows reports an unreachable port here, with good datagrams queued behind it.
-            Err(_) => Some(0),
-        }
+    fn try_another_address(&mut self) -> bool {
+        T::try_another_address(self)
     }
 }
 

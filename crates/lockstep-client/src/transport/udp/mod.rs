@@ -1,0 +1,76 @@
+//! The transport over UDP: all the client's sockets, and its lookups of names.
+
+mod lookup;
+mod route;
+mod routes;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::net::ToSocketAddrs;
+use std::time::{Duration, Instant};
+
+use lookup::Lookup;
+use routes::Routes;
+
+use super::Transport;
+
+/// Talks to one relay over UDP, without blocking.
+///
+/// It tries every address of the relay's name, IPv4 first, and keeps to the one that answers. A socket
+/// that keeps failing, or hears nothing for 3 s, is replaced by a new one.
+#[derive(Debug)]
+pub struct UdpTransport {
+    routes: Routes,
+    origin: Instant,
+}
+
+impl UdpTransport {
+    /// Looks `relay` up, which can block, and opens a socket. It keeps the addresses, but cannot keep
+    /// the name: see [`UdpTransport::connect_by_name`].
+    ///
+    /// # Errors
+    /// If the address cannot be resolved, or the system refuses a socket.
+    pub fn connect(relay: impl ToSocketAddrs) -> io::Result<Self> {
+        let routes = Routes::new(lookup::addresses_of(relay)?, None)?;
+        Ok(Self { routes, origin: Instant::now() })
+    }
+
+    /// [`UdpTransport::connect`] that also keeps the name. While the relay is silent, a thread looks
+    /// it up again every 2 s. That finds a relay that has moved, and the address that a phone needs
+    /// after it has changed to an IPv6-only network.
+    ///
+    /// ```no_run
+    /// # use lockstep_client::{Client, Entry, Error, Game, Options, UdpTransport};
+    /// # fn join<G: Game>() -> Result<Client<G>, Error> {
+    /// let transport = UdpTransport::connect_by_name("relay.example.com:7777")?;
+    /// Client::with_transport(transport, Entry::Join("match-42"), Options::default())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// As [`UdpTransport::connect`].
+    pub fn connect_by_name(relay: impl ToSocketAddrs + Send + 'static) -> io::Result<Self> {
+        let routes = Routes::new(lookup::addresses_of(&relay)?, Some(Lookup::new(relay)))?;
+        Ok(Self { routes, origin: Instant::now() })
+    }
+}
+
+/// An error is a lost datagram. One that outlasts a new socket shows as a silent relay.
+impl Transport for UdpTransport {
+    fn now(&self) -> Duration {
+        self.origin.elapsed()
+    }
+
+    fn send(&mut self, datagram: &[u8]) {
+        self.routes.send(self.now(), datagram);
+    }
+
+    fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+        self.routes.receive(self.now(), buffer)
+    }
+
+    fn try_another_address(&mut self) -> bool {
+        self.routes.drop_chosen()
+    }
+}
