@@ -128,6 +128,11 @@ pub enum Event {
         /// The frame that the state is at.
         frame: Frame,
     },
+    /// For a spectator: no player has played for 3 s, because they have left, lost their links or wait
+    /// for one who has. The frames played so far still come, after any broadcast delay.
+    PlayStopped,
+    /// For a spectator: the match goes on after [`Event::PlayStopped`].
+    PlayResumed,
 }
 
 /// The two sides' serialized states at a desync.

@@ -194,6 +194,7 @@ impl<G: Game> Match<G> {
             }
             ToClient::Loading { slots } => events.push(Event::WaitingForLoad { slots }),
             ToClient::Away { slots } => self.peers.set_away(slots, events),
+            ToClient::Stopped { has_stopped } => self.peers.set_stopped(has_stopped, events),
             ToClient::Standings { standings } => self.peers.set_standings(standings),
             ToClient::Desync { frame, blamed } => {
                 self.is_blamed |= !(blamed & self.slots).is_empty() && self.resync.is_idle();
@@ -293,6 +294,9 @@ impl<G: Game> Match<G> {
             return Ok(0);
         }
         self.resync.start_game(game, &self.info);
+        if self.resync.take_need_to_start_over(&self.link, &self.history, self.runner.is_halted()) {
+            self.start_over(cx);
+        }
         let (runner, link) = (&mut self.runner, &mut self.link);
         if self.resync.poll(&mut cx.uplink, &mut cx.events, link, &self.history, runner, game)? {
             self.pace.catch_up_to(self.frame());

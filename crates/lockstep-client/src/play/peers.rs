@@ -15,6 +15,7 @@ pub(super) struct Peers {
     away: SlotSet,
     released: SlotSet,
     standings: Vec<Standing>,
+    have_stopped: bool,
 }
 
 impl Peers {
@@ -24,6 +25,7 @@ impl Peers {
             away: SlotSet::EMPTY,
             released: SlotSet::EMPTY,
             standings: vec![Standing::default(); players],
+            have_stopped: false,
         }
     }
 
@@ -36,6 +38,13 @@ impl Peers {
             events.push(Event::PeerReturned { slot });
         }
         self.away = away;
+    }
+
+    pub(super) fn set_stopped(&mut self, have_stopped: bool, events: &mut Events) {
+        if self.have_stopped != have_stopped {
+            self.have_stopped = have_stopped;
+            events.push(if have_stopped { Event::PlayStopped } else { Event::PlayResumed });
+        }
     }
 
     pub(super) fn set_standings(&mut self, standings: List<'_, Standing>) {

@@ -26,6 +26,8 @@ enum Step {
     Adopt(Checkpoint, Vec<u8>),
     /// The match is to be run again from frame 0, if the history proves to go back that far.
     Rerun,
+    /// The same, after the client has asked for the match anew because its history did not.
+    RerunAfterFetch,
     GiveUp,
 }
 
@@ -109,6 +111,22 @@ impl Resync {
         }
     }
 
+    /// Whether a halted game needs the match anew, as a newcomer gets it, because the client's history
+    /// does not go back to frame 0 and the relay's may. It is true once for a resync.
+    pub(crate) fn take_need_to_start_over(
+        &mut self,
+        link: &LinkState,
+        history: &LocalHistory,
+        is_halted: bool,
+    ) -> bool {
+        let lacks_start = link.is_live() && history.get().start() > Frame::ZERO;
+        let is_needed = matches!(self.step, Step::Rerun) && is_halted && lacks_start;
+        if is_needed {
+            self.step = Step::RerunAfterFetch;
+        }
+        is_needed
+    }
+
     /// Takes the next step, and returns whether the game has a new state.
     pub(crate) fn poll<G: Game>(
         &mut self,
@@ -130,7 +148,7 @@ impl Resync {
                 adopt(game, checkpoint.checksum, state)?;
                 Some((checkpoint.frame, Event::ResumedFromSnapshot { frame: checkpoint.frame }))
             }
-            Step::Rerun if is_live && start == Frame::ZERO => {
+            Step::Rerun | Step::RerunAfterFetch if is_live && start == Frame::ZERO => {
                 if let Some(state) = &self.first_state {
                     game.read_state(state)?;
                 }
@@ -139,7 +157,9 @@ impl Resync {
             Step::Adopt(checkpoint, _) if is_live && checkpoint.frame < start => {
                 return self.fail(events, runner.is_halted());
             }
-            Step::Rerun if is_live => return self.fail(events, runner.is_halted()),
+            Step::Rerun | Step::RerunAfterFetch if is_live => {
+                return self.fail(events, runner.is_halted());
+            }
             Step::GiveUp => return self.fail(events, runner.is_halted()),
             _ => None,
         };

@@ -130,5 +130,10 @@ messages! {
             /// The relay's features, and those that the session requires.
             features: FeatureSets,
         },
+        /// For spectators: whether play has stopped, so that no new frames are coming for now.
+        20 => Stopped {
+            /// False once it goes on.
+            has_stopped: bool,
+        },
     }
 }

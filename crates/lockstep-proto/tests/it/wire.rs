@@ -92,6 +92,7 @@ fn to_client() -> Vec<ToClient<'static>> {
         ToClient::SendHistory { from: Frame(7), until: FRAME },
         ToClient::CannotHeal,
         ToClient::Features { features: FEATURES },
+        ToClient::Stopped { has_stopped: true },
     ]
 }
 

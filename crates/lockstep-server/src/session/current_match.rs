@@ -3,15 +3,13 @@
 //! It exists from the lobby on, since members learn its ID and seed when they join, and it lasts until
 //! its spectators have seen the end. Taking inputs in between is the job of `play`.
 
-use std::time::Duration;
-
 use lockstep_core::{Checkpoint, Frame, Slot, SlotSet, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Need, ToClient};
 use lockstep_proto::{DirectiveLog, MatchInfo, Refusal, Rules};
 
 use super::checksums::{self, Finding, Vote};
-use super::inputs::{PlayerStream, Publisher, Retention, SpectatorStream};
+use super::inputs::{Broadcast, PlayerStream, Publisher, Retention, SpectatorStream};
 use super::restore::{Restored, Splice};
 use super::seats::Roster;
 use super::transfer::{Ending, Request, Snapshots, Sources, Supply, Transfers};
@@ -52,6 +50,7 @@ pub(super) struct Match {
     publisher: Publisher,
     directives: DirectiveLog,
     players: PlayerStream,
+    broadcast: Broadcast,
     spectators: SpectatorStream,
     retention: Retention,
     vote: Vote,
@@ -67,9 +66,10 @@ impl Match {
             players: PlayerStream::new(&info.rules, &history),
             publisher: Publisher::new(history),
             directives: DirectiveLog::default(),
+            broadcast: Broadcast::new(&config.session, info.rules.sim_rate_hz),
             spectators: SpectatorStream::default(),
             retention: Retention::new(config, &info),
-            vote: Vote::default(),
+            vote: Vote::new(&info.rules),
             transfers: Transfers::new(&config.session, &info),
             restored: None,
             info,
@@ -149,14 +149,22 @@ impl Match {
     pub(super) fn forget(&mut self, member: Member) {
         self.spectators.unsubscribe(member.connection);
         self.transfers.forget(member);
+        if member.seat.is_some() {
+            self.broadcast.note_departure(self.history().complete());
+        }
     }
 
     /// Counts a player's checksum, unless it is of a frame that cannot have one.
     pub(super) fn cast(&mut self, now: Time, roster: &Roster, seat: Slot, checkpoint: Checkpoint) {
-        let frame = checkpoint.frame;
-        let has_been_run = frame > Frame::ZERO && frame <= self.history().complete();
-        if has_been_run && frame.0.is_multiple_of(self.rules().checksum_interval_frames) {
+        let (frame, rules) = (checkpoint.frame, self.rules());
+        if frame == Frame::ZERO || !frame.0.is_multiple_of(rules.checksum_interval_frames) {
+            return;
+        }
+        if frame <= self.history().complete() {
             self.vote.cast(now, Some(seat), checkpoint, roster);
+        } else if !rules.substitutes() {
+            // A player who trusts its own input may vote before it has sent that again on a new link.
+            self.vote.keep_early(seat, checkpoint);
         }
     }
 
@@ -177,11 +185,14 @@ impl Match {
         }
     }
 
-    /// Lets spectators see the frames that the players have held for `delay`.
-    pub(super) fn broadcast(&mut self, out: &mut impl Outbox, roster: &Roster, delay: Duration) {
+    /// Lets spectators see the frames that are past the broadcast delay.
+    pub(super) fn broadcast(&mut self, now: Time, out: &mut impl Outbox, roster: &Roster) {
         self.players.collect_receipts(out, roster);
-        let until = self.acknowledged() - self.rules().sim_rate_hz.frames_covering(delay);
-        self.spectators.advance(out, self.publisher.history(), until);
+        let history = self.publisher.history();
+        let is_attended = roster.players().any(|it| !self.transfers.is_behind(it.connection));
+        let until = self.broadcast.advance(now, self.players.acknowledged(history), is_attended);
+        self.spectators.advance(out, roster, history, until);
+        self.spectators.set_stopped(out, roster, self.broadcast.has_stopped(now));
     }
 
     /// Records the newest frames, and drops the oldest that nobody needs. Both wait for a backfill.
@@ -189,7 +200,7 @@ impl Match {
         if self.is_backfilling() {
             return;
         }
-        let until = self.acknowledged();
+        let until = self.settled();
         self.retention.record(cx.now, &mut cx.events, self.publisher.history(), until);
         let wanted = self.transfers.oldest_wanted().unwrap_or(Frame::MAX);
         self.retention.trim(self.publisher.past_mut(), wanted, self.spectators.frontier());
@@ -197,7 +208,7 @@ impl Match {
 
     /// Records all that some player is known to hold, without waiting for the next interval.
     pub(super) fn record_now(&mut self, cx: &mut Context) {
-        let until = self.acknowledged();
+        let until = self.settled();
         self.retention.record_now(&mut cx.events, self.publisher.history(), until);
     }
 
@@ -218,6 +229,7 @@ impl Match {
         {
             self.spectators.forget_place();
         }
+        self.vote.cast_early(now, self.history().complete(), roster);
         self.announce_findings(cx, roster);
         self.poll_transfers(cx, roster);
         deadline
@@ -225,10 +237,15 @@ impl Match {
 
     fn announce_findings(&mut self, cx: &mut Context, roster: &Roster) {
         while let Some(finding) = self.vote.next_finding() {
-            checksums::announce(&mut cx.connections, &mut cx.events, roster, self.info.id, finding);
-            if let Finding::Desync { sides, .. } = finding {
-                cx.stats.desyncs += 1;
-                self.transfers.exchange(cx.now, sides);
+            let (out, id) = (&mut cx.connections, self.info.id);
+            checksums::announce(out, &mut cx.events, roster, &self.vote, id, finding);
+            match finding {
+                Finding::Agreed(checkpoint) => self.spectators.note_agreed(checkpoint),
+                Finding::Desync { sides, .. } => {
+                    cx.stats.desyncs += 1;
+                    self.transfers.exchange(cx.now, sides);
+                }
+                Finding::StillSplit(_) => {}
             }
         }
     }
@@ -291,8 +308,9 @@ impl Match {
         }
     }
 
-    fn acknowledged(&self) -> Frame {
-        self.players.acknowledged(self.history())
+    /// The frames before this are with some player, or may have been confirmed by one who has gone.
+    fn settled(&self) -> Frame {
+        self.broadcast.end(self.players.acknowledged(self.history()))
     }
 
     fn is_backfilling(&self) -> bool {

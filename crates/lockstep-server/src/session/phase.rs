@@ -22,6 +22,8 @@ use crate::token::BootId;
 
 /// How long a finished match goes on feeding spectators, past the broadcast delay.
 const LINGER: Duration = Duration::from_secs(30);
+/// Spectators who are still catching up keep it for at most this much longer.
+const MAX_CATCH_UP: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
 pub(super) enum Phase {
@@ -31,6 +33,8 @@ pub(super) enum Phase {
     Playing(Box<Play>),
     Over {
         since: Time,
+        /// When a spectator was last seen catching up.
+        served_at: Time,
     },
     Closed,
 }
@@ -47,7 +51,7 @@ impl Phase {
         let to = member.connection;
         match *self {
             Self::Playing(ref play) => play.greet(out, to, current.directives()),
-            Self::Over { since: at } => {
+            Self::Over { since: at, .. } => {
                 out.tell(to, &ToClient::Clock { anchor: Anchor { frame: Frame::ZERO, at } });
             }
             Self::Restoring(_) if member.seat.is_some() => out.tell(to, &ToClient::SendOffer),
@@ -90,9 +94,15 @@ impl Phase {
                 }
             },
             Self::Playing(_) if current.history().is_over() => finish(cx, seating, current),
-            Self::Over { since } => {
+            Self::Over { since, served_at } => {
                 let until = *since + millis(cx.config.session.spectator_delay_ms) + LINGER;
-                if cx.now < until && seating.roster().spectators().len() > 0 {
+                let mut spectators = seating.roster().spectators();
+                if cx.now < until + MAX_CATCH_UP
+                    && spectators.clone().any(|it| current.transfers().is_making_progress(it))
+                {
+                    *served_at = cx.now;
+                }
+                if cx.now < until.max(*served_at + LINGER) && spectators.next().is_some() {
                     return;
                 }
                 close(cx, seating, &everyone_left())
@@ -105,18 +115,13 @@ impl Phase {
     /// record.
     pub(super) fn tick(&mut self, cx: &mut Context, seating: &mut Seating, current: &mut Match) {
         seating.renew_tokens(cx, current.info(), self.boot(cx));
-        let mut delay = millis(cx.config.session.spectator_delay_ms);
-        if let Self::Over { since } = *self {
-            // No more frames come to push the last ones past the delay, so it runs down instead.
-            delay = delay.saturating_sub(cx.now.since(since));
-        }
-        current.broadcast(&mut cx.connections, seating.roster(), delay);
+        current.broadcast(cx.now, &mut cx.connections, seating.roster());
 
         let Self::Playing(play) = self else { return };
         play.tick(cx.now, &mut cx.connections, seating.roster(), current.in_play());
         seating.announce_away(&mut cx.connections);
         current.vote().close_overdue(cx.now, seating.roster());
-        let is_downloading = |connection| current.transfers().is_downloading(connection);
+        let is_downloading = |connection| current.transfers().is_making_progress(connection);
         let (rules, history) = (current.rules(), current.history());
         let expired = seating.expired(cx.now, &cx.connections, rules, history, is_downloading);
         for (seat, refusal) in expired {
@@ -198,7 +203,7 @@ fn finish(cx: &mut Context, seating: &Seating, current: &mut Match) -> Phase {
     tracing::info!(%id, %frames, "match ended");
     cx.stats.matches_ended += 1;
     cx.events.emit(|| RelayEvent::MatchEnded { id });
-    Phase::Over { since: cx.now }
+    Phase::Over { since: cx.now, served_at: cx.now }
 }
 
 /// Takes the seats `names` out of a match that is being played.

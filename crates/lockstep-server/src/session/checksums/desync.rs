@@ -9,25 +9,29 @@ use crate::outbox::Outbox;
 use crate::report::{Events, RelayEvent};
 use crate::session::seats::Roster;
 
-/// Everyone hears of a desync. An agreed checksum goes to the host's record, and to the spectators,
-/// who have no vote and check their own against it.
+/// Everyone hears of a desync. An agreed checksum goes to the host's record.
 pub(crate) fn announce(
     out: &mut impl Outbox,
     events: &mut Events,
     roster: &Roster,
+    vote: &Vote,
     id: MatchId,
     finding: Finding,
 ) {
     match finding {
         Finding::Agreed(checkpoint) => {
             events.emit(|| RelayEvent::Agreed { id, checkpoint });
-            out.queue(roster.spectators(), &ToClient::Agreed { checkpoint });
         }
         Finding::Desync { blamed: seats, sides } => {
             let frame = sides[0].checkpoint.frame;
             let blamed = seats | roster.slots(|seat| seats.contains(seat.name));
             tracing::warn!(%id, %frame, ?blamed, "desync");
             out.announce(roster.connections(), &ToClient::Desync { frame, blamed });
+        }
+        Finding::StillSplit(seats) => {
+            for seat in seats.iter() {
+                remind(out, roster, vote, seat);
+            }
         }
     }
 }

@@ -5,13 +5,15 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet, Time};
+use lockstep_proto::Rules;
 
 use crate::session::seats::Roster;
 
 /// How long a ballot waits for votes that could change its outcome.
 const VOTING_TIME: Duration = Duration::from_secs(2);
-/// A vote on an older frame than these is ignored.
-const MAX_BALLOTS: usize = 128;
+/// At least this many ballots are kept, and those of twice the voting time. A vote on an older frame is
+/// ignored.
+const MIN_BALLOTS: usize = 128;
 
 /// A checksum, and the seats that have it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +31,8 @@ pub(crate) enum Finding {
         blamed: SlotSet,
         sides: [Side; 2],
     },
+    /// These seats have a new state since an undecided split was announced, and it still differs.
+    StillSplit(SlotSet),
 }
 
 /// The votes on one frame.
@@ -43,19 +47,38 @@ struct Ballot {
     is_open: bool,
 }
 
+/// A desync in which neither side has a majority.
+#[derive(Debug)]
+struct Split {
+    frame: Frame,
+    /// The seats that have had a new state since they were told.
+    untold: SlotSet,
+    /// The seats that have been told again, with the frame at which their new state differed.
+    retold: Vec<(Slot, Frame)>,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Vote {
     ballots: VecDeque<Ballot>,
+    max_ballots: usize,
+    /// Each seat's latest vote on a frame that is not complete yet.
+    early: Vec<(Slot, Checkpoint)>,
     /// Seats known to have diverged, with the frame at which they did. They no longer count.
     diverged: Vec<(Slot, Frame)>,
-    /// The frame at which the match split without a majority, while it stays so.
-    undecided: Option<Frame>,
+    /// Set while the match stays split.
+    undecided: Option<Split>,
     /// A referee plays along. Ballots wait for its checksum, which outweighs all the players'.
     is_refereed: bool,
     findings: VecDeque<Finding>,
 }
 
 impl Vote {
+    pub(crate) fn new(rules: &Rules) -> Self {
+        let frames = rules.sim_rate_hz.frames_in(VOTING_TIME * 2);
+        let ballots = frames / rules.checksum_interval_frames.max(1);
+        Self { max_ballots: MIN_BALLOTS.max(ballots as usize), ..Self::default() }
+    }
+
     pub(crate) fn set_refereed(&mut self, is_refereed: bool) {
         self.is_refereed = is_refereed;
     }
@@ -84,13 +107,23 @@ impl Vote {
     /// The frame of the desync that `seat` is still part of, and whether it is the one to blame.
     pub(crate) fn desync_of(&self, seat: Slot) -> Option<(Frame, bool)> {
         let diverged = self.diverged.iter().find(|(name, _)| *name == seat);
-        diverged.map(|&(_, frame)| (frame, true)).or(self.undecided.map(|frame| (frame, false)))
+        let split =
+            self.undecided.as_ref().filter(|split| !split.untold.contains(seat)).map(|split| {
+                let retold = split.retold.iter().find(|(name, _)| *name == seat);
+                retold.map_or(split.frame, |&(_, frame)| frame)
+            });
+        diverged.map(|&(_, frame)| (frame, true)).or(split.map(|frame| (frame, false)))
     }
 
     /// The seat has a new state, so its votes count again. Of its earlier ones, only those stand that
     /// were agreed together with another seat's.
     pub(crate) fn pardon(&mut self, seat: Slot) {
         self.diverged.retain(|(name, _)| *name != seat);
+        self.early.retain(|(name, _)| *name != seat);
+        if let Some(split) = &mut self.undecided {
+            split.untold = split.untold | seat.into();
+            split.retold.retain(|(name, _)| *name != seat);
+        }
         for ballot in &mut self.ballots {
             let agreed = ballot.agreed;
             let doubtful = ballot.sides.iter_mut().filter(|side| {
@@ -111,7 +144,7 @@ impl Vote {
         checkpoint: Checkpoint,
         roster: &Roster,
     ) {
-        let Some(index) = self.ballot_for(now, checkpoint.frame) else { return };
+        let Some(index) = self.ballot_for(now, checkpoint.frame, roster) else { return };
         let Ballot { sides, voters, is_open, closes, .. } = &mut self.ballots[index];
         if voter.is_some_and(|seat| voters.contains(seat)) {
             return;
@@ -135,6 +168,19 @@ impl Vote {
         self.count(now, index, roster);
     }
 
+    /// Keeps a vote until [`Vote::cast_early`] finds its frame complete.
+    pub(crate) fn keep_early(&mut self, seat: Slot, checkpoint: Checkpoint) {
+        self.early.retain(|(name, _)| *name != seat);
+        self.early.push((seat, checkpoint));
+    }
+
+    pub(crate) fn cast_early(&mut self, now: Time, complete: Frame, roster: &Roster) {
+        while let Some(index) = self.early.iter().position(|(_, it)| it.frame <= complete) {
+            let (seat, checkpoint) = self.early.swap_remove(index);
+            self.cast(now, Some(seat), checkpoint, roster);
+        }
+    }
+
     /// Settles the ballots that have waited long enough.
     pub(crate) fn close_overdue(&mut self, now: Time, roster: &Roster) {
         for index in 0..self.ballots.len() {
@@ -148,13 +194,17 @@ impl Vote {
         self.diverged.iter().map(|(name, _)| *name).collect()
     }
 
-    fn ballot_for(&mut self, now: Time, frame: Frame) -> Option<usize> {
+    fn ballot_for(&mut self, now: Time, frame: Frame, roster: &Roster) -> Option<usize> {
         let mut index = match self.ballots.binary_search_by_key(&frame, |ballot| ballot.frame) {
             Ok(index) => return Some(index),
             Err(index) => index,
         };
-        if self.ballots.len() == MAX_BALLOTS {
+        if self.ballots.len() == self.max_ballots {
             index = index.checked_sub(1)?;
+            // Votes can come faster than frames do, from a player who is catching up.
+            if self.ballots[0].is_open {
+                self.count(Time::NEVER, 0, roster);
+            }
             self.ballots.pop_front();
         }
         let (sides, voters) = (Vec::with_capacity(1), SlotSet::EMPTY);
@@ -200,16 +250,26 @@ impl Vote {
                 self.diverged.extend(blamed.iter().map(|name| (name, frame)));
                 self.findings.push_back(Finding::Desync { blamed, sides });
             }
-            (None, Some(sides)) if self.undecided.is_none() => {
-                self.undecided = Some(frame);
-                self.findings.push_back(Finding::Desync { blamed: SlotSet::EMPTY, sides });
-            }
+            (None, Some(sides)) => self.note_split(frame, voted, sides),
             (Some(_), None) => {
                 // Agreement on a later frame ends a desync, for those who took part in it.
-                self.undecided.take_if(|at| *at < frame && (seated - voted).is_empty());
+                self.undecided.take_if(|split| split.frame < frame && (seated - voted).is_empty());
                 self.diverged.retain(|&(name, at)| at >= frame || !leader.seats.contains(name));
             }
-            (None, _) => {}
+            (None, None) => {}
+        }
+    }
+
+    fn note_split(&mut self, frame: Frame, voted: SlotSet, sides: [Side; 2]) {
+        let Some(split) = &mut self.undecided else {
+            self.undecided = Some(Split { frame, untold: SlotSet::EMPTY, retold: Vec::new() });
+            return self.findings.push_back(Finding::Desync { blamed: SlotSet::EMPTY, sides });
+        };
+        let seats = split.untold & voted;
+        if !seats.is_empty() {
+            split.untold = split.untold - seats;
+            split.retold.extend(seats.iter().map(|seat| (seat, frame)));
+            self.findings.push_back(Finding::StillSplit(seats));
         }
     }
 }

@@ -2,6 +2,7 @@
 //! substituted if they are late. What is published goes to the players, then to the spectators and
 //! the host's record, and is at last dropped.
 
+mod broadcast;
 mod held_up;
 mod late_commands;
 mod player_stream;
@@ -11,6 +12,7 @@ mod spectator_stream;
 mod substitution;
 mod validation;
 
+pub(super) use broadcast::Broadcast;
 pub(super) use player_stream::PlayerStream;
 pub(super) use publisher::Publisher;
 pub(super) use retention::Retention;

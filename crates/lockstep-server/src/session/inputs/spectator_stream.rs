@@ -1,12 +1,15 @@
 //! The spectators' stream. It has only complete frames, which a player has acknowledged and the
 //! broadcast delay has released. Nothing here waits for a spectator.
 
-use lockstep_core::Frame;
+use std::collections::VecDeque;
+
+use lockstep_core::{Checkpoint, Frame};
 use lockstep_link::ConnectionId;
 use lockstep_proto::history::{BatchWriter, History, Reader};
 use lockstep_proto::wire::{Rest, ToClient};
 
 use crate::outbox::Outbox;
+use crate::session::seats::Roster;
 
 /// The most frames in one batch, which bounds its size and the work of one tick.
 const MAX_BATCH_FRAMES: u32 = 64;
@@ -19,6 +22,10 @@ pub(crate) struct SpectatorStream {
     /// The encoder's place at `frontier`. It is made when needed, so an unwatched match costs nothing.
     place: Option<(Reader, BatchWriter)>,
     batch: Vec<u8>,
+    /// The agreed checksums that have not been released, in order. One tells something of its state.
+    agreed: VecDeque<Checkpoint>,
+    /// Whether the spectators were last told that play has stopped.
+    has_stopped: bool,
 }
 
 impl SpectatorStream {
@@ -31,6 +38,7 @@ impl SpectatorStream {
     pub(crate) fn subscribe(&mut self, out: &mut impl Outbox, to: ConnectionId, excerpt: &[u8]) {
         self.subscribers.push(to);
         out.tell(to, &ToClient::History { excerpt: Rest(excerpt) });
+        out.tell(to, &ToClient::Stopped { has_stopped: self.has_stopped });
     }
 
     /// Returns whether it was on the stream.
@@ -43,8 +51,36 @@ impl SpectatorStream {
         self.place = None;
     }
 
-    /// Releases the frames before `until`.
-    pub(crate) fn advance(&mut self, out: &mut impl Outbox, history: &History, until: Frame) {
+    /// Keeps a checksum that the players agreed on, for the spectators to check their own against.
+    pub(crate) fn note_agreed(&mut self, checkpoint: Checkpoint) {
+        let index = self.agreed.partition_point(|other| other.frame <= checkpoint.frame);
+        self.agreed.insert(index, checkpoint);
+    }
+
+    /// Tells the spectators when play stops, and when it goes on.
+    pub(crate) fn set_stopped(
+        &mut self,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        has_stopped: bool,
+    ) {
+        if self.has_stopped != has_stopped {
+            self.has_stopped = has_stopped;
+            out.announce(roster.spectators(), &ToClient::Stopped { has_stopped });
+        }
+    }
+
+    /// Releases the frames before `until`, and their checksums.
+    pub(crate) fn advance(
+        &mut self,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        history: &History,
+        until: Frame,
+    ) {
+        while let Some(checkpoint) = self.agreed.pop_front_if(|it| it.frame <= until) {
+            out.queue(roster.spectators(), &ToClient::Agreed { checkpoint });
+        }
         if self.subscribers.is_empty() {
             self.frontier = self.frontier.max(until);
             self.place = None;

@@ -101,10 +101,15 @@ impl Transfers {
 
     /// Whether the relay is getting a member up to date or healed, so that any wait is not the member's
     /// doing: it waits for a donor or a turn, or its parcel moves or has only just arrived.
-    pub(super) fn is_downloading(&self, connection: ConnectionId) -> bool {
+    pub(super) fn is_making_progress(&self, connection: ConnectionId) -> bool {
         self.catch_up.owes_answer(connection)
             || self.fetch.has_order(connection)
             || self.queue.is_serving(connection)
+    }
+
+    /// Whether the member has yet to reach the live stream.
+    pub(super) fn is_behind(&self, connection: ConnectionId) -> bool {
+        self.catch_up.contains(connection)
     }
 
     /// The oldest frame that a member or a snapshot still needs.
