@@ -92,7 +92,8 @@ impl Options {
     }
 
     /// Holds the match's start until [`Client::set_ready`](crate::Client::set_ready), so that the
-    /// game can load what the session's settings name. Default off.
+    /// game can load what the session's settings name. It may block meanwhile. If its lobby is lost,
+    /// it joins another match, and must say again that it is ready. Default off.
     pub fn wait_for_ready(mut self, wait: bool) -> Self {
         self.wait_for_ready = wait;
         self
