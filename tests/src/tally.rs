@@ -37,10 +37,14 @@ impl Tally {
     }
 
     /// Runs one frame, of this game or of one that wraps it.
-    pub(crate) fn run<G: Game<Input = [u8; 4], Command = Order>>(&mut self, step: &Step<'_, G>) {
-        for (slot, &input) in step.slots().zip(step.inputs()) {
+    pub(crate) fn run<G: Game<Command = Order>>(
+        &mut self,
+        step: &Step<'_, G>,
+        digest: impl Fn(&G::Input) -> u32,
+    ) {
+        for (slot, input) in step.slots().zip(step.inputs()) {
             let status = step.status(slot);
-            self.stir(u64::from(u32::from_le_bytes(input)) << 8 | status as u64);
+            self.stir(u64::from(digest(input)) << 8 | status as u64);
             self.substituted[slot.index()] += u32::from(status == Status::Substituted);
         }
         for (slot, order) in step.commands() {
@@ -63,15 +67,20 @@ impl Game for Tally {
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
-        self.run(step);
+        self.run(step, |&input| u32::from_le_bytes(input));
     }
 }
 
 /// Changes the held input about every 8 frames, and sends a command about every 30.
 pub fn play<G: Game<Input = [u8; 4], Command = Order>>(turn: &mut Turn<'_, G>) -> [u8; 4] {
+    next_buttons(turn).unwrap_or(*turn.held())
+}
+
+/// [`play`], which gives the buttons only if they change.
+pub(crate) fn next_buttons<G: Game<Command = Order>>(turn: &mut Turn<'_, G>) -> Option<[u8; 4]> {
     if turn.rng().one_in(30) {
         let number = turn.rng().below(u32::MAX);
         turn.send_command(&Order { number, padding: Vec::new() });
     }
-    if turn.rng().one_in(8) { turn.rng().below(u32::MAX).to_le_bytes() } else { *turn.held() }
+    turn.rng().one_in(8).then(|| turn.rng().below(u32::MAX).to_le_bytes())
 }

@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// How many seeds to run
     #[arg(long, default_value_t = 1000)]
     seeds: u64,
+    /// Run the wide simulation, which the product does not pass yet
+    #[arg(long)]
+    wide: bool,
 }
 
 /// The seeds of a sweep, by outcome.
@@ -41,9 +44,9 @@ struct Outcomes {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(seed) = args.seed {
-        return tell(seed);
+        return tell(seed, args.wide);
     }
-    let Outcomes { passed, mut known, failed } = sweep(args.from, args.seeds);
+    let Outcomes { passed, mut known, failed } = sweep(args);
     for (cause, seeds) in &mut known {
         seeds.sort_unstable();
         println!("known fault: {cause}\n  seeds {seeds:?}");
@@ -58,6 +61,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         failed.len()
     );
     if !failed.is_empty() {
+        anyhow::ensure!(!args.wide, "some seeds failed; add --wide to repeat one");
         add_to_corpus(failed.into_keys()).with_context(|| format!("cannot add to {CORPUS}"))?;
         bail!("the seeds that failed are now in {CORPUS}");
     }
@@ -65,18 +69,28 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 /// Prints the story of one seed, and fails unless it passes.
-fn tell(seed: u64) -> anyhow::Result<()> {
-    let run = chaos::run(seed);
+fn tell(seed: u64, wide: bool) -> anyhow::Result<()> {
+    let (run, verdict) = judge(seed, wide);
     for line in &run.story {
         println!("{line}");
     }
-    match (chaos::verdict(seed, run.failure.clone()), run.failure) {
+    match (verdict, run.failure) {
         (Verdict::Failed(why), _) => bail!("seed {seed} failed: {why}"),
         (Verdict::Known(fault), Some(failure)) => {
             bail!("seed {seed} failed: {failure}\n  known fault: {}", fault.cause)
         }
         _ => Ok(()),
     }
+}
+
+fn judge(seed: u64, wide: bool) -> (chaos::Run, Verdict) {
+    let run = if wide { chaos::run_wide(seed) } else { chaos::run(seed) };
+    let verdict = match run.failure.clone() {
+        None if wide => Verdict::Passed,
+        Some(failure) if wide => Verdict::Failed(failure.to_string()),
+        failure => chaos::verdict(seed, failure),
+    };
+    (run, verdict)
 }
 
 fn add_to_corpus(seeds: impl Iterator<Item = u64>) -> std::io::Result<()> {
@@ -90,7 +104,7 @@ fn add_to_corpus(seeds: impl Iterator<Item = u64>) -> std::io::Result<()> {
     fs::write(path, corpus)
 }
 
-fn sweep(from: u64, seeds: u64) -> Outcomes {
+fn sweep(&Args { from, seeds, wide, .. }: &Args) -> Outcomes {
     let (next, outcomes, progress) =
         (AtomicU64::new(0), Mutex::new(Outcomes::default()), ProgressBar::new(seeds));
     let found = || outcomes.lock().unwrap_or_else(PoisonError::into_inner);
@@ -98,7 +112,7 @@ fn sweep(from: u64, seeds: u64) -> Outcomes {
         let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for index in indexes.take_while(|&it| it < seeds && found().failed.len() < MAX_FAILURES) {
             let seed = from.wrapping_add(index);
-            match chaos::verdict(seed, chaos::run(seed).failure) {
+            match judge(seed, wide).1 {
                 Verdict::Passed => found().passed += 1,
                 Verdict::Known(fault) => found().known.entry(fault.cause).or_default().push(seed),
                 Verdict::Failed(why) => _ = found().failed.insert(seed, why),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::fmt;
 use std::time::Duration;
 
 use crate::Rng;
@@ -15,16 +16,16 @@ const REORDER_DELAY: Duration = Duration::from_millis(50);
 
 /// The path between one client and the relay. Each fault applies to both directions on its own.
 /// The default is a perfect path.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Conditions {
     one_way: Duration,
-    jitter: Duration,
-    loss_percent: u32,
+    pub(crate) jitter: Duration,
+    pub(crate) loss_percent: u32,
     burst_datagrams: u32,
     duplicate_percent: u32,
     reorder_percent: u32,
-    max_datagram_bytes: Option<usize>,
+    pub(crate) max_datagram_bytes: Option<usize>,
     uplink: Bottleneck,
     downlink: Bottleneck,
 }
@@ -134,6 +135,52 @@ impl Conditions {
     pub fn cut(self) -> Self {
         self.uplink_cut().downlink_cut()
     }
+
+    /// Whether either direction loses everything.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.uplink.is_cut || self.downlink.is_cut || self.loss_percent == 100
+    }
+
+    pub(crate) fn bandwidth(&self, direction: Direction) -> Option<u32> {
+        self.bottleneck(direction).bytes_per_second
+    }
+
+    /// Without any wait in a queue.
+    pub(crate) fn longest_round_trip(&self) -> Duration {
+        let held = if self.reorder_percent > 0 { REORDER_DELAY } else { Duration::ZERO };
+        (self.one_way + self.jitter + held) * 2
+    }
+
+    /// The most that the queues add to a round trip.
+    pub(crate) fn longest_queue(&self) -> Duration {
+        let limited = [self.uplink, self.downlink].into_iter();
+        limited.filter(|it| it.bytes_per_second.is_some()).map(|it| it.queue).sum()
+    }
+
+    fn bottleneck(&self, direction: Direction) -> Bottleneck {
+        match direction {
+            Direction::Up => self.uplink,
+            Direction::Down => self.downlink,
+        }
+    }
+}
+
+/// Shows only what differs from a perfect path.
+impl fmt::Debug for Conditions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut out = f.debug_struct("Conditions");
+        macro_rules! show {
+            ($($($field:ident).+),+) => {$(
+                if self.$($field).+ != Self::default().$($field).+ {
+                    out.field(stringify!($($field).+), &self.$($field).+);
+                }
+            )+};
+        }
+        show!(one_way, jitter, loss_percent, burst_datagrams, duplicate_percent, reorder_percent);
+        show!(max_datagram_bytes, uplink.bytes_per_second, uplink.queue, uplink.is_cut);
+        show!(downlink.bytes_per_second, downlink.queue, downlink.is_cut);
+        out.finish_non_exhaustive()
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -170,10 +217,7 @@ impl Leg {
     }
 
     fn depart(&mut self, conditions: &Conditions, now: Duration, len: usize) -> Option<Duration> {
-        let Bottleneck { bytes_per_second, queue, is_cut } = match self.direction {
-            Direction::Up => conditions.uplink,
-            Direction::Down => conditions.downlink,
-        };
+        let Bottleneck { bytes_per_second, queue, is_cut } = conditions.bottleneck(self.direction);
         let is_too_large = conditions.max_datagram_bytes.is_some_and(|max| len > max);
         if is_cut || is_too_large || self.is_lost(conditions) {
             return None;

@@ -100,7 +100,7 @@ pub(crate) fn allowance<G: Game>(config: &Config, peers: &[Peer<G>], frames: u32
         + own.max().unwrap_or_default()
 }
 
-fn is_loading<G: Game>(peer: &Peer<G>) -> bool {
+pub(crate) fn is_loading<G: Game>(peer: &Peer<G>) -> bool {
     peer.client().phase() == Phase::Lobby
         && peer.events().iter().any(|(_, it)| matches!(it, Event::WaitingForLoad { .. }))
 }

@@ -5,8 +5,8 @@ use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
 use lockstep_core::{Frame, Time};
-use lockstep_proto::history::History;
-use lockstep_server::{Config, Relay, SecretKey, SessionPhase};
+use lockstep_proto::history::{History, JoinError};
+use lockstep_server::{Config, Relay, SecretKey};
 
 use crate::Rng;
 use crate::port::SOCKET_DATAGRAMS;
@@ -22,8 +22,6 @@ pub(crate) struct HostLog {
     pub(crate) paused: Spans,
     /// When it was down. A restart in place is a span of no length.
     pub(crate) down: Spans,
-    /// When it took datagrams while it had no session to watch.
-    pub(crate) vacant: Spans,
     down_since: Option<Duration>,
 }
 
@@ -111,6 +109,15 @@ impl Host {
         (history.end() > Frame::ZERO).then_some(history)
     }
 
+    /// The match from frame 0. The relay is ahead of what it has put on record.
+    pub(crate) fn whole_history(&self, transcript: &Transcript) -> Result<History, JoinError> {
+        let mut history = transcript.latest().history.clone();
+        if let Some(live) = self.history(transcript) {
+            history.extend(live)?;
+        }
+        Ok(history)
+    }
+
     pub(crate) fn deliver(&mut self, now: Duration, from: SocketAddr, datagram: Vec<u8>) {
         let has_room = now >= self.paused_until || self.inbox.len() < SOCKET_DATAGRAMS;
         if self.relay.is_some() && has_room {
@@ -133,9 +140,6 @@ impl Host {
             Waking::SocketFirst => self.inbox.len(),
         };
         for (from, datagram) in self.inbox.drain(..count) {
-            if relay.sessions().all(|session| session.phase == SessionPhase::Over) {
-                self.log.vacant.add(now, now);
-            }
             relay.handle_datagram(clock, from, &datagram);
         }
         while let Some(to) = relay.poll_transmit(clock, &mut self.datagram) {

@@ -17,6 +17,7 @@ pub(crate) struct Machine {
     pub(crate) freeze: Duration,
     pub(crate) sleep: Duration,
     pub(crate) asleep_until: Duration,
+    paused_until: Duration,
     pub(crate) next_call: Duration,
     /// How much the jitter has put that call off.
     lateness: Duration,
@@ -33,6 +34,7 @@ impl Machine {
             freeze: Duration::ZERO,
             sleep: Duration::ZERO,
             asleep_until: Duration::ZERO,
+            paused_until: Duration::ZERO,
             next_call: now,
             lateness: Duration::ZERO,
             port,
@@ -45,15 +47,31 @@ impl Machine {
         self.next_call + self.freeze + self.sleep
     }
 
+    /// Whether it is frozen or asleep, or is about to be.
+    pub(crate) fn is_paused(&self, now: Duration) -> bool {
+        now < self.paused_until || !(self.freeze + self.sleep).is_zero()
+    }
+
+    pub(crate) fn drift_ppm(&self) -> u64 {
+        self.port.wires().drift_ppm.unsigned_abs()
+    }
+
+    /// The longest time between two calls that run a frame each.
+    pub(crate) fn longest_gap(&self) -> Duration {
+        (self.call_interval + self.call_jitter).max(self.frame_cost)
+    }
+
     /// Begins a freeze or a sleep, if one is waiting, and returns when that ends.
     pub(crate) fn begin_pause(&mut self, now: Duration) -> Option<Duration> {
         if !self.freeze.is_zero() {
-            return Some(now + std::mem::take(&mut self.freeze));
+            self.paused_until = now + std::mem::take(&mut self.freeze);
+            return Some(self.paused_until);
         }
         if self.sleep.is_zero() {
             return None;
         }
         self.asleep_until = now + std::mem::take(&mut self.sleep);
+        self.paused_until = self.asleep_until;
         let mut wires = self.port.wires();
         wires.run_clock(now);
         wires.sim_time = self.asleep_until;

@@ -5,13 +5,19 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use lockstep_client::{Client, CommandError, Entry, Error, Event, Frame, Game, Options, Phase};
+use lockstep_server::SessionConfig;
 
 use crate::conditions::{Direction, Leg};
 use crate::machine::Machine;
 use crate::port::Port;
+use crate::progress::fitness::{ABLE_CALL_GAP, Fitness, Load};
 use crate::record::Record;
+use crate::tape::Tape;
 use crate::turn::{Script, Turn, send};
 use crate::{Conditions, Rng};
+
+/// Datagrams that follow one another within this time are recorded as one span.
+const HEARD_SPAN: Duration = Duration::from_millis(20);
 
 /// Names a [`Peer`] in its [`Sim`](crate::Sim), which it indexes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,7 +37,7 @@ impl fmt::Display for PeerId {
 }
 
 /// A simulated process with a real client. It starts at 60 calls a second, on a perfect machine, and
-/// resyncs whenever it is blamed or required to.
+/// its game acts on no event.
 pub struct Peer<G: Game> {
     pub(crate) client: Client<G>,
     game: G,
@@ -39,10 +45,13 @@ pub struct Peer<G: Game> {
     played: Option<Frame>,
     error: Option<Error>,
     pub(crate) record: Record,
+    /// The key of the session that it asked for, or that its token is from.
+    pub(crate) key: String,
     pub(crate) options: Options,
     pub(crate) address: SocketAddr,
     pub(crate) conditions: Conditions,
     port: Port,
+    tape: Option<Tape>,
     up: Leg,
     down: Leg,
     rng: Rng,
@@ -52,10 +61,10 @@ pub struct Peer<G: Game> {
     pub(crate) is_killed: bool,
     is_quitting: bool,
     pub(crate) runs_frames: bool,
-    pub(crate) resyncs: bool,
-    handles_events: bool,
     /// A datagram or a call that takes this long counts as trouble.
     patience: Duration,
+    /// When its fitness is next looked at.
+    next_review: Duration,
 }
 
 impl<G: Game> Peer<G> {
@@ -78,11 +87,13 @@ impl<G: Game> Peer<G> {
             played: None,
             error: None,
             record: Record::new(now),
+            key: String::new(),
             options,
             address: id.home(),
             conditions,
             machine: Machine::new(now, port.clone(), rng.clone()),
             port,
+            tape: None,
             up: Leg::new(Direction::Up, rng.fork()),
             down: Leg::new(Direction::Down, rng.fork()),
             rng: rng.fork(),
@@ -90,9 +101,8 @@ impl<G: Game> Peer<G> {
             is_killed: false,
             is_quitting: false,
             runs_frames: true,
-            resyncs: true,
-            handles_events: true,
             patience,
+            next_review: now,
         })
     }
 
@@ -139,6 +149,15 @@ impl<G: Game> Peer<G> {
         send(&mut self.client, &mut self.record, slot, command)
     }
 
+    /// Has the client record a replay. Once it has ended, that must have every frame that it confirmed.
+    ///
+    /// # Errors
+    /// As [`Client::record`].
+    pub fn record_replay(&mut self) -> Result<(), Error> {
+        self.tape = Some(Tape::start(&mut self.client)?);
+        Ok(())
+    }
+
     /// The path to the relay.
     pub fn conditions(&self) -> Conditions {
         self.conditions
@@ -182,16 +201,15 @@ impl<G: Game> Peer<G> {
         self
     }
 
-    /// Sets whether the peer resyncs by itself.
+    /// Sets whether the peer resyncs by itself, in place of [`Options::auto_resync`].
     pub fn set_resyncs(&mut self, resyncs: bool) -> &mut Self {
-        self.resyncs = resyncs;
+        self.client.set_auto_resync(resyncs);
         self
     }
 
-    /// Has the game act on no event, while the checker still demands that it is healed.
+    /// No peer acts on an event.
     #[doc(hidden)]
     pub fn ignore_events(&mut self) -> &mut Self {
-        self.handles_events = false;
         self
     }
 
@@ -262,6 +280,7 @@ impl<G: Game> Peer<G> {
             for at in arrivals.filter(|&at| at >= self.machine.asleep_until) {
                 first_arrival = first_arrival.min(at);
                 self.port.wires().incoming.push(at, datagram.into());
+                self.record.heard.add(now, now + HEARD_SPAN);
             }
         }
         note_passage(&mut self.record, self.patience, now, first_arrival);
@@ -282,6 +301,31 @@ impl<G: Game> Peer<G> {
             self.record.absences.add(now, next);
         }
         self.machine.next_call = next;
+    }
+
+    /// Notes whether the peer is itself to blame if its input is late before its next call.
+    pub(crate) fn note_fitness(&mut self, now: Duration, session: &SessionConfig) {
+        let until = self.machine.next_call.max(now + ABLE_CALL_GAP);
+        if now < self.next_review && until == now + ABLE_CALL_GAP {
+            return;
+        }
+        self.next_review = until;
+        if self.conditions.is_cut() || self.machine.is_paused(now) {
+            self.record.cut_off.add(now, until);
+        }
+        let Some(info) = self.client.match_info() else { return };
+        let load = Load { session, rules: &info.rules, slot_bytes_per_second: 0 };
+        let is_congested =
+            !self.conditions.longest_queue().is_zero() && self.record.troubles.overlaps(now, now);
+        if !self.runs_frames {
+            self.record.idle.add(now, until);
+        }
+        if is_congested
+            || until > now + ABLE_CALL_GAP
+            || Fitness::of(self, now, load) < Fitness::Sound
+        {
+            self.record.unfit.add(now, until);
+        }
     }
 
     /// Calls the client once, passes on what it sends, and returns when to call it again.
@@ -318,6 +362,9 @@ impl<G: Game> Peer<G> {
         self.error = outcome.err().or(self.error.take());
         self.take_events(now);
         self.record.confirm(now, self.client.confirmed_frame());
+        if let Some(tape) = self.tape.take_if(|_| self.record.phase == Phase::Ended) {
+            self.record.replay_end = tape.finish();
+        }
 
         for (sent_at, datagram) in self.port.wires().outbox.drain(..) {
             let mut first_arrival = Duration::MAX;
@@ -344,16 +391,6 @@ impl<G: Game> Peer<G> {
 
     fn take_events(&mut self, now: Duration) {
         while let Some(event) = self.client.next_event() {
-            match event {
-                _ if !self.handles_events => {}
-                Event::ResyncRequired { .. } if self.resyncs => self.client.resync(),
-                Event::Desync { blamed, .. }
-                    if self.resyncs && !(blamed & self.client.slots()).is_empty() =>
-                {
-                    self.client.resync()
-                }
-                _ => {}
-            }
             self.record.add_event(now, event);
         }
     }

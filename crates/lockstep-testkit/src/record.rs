@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use lockstep_client::{Checksum, Event, Frame, Game, Pass, Phase, Slot};
+use lockstep_client::{Checksum, Event, Frame, Game, Pass, Phase, Slot, Status};
 use lockstep_proto::history::Track;
 
 /// A larger state is compared with the oracle's only at checksums, to keep the run quick.
@@ -63,6 +63,11 @@ impl Spans {
     pub(crate) fn overlaps(&self, from: Duration, until: Duration) -> bool {
         self.0.iter().any(|span| *span.start() <= until && from <= *span.end())
     }
+
+    /// The last moment up to `time` that lies in a span.
+    pub(crate) fn last_by(&self, time: Duration) -> Option<Duration> {
+        self.0.iter().rfind(|span| *span.start() <= time).map(|span| time.min(*span.end()))
+    }
 }
 
 #[derive(Debug)]
@@ -73,8 +78,6 @@ pub(crate) struct Record {
     pub(crate) phase: Phase,
     /// How far the relay had published the peer's lowest slot at that call.
     pub(crate) published: Frame,
-    /// The furthest that it had ever been at a call. A crash can set `published` back.
-    pub(crate) reached: Frame,
     /// The stretches of `published` during which the peer had no trouble and no absence.
     pub(crate) calm: Vec<Range<Frame>>,
     /// Whether the relay had released its seat by that call.
@@ -89,6 +92,24 @@ pub(crate) struct Record {
     pub(crate) troubles: Spans,
     /// When it had no link to a running match, or its process did not run.
     pub(crate) absences: Spans,
+    /// When its own path or machine was not good enough to get its input in on time.
+    pub(crate) unfit: Spans,
+    /// When its path was cut, or its process did not run.
+    pub(crate) cut_off: Spans,
+    /// When its game polled and ran no frames.
+    pub(crate) idle: Spans,
+    /// When the relay sent it datagrams that arrived.
+    pub(crate) heard: Spans,
+    /// The last call by which the relay had published more of its own input.
+    pub(crate) counted_at: Duration,
+    /// The first confirmed frame that was past what the relay had published.
+    pub(crate) confirmed_early: Option<Frame>,
+    /// Where its own replay stops, once it has recorded a whole one.
+    pub(crate) replay_end: Option<Frame>,
+    /// The first frame that it had as a spectator before the broadcast delay had passed.
+    pub(crate) seen_early: Option<Frame>,
+    /// Whether the relay had no session with its key at some time while it asked to watch one.
+    pub(crate) met_no_session: bool,
     pub(crate) leave: Option<Leave>,
     /// Whether the client ended with an error, even if the test has since taken it.
     pub(crate) has_failed: bool,
@@ -106,7 +127,6 @@ impl Record {
             last_call: now,
             phase: Phase::Connecting,
             published: Frame::ZERO,
-            reached: Frame::ZERO,
             calm: Vec::new(),
             is_released: false,
             stretches: vec![Stretch::default()],
@@ -115,6 +135,15 @@ impl Record {
             flawed_from: None,
             troubles: Spans::default(),
             absences: Spans::default(),
+            unfit: Spans::default(),
+            cut_off: Spans::default(),
+            idle: Spans::default(),
+            heard: Spans::default(),
+            counted_at: now,
+            confirmed_early: None,
+            replay_end: None,
+            seen_early: None,
+            met_no_session: false,
             leave: None,
             has_failed: false,
             failed_at_frame: Frame::ZERO,
@@ -145,9 +174,11 @@ impl Record {
 
     /// Notes how far the relay has published the peer's lowest slot.
     pub(crate) fn note_track(&mut self, now: Duration, track: &Track) {
+        if track.end() > self.published && track.last().status() == Status::Present {
+            self.counted_at = now;
+        }
         self.is_released = track.is_gone();
         self.published = track.end() - u32::from(track.is_gone());
-        self.reached = self.reached.max(track.end());
         let is_hit = self.troubles.overlaps(now, now) || self.absences.overlaps(now, now);
         match self.calm.last_mut() {
             // A crash can set `published` back, and then a new stretch begins.

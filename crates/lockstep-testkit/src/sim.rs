@@ -6,14 +6,15 @@ use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use lockstep_client::{Entry, Game, MatchId, Options, PublicKey};
-use lockstep_server::{Config, Relay, RelayEvent};
+use lockstep_client::{Entry, Frame, Game, MatchId, Options, PublicKey};
+use lockstep_server::{Config, Relay, RelayEvent, SessionPhase, SessionSummary};
 
 use crate::check::{Case, Ending, Witness, excuses};
 use crate::conditions::Schedule;
 use crate::healing::{self, Mark};
 use crate::host::{Host, Waking};
 use crate::oracle::Truth;
+use crate::progress::{self, Watch, World};
 use crate::transcript::Transcript;
 use crate::turn::Script;
 use crate::{Conditions, Peer, PeerId, Rng, Turn, Violation};
@@ -44,6 +45,7 @@ pub struct Sim<G: Game> {
     new_game: Box<dyn Fn() -> G>,
     script: Box<Script<'static, G>>,
     may_command: bool,
+    is_strict: bool,
     pub(crate) transcripts: BTreeMap<MatchId, Transcript>,
 }
 
@@ -70,6 +72,7 @@ impl<G: Game> Sim<G> {
             new_game: Box::new(new_game),
             script: Box::new(script),
             may_command: true,
+            is_strict: false,
             transcripts: BTreeMap::new(),
         }
     }
@@ -98,7 +101,16 @@ impl<G: Game> Sim<G> {
         let wait = Duration::from_millis(self.host.config.session.recovery_wait_ms.into());
         let (game, times) = ((self.new_game)(), (self.now, wait / DATAGRAMS_TO_RETURN));
         let peer = Peer::new(id, game, entry, conditions, options, &mut self.rng, times);
-        self.peers.push(peer.unwrap_or_else(|error| panic!("the options are not valid: {error}")));
+        let mut peer = peer.unwrap_or_else(|error| panic!("the options are not valid: {error}"));
+        peer.key = match entry {
+            Entry::Join(key) | Entry::Spectate(key) => key.into(),
+            Entry::Resume(token) => {
+                let holder = self.peers.iter().find(|it| it.client.token() == Some(token));
+                holder.map_or(KEY, |it| &it.key).into()
+            }
+            _ => String::new(),
+        };
+        self.peers.push(peer);
         self.schedule.push(self.now + self.rng.up_to(Duration::from_secs(1) / 60), Due::Call(id));
         id
     }
@@ -165,6 +177,7 @@ impl<G: Game> Sim<G> {
         for transcript in self.transcripts.values_mut() {
             if let Some(history) = self.host.history(transcript) {
                 transcript.latest_mut().extend(history);
+                transcript.note_complete(self.now, history.complete());
             }
         }
         self.host.crash(self.now);
@@ -217,7 +230,7 @@ impl<G: Game> Sim<G> {
     }
 
     /// Checks what must hold at any moment: confirmed states, desyncs, the history, the order of
-    /// commands, and the frames of leaves.
+    /// commands, the frames of leaves, lost seats, and what spectators have seen.
     ///
     /// # Errors
     /// With the first thing that does not.
@@ -225,6 +238,35 @@ impl<G: Game> Sim<G> {
         let cases = self.cases(None)?;
         cases.iter().try_for_each(Case::check)?;
         cases.iter().try_for_each(Case::check_commands)
+    }
+
+    /// Turns on the checks that the product does not pass yet.
+    #[doc(hidden)]
+    pub fn be_strict(&mut self) {
+        self.is_strict = true;
+    }
+
+    /// Leaves every path and machine as it is, and lets time pass until each peer has made the progress
+    /// that its own allow. Then it checks all that [`Sim::check`] does.
+    ///
+    /// A peer that can keep up, on a path with room for the stream, must reach live play or end. If a
+    /// delay can cover its path, its input must count and its commands must run. If no player gives the
+    /// others a reason to wait, the match must run at full speed, with no more delay than it needs.
+    ///
+    /// It allows about 25 s, and longer for a long or lossy path and for what must be transferred.
+    ///
+    /// # Errors
+    /// With the first thing that does not hold.
+    pub fn check_progress(&mut self) -> Result<(), Violation> {
+        self.run(self.host.paused_until.saturating_sub(self.now));
+        let mut watch = Watch::new(&self.world());
+        let outcome = loop {
+            match watch.judge(&self.world()) {
+                Ok(false) => self.run(progress::WINDOW),
+                outcome => break outcome,
+            }
+        };
+        self.check().and(outcome.map(drop))
     }
 
     /// Heals every path and machine, restarts the relay if it is down, and waits until every peer
@@ -273,24 +315,26 @@ impl<G: Game> Sim<G> {
         let (case, all) =
             (transcript.map(|it| self.case(it, None)).transpose().ok()?, self.witnesses());
         let Host { log: host, config, .. } = &self.host;
-        let ending = Ending {
-            witness: &all[peer.0],
-            all: &all,
-            case: case.as_ref(),
-            host,
-            session: &config.session,
-        };
+        let ending = Ending { witness: &all[peer.0], all: &all, case: case.as_ref(), host, config };
         match violation {
             Violation::Failed { .. } => excuses::for_error(self[peer].error()?, &ending),
             _ => excuses::for_waiting(&ending),
         }
     }
 
+    pub(crate) fn world(&self) -> World<'_, G> {
+        let Self { now, host, peers, transcripts, .. } = self;
+        World { now: *now, host, peers, transcripts }
+    }
+
     fn step(&mut self) {
         let now = self.now;
         while let Some(due) = self.schedule.pop_due(now) {
             match due {
-                Due::Datagram(from, datagram) => self.host.deliver(now, from, datagram),
+                Due::Datagram(from, datagram) => {
+                    self.note_vacancy(self.routes[&from]);
+                    self.host.deliver(now, from, datagram);
+                }
                 Due::Call(id) => self.call(id),
             }
         }
@@ -318,9 +362,10 @@ impl<G: Game> Sim<G> {
             self.schedule.push(at, Due::Datagram(address, datagram))
         });
         peer.note_pause(self.now, next);
-        let history = transcript_of(&self.transcripts, peer).and_then(|it| self.host.history(it));
-        if let (Some(history), Some(slot)) = (history, peer.client.slot()) {
-            peer.record.note_track(self.now, history.track(slot));
+        peer.note_fitness(self.now, &self.host.config.session);
+        let transcript = peer.client.match_info().and_then(|it| self.transcripts.get_mut(&it.id));
+        if let Some(transcript) = transcript {
+            note_position(peer, transcript, &self.host, self.now);
         }
         if peer.record.has_failed
             && let Some(transcript) = transcript_of(&self.transcripts, peer)
@@ -331,6 +376,20 @@ impl<G: Game> Sim<G> {
         if peer.is_active() {
             self.schedule.push(next, Due::Call(id));
         }
+        self.note_vacancy(id);
+    }
+
+    /// Notes if a spectator is asking for a session that the relay does not have.
+    fn note_vacancy(&mut self, id: PeerId) {
+        let Peer { client, record, key, .. } = &self.peers[id.0];
+        if !client.is_spectating() || client.match_info().is_some() || record.met_no_session {
+            return;
+        }
+        let members = self.peers.iter().filter(|it| it.key == *key);
+        let ids: Vec<_> = members.filter_map(|it| Some(it.client.match_info()?.id)).collect();
+        let is_it = |it: SessionSummary| it.phase != SessionPhase::Over && ids.contains(&it.id);
+        self.peers[id.0].record.met_no_session =
+            self.host.relay.as_ref().is_some_and(|relay| !relay.sessions().any(is_it));
     }
 
     fn transcribe(&mut self, event: &RelayEvent) {
@@ -338,7 +397,7 @@ impl<G: Game> Sim<G> {
         let relay = self.host.relay.as_ref();
         match (event, self.transcripts.get_mut(&id)) {
             (RelayEvent::MatchStarted { setup, .. }, None) => {
-                let transcript = Transcript::new(now, booted_at, &setup.info, &setup.game_version);
+                let transcript = Transcript::new(now, booted_at, setup);
                 self.transcripts.insert(id, transcript);
             }
             (RelayEvent::MatchStarted { .. }, Some(transcript)) => {
@@ -348,7 +407,7 @@ impl<G: Game> Sim<G> {
                     transcript.restart(now, booted_at, slots, tail);
                 }
             }
-            (_, Some(transcript)) => transcript.add(event),
+            (_, Some(transcript)) => transcript.add(now, event),
             (_, None) => {}
         }
     }
@@ -393,34 +452,62 @@ impl<G: Game> Sim<G> {
         transcript: &'a Transcript,
         settled_since: Option<Duration>,
     ) -> Result<Case<'a>, Violation> {
-        let mut histories: Vec<_> =
-            transcript.versions.iter().map(|it| it.history.clone()).collect();
-        // The relay is ahead of what it has put on record.
-        if let Some((latest, live)) = histories.last_mut().zip(self.host.history(transcript)) {
-            latest.extend(live).map_err(|error| Violation::HistoryChanged(error.to_string()))?;
-        }
+        let latest = self.host.whole_history(transcript);
+        let latest = latest.map_err(|error| Violation::HistoryChanged(error.to_string()))?;
+        let earlier = transcript.versions[..transcript.versions.len() - 1].iter();
+        let histories = earlier.map(|it| &it.history).chain([&latest]);
         let truth = |history| Truth::of((self.new_game)(), &transcript.info, history);
         let mut witnesses = self.witnesses();
         witnesses.retain(|witness| witness.match_id == Some(transcript.info.id));
         Ok(Case {
             transcript,
-            truths: histories.iter().map(truth).collect(),
+            truths: histories.map(truth).collect(),
             witnesses,
             host: &self.host.log,
             now: self.now,
             settled_since,
+            is_strict: self.is_strict,
         })
     }
 }
 
-/// The peer's match, if that has started. One that was never let in is taken to mean the newest.
+/// The peer's match, if that has started. One that was never let in is taken to mean the newest
+/// with its key.
 fn transcript_of<'a, G: Game>(
     transcripts: &'a BTreeMap<MatchId, Transcript>,
     peer: &Peer<G>,
 ) -> Option<&'a Transcript> {
     match peer.client.match_info() {
         Some(info) => transcripts.get(&info.id),
-        None => transcripts.values().max_by_key(|it| it.versions[0].started_at),
+        None => {
+            let with_key = transcripts.values().filter(|it| it.key == peer.key);
+            with_key.max_by_key(|it| it.versions[0].started_at)
+        }
+    }
+}
+
+/// Compares how far a peer has got with how far the relay has published its match.
+fn note_position<G: Game>(
+    Peer { client, record, .. }: &mut Peer<G>,
+    transcript: &mut Transcript,
+    host: &Host,
+    now: Duration,
+) {
+    let history = host.history(transcript);
+    transcript.note_complete(now, history.unwrap_or(&transcript.latest().history).complete());
+    if let (Some(history), Some(slot)) = (history, client.slot()) {
+        record.note_track(now, history.track(slot));
+    }
+    let confirmed = client.confirmed_frame();
+    if confirmed > transcript.furthest() {
+        record.confirmed_early.get_or_insert(confirmed);
+    }
+    let delay = Duration::from_millis(host.config.session.spectator_delay_ms.into());
+    // A delay that is counted in frames may be short by the rounding.
+    let (frame, age) =
+        (client.frame(), delay.saturating_sub(transcript.info.rules.sim_rate_hz.period()));
+    if client.is_spectating() && frame > Frame::ZERO && !transcript.has_aged(frame, age, now) {
+        record.seen_early.get_or_insert(frame);
     }
 }
 

@@ -7,11 +7,17 @@ use lockstep_core::SlotInput;
 use lockstep_proto::history::{History, JoinError};
 use lockstep_proto::replay::Record;
 use lockstep_proto::wire::Rest;
-use lockstep_server::RelayEvent;
+use lockstep_server::{MatchSetup, RelayEvent};
 
 #[derive(Debug)]
 pub(crate) struct Transcript {
     pub(crate) info: MatchInfo,
+    pub(crate) key: String,
+    /// Each frame that the match was seen to have reached, with the earliest time at which it can have.
+    growth: Vec<(Duration, Frame)>,
+    looked_at: Duration,
+    /// When the relay reported its end.
+    pub(crate) ended_at: Option<Duration>,
     /// One for each relay process that has run the match. Never empty.
     pub(crate) versions: Vec<Version>,
     /// The file that a server would have written.
@@ -44,11 +50,46 @@ pub(crate) struct Version {
 }
 
 impl Transcript {
-    pub(crate) fn new(now: Duration, booted_at: Duration, info: &MatchInfo, version: &str) -> Self {
+    pub(crate) fn new(now: Duration, booted_at: Duration, setup: &MatchSetup) -> Self {
+        let MatchSetup { info, session_key, game_version, .. } = setup;
         let mut replay = Vec::new();
-        Record::Header { info: info.clone(), game_version: version }.append_to(&mut replay);
+        Record::Header { info: info.clone(), game_version }.append_to(&mut replay);
         let first = Version::new(now, booted_at, History::new(info.rules.players()), replay.len());
-        Self { info: info.clone(), versions: vec![first], header_bytes: replay.len(), replay }
+        Self {
+            info: info.clone(),
+            key: session_key.clone(),
+            growth: Vec::new(),
+            looked_at: now,
+            ended_at: None,
+            versions: vec![first],
+            header_bytes: replay.len(),
+            replay,
+        }
+    }
+
+    /// Notes that every frame before `complete` has been published.
+    pub(crate) fn note_complete(&mut self, now: Duration, complete: Frame) {
+        if complete > self.furthest() {
+            self.growth.push((self.looked_at, complete));
+        }
+        self.looked_at = now;
+    }
+
+    /// The furthest that any relay process has published the match.
+    pub(crate) fn furthest(&self) -> Frame {
+        self.growth.last().map_or(Frame::ZERO, |it| it.1)
+    }
+
+    /// The furthest that the match can have been published at `time`.
+    pub(crate) fn furthest_at(&self, time: Duration) -> Frame {
+        self.growth.iter().rfind(|it| it.0 <= time).map_or(Frame::ZERO, |it| it.1)
+    }
+
+    /// Whether the state at `frame` is `age` old: by the frames that follow it, and by the time since.
+    pub(crate) fn has_aged(&self, frame: Frame, age: Duration, now: Duration) -> bool {
+        let rate = self.info.rules.sim_rate_hz;
+        let mut later = self.growth.iter().rev().take_while(|it| it.1 >= frame);
+        later.any(|&(time, complete)| rate.duration_of(complete.since(frame)) + (now - time) >= age)
     }
 
     pub(crate) fn latest(&self) -> &Version {
@@ -84,7 +125,7 @@ impl Transcript {
         self.versions.push(version);
     }
 
-    pub(crate) fn add(&mut self, event: &RelayEvent) {
+    pub(crate) fn add(&mut self, now: Duration, event: &RelayEvent) {
         let players = self.info.rules.players();
         let version = self.latest_mut();
         let record = match event {
@@ -99,7 +140,10 @@ impl Transcript {
                 version.agreed.push(*checkpoint);
                 Record::Checksum { checkpoint: *checkpoint }
             }
-            RelayEvent::MatchEnded { .. } => Record::End,
+            RelayEvent::MatchEnded { .. } => {
+                self.ended_at = Some(now);
+                Record::End
+            }
             _ => return,
         };
         record.append_to(&mut self.replay);

@@ -64,7 +64,8 @@ pub enum Violation {
     /// The relay's replay does not give the match.
     #[error("the replay is wrong: {0}")]
     Replay(String),
-    /// The network had healed, and a peer did not reach full speed in time, or ended without cause.
+    /// A peer did not reach live play in time although its path allowed it, or full speed once the
+    /// network had healed. Or it ended without cause.
     #[error("{peer} is stuck: {state}")]
     #[non_exhaustive]
     Stuck {
@@ -72,6 +73,68 @@ pub enum Violation {
         peer: PeerId,
         /// What it was doing.
         state: String,
+    },
+    /// A player's path and machine were good enough, and yet it was substituted for long.
+    #[error("the input of {peer} counts on only {percent}% of the frames")]
+    #[non_exhaustive]
+    InputIgnored {
+        /// The player.
+        peer: PeerId,
+        /// The share of the latest frames that had its own input.
+        percent: u32,
+    },
+    /// A player's path and machine were good enough, and yet its commands did not run in time.
+    #[error("{commands} commands of {peer} do not get to run")]
+    #[non_exhaustive]
+    CommandsHeld {
+        /// The player.
+        peer: PeerId,
+        /// How many are overdue.
+        commands: usize,
+    },
+    /// A match stayed slow, although no player that it must wait for gave it a reason.
+    #[error("{peer} plays at {percent}% of the match's rate")]
+    #[non_exhaustive]
+    Slowed {
+        /// One of its players.
+        peer: PeerId,
+        /// Its latest speed.
+        percent: u32,
+    },
+    /// An input delay stayed longer than the paths need, or shorter than the session's.
+    #[error("{peer} keeps an input delay of {frames} frames without cause")]
+    #[non_exhaustive]
+    WrongDelay {
+        /// The player.
+        peer: PeerId,
+        /// Its delay.
+        frames: u32,
+    },
+    /// A seat was released, although its player had not been at fault for as long as a seat is held.
+    #[error("{peer} lost its seat through no fault of its own")]
+    #[non_exhaustive]
+    Expelled {
+        /// The seat's last process.
+        peer: PeerId,
+    },
+    /// A game was told that a frame was confirmed before the relay had published it, or the frame is
+    /// missing from the match or from its replay.
+    #[error("{peer} saw the frames before {frame} confirmed, and they were not final")]
+    #[non_exhaustive]
+    NotFinal {
+        /// The peer.
+        peer: PeerId,
+        /// Its confirmed frame.
+        frame: Frame,
+    },
+    /// A spectator saw past the broadcast delay.
+    #[error("{peer} saw frame {frame} before the broadcast delay had passed")]
+    #[non_exhaustive]
+    SeenEarly {
+        /// The spectator.
+        peer: PeerId,
+        /// The first such frame.
+        frame: Frame,
     },
 }
 

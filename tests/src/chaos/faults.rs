@@ -1,11 +1,13 @@
 //! What can go wrong in a seed's match.
 
-use lockstep_client::{Entry, Options, Phase};
+use lockstep_client::Phase;
 use lockstep_testkit::{PeerId, Rng, Sim};
 
-use super::setup::{conditions, pick};
+use super::hardships::Hardship;
+use super::plan::{Plan, Style};
+use super::setup::{add_spectator, conditions, pick};
 use super::watched::Watched;
-use crate::{Order, millis, secs};
+use crate::{Order, millis};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Fault {
@@ -22,17 +24,19 @@ enum Fault {
     Corruption,
     RelayPause,
     RelayCrash,
+    Wide(Hardship),
 }
 
 #[derive(Debug)]
-pub(super) struct Faults {
+pub(super) struct Faults<'a> {
+    plan: &'a Plan,
     /// Each seed uses only some kinds of fault, so that those kinds often overlap.
     menu: Vec<Fault>,
     killed: Vec<PeerId>,
 }
 
-impl Faults {
-    pub(super) fn new(rng: &mut Rng) -> Self {
+impl<'a> Faults<'a> {
+    pub(super) fn new(plan: &'a Plan, rng: &mut Rng) -> Self {
         use Fault::*;
         let all = [
             Outage,
@@ -48,8 +52,22 @@ impl Faults {
             RelayPause,
             RelayCrash,
         ];
-        let menu = all.into_iter().filter(|_| rng.one_in(2)).chain([NewPath]).collect();
-        Self { menu, killed: Vec::new() }
+        let wide: Vec<_> = all.into_iter().chain(Hardship::ALL.map(Wide)).collect();
+        let menu = match plan.style {
+            Style::Plain => all.into_iter().filter(|_| rng.one_in(2)).chain([NewPath]).collect(),
+            Style::Rough => wide.into_iter().filter(|_| rng.one_in(4)).chain([NewPath]).collect(),
+            Style::Tidy => (0..3).map(|_| pick(rng, &wide)).collect(),
+        };
+        Self { plan, menu, killed: Vec::new() }
+    }
+
+    /// How many faults the seed has.
+    pub(super) fn count(&self, rng: &mut Rng) -> u32 {
+        match self.plan.style {
+            Style::Plain => 4 + rng.below(16),
+            Style::Rough if !self.plan.is_crowded() => 3 + rng.below(10),
+            _ => 1 + rng.below(4),
+        }
     }
 
     /// Applies one fault, and returns a line for the story.
@@ -67,7 +85,7 @@ impl Faults {
 
         let fault = pick(rng, &self.menu);
         match fault {
-            Fault::NewPath => _ = sim[id].set_conditions(conditions(rng)),
+            Fault::NewPath => _ = sim[id].set_conditions(conditions(self.plan, rng)),
             Fault::Outage => {
                 let path = sim[id].conditions();
                 sim[id].set_conditions(pick(
@@ -101,11 +119,7 @@ impl Faults {
                 sim[id].client_mut().leave()
             }
             Fault::Spectator => {
-                let options = Options::default().connect_timeout(secs(100));
-                return Some(format!(
-                    "{} comes to watch",
-                    sim.enter(Entry::Spectate("match"), conditions(rng), options)
-                ));
+                return Some(format!("{} comes to watch", add_spectator(sim, self.plan, rng)));
             }
             Fault::Corruption if sim[id].client().is_running() => {
                 let noise = u64::from(rng.below(u32::MAX));
@@ -117,9 +131,15 @@ impl Faults {
                 sim.run(duration);
                 sim.restart_relay();
             }
+            Fault::Wide(hardship) => {
+                let figures = hardship.strike(sim, id, self.plan, rng)?;
+                return Some(format!("{hardship:?} of {id}, {figures}"));
+            }
             _ => return None,
         }
-        Some(format!("{fault:?} of {id}, {duration:?}"))
+        let is_on_path = matches!(fault, Fault::NewPath | Fault::Outage);
+        let path = if is_on_path { format!(", {:?}", sim[id].conditions()) } else { String::new() };
+        Some(format!("{fault:?} of {id}, {duration:?}{path}"))
     }
 
     /// Restarts most of the killed players. The seats of the others run out.

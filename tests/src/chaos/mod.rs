@@ -2,7 +2,9 @@
 //! invariants must hold throughout, and once the network heals the match must run at full speed.
 
 mod faults;
+mod hardships;
 mod known;
+mod plan;
 mod setup;
 mod watched;
 
@@ -12,14 +14,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use faults::Faults;
 pub use known::{KnownFault, Verdict, known_faults, verdict};
 use lockstep_client::{Error, Event};
-use lockstep_server::Config;
 use lockstep_testkit::{Rng, Sim, Violation};
+use plan::{Plan, Style};
 use watched::Watched;
 
-use crate::{millis, play, secs};
+use crate::{millis, secs};
 
 /// The seeds that have failed in the past, one a line.
 const CORPUS: &str = include_str!("../../corpus.txt");
+
+/// The seeds from this one on play one small session with the basic faults. What they draw never
+/// changes, so those in the corpus keep their meaning.
+const FIRST_PLAIN_SEED: u64 = 1_000_000_000;
 
 /// The seeds of the corpus.
 pub fn corpus() -> impl Iterator<Item = u64> {
@@ -58,6 +64,13 @@ impl Failure {
             Violation::Disagreement { .. } => "Disagreement",
             Violation::Replay(_) => "Replay",
             Violation::Stuck { .. } => "Stuck",
+            Violation::InputIgnored { .. } => "InputIgnored",
+            Violation::CommandsHeld { .. } => "CommandsHeld",
+            Violation::Slowed { .. } => "Slowed",
+            Violation::WrongDelay { .. } => "WrongDelay",
+            Violation::Expelled { .. } => "Expelled",
+            Violation::NotFinal { .. } => "NotFinal",
+            Violation::SeenEarly { .. } => "SeenEarly",
             Violation::Failed { peer, .. } => &match sim[*peer].error() {
                 Some(Error::Refused(refusal)) => format!("Failed({:?})", refusal.reason),
                 Some(error @ (Error::Unreachable | Error::ResyncFailed)) => {
@@ -80,12 +93,30 @@ impl fmt::Display for Failure {
 /// Runs one seed.
 #[must_use]
 pub fn run(seed: u64) -> Run {
-    let mut rng = Rng::new(seed);
-    let config = setup::config(&mut rng);
-    let mut story = vec![format!("{:?}", config.session)];
-    let mut sim = Sim::new(seed, config.clone(), Watched::default, play);
+    play(seed, Plan::plain, false)
+}
 
-    let outcome = catch_unwind(AssertUnwindSafe(|| disturb(&mut sim, &config, rng, &mut story)));
+/// Runs one seed of the wide simulation, which the product does not pass yet.
+#[must_use]
+pub fn run_wide(seed: u64) -> Run {
+    match seed.checked_sub(FIRST_PLAIN_SEED) {
+        Some(seed) => play(seed, Plan::plain, true),
+        None => play(seed, Plan::wide, true),
+    }
+}
+
+fn play(seed: u64, plan: fn(&mut Rng) -> Plan, is_strict: bool) -> Run {
+    let mut rng = Rng::new(seed);
+    let plan = plan(&mut rng);
+    let mut story = vec![format!("{plan:?}")];
+    let (shape, game) = (plan.shape, plan.shape.game());
+    let mut sim =
+        Sim::new(seed, plan.config.clone(), move || game.twin(), move |turn| shape.play(turn));
+    if is_strict {
+        sim.be_strict();
+    }
+
+    let outcome = catch_unwind(AssertUnwindSafe(|| disturb(&mut sim, &plan, rng, &mut story)));
     let failure =
         outcome.unwrap_or_else(|_| Err(Failure::new("Panic", "see the message above"))).err();
     for id in sim.peers() {
@@ -99,20 +130,35 @@ pub fn run(seed: u64) -> Run {
 
 fn disturb(
     sim: &mut Sim<Watched>,
-    config: &Config,
+    plan: &Plan,
     mut rng: Rng,
     story: &mut Vec<String>,
 ) -> Result<(), Failure> {
-    setup::seat_players(sim, &config.session, &mut rng, story);
-    let mut faults = Faults::new(&mut rng);
-    for _ in 0..4 + rng.below(16) {
+    for key in plan.keys {
+        setup::seat_players(sim, plan, key, &mut rng, story);
+    }
+    let is_wide = plan.style != Style::Plain;
+    if plan.style == Style::Tidy {
+        sim.run(secs(2));
+    }
+    let mut faults = Faults::new(plan, &mut rng);
+    for _ in 0..faults.count(&mut rng) {
         sim.run(millis(rng.below(2000).into()));
         let now = sim.now();
         story.extend(faults.strike(sim, &mut rng).map(|fault| format!("{now:9.3?} {fault}")));
     }
     sim.run(secs(1));
     faults.restart_the_killed(sim, &mut rng, story);
-    let outcome = finish(sim, story);
+    let mut outcome = Ok(());
+    if is_wide {
+        story.push(format!("{:9.3?} the faults stay as they are", sim.now()));
+        outcome = sim.check_progress();
+    }
+    if outcome.is_ok() {
+        story.push(format!("{:9.3?} everything heals", sim.now()));
+        outcome = finish(sim, story);
+    }
+    story.push(format!("{:9.3?} the end", sim.now()));
     for id in sim.peers() {
         if let Some(frame) = sim[id].game().moved_input(sim[id].client().slots()) {
             let detail =

@@ -2,11 +2,17 @@
 
 use std::time::Duration;
 
-use lockstep_client::{AdaptiveDelayOptions, InputSubstitution, Options, Pacing, Prediction, Rate};
-use lockstep_server::{Config, SessionConfig};
-use lockstep_testkit::{Conditions, Rng, Sim};
+use lockstep_client::{
+    AdaptiveDelayOptions, Entry, InputSubstitution, Options, Pacing, Prediction, Rate,
+};
+use lockstep_server::Config;
+use lockstep_testkit::{Conditions, PeerId, Rng, Sim};
 
+use super::plan::{Plan, Style};
 use super::watched::Watched;
+
+/// Longer than most faults that can meet a peer before it has joined.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(100);
 
 pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.below(choices.len() as u32) as usize]
@@ -31,12 +37,15 @@ pub(super) fn config(rng: &mut Rng) -> Config {
     session.history_limit_frames = pick(rng, &[0, 0, 0, 600]);
     session.spectator_delay_ms = pick(rng, &[0, 0, 1500]);
     session.max_batch_frames = pick(rng, &[3, 64]);
-    // Longer than all of a seed's faults together, so that only a player who is gone loses a seat.
+    // Longer than all of a plain seed's faults together, so that only a player who is gone loses a seat.
     session.seat_hold_ms = 100_000;
     config
 }
 
-pub(super) fn conditions(rng: &mut Rng) -> Conditions {
+pub(super) fn conditions(plan: &Plan, rng: &mut Rng) -> Conditions {
+    if plan.style == Style::Tidy {
+        return Conditions::round_trip_ms(pick(rng, &[10, 30, 30, 60, 60, 100, 150]));
+    }
     let round_trip_ms = pick(rng, &[0, 10, 30, 60, 100, 150, 250, 400]);
     let path = Conditions::round_trip_ms(round_trip_ms)
         .jitter_ms(pick(rng, &[0, 0, 5, 20]).min(round_trip_ms / 2))
@@ -47,23 +56,40 @@ pub(super) fn conditions(rng: &mut Rng) -> Conditions {
     if rng.one_in(10) { path.bytes_per_second(40_000) } else { path }
 }
 
+pub(super) fn add_spectator(sim: &mut Sim<Watched>, plan: &Plan, rng: &mut Rng) -> PeerId {
+    let key = if plan.keys.len() > 1 { pick(rng, plan.keys) } else { plan.keys[0] };
+    let options = Options::default().connect_timeout(CONNECT_TIMEOUT);
+    enter(sim, plan, Entry::Spectate(key), conditions(plan, rng), options)
+}
+
 pub(super) fn seat_players(
     sim: &mut Sim<Watched>,
-    session: &SessionConfig,
+    plan: &Plan,
+    key: &str,
     rng: &mut Rng,
     story: &mut Vec<String>,
 ) {
+    let session = &plan.config.session;
+    // Any number of corruptions may hit one player.
+    let usual = Options::default().connect_timeout(CONNECT_TIMEOUT).max_resyncs(u32::MAX);
+    if plan.style == Style::Tidy {
+        for _ in 0..session.players_per_session {
+            let path = conditions(plan, rng);
+            let id = enter(sim, plan, Entry::Join(key), path, usual.clone());
+            story.push(format!("{id} in {key}: {path:?}"));
+        }
+        return;
+    }
     let mut free = usize::from(session.players_per_session);
     while free > 0 {
         let local_players = if free >= 2 && rng.one_in(6) { 2 } else { 1 };
         free -= local_players;
         let (cap, distrusts_relay) =
             (rng.one_in(3).then(|| pick(rng, &[0, 1, 8, 20])), rng.one_in(12));
-        let mut options = Options::default()
-            .local_players(local_players)
-            .prediction(pick(rng, &[Prediction::RepeatLast, Prediction::Neutral, Prediction::Game]))
-            .connect_timeout(Duration::from_secs(100))
-            .max_resyncs(u32::MAX);
+        let mut options = usual.clone().local_players(local_players).prediction(pick(
+            rng,
+            &[Prediction::RepeatLast, Prediction::Neutral, Prediction::Game],
+        ));
         if let Some(cap) = cap {
             options = options.max_prediction_frames(cap);
         }
@@ -74,11 +100,28 @@ pub(super) fn seat_players(
         if rng.one_in(6) {
             options = options.adaptive_input_delay(AdaptiveDelayOptions::default());
         }
-        let (path, calls_per_second) = (conditions(rng), pick(rng, &[35, 60, 60, 144]));
-        let id = sim.join_with(path, options);
+        let (path, calls_per_second) = (conditions(plan, rng), pick(rng, &[35, 60, 60, 144]));
+        let id = enter(sim, plan, Entry::Join(key), path, options);
         sim[id]
             .set_call_interval(Duration::from_secs(1) / calls_per_second)
             .set_clock_drift_ppm(pick(rng, &[0, 100, -10_000, 10_000]));
-        story.push(format!("{id}: {local_players} local, cap {cap:?}, authority flipped {distrusts_relay}, {calls_per_second} calls a second, {path:?}"));
+        story.push(format!("{id} in {key}: {local_players} local, cap {cap:?}, authority flipped {distrusts_relay}, {calls_per_second} calls a second, {path:?}"));
     }
+}
+
+fn enter(
+    sim: &mut Sim<Watched>,
+    plan: &Plan,
+    entry: Entry<'_>,
+    path: Conditions,
+    options: Options,
+) -> PeerId {
+    let id = sim.enter(entry, path, options);
+    if let Some(first) = sim.peers().next().filter(|_| plan.shares_address) {
+        sim[id].share_address_with(first);
+    }
+    if plan.records {
+        sim[id].record_replay().expect("the system has a thread to spare");
+    }
+    id
 }

@@ -1,4 +1,5 @@
-//! Notices an input that was published on another frame than its player proposed it for.
+//! The simulation's game. It notices an input that was published on another frame than its player
+//! proposed it for.
 //!
 //! The oracle trusts the relay's history, so it cannot. The game can: a client that predicts first
 //! runs a frame on its own proposal, and runs it again if the relay publishes anything else. Only a
@@ -11,17 +12,56 @@ use std::rc::Rc;
 use lockstep_client::{
     ByClone, Frame, Game, MatchInfo, Slot, SlotSet, State, StateError, Status, Step,
 };
+use lockstep_testkit::{Rng, Turn};
+use serde::{Deserialize, Serialize};
 
+use crate::tally::next_buttons;
 use crate::{Order, Tally};
 
-type Input = <Tally as Game>::Input;
+/// How large a seed's game is.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Shape {
+    /// These change on every frame.
+    pub(super) extra_input_bytes: usize,
+    pub(super) state_bytes: usize,
+}
+
+impl Shape {
+    pub(super) fn game(self) -> Watched {
+        let mut rng = Rng::new(0);
+        let ballast = (0..self.state_bytes).map(|_| rng.below(256) as u8).collect();
+        Watched { ballast, ..Watched::default() }
+    }
+
+    pub(super) fn play(self, turn: &mut Turn<'_, Watched>) -> Input {
+        let buttons = next_buttons(turn).unwrap_or(turn.held().buttons);
+        let extra = (0..self.extra_input_bytes).map(|_| turn.rng().below(256) as u8).collect();
+        Input { buttons, extra }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Input {
+    buttons: [u8; 4],
+    extra: Vec<u8>,
+}
+
+impl Input {
+    /// The neutral input has 0.
+    fn digest(&self) -> u32 {
+        let stir = |digest: u32, &byte| digest.wrapping_mul(31).wrapping_add(u32::from(byte));
+        self.extra.iter().fold(u32::from_le_bytes(self.buttons), stir)
+    }
+}
 
 /// [`Tally`], with notes on the inputs that it was run with. They are no part of its state.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Watched {
     pub(super) tally: Tally,
-    /// The inputs of the frame before.
-    previous: Vec<Input>,
+    /// Makes the state large. It never changes, and does not compress.
+    ballast: Rc<[u8]>,
+    /// The digests of the inputs of the frame before.
+    previous: Vec<u32>,
     /// Shared with the saved copies, so that a rollback leaves them as they are.
     notes: Rc<RefCell<Notes>>,
 }
@@ -31,12 +71,17 @@ struct Notes {
     /// The frame of `first_runs[0]`, which is 0 or a snapshot's.
     start: Frame,
     /// By frame and slot, the input with which the frame first ran, unless that may be a guess.
-    first_runs: Vec<Vec<Option<Input>>>,
+    first_runs: Vec<Vec<Option<u32>>>,
     /// The first frame on which a slot that was present ran again with another input.
     changed: BTreeMap<Slot, Frame>,
 }
 
 impl Watched {
+    /// A game like this one, for another process.
+    pub(super) fn twin(&self) -> Self {
+        Self { ballast: self.ballast.clone(), ..Self::default() }
+    }
+
     /// The first frame on which one of the `local` slots was published with an input not proposed for it.
     pub(super) fn moved_input(&self, local: SlotSet) -> Option<Frame> {
         local.iter().filter_map(|slot| self.notes.borrow().changed.get(&slot).copied()).min()
@@ -53,13 +98,14 @@ impl Game for Watched {
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
-        self.tally.run(step);
+        self.tally.run(step, Input::digest);
+        let inputs: Vec<_> = step.inputs().iter().map(Input::digest).collect();
         let Notes { start, first_runs, changed } = &mut *self.notes.borrow_mut();
         if first_runs.is_empty() {
             *start = step.frame();
         }
         if let Some(first_run) = first_runs.get(step.frame().since(*start) as usize) {
-            for (slot, (first, now)) in step.slots().zip(first_run.iter().zip(step.inputs())) {
+            for (slot, (first, now)) in step.slots().zip(first_run.iter().zip(&inputs)) {
                 if first.is_some_and(|it| it != *now) && step.status(slot) == Status::Present {
                     changed.entry(slot).or_insert(step.frame());
                 }
@@ -67,17 +113,18 @@ impl Game for Watched {
         } else {
             // A client far ahead of the relay guesses even its own input: the previous one, or none.
             let is_new = |index, input| {
-                input != Input::default() && self.previous.get(index).is_some_and(|it| *it != input)
+                input != 0 && self.previous.get(index).is_some_and(|it| *it != input)
             };
-            let inputs = step.inputs().iter().enumerate();
+            let inputs = inputs.iter().enumerate();
             first_runs.push(inputs.map(|(index, &it)| is_new(index, it).then_some(it)).collect());
         }
-        step.inputs().clone_into(&mut self.previous);
+        self.previous = inputs;
     }
 }
 
 impl State for Watched {
     fn write_state(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.ballast);
         self.tally.write_state(out);
     }
 
@@ -85,6 +132,6 @@ impl State for Watched {
     fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
         self.notes.borrow_mut().first_runs.clear();
         self.previous.clear();
-        self.tally.read_state(bytes)
+        self.tally.read_state(bytes.get(self.ballast.len()..).unwrap_or_default())
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn check_history(case: &Case<'_>) -> Result<(), Violation> {
     }
     for (before, restart) in versions.iter().zip(case.restarts()) {
         let (kept, recorded) = (restart.kept_until, before.recorded_until);
-        if kept < recorded && !excuses::holder_missed_the_restart(case, restart) {
+        if kept < recorded && !excuses::holder_missed_the_restart(case, restart, recorded) {
             let what = format!("a restart lost frames {kept} to {recorded}, which a player held");
             return Err(Violation::HistoryChanged(what));
         }

@@ -5,10 +5,11 @@
 
 use std::time::Duration;
 
-use lockstep_client::{Error, Event, Frame, Phase, RefusalReason};
+use lockstep_client::{Error, Event, Frame, Phase, RefusalReason, Slot};
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 
 use super::commands::Loss;
+use super::seats::{self, RETURN_TIME};
 use super::states::Divergence;
 use super::{Case, Ending, Witness};
 use crate::host::HostLog;
@@ -56,7 +57,7 @@ pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
             }
         };
         let could_not_offer = match it.witness.is_spectator {
-            true => holder_missed_the_restart(case, restart),
+            true => holder_missed_the_restart(case, restart, frame),
             false => was_kept_from(case.host, restart, it.witness),
         };
         frame > restart.kept_until && was_right && could_not_offer
@@ -95,11 +96,13 @@ pub(super) fn ended_before_its_input_arrived(case: &Case<'_>, it: &Divergence<'_
 
 // The excuse for a history that has changed.
 
-/// A restart lost frames that a player had received, and a player who may be that one was kept from
-/// offering them. One who did offer, and had confirmed them, still has no excuse for its state.
-pub(super) fn holder_missed_the_restart(case: &Case<'_>, restart: &Version) -> bool {
+/// A restart lost frames up to `until` that a player had received. A player who was still getting
+/// datagrams once those were published was kept from offering them. One who did offer, and had
+/// confirmed them, still has no excuse for its state.
+pub(super) fn holder_missed_the_restart(case: &Case<'_>, restart: &Version, until: Frame) -> bool {
     case.players().any(|it| {
-        let may_hold = it.is_active || it.record.reached >= restart.kept_until;
+        let heard_at = it.record.heard.last_by(restart.booted_at.min(it.record.last_call));
+        let may_hold = heard_at.is_some_and(|time| case.transcript.furthest_at(time) >= until);
         may_hold && was_kept_from(case.host, restart, it)
     })
 }
@@ -151,7 +154,10 @@ pub(super) fn left_just_before_a_crash(case: &Case<'_>, loss: &Loss<'_>) -> bool
 // Excuses for an error, or for a wait in a lobby. `Sim::finish` accepts none of them by itself.
 
 pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> {
-    use RefusalReason::{HistoryUnavailable, MatchOver, NoSuchSession};
+    use RefusalReason::{
+        HistoryUnavailable, MatchOver, NoSuchSession, SeatReleased, TooManyConnections,
+        TooManySpectators,
+    };
 
     let is_refusal = |reason| matches!(error, Error::Refused(refusal) if refusal.reason == reason);
     let lacks_history = is_refusal(HistoryUnavailable);
@@ -161,6 +167,16 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
         Some("its lobby lost every player")
     } else if is_refusal(MatchOver) && its_match_died_with_the_relay(it) {
         Some("a crash left no process that held its match")
+    } else if is_refusal(MatchOver) && its_match_had_ended(it) {
+        Some("every player had left its match, or had lost its seat")
+    } else if is_refusal(SeatReleased) && its_seat_ran_out(it) {
+        Some("its own fault lasted as long as a seat is held")
+    } else if is_refusal(TooManySpectators) && came_to_a_full_audience(it) {
+        Some("the session had all the spectators that it may have")
+    } else if is_refusal(TooManyConnections) && came_to_a_full_relay(it) {
+        Some("the relay had all the connections that it may have")
+    } else if matches!(error, Error::Unreachable) && was_cut_off_throughout(it) {
+        Some("it was cut off from the relay for as long as it tries to reach it")
     } else if lacks_history && is_past_the_history_limit(it) && had_no_snapshot(it) {
         Some("it needed frames past the history limit, and there was no snapshot")
     } else if lacks_history && needs_frames_lost_in_a_crash(it) && had_no_snapshot(it) {
@@ -177,24 +193,23 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
 pub(crate) fn for_waiting(it: &Ending<'_>) -> Option<&'static str> {
     let record = it.witness.record;
     let joined_again = it.witness.joined_at().filter(|_| it.witness.joins() > 1)?;
-    let others = it.all.iter().filter(|other| other.is_active && !other.has_started());
+    let others = it.fellows().filter(|other| other.is_active && !other.has_started());
     let taken: usize = others.map(|other| other.slots.len()).sum();
     (record.phase == Phase::Lobby
-        && taken < it.session.players_per_session.into()
+        && taken < it.config.session.players_per_session.into()
         && it.host.down.overlaps(record.entered_at, joined_again))
     .then_some("a crash lost its match before it had heard of the start")
 }
 
 /// A spectator that was never let in asked before the players, after the match or after a crash.
 fn came_while_there_was_no_session(it: &Ending<'_>) -> bool {
-    let record = it.witness.record;
-    it.witness.joins() == 0 && it.host.vacant.overlaps(record.entered_at, record.last_call)
+    it.witness.joins() == 0 && it.witness.record.met_no_session
 }
 
 /// A lobby closes when its last player is gone, and turns its spectators away.
 fn its_lobby_emptied(it: &Ending<'_>) -> bool {
     let record = it.witness.record;
-    let mut players = it.all.iter().filter(|other| {
+    let mut players = it.fellows().filter(|other| {
         !other.is_spectator && other.record.first_join().is_some_and(|at| at <= record.last_call)
     });
     it.witness.is_spectator
@@ -210,8 +225,66 @@ fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
         && it.host.down.overlaps(since, it.witness.record.last_call)
 }
 
+/// Whether those seats were lost rightly is checked apart.
+fn its_match_had_ended(it: &Ending<'_>) -> bool {
+    it.case.is_some_and(|case| {
+        let ended_at = case.transcript.ended_at;
+        ended_at.is_some_and(|time| time <= it.witness.record.last_call)
+    })
+}
+
+/// The match has a seat that was released, which is this peer's if it knew its slots. No seat was
+/// released without cause.
+fn its_seat_ran_out(it: &Ending<'_>) -> bool {
+    it.case.is_some_and(|case| {
+        let mut slots = Slot::all(case.rules().players())
+            .filter(|&slot| it.witness.slots.is_empty() || it.witness.slots.contains(slot));
+        slots.any(|slot| case.truths.iter().any(|truth| truth.slot(slot).gone.is_some()))
+            && seats::check(case).is_ok()
+    })
+}
+
+fn came_to_a_full_audience(it: &Ending<'_>) -> bool {
+    let others = it.fellows().filter(|other| other.is_spectator);
+    let limit = it.config.session.max_spectators_per_session;
+    it.witness.joins() == 0 && connections_of(others, it) >= limit
+}
+
+fn came_to_a_full_relay(it: &Ending<'_>) -> bool {
+    it.witness.joins() == 0 && connections_of(it.all.iter(), it) >= it.config.limits.max_connections
+}
+
+/// How many connections the relay can have had to `peers` when it refused this one. A link counts until
+/// it times out, also beside a newer one of the same peer.
+fn connections_of<'a>(peers: impl Iterator<Item = &'a Witness<'a>>, it: &Ending<'_>) -> u32 {
+    let record = it.witness.record;
+    let timeout = Duration::from_millis(it.config.limits.link_timeout_ms.into());
+    let (from, until) = (record.entered_at.saturating_sub(timeout), record.last_call);
+    let peers = peers.filter(|peer| {
+        peer.record.entered_at <= until && (peer.is_active || peer.record.last_call >= from)
+    });
+    let links = |peer: &Witness<'_>| {
+        let may_have_two =
+            peer.record.troubles.overlaps(from, until) || it.host.was_out(from, until);
+        u32::from(peer.id != it.witness.id) + u32::from(may_have_two)
+    };
+    peers.map(links).sum()
+}
+
+/// At every moment of its last try, its path was cut, its process did not run or the relay was out.
+fn was_cut_off_throughout(it: &Ending<'_>) -> bool {
+    let record = it.witness.record;
+    let from = record.last_call.saturating_sub(it.witness.timeout).max(record.entered_at);
+    let mut moments = std::iter::successors(Some(from + SILENCE), |time| Some(*time + SILENCE));
+    record.last_call >= record.entered_at + it.witness.timeout
+        && moments.by_ref().take_while(|&time| time <= record.last_call).all(|time| {
+            let since = time.saturating_sub(RETURN_TIME);
+            record.cut_off.overlaps(since, time) || it.host.was_out(since, time)
+        })
+}
+
 fn is_past_the_history_limit(it: &Ending<'_>) -> bool {
-    let limit = it.session.history_limit_frames;
+    let limit = it.config.session.history_limit_frames;
     limit > 0 && it.witness.needed_frame() < it.witness.record.failed_at_frame - limit
 }
 

@@ -4,15 +4,17 @@
 mod agreement;
 mod commands;
 pub(crate) mod excuses;
+mod finality;
+mod seats;
 mod states;
 #[cfg(test)]
 mod tests;
 
 use std::time::Duration;
 
-use lockstep_client::{Checksum, Event, Frame, Game, MatchId, SlotSet};
+use lockstep_client::{Checksum, Event, Frame, Game, MatchId, MatchInfo, SlotSet};
 use lockstep_proto::Rules;
-use lockstep_server::SessionConfig;
+use lockstep_server::Config;
 
 use crate::host::HostLog;
 use crate::oracle::Truth;
@@ -25,6 +27,7 @@ use crate::{Peer, PeerId, Violation};
 pub(crate) struct Witness<'a> {
     pub(crate) id: PeerId,
     pub(crate) match_id: Option<MatchId>,
+    key: &'a str,
     slots: SlotSet,
     is_spectator: bool,
     frame: Frame,
@@ -32,23 +35,29 @@ pub(crate) struct Witness<'a> {
     record: &'a Record,
     is_active: bool,
     resyncs: bool,
+    /// How long it tries to reach the relay.
+    timeout: Duration,
     /// It confirms frames with its own input before the relay has published that.
     trusts_own_input: bool,
 }
 
 impl<'a> Witness<'a> {
     pub(crate) fn new<G: Game>(id: PeerId, peer: &'a Peer<G>) -> Self {
-        let client = peer.client();
+        let (client, choices) = (peer.client(), peer.client().choices());
+        let seat_hold = |info: &MatchInfo| Duration::from_millis(info.rules.seat_hold_ms.into());
+        let reconnect_timeout = |info| choices.reconnect_timeout.unwrap_or(seat_hold(info));
         Self {
+            timeout: client.match_info().map_or(choices.connect_timeout, reconnect_timeout),
             id,
             match_id: client.match_info().map(|info| info.id),
+            key: &peer.key,
             slots: client.slots(),
             is_spectator: client.is_spectating(),
             frame: client.frame(),
             confirmed_frame: client.confirmed_frame(),
             record: &peer.record,
             is_active: peer.is_active(),
-            resyncs: peer.resyncs,
+            resyncs: choices.auto_resync,
             trusts_own_input: !client.slots().is_empty()
                 && !client.monitor().server_authoritative_local_input,
         }
@@ -101,6 +110,11 @@ impl<'a> Witness<'a> {
         self.record.stretches.iter().any(|stretch| stretch.snapshot.is_some())
     }
 
+    /// Whether the process had started by `time`, and had not ended.
+    fn was_there(&self, time: Duration) -> bool {
+        self.record.entered_at <= time && (self.is_active || time <= self.record.last_call)
+    }
+
     /// Whether it had ended by `until`, or its path or its machine failed it since `from`.
     fn was_hit(&self, from: Duration, until: Duration) -> bool {
         (!self.is_active && self.record.last_call <= until)
@@ -117,7 +131,15 @@ pub(crate) struct Ending<'a> {
     /// Its match, if that has started.
     pub(crate) case: Option<&'a Case<'a>>,
     pub(crate) host: &'a HostLog,
-    pub(crate) session: &'a SessionConfig,
+    pub(crate) config: &'a Config,
+}
+
+impl<'a> Ending<'a> {
+    /// The peers that asked for the same session, and this one.
+    fn fellows(&self) -> impl Iterator<Item = &'a Witness<'a>> + use<'a> {
+        let key = self.witness.key;
+        self.all.iter().filter(move |it| it.key == key)
+    }
 }
 
 /// All that is known of one match.
@@ -131,6 +153,7 @@ pub(crate) struct Case<'a> {
     pub(crate) now: Duration,
     /// Since when every peer has run at full speed on a healed network, if it has.
     pub(crate) settled_since: Option<Duration>,
+    pub(crate) is_strict: bool,
 }
 
 impl<'a> Case<'a> {
@@ -142,6 +165,10 @@ impl<'a> Case<'a> {
         agreement::check_leaves(self)?;
         agreement::check_endings(self)?;
         agreement::check_run_ahead(self)?;
+        if self.is_strict {
+            seats::check(self)?;
+            finality::check(self)?;
+        }
         agreement::check_replay(self)
     }
 

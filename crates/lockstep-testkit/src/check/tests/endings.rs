@@ -24,13 +24,58 @@ fn assert_excused(sim: &mut Sim<Mix>, peer: PeerId, words: &str) {
 }
 
 #[test]
-fn nothing_excuses_an_unreachable_relay() {
+fn an_unreachable_relay_is_excused_only_for_a_peer_that_was_cut_off_throughout() {
     let (mut sim, [a, _]) = playing(|_| {});
-    sim[a].freeze(secs(1));
+    sim[a].freeze(secs(11));
     let spectator = sim.spectate(path().cut());
     sim.run(secs(11));
     assert!(matches!(sim[spectator].error(), Some(Error::Unreachable)));
+    assert_excused(&mut sim, spectator, "cut off");
+    sim[spectator].record.cut_off = Spans::default();
+    sim[spectator].record.cut_off.add(secs(3), secs(8));
     assert_eq!(excuse(&mut sim, spectator), None);
+}
+
+#[test]
+fn a_full_audience_is_excused_only_at_its_limit() {
+    let (mut sim, [_]) = playing(|session| session.max_spectators_per_session = 1);
+    sim.spectate(path());
+    sim.run(secs(1));
+    let second = sim.spectate(path());
+    assert_excused(&mut sim, second, "spectators");
+    sim.host.config.session.max_spectators_per_session = 2;
+    assert_eq!(excuse(&mut sim, second), None);
+}
+
+#[test]
+fn a_full_relay_is_excused_only_at_its_limit() {
+    let (mut sim, [_, _]) = playing(|_| {});
+    sim.host.config.limits.max_connections = 2;
+    sim.restart_relay();
+    sim.run(secs(8));
+    let third = sim.spectate(path());
+    assert_excused(&mut sim, third, "connections");
+    sim.host.config.limits.max_connections = 3;
+    assert_eq!(excuse(&mut sim, third), None);
+}
+
+#[test]
+fn a_lost_seat_is_excused_only_by_its_players_own_fault() {
+    let (mut sim, [_, away]) = playing(|session| session.seat_hold_ms = 8000);
+    sim[away].set_conditions(path().cut());
+    sim.run(secs(15));
+    assert_excused(&mut sim, away, "own fault");
+    sim[away].record.unfit = Spans::default();
+    assert_eq!(excuse(&mut sim, away), None);
+}
+
+#[test]
+fn a_player_is_excused_for_finding_its_match_over_only_once_it_is() {
+    let (mut sim, [away]) = playing(|session| session.seat_hold_ms = 8000);
+    sim[away].freeze(secs(60));
+    assert_excused(&mut sim, away, "every player");
+    sim.transcripts.values_mut().for_each(|it| it.ended_at = None);
+    assert_eq!(excuse(&mut sim, away), None);
 }
 
 #[test]
@@ -43,6 +88,7 @@ fn no_such_session_is_excused_only_while_there_is_none() {
     sim.join(path());
     sim.run(secs(1));
     let astray = sim.enter(Entry::Spectate("another"), path(), Options::default());
+    sim[astray].key = "match".into();
     assert_eq!(excuse(&mut sim, astray), None);
 }
 

@@ -3,17 +3,11 @@
 use lockstep_client::Options;
 
 use super::*;
-use crate::record::{Command, Spans};
+use crate::record::Spans;
 
 fn commands_run(sim: &Sim<Mix>, peer: PeerId) -> u32 {
     let history = &sim.transcripts.values().next().unwrap().latest().history;
     history.track(sim[peer].client().slot().unwrap()).next_command().since(Default::default())
-}
-
-/// Makes the record say that a peer sent one more command.
-fn add_lost_command(sim: &mut Sim<Mix>, peer: PeerId) {
-    let (slot, published) = (sim[peer].client().slot().unwrap(), sim[peer].record.published);
-    sim[peer].record.commands.push(Command { slot, bytes: vec![9], published });
 }
 
 #[test]

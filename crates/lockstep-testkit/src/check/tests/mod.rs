@@ -3,6 +3,7 @@
 
 mod endings;
 mod excuses;
+mod progress;
 mod violations;
 
 use std::cell::Cell;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use lockstep_client::{ByClone, Event, Frame, Game, Step};
 use serde::{Deserialize, Serialize};
 
+use crate::record::Command;
 use crate::{Conditions, Config, PeerId, SessionConfig, Sim, Violation};
 
 /// A game on whose state every input and command leaves its mark.
@@ -105,6 +107,12 @@ fn corrupt(sim: &mut Sim<Mix>, peer: PeerId) {
 fn falsify(sim: &mut Sim<Mix>, peer: PeerId, frame: Frame) {
     let states = sim[peer].record.stretches.iter_mut().flat_map(|it| &mut it.states);
     states.rev().find(|it| it.frame == frame).unwrap().checksum.0 ^= 1;
+}
+
+/// Makes the record say that a peer sent one more command.
+fn add_lost_command(sim: &mut Sim<Mix>, peer: PeerId) {
+    let (slot, published) = (sim[peer].client().slot().unwrap(), sim[peer].record.published);
+    sim[peer].record.commands.push(Command { slot, bytes: vec![9], published });
 }
 
 fn events_mut(sim: &mut Sim<Mix>, peer: PeerId) -> impl Iterator<Item = &mut Event> {

@@ -1,11 +1,12 @@
 //! Each violation fires, and `finish` waits as long as it must and no longer.
 
-use lockstep_client::{Checkpoint, Checksum, Options, Pacing, Rate, Slot};
+use lockstep_client::{Checkpoint, Checksum, MatchId, Options, Pacing, Rate, Slot};
 use lockstep_core::{SlotInput, Status};
 use lockstep_proto::history::History;
 use lockstep_proto::replay::Record;
 
 use super::*;
+use crate::record::Spans;
 
 #[test]
 fn a_game_that_is_not_deterministic_has_diverged() {
@@ -125,6 +126,78 @@ fn a_replay_that_is_damaged_or_has_a_checksum_that_nobody_had_is_wrong() {
         sim.transcripts.values_mut().for_each(|it| damage(&mut it.replay));
         assert_fails!(sim, Violation::Replay(_));
     }
+}
+
+#[test]
+fn a_seat_that_is_lost_before_its_players_own_fault_has_lasted_is_an_expulsion() {
+    let (mut sim, [_, away]) = playing(|session| session.seat_hold_ms = 10_000);
+    sim.be_strict();
+    sim[away].set_conditions(path().cut());
+    sim.run(secs(20));
+    sim.check().unwrap();
+    sim[away].record.unfit = Spans::default();
+    sim[away].record.unfit.add(secs(3), secs(7));
+    assert_eq!(sim.check(), Err(Violation::Expelled { peer: away }));
+}
+
+#[test]
+fn running_no_frames_costs_a_seat_only_while_another_player_waits() {
+    let (mut sim, [other, idle]) = playing(|session| session.seat_hold_ms = 10_000);
+    sim.be_strict();
+    sim[idle].set_runs_frames(false);
+    sim.run(secs(20));
+    sim.check().unwrap();
+    sim[other].record.idle.add(secs(3), secs(20));
+    assert_eq!(sim.check(), Err(Violation::Expelled { peer: idle }));
+}
+
+#[test]
+fn a_confirmed_frame_that_the_relay_has_not_published_is_not_final() {
+    let (mut sim, [_, _]) = playing(|_| {});
+    sim.be_strict();
+    sim.check().unwrap();
+    let [id] = Vec::from_iter(sim.transcripts.keys().copied())[..] else { panic!() };
+    // For a moment, the checker sees nothing more being published.
+    sim.transcripts.values_mut().for_each(|it| it.info.id = MatchId(0));
+    sim.run(millis(200));
+    sim.transcripts.values_mut().for_each(|it| it.info.id = id);
+    assert!(matches!(sim.check(), Err(Violation::NotFinal { .. })));
+}
+
+#[test]
+fn a_confirmed_frame_that_the_replay_lacks_is_not_final() {
+    let (mut sim, [player]) = playing(|_| {});
+    sim.be_strict();
+    sim[player].client_mut().leave();
+    sim.finish().unwrap();
+    let frame = sim[player].client().confirmed_frame();
+    sim.transcripts.values_mut().for_each(|it| it.latest_mut().recorded_until = frame - 1);
+    assert_eq!(sim.check(), Err(Violation::NotFinal { peer: player, frame }));
+}
+
+#[test]
+fn a_confirmed_frame_that_the_players_own_replay_lacks_is_not_final() {
+    let (mut sim, [player, _]) = playing(|_| {});
+    sim.be_strict();
+    sim[player].record_replay().unwrap();
+    sim.run(secs(1));
+    sim[player].client_mut().leave();
+    sim.finish().unwrap();
+    let frame = sim[player].client().confirmed_frame();
+    assert!(sim[player].record.replay_end.replace(frame - 1) >= Some(frame));
+    assert_eq!(sim.check(), Err(Violation::NotFinal { peer: player, frame }));
+}
+
+#[test]
+fn a_spectator_that_is_nearer_than_the_broadcast_delay_has_seen_early() {
+    let (mut sim, [_, _]) = playing(|session| session.spectator_delay_ms = 2000);
+    sim.be_strict();
+    let spectator = sim.spectate(path());
+    sim.run(secs(5));
+    sim.check().unwrap();
+    sim.host.config.session.spectator_delay_ms = 2500;
+    sim.run(secs(1));
+    assert!(matches!(sim.check(), Err(Violation::SeenEarly { peer, .. }) if peer == spectator));
 }
 
 #[test]

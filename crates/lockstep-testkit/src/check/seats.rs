@@ -1,0 +1,69 @@
+//! Only a player's own fault costs its seat, and only once that has lasted as long as a seat is held.
+
+use std::time::Duration;
+
+use lockstep_client::{Event, RefusalReason, Slot};
+
+use super::{Case, Witness};
+use crate::Violation;
+
+/// A fault counts for this much longer, because its player needs some time to be back in play.
+pub(super) const RETURN_TIME: Duration = Duration::from_secs(2);
+const STEP: Duration = Duration::from_millis(50);
+
+pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
+    let hold = Duration::from_millis(case.rules().seat_hold_ms.into());
+    for slot in Slot::all(case.rules().players()) {
+        let holders: Vec<_> = case.players().filter(|it| it.slots.contains(slot)).collect();
+        let Some((last, released_at)) = holders.last().zip(released_at(case, slot)) else {
+            continue;
+        };
+        if holders.iter().any(|it| gave_up(it, released_at)) {
+            continue;
+        }
+        // A relay may stop the seat's time while nobody waits, so it need not have run in one piece.
+        let counted_at = holders.iter().map(|it| it.record.counted_at).max().unwrap_or_default();
+        let from = counted_at.min(released_at.saturating_sub(hold * 2));
+        let moments = std::iter::successors(Some(from), |time| Some(*time + STEP));
+        let at_fault = moments
+            .take_while(|&time| time <= released_at)
+            .filter(|&time| holders.iter().all(|it| was_at_fault(case, it, time)));
+        if STEP * at_fault.count() as u32 + RETURN_TIME < hold {
+            return Err(Violation::Expelled { peer: last.id });
+        }
+    }
+    Ok(())
+}
+
+/// When any member first heard that the slot's seat was released.
+fn released_at(case: &Case<'_>, slot: Slot) -> Option<Duration> {
+    let times = case.witnesses.iter().flat_map(|witness| {
+        let is_news = move |event: &Event| match event {
+            Event::SeatReleased { slot: released, .. } => *released == slot,
+            _ => witness.slots.contains(slot) && is_expulsion(event),
+        };
+        witness.record.events.iter().filter(move |it| is_news(&it.1)).map(|it| it.0)
+    });
+    times.min()
+}
+
+fn is_expulsion(event: &Event) -> bool {
+    matches!(event, Event::Refused { refusal, .. } if refusal.reason == RefusalReason::SeatReleased)
+}
+
+/// Whether the process had left by then, or had ended with another error, which is judged on its own.
+fn gave_up(holder: &Witness<'_>, time: Duration) -> bool {
+    let record = holder.record;
+    record.leave.is_some_and(|leave| leave.at <= time)
+        || (record.has_failed && !holder.events().any(is_expulsion))
+}
+
+/// Whether the process was not there to play, could not, or would not while another player waited.
+fn was_at_fault(case: &Case<'_>, holder: &Witness<'_>, time: Duration) -> bool {
+    let from = time.saturating_sub(RETURN_TIME);
+    let is_waiting = |it: &Witness<'_>| it.was_there(time) && !it.record.idle.overlaps(time, time);
+    !(holder.was_there(from.max(case.transcript.versions[0].started_at)) && holder.was_there(time))
+        || holder.record.unfit.overlaps(from, time)
+        || (holder.record.idle.overlaps(from, time)
+            && case.players().any(|other| other.id != holder.id && is_waiting(other)))
+}

@@ -1,0 +1,162 @@
+//! What a seed plays: its config, its sessions and the size of its game. Each twist is rare enough that
+//! most seeds stay small.
+
+use std::time::Duration;
+
+use lockstep_client::Rate;
+use lockstep_server::{Config, Preset, SessionConfig};
+use lockstep_testkit::Rng;
+
+use super::setup::{self, pick};
+use super::watched::Shape;
+
+const KEYS: [&str; 3] = ["match", "second", "third"];
+/// A relay with more players than this has shorter and fewer faults, to keep the seed quick.
+const CROWD: usize = 10;
+
+/// How far a seed strays from an ordinary match.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Style {
+    /// One small session, on any paths, with the basic faults.
+    Plain,
+    /// Any session, on any paths, with every fault.
+    Rough,
+    /// Any session, on clean paths and with default options. Few things go wrong, so much is demanded.
+    Tidy,
+}
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) style: Style,
+    pub(super) config: Config,
+    pub(super) keys: &'static [&'static str],
+    pub(super) shape: Shape,
+    /// Whether every peer is behind the first one's address.
+    pub(super) shares_address: bool,
+    /// Whether every peer records a replay.
+    pub(super) records: bool,
+}
+
+impl Plan {
+    pub(super) fn plain(rng: &mut Rng) -> Self {
+        let (config, shape) = (setup::config(rng), Shape::default());
+        Self {
+            style: Style::Plain,
+            config,
+            keys: &KEYS[..1],
+            shape,
+            shares_address: false,
+            records: false,
+        }
+    }
+
+    pub(super) fn wide(rng: &mut Rng) -> Self {
+        let mut plan = Self::plain(rng);
+        plan.style = pick(rng, &[Style::Rough, Style::Tidy]);
+        if rng.one_in(3) {
+            plan.config = pick(rng, &[Preset::Fighting, Preset::Action, Preset::Strategy]).into();
+        }
+        if rng.one_in(5) {
+            let hz = pick(rng, &[5, 10, 144, 240, 240]);
+            plan.config.session.sim_rate_hz = Some(Rate::new(hz));
+        }
+        plan.choose_players(rng);
+        plan.choose_sizes(rng);
+        if rng.one_in(6) {
+            plan.make_odd(rng);
+        }
+        if rng.one_in(6) {
+            plan.lower_limits(rng);
+        }
+        plan
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.players() > CROWD
+    }
+
+    /// The longest that one fault may make the seed run.
+    pub(super) fn longest_fault(&self) -> Duration {
+        let frames_per_second =
+            self.players() as u32 * self.config.session.rules().sim_rate_hz.hz();
+        let is_heavy = self.shape.state_bytes > 0 || self.shape.extra_input_bytes > 0;
+        match frames_per_second {
+            ..=300 if !is_heavy => Duration::from_secs(180),
+            ..=600 => Duration::from_secs(20),
+            _ => Duration::from_secs(7),
+        }
+    }
+
+    fn players(&self) -> usize {
+        self.keys.len() * usize::from(self.config.session.players_per_session)
+    }
+
+    fn choose_players(&mut self, rng: &mut Rng) {
+        let session = &mut self.config.session;
+        if rng.one_in(600) {
+            (session.players_per_session, session.sim_rate_hz) = (128, Some(Rate::new(20)));
+        } else if rng.one_in(30) {
+            session.players_per_session = pick(rng, &[12, 16, 16, 32]);
+            session.sim_rate_hz = session.sim_rate_hz.map(|it| it.min(Rate::new(60)));
+        } else if rng.one_in(8) {
+            self.keys = &KEYS[..pick(rng, &[2, 2, 3])];
+            session.players_per_session = session.players_per_session.min(4);
+        }
+        self.shares_address = rng.one_in(10);
+        self.records = rng.one_in(8) && !self.is_crowded();
+    }
+
+    fn choose_sizes(&mut self, rng: &mut Rng) {
+        if rng.one_in(if self.is_crowded() { 2 } else { 10 }) {
+            self.shape.extra_input_bytes = pick(rng, &[3, 20, 58, 58]);
+        }
+        let is_crowded = self.is_crowded();
+        let session = &mut self.config.session;
+        if !is_crowded && rng.one_in(10) {
+            self.shape.state_bytes = pick(rng, &[10_000, 10_000, 100_000, 100_000, 1_000_000]);
+            session.checksum_interval_frames = session.checksum_interval_frames.max(60);
+        }
+        if self.shape.state_bytes > 10_000 || self.shape.extra_input_bytes > 0 {
+            session.snapshot_chunk_bytes = SessionConfig::default().snapshot_chunk_bytes;
+        }
+        if rng.one_in(8) {
+            (session.max_command_bytes, session.max_command_bytes_per_second) = (65_536, 65_536);
+        }
+    }
+
+    /// Changes a few settings to values that nobody would choose, as long as the config stays valid.
+    fn make_odd(&mut self, rng: &mut Rng) {
+        for _ in 0..4 {
+            let mut config = self.config.clone();
+            let session = &mut config.session;
+            match rng.below(10) {
+                0..=2 => session.max_frames_ahead = pick(rng, &[16, 16, 24, 70]),
+                3 | 4 => session.input_substitution_grace_frames = pick(rng, &[1, 2, 48, 140]),
+                5 => session.input_delay_frames = pick(rng, &[12, 30]),
+                6 => session.min_run_ahead_frames = pick(rng, &[1, 12, 64]),
+                7 => session.max_input_delay_frames = pick(rng, &[0, 8, 255]),
+                8 => session.max_substitutions_per_tick = pick(rng, &[1, 2]),
+                _ => session.max_batch_frames = pick(rng, &[1, 1024]),
+            }
+            if config.validate().is_ok() {
+                self.config = config;
+            }
+        }
+    }
+
+    /// Lowers a few limits to where this seed can reach them.
+    fn lower_limits(&mut self, rng: &mut Rng) {
+        let players = self.players() as u32;
+        let Config { session, limits, .. } = &mut self.config;
+        for _ in 0..3 {
+            match rng.below(8) {
+                0..=2 => session.seat_hold_ms = pick(rng, &[5000, 15_000]),
+                3 => session.max_spectators_per_session = 1,
+                4 => limits.max_concurrent_transfers = pick(rng, &[1, 2]),
+                5 => limits.max_connections = 2 * players + 2,
+                6 => limits.max_handshakes_per_second = 2 * players + 4,
+                _ => session.max_commands_per_second = 8,
+            }
+        }
+    }
+}
