@@ -23,8 +23,6 @@ pub(crate) struct Truth {
 pub(crate) struct SlotTruth {
     /// In the order that they were published, each with its frame.
     pub(crate) commands: Vec<(Frame, Vec<u8>)>,
-    /// The frames on which the relay wrote a substitute.
-    pub(crate) substituted: Vec<Frame>,
     /// The first frame on which the player is gone.
     pub(crate) gone: Option<Frame>,
 }
@@ -54,10 +52,8 @@ impl Truth {
         history.reader(Frame::ZERO).read(history, history.end(), |slot, frame, input| {
             let slot = &mut slots[slot.index()];
             slot.commands.extend(input.commands().map(|(_, bytes)| (frame, bytes.to_vec())));
-            match input.status() {
-                Status::Substituted => slot.substituted.push(frame),
-                Status::Gone => slot.gone = slot.gone.or(Some(frame)),
-                _ => {}
+            if input.status() == Status::Gone {
+                slot.gone.get_or_insert(frame);
             }
         });
         Self { states, slots, is_over: history.is_over() }

@@ -115,6 +115,8 @@ pub(crate) struct Record {
     pub(crate) has_failed: bool,
     /// How far its match had got by then.
     pub(crate) failed_at_frame: Frame,
+    /// Whether its path was too thin for the stream then.
+    pub(crate) had_no_room: bool,
     unconfirmed: VecDeque<(Frame, Checksum)>,
     /// A buffer for the state. None once that has proved too large to hash on every frame.
     state: Option<Vec<u8>>,
@@ -147,6 +149,7 @@ impl Record {
             leave: None,
             has_failed: false,
             failed_at_frame: Frame::ZERO,
+            had_no_room: false,
             unconfirmed: VecDeque::new(),
             state: Some(Vec::new()),
         }

@@ -14,6 +14,7 @@ use crate::conditions::Schedule;
 use crate::healing::{self, Mark};
 use crate::host::{Host, Waking};
 use crate::oracle::Truth;
+use crate::progress::fitness::{self, Load};
 use crate::progress::{self, Watch, World};
 use crate::transcript::Transcript;
 use crate::turn::Script;
@@ -372,6 +373,10 @@ impl<G: Game> Sim<G> {
         {
             let history = self.host.history(transcript).unwrap_or(&transcript.latest().history);
             peer.record.failed_at_frame = history.complete();
+            let rules = &transcript.info.rules;
+            let slot_bytes_per_second = progress::slot_bytes_per_second(history, rules);
+            let load = Load { session: &self.host.config.session, rules, slot_bytes_per_second };
+            peer.record.had_no_room = !fitness::has_room(peer, load);
         }
         if peer.is_active() {
             self.schedule.push(next, Due::Call(id));

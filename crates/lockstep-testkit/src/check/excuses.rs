@@ -13,7 +13,6 @@ use super::seats::{self, RETURN_TIME};
 use super::states::Divergence;
 use super::{Case, Ending, Witness};
 use crate::host::HostLog;
-use crate::oracle::SlotTruth;
 use crate::record::Command;
 use crate::transcript::Version;
 
@@ -49,49 +48,13 @@ pub(super) fn adopted_a_wrong_snapshot(case: &Case<'_>, it: &Divergence<'_>) -> 
 pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
     let (frame, checksum) = (it.first_wrong.frame, it.first_wrong.checksum);
     case.restarts().zip(&case.truths).any(|(restart, before)| {
-        // Past that version's end, it ran on its own input, which it does only until it is back.
-        let was_right = match before.state(frame) {
-            Some(right) => right == checksum,
-            None => {
-                it.witness.trusts_own_input && !was_back(restart, it.witness, it.first_wrong.at)
-            }
-        };
+        let was_right = before.state(frame) == Some(checksum);
         let could_not_offer = match it.witness.is_spectator {
             true => holder_missed_the_restart(case, restart, frame),
             false => was_kept_from(case.host, restart, it.witness),
         };
         frame > restart.kept_until && was_right && could_not_offer
     })
-}
-
-/// The peer chose to trust its own input, and the relay changed that on this very frame: it wrote a
-/// substitute, or held a command back behind one that a substitute had passed over.
-pub(super) fn own_input_was_replaced(case: &Case<'_>, it: &Divergence<'_>) -> bool {
-    let frames = it.last_right..it.first_wrong.frame;
-    let is_replaced = |slot| {
-        let SlotTruth { substituted, commands, .. } = case.truth().slot(slot);
-        let is_held_back = |command: &Command| {
-            let wait = command.published..frames.end;
-            substituted.iter().any(|frame| wait.contains(frame))
-                && !commands.iter().any(|ran| wait.contains(&ran.0) && ran.1 == command.bytes)
-        };
-        let mut sent = it.witness.record.commands.iter().filter(|command| command.slot == slot);
-        substituted.iter().any(|frame| frames.contains(frame)) || sent.any(is_held_back)
-    };
-    it.witness.trusts_own_input && it.witness.slots.iter().any(is_replaced)
-}
-
-/// The peer trusted its own input, and died or left while cut off before the relay had received its
-/// input for this frame.
-pub(super) fn ended_before_its_input_arrived(case: &Case<'_>, it: &Divergence<'_>) -> bool {
-    let record = it.witness.record;
-    // If it ended while a restarted relay waited for offers, that relay has only what it took over.
-    let waiting =
-        case.restarts().find(|it| (it.booted_at..=it.started_at).contains(&record.last_call));
-    let arrived = waiting.map_or(record.published, |it| it.kept_until.min(record.published));
-    it.witness.trusts_own_input
-        && it.first_wrong.frame > arrived
-        && (has_died(it.witness) || left_while_cut_off(case, it.witness))
 }
 
 // The excuse for a history that has changed.
@@ -117,15 +80,6 @@ pub(super) fn died_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
 /// So does one that leaves while it is cut off.
 pub(super) fn left_cut_off_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     left_while_cut_off(case, loss.sender) && had_no_time(case, loss)
-}
-
-/// The leaver was substituted after it had sent the first lost command, and did not stay to send
-/// that again.
-pub(super) fn left_while_substituted(case: &Case<'_>, loss: &Loss<'_>) -> bool {
-    let substituted = case.truth().slot(loss.slot).substituted.last();
-    loss.sender.record.leave.is_some()
-        && substituted >= Some(&loss.lost[0].published)
-        && had_no_time(case, loss)
 }
 
 /// A leave waits one second for commands, and more were waiting than the session's limits allow in one.
@@ -156,7 +110,7 @@ pub(super) fn left_just_before_a_crash(case: &Case<'_>, loss: &Loss<'_>) -> bool
 pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> {
     use RefusalReason::{
         HistoryUnavailable, MatchOver, NoSuchSession, SeatReleased, TooManyConnections,
-        TooManySpectators,
+        TooManySpectators, TooSlow,
     };
 
     let is_refusal = |reason| matches!(error, Error::Refused(refusal) if refusal.reason == reason);
@@ -175,6 +129,8 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
         Some("the session had all the spectators that it may have")
     } else if is_refusal(TooManyConnections) && came_to_a_full_relay(it) {
         Some("the relay had all the connections that it may have")
+    } else if is_refusal(TooSlow) && it.witness.record.had_no_room {
+        Some("its path had no room for the match's stream")
     } else if matches!(error, Error::Unreachable) && was_cut_off_throughout(it) {
         Some("it was cut off from the relay for as long as it tries to reach it")
     } else if lacks_history && is_past_the_history_limit(it) && had_no_snapshot(it) {
@@ -412,12 +368,6 @@ fn has_offered(restart: &Version, player: &Witness<'_>) -> bool {
     let mut events = player.record.events.iter();
     (player.slots - restart.restored_from).is_empty()
         && events.any(|(time, event)| wait.contains(time) && *event == Event::TokenIssued)
-}
-
-/// Whether the restarted relay had let the player in well before `time`.
-fn was_back(restart: &Version, player: &Witness<'_>, time: Duration) -> bool {
-    let span = restart.started_at..time.saturating_sub(SILENCE);
-    player.record.events.iter().any(|(at, event)| span.contains(at) && *event == Event::TokenIssued)
 }
 
 /// Whether the relay agreed on a checksum at `frame` that is not the match's, and that a player had.

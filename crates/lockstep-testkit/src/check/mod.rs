@@ -37,8 +37,6 @@ pub(crate) struct Witness<'a> {
     resyncs: bool,
     /// How long it tries to reach the relay.
     timeout: Duration,
-    /// It confirms frames with its own input before the relay has published that.
-    trusts_own_input: bool,
 }
 
 impl<'a> Witness<'a> {
@@ -58,8 +56,6 @@ impl<'a> Witness<'a> {
             record: &peer.record,
             is_active: peer.is_active(),
             resyncs: choices.auto_resync,
-            trusts_own_input: !client.slots().is_empty()
-                && !client.monitor().server_authoritative_local_input,
         }
     }
 

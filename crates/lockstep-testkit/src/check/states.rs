@@ -49,9 +49,7 @@ fn is_excused(case: &Case<'_>, divergence: &Divergence<'_>) -> bool {
     let is_current = witness.is_active && index + 1 == witness.record.stretches.len();
     let must_know_since = case.settled_since.filter(|_| is_current);
     // The client sees for itself that it ran other inputs than the relay's.
-    let ran_other_inputs = excuses::missed_a_restart(case, divergence)
-        || excuses::own_input_was_replaced(case, divergence)
-        || excuses::ended_before_its_input_arrived(case, divergence);
+    let ran_other_inputs = excuses::missed_a_restart(case, divergence);
     // Only a checksum shows that the same inputs gave another state.
     let had_another_state =
         excuses::was_corrupted(divergence) || excuses::adopted_a_wrong_snapshot(case, divergence);

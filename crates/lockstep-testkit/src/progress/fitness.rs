@@ -63,7 +63,7 @@ impl Fitness {
         let is_capped = (peer.client.choices().max_frames_per_call)
             .is_some_and(|cap| load.rules.sim_rate_hz.duration_of(cap) < gap * 2);
 
-        let is_able = room >= 2
+        let is_able = has_room(peer, load)
             && loss <= 30
             && path.max_datagram_bytes.is_none_or(|max| max >= ABLE_DATAGRAM_BYTES)
             && busy_percent <= 50
@@ -93,6 +93,11 @@ impl Fitness {
 /// a queue.
 pub(super) fn turnaround<G: Game>(peer: &Peer<G>) -> Duration {
     peer.conditions.longest_round_trip() + peer.machine.longest_gap() * 2
+}
+
+/// Whether the path carries the stream, and as much again for catching up.
+pub(crate) fn has_room<G: Game>(peer: &Peer<G>, load: Load<'_>) -> bool {
+    room(peer, load) >= 2
 }
 
 /// How many times the stream fits into the path, in its tighter direction.

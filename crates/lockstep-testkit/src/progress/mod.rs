@@ -11,6 +11,7 @@ use std::time::Duration;
 use demand::{Demand, Window};
 use fitness::{Fitness, Load};
 use lockstep_client::{Frame, Game, MatchId, Slot};
+use lockstep_proto::Rules;
 use lockstep_proto::history::History;
 use lockstep_server::SessionPhase;
 use scene::{Member, Scene};
@@ -139,7 +140,7 @@ impl MatchWatch {
         let (config, relay) = (&world.host.config, world.host.relay.as_ref()?);
         let mut infos = world.peers.iter().filter_map(|it| it.client.match_info());
         let (rules, history) = (&infos.find(|it| it.id == id)?.rules, relay.history(id));
-        let inputs = history.map_or(0, scene::input_bytes_per_frame) * rules.sim_rate_hz.hz();
+        let inputs = history.map_or(0, |it| slot_bytes_per_second(it, rules));
         let commands = command_bytes / rules.players() as u32 / WINDOW.as_secs() as u32;
         self.slot_bytes_per_second = self.slot_bytes_per_second.max(inputs + commands);
 
@@ -165,6 +166,11 @@ impl MatchWatch {
             members: cast.iter().map(member).collect(),
         })
     }
+}
+
+/// The size of one slot's inputs in the latest frames.
+pub(crate) fn slot_bytes_per_second(history: &History, rules: &Rules) -> u32 {
+    scene::input_bytes_per_frame(history) * rules.sim_rate_hz.hz()
 }
 
 fn marks<G: Game>(world: &World<'_, G>) -> Vec<(Frame, usize)> {

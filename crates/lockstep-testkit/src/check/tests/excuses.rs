@@ -97,6 +97,14 @@ fn a_restart_may_lose_frames_only_if_a_fault_kept_their_holder_away() {
 }
 
 #[test]
+fn a_player_who_was_cut_off_before_the_lost_frames_is_not_their_holder() {
+    let (mut sim, [_, late]) = lose_frames_in_a_crash();
+    sim[late].record.heard = Spans::default();
+    sim[late].record.heard.add(secs(0), secs(4));
+    assert_fails!(sim, Violation::HistoryChanged(_));
+}
+
+#[test]
 fn lost_frames_excuse_no_other_state() {
     for falsifies_late in [false, true] {
         let (mut sim, [early, late]) = lose_frames_in_a_crash();
@@ -108,24 +116,7 @@ fn lost_frames_excuse_no_other_state() {
 }
 
 #[test]
-fn a_missed_restart_excuses_frames_run_on_own_input_only_until_the_player_is_back() {
-    let (mut sim, [_, late]) = playing(|_| {});
-    sim[late].set_conditions(path().uplink_cut());
-    sim.run(secs(1));
-    let unpublished = sim[late].client().confirmed_frame();
-    sim.restart_relay();
-    sim.run(secs(4));
-    sim.finish().unwrap();
-
-    let recent = sim[late].client().confirmed_frame() - 10;
-    falsify(&mut sim, late, recent);
-    assert_eq!(sim.check(), Err(Violation::Diverged { peer: late, frame: recent }));
-    falsify(&mut sim, late, unpublished);
-    sim.check().unwrap();
-}
-
-#[test]
-fn a_substitute_excuses_a_trusting_player_from_that_frame_only() {
+fn a_player_who_trusts_its_own_input_confirms_no_frame_that_a_substitute_changes() {
     let mut sim = new_sim(2, None, substitute);
     sim.join(path());
     let trusting =
@@ -135,12 +126,10 @@ fn a_substitute_excuses_a_trusting_player_from_that_frame_only() {
     sim.run(millis(400));
     sim.finish().unwrap();
     assert!(has_event(&sim, trusting, |it| matches!(it, Event::ResyncRequired { .. })));
-    sim[trusting].record.stretches[0].states[10].checksum.0 ^= 1;
-    assert_fails!(sim, Violation::Diverged { peer, .. } if peer == trusting);
 }
 
 #[test]
-fn a_killed_player_is_excused_only_the_frames_and_commands_that_it_had_not_got_out() {
+fn a_killed_player_is_excused_only_the_commands_that_it_had_not_got_out() {
     let (mut sim, [killed]) = playing(|_| {});
     sim[killed].set_conditions(path().uplink_cut());
     sim[killed].send_command(&vec![1]).unwrap();
@@ -151,8 +140,6 @@ fn a_killed_player_is_excused_only_the_frames_and_commands_that_it_had_not_got_o
 
     add_lost_command(&mut sim, successor);
     assert_fails!(sim, Violation::Commands { sent: 2, ran: 0, .. });
-    sim[killed].record.published = sim[killed].client().frame();
-    assert_fails!(sim, Violation::Diverged { peer, .. } if peer == killed);
 }
 
 #[test]
@@ -211,18 +198,6 @@ fn a_leaver_may_lose_commands_if_it_is_cut_off() {
     sim.run(secs(3));
     sim.finish().unwrap();
     sim[leaver].record.troubles = Spans::default();
-    assert_fails!(sim, Violation::Commands { sent: 1, ran: 0, .. });
-}
-
-#[test]
-fn a_leaver_may_lose_commands_if_it_is_being_substituted() {
-    let (mut sim, [_, leaver]) = playing(substitute);
-    sim[leaver].freeze(millis(450));
-    sim.run(millis(440));
-    sim[leaver].send_command(&vec![1]).unwrap();
-    sim[leaver].client_mut().leave();
-    sim.finish().unwrap();
-    sim[leaver].record.commands[0].published += 100;
     assert_fails!(sim, Violation::Commands { sent: 1, ran: 0, .. });
 }
 
