@@ -448,7 +448,7 @@ impl<G: Game> Sim<G> {
         self.peers().map(|id| Witness::new(id, &self[id])).collect()
     }
 
-    fn cases(&self, settled_since: Option<Duration>) -> Result<Vec<Case<'_>>, Violation> {
+    pub(crate) fn cases(&self, settled_since: Option<Duration>) -> Result<Vec<Case<'_>>, Violation> {
         self.transcripts.values().map(|transcript| self.case(transcript, settled_since)).collect()
     }
 

@@ -45,12 +45,12 @@ fn a_corrupted_player_must_be_told_and_must_get_the_resync_that_it_asks_for() {
         sim[odd].set_resyncs(false);
         corrupt(&mut sim, odd);
         sim.finish().unwrap();
-        if was_told {
-            sim[odd].set_resyncs(true);
-        } else {
+        if !was_told {
             sim[odd].record.events.retain(|(_, it)| !matches!(it, Event::Desync { .. }));
         }
-        assert_fails!(sim, Violation::Diverged { peer, .. } if peer == odd);
+        let mut case = sim.cases(Some(sim.now() - secs(3))).unwrap().remove(0);
+        case.witnesses[odd.0].resyncs = was_told;
+        assert!(matches!(case.check(), Err(Violation::Diverged { peer, .. }) if peer == odd));
     }
 }
 
@@ -183,7 +183,7 @@ fn a_leaver_that_is_reconnecting_is_excused_only_if_a_fault_made_it() {
     sim.run(secs(1));
     sim[leaver].send_command(&vec![1]).unwrap();
     sim[leaver].client_mut().leave();
-    sim.run(secs(3));
+    sim.run(secs(6));
     sim.finish().unwrap();
     sim[leaver].record.troubles = Spans::default();
     assert!(sim.finish().is_err());
