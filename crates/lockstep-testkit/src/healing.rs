@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use lockstep_client::{Event, Frame, Game, Phase, Status};
-use lockstep_server::Config;
 
 use crate::Peer;
+use crate::check::excuses::RETURN_WINDOW;
+use crate::host::Host;
 
 /// What every path is healed to, and how often every client is then called.
 pub(crate) const ROUND_TRIP_MS: u32 = 4;
@@ -80,14 +81,22 @@ pub(crate) fn settling_time<G: Game>(peers: &[Peer<G>]) -> Duration {
 
 /// How long the peers may take to reach full speed, for what is outstanding now. The match had
 /// `frames` when the network healed.
-pub(crate) fn allowance<G: Game>(config: &Config, peers: &[Peer<G>], frames: u32) -> Duration {
+pub(crate) fn allowance<G: Game>(host: &Host, peers: &[Peer<G>], frames: u32) -> Duration {
     let ms = |ms: u32| Duration::from_millis(ms.into());
-    let session = &config.session;
+    let (config, session) = (&host.config, &host.config.session);
     let active = peers.iter().filter(|peer| peer.is_active());
     let own = active.map(|peer| {
         let loading = if is_loading(peer) { ms(session.load_timeout_ms) } else { Duration::ZERO };
         let delay = if peer.client().is_spectating() { session.spectator_delay_ms } else { 0 };
+        // After a crash, one who holds nothing of its match waits for a player who does.
+        let is_empty_handed = peer.client().is_spectating() || !peer.client().is_running();
+        let returning = if is_empty_handed && !host.booted_at.is_zero() {
+            RETURN_WINDOW
+        } else {
+            Duration::ZERO
+        };
         loading
+            + returning
             + ms(delay)
             + catch_up_time(peer, frames)
             + speed_up_time(peer)

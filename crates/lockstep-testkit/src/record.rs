@@ -110,6 +110,8 @@ pub(crate) struct Record {
     pub(crate) seen_early: Option<Frame>,
     /// Whether the relay had no session with its key at some time while it asked to watch one.
     pub(crate) met_no_session: bool,
+    /// When a spectator last was in its session, or asked for it while the relay had it.
+    pub(crate) met_session_at: Duration,
     pub(crate) leave: Option<Leave>,
     /// Whether the client ended with an error, even if the test has since taken it.
     pub(crate) has_failed: bool,
@@ -146,6 +148,7 @@ impl Record {
             replay_end: None,
             seen_early: None,
             met_no_session: false,
+            met_session_at: now,
             leave: None,
             has_failed: false,
             failed_at_frame: Frame::ZERO,

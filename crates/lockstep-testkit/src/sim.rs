@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use lockstep_client::{Entry, Frame, Game, MatchId, Options, PublicKey};
+use lockstep_client::{Entry, Frame, Game, MatchId, Options, Phase, PublicKey};
 use lockstep_server::{Config, Relay, RelayEvent, SessionPhase, SessionSummary};
 
 use crate::check::{Case, Ending, Witness, excuses};
@@ -384,17 +384,24 @@ impl<G: Game> Sim<G> {
         self.note_vacancy(id);
     }
 
-    /// Notes if a spectator is asking for a session that the relay does not have.
+    /// Notes whether the relay has the session that a spectator asks for.
     fn note_vacancy(&mut self, id: PeerId) {
-        let Peer { client, record, key, .. } = &self.peers[id.0];
-        if !client.is_spectating() || client.match_info().is_some() || record.met_no_session {
+        let (Peer { client, key, .. }, Some(relay)) = (&self.peers[id.0], &self.host.relay) else {
+            return;
+        };
+        if !client.is_spectating() || client.phase() == Phase::Ended {
             return;
         }
-        let members = self.peers.iter().filter(|it| it.key == *key);
-        let ids: Vec<_> = members.filter_map(|it| Some(it.client.match_info()?.id)).collect();
-        let is_it = |it: SessionSummary| it.phase != SessionPhase::Over && ids.contains(&it.id);
-        self.peers[id.0].record.met_no_session =
-            self.host.relay.as_ref().is_some_and(|relay| !relay.sessions().any(is_it));
+        let is_it = |session: SessionSummary| {
+            let members = self.peers.iter().filter(|it| it.key == *key);
+            let mut ids = members.filter_map(|it| Some(it.client.match_info()?.id));
+            session.phase != SessionPhase::Over && ids.any(|id| id == session.id)
+        };
+        let is_asking = matches!(client.phase(), Phase::Connecting | Phase::Reconnecting);
+        match is_asking && !relay.sessions().any(is_it) {
+            true => self.peers[id.0].record.met_no_session = true,
+            false => self.peers[id.0].record.met_session_at = self.now,
+        }
     }
 
     fn transcribe(&mut self, event: &RelayEvent) {
@@ -435,7 +442,7 @@ impl<G: Game> Sim<G> {
             // A player who has just failed leaves a seat, whose time starts only now.
             let failed = self.peers.iter().filter(|it| it.record.has_failed);
             start = failed.map(|it| it.record.last_call).fold(start, Duration::max);
-            allowance = allowance.max(healing::allowance(&self.host.config, &self.peers, frames));
+            allowance = allowance.max(healing::allowance(&self.host, &self.peers, frames));
             if window_start > start + allowance {
                 let state = format!("{:?}", self[peer].client.monitor());
                 return Err(Violation::Stuck { peer, state });
@@ -448,7 +455,10 @@ impl<G: Game> Sim<G> {
         self.peers().map(|id| Witness::new(id, &self[id])).collect()
     }
 
-    pub(crate) fn cases(&self, settled_since: Option<Duration>) -> Result<Vec<Case<'_>>, Violation> {
+    pub(crate) fn cases(
+        &self,
+        settled_since: Option<Duration>,
+    ) -> Result<Vec<Case<'_>>, Violation> {
         self.transcripts.values().map(|transcript| self.case(transcript, settled_since)).collect()
     }
 

@@ -24,6 +24,8 @@ const SILENCE: Duration = Duration::from_millis(500);
 const COMMAND_TIME: Duration = Duration::from_secs(1);
 /// A vote on a checksum waits this long for players who are away.
 const VOTING_TIME: Duration = Duration::from_secs(2);
+/// A restarted relay waits this long for a player who holds a match that it is asked for.
+pub(crate) const RETURN_WINDOW: Duration = Duration::from_secs(15);
 /// The default of `Options::max_resyncs`.
 const USUAL_RESYNCS: usize = 3;
 
@@ -157,9 +159,14 @@ pub(crate) fn for_waiting(it: &Ending<'_>) -> Option<&'static str> {
     .then_some("a crash lost its match before it had heard of the start")
 }
 
-/// A spectator that was never let in asked before the players, after the match or after a crash.
+/// A spectator asked before the players, after the match or after a crash. One that had been let in
+/// before must have asked for as long as players may take to return.
 fn came_while_there_was_no_session(it: &Ending<'_>) -> bool {
-    it.witness.joins() == 0 && it.witness.record.met_no_session
+    let record = it.witness.record;
+    match it.witness.joins() {
+        0 => record.met_no_session,
+        _ => record.met_session_at + RETURN_WINDOW <= record.last_call,
+    }
 }
 
 /// A lobby closes when its last player is gone, and turns its spectators away.
@@ -173,12 +180,23 @@ fn its_lobby_emptied(it: &Ending<'_>) -> bool {
         && players.all(|player| player.was_hit(record.entered_at, record.last_call))
 }
 
-/// The relay crashed, and never ran the match again. This peer had no history to offer.
+/// The relay crashed, and this peer had no history to offer. Every player who had one was gone, or was
+/// kept away for as long as the relay waits.
 fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
-    let since =
-        it.case.map_or(it.witness.record.entered_at, |it| it.transcript.latest().started_at);
+    let until = it.witness.record.last_call;
+    let versions = it.case.iter().flat_map(|case| &case.transcript.versions);
+    let ran_since = versions.map(|version| version.started_at).rfind(|&time| time <= until);
+    let was_kept_away = |player: &Witness<'_>| {
+        throughout(until.saturating_sub(RETURN_WINDOW), until, |from, until| {
+            player.was_hit(from, until)
+                || player.record.cut_off.overlaps(from, until)
+                || it.host.was_out(from, until)
+        })
+    };
+    let mut holders = it.fellows().filter(|other| !other.is_spectator && other.has_started());
     (it.witness.is_spectator || !it.witness.has_started())
-        && it.host.down.overlaps(since, it.witness.record.last_call)
+        && it.host.down.overlaps(ran_since.unwrap_or(it.witness.record.entered_at), until)
+        && holders.all(|holder| holder.record.entered_at > until || was_kept_away(holder))
 }
 
 /// Whether those seats were lost rightly is checked apart.
@@ -230,12 +248,9 @@ fn connections_of<'a>(peers: impl Iterator<Item = &'a Witness<'a>>, it: &Ending<
 /// At every moment of its last try, its path was cut, its process did not run or the relay was out.
 fn was_cut_off_throughout(it: &Ending<'_>) -> bool {
     let record = it.witness.record;
-    let from = record.last_call.saturating_sub(it.witness.timeout).max(record.entered_at);
-    let mut moments = std::iter::successors(Some(from + SILENCE), |time| Some(*time + SILENCE));
     record.last_call >= record.entered_at + it.witness.timeout
-        && moments.by_ref().take_while(|&time| time <= record.last_call).all(|time| {
-            let since = time.saturating_sub(RETURN_TIME);
-            record.cut_off.overlaps(since, time) || it.host.was_out(since, time)
+        && throughout(record.last_call - it.witness.timeout, record.last_call, |from, until| {
+            record.cut_off.overlaps(from, until) || it.host.was_out(from, until)
         })
 }
 
@@ -274,6 +289,7 @@ fn had_no_snapshot(it: &Ending<'_>) -> bool {
         player.record.entered_at < from
             && (player.is_active || player.record.last_call > until)
             && !player.record.absences.overlaps(from, until)
+            && !player.record.cut_off.overlaps(from, until)
             && !recent.any(|it| case.truth().contradicts(it.frame, it.checksum))
     };
     // A split is over once a later checksum has been agreed.
@@ -308,6 +324,16 @@ fn watched_corrupted_players(it: &Ending<'_>) -> bool {
 }
 
 // What several excuses share.
+
+/// Whether a fault hit in every part of a span that is long enough for a return.
+fn throughout(
+    from: Duration,
+    until: Duration,
+    has_hit: impl Fn(Duration, Duration) -> bool,
+) -> bool {
+    let ends = std::iter::successors(Some(from + RETURN_TIME), |time| Some(*time + SILENCE));
+    ends.take_while(|&end| end <= until).all(|end| has_hit(end - RETURN_TIME, end))
+}
 
 /// Whether the process was killed, or ended with an error, which is judged on its own.
 fn has_died(witness: &Witness<'_>) -> bool {

@@ -156,6 +156,7 @@ fn missing_snapshots_are_excused_only_while_no_player_can_give_one() {
     sim.run(secs(2));
     assert_excused(&mut sim, late, "no snapshot");
     sim[player].record.absences = Spans::default();
+    sim[player].record.cut_off = Spans::default();
     assert_eq!(excuse(&mut sim, late), None);
 }
 
