@@ -196,7 +196,7 @@ fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
     let mut holders = it.fellows().filter(|other| !other.is_spectator && other.has_started());
     (it.witness.is_spectator || !it.witness.has_started())
         && it.host.down.overlaps(ran_since.unwrap_or(it.witness.record.entered_at), until)
-        && holders.all(|holder| holder.record.entered_at > until || was_kept_away(holder))
+        && holders.all(|holder| !holder.was_there(until) || was_kept_away(holder))
 }
 
 /// Whether those seats were lost rightly is checked apart.
