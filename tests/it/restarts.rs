@@ -41,7 +41,7 @@ fn nobody_is_late_for_a_match_because_the_relay_admits_a_crowd_in_turns() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes minutes"]
 fn nobody_of_5000_is_late_under_the_default_limits() {
     assert_eq!(late_for_their_match(5000, Config::default().limits.max_handshakes_per_second), 0);
 }
@@ -101,7 +101,7 @@ fn a_history_is_restored_only_up_to_its_limit() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes minutes"]
 fn a_history_of_22_minutes_is_restored_under_the_default_limits() {
     let (start, bytes) = restored(Config::default(), 62, secs(22 * 60), secs(0));
     assert!(start == Frame::ZERO && bytes > 20_000_000, "{bytes} bytes from {start} on");
