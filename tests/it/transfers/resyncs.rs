@@ -52,6 +52,26 @@ fn a_halted_player_who_joined_through_a_snapshot_is_healed_during_an_even_split(
 }
 
 #[test]
+fn a_delayed_spectator_is_not_held_to_checksums_that_were_outvoted_meanwhile() {
+    let (mut sim, [first, second, odd]) = players([40; 3], |session| {
+        (session.snapshot_late_join, session.spectator_delay_ms) = (true, 10_000);
+        substitute(session);
+    });
+    sim.run(millis(300));
+    let watcher = sim.spectate(path());
+    sim.run(secs(3));
+    [first, second].into_iter().for_each(|it| _ = sim[it].set_conditions(path().cut()));
+    sim.run(secs(1));
+    diverge(&mut sim, odd);
+    sim.run(secs(5));
+    [first, second].into_iter().for_each(|it| _ = sim[it].set_conditions(path()));
+    sim.run(secs(20));
+    assert_eq!(count!(sim[odd], Event::ResumedFromSnapshot { .. }), 1);
+    assert_eq!(count!(sim[watcher], Event::ResyncRequired { .. }), 0);
+    finish_with(&mut sim, [watcher]);
+}
+
+#[test]
 fn with_a_checksum_on_every_frame_a_state_is_agreed_while_half_the_players_do_not_vote() {
     let (mut sim, [_, _, dead, idle]) = players([40; 4], |session| {
         (session.sim_rate_hz, session.checksum_interval_frames) = (120.try_into().ok(), 1);

@@ -198,6 +198,7 @@ impl<G: Game> Match<G> {
             ToClient::Standings { standings } => self.peers.set_standings(standings),
             ToClient::Desync { frame, blamed } => {
                 self.is_blamed |= !(blamed & self.slots).is_empty() && self.resync.is_idle();
+                self.checksums.retract_agreed();
                 self.desyncs.handle_desync(events, frame, blamed, engine.state_at(frame));
             }
             ToClient::Agreed { checkpoint } => {

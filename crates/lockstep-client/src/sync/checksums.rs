@@ -66,6 +66,11 @@ impl Checksums {
         }
     }
 
+    /// The players' states differ, so what was agreed while some were away may be one side's word.
+    pub(crate) fn retract_agreed(&mut self) {
+        self.agreed.clear();
+    }
+
     /// Repeats the latest vote on a new link. A relay that has restarted knows no checksum, and has
     /// no snapshot to give until it does.
     pub(crate) fn vote_again<G: Game>(&self, uplink: &mut Uplink, runner: &Runner<G>) {

@@ -240,9 +240,12 @@ impl Match {
             let (out, id) = (&mut cx.connections, self.info.id);
             checksums::announce(out, &mut cx.events, roster, &self.vote, id, finding);
             match finding {
+                // While nobody knows who is right, one side agrees with itself if the other is late.
+                Finding::Agreed(_) if self.vote.is_split() => {}
                 Finding::Agreed(checkpoint) => self.spectators.note_agreed(checkpoint),
                 Finding::Desync { sides, .. } => {
                     cx.stats.desyncs += 1;
+                    self.spectators.retract_agreed();
                     self.transfers.exchange(cx.now, sides);
                 }
                 Finding::StillSplit(_) => {}

@@ -98,6 +98,11 @@ impl Vote {
         agreed.find(|side| side.has_referee || !(side.seats - diverged).is_empty()).copied()
     }
 
+    /// Whether the players' states differ, and no side has a majority.
+    pub(crate) fn is_split(&self) -> bool {
+        self.undecided.is_some()
+    }
+
     /// The first frame whose agreed state would heal `seat`. None while nobody knows who is right.
     pub(crate) fn healing_from(&self, seat: Slot) -> Option<Frame> {
         let diverged = self.diverged.iter().find(|(name, _)| *name == seat);

@@ -57,6 +57,11 @@ impl SpectatorStream {
         self.agreed.insert(index, checkpoint);
     }
 
+    /// The players' states differ, so what was agreed while some were away may be one side's word.
+    pub(crate) fn retract_agreed(&mut self) {
+        self.agreed.clear();
+    }
+
     /// Tells the spectators when play stops, and when it goes on.
     pub(crate) fn set_stopped(
         &mut self,

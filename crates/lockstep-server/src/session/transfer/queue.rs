@@ -158,6 +158,7 @@ impl Queue {
         let mut news = Vec::new();
         self.share_newest_snapshot(|member, _| member.seat.is_some());
         self.share_newest_snapshot(|member, at| member.seat.is_none() && at <= spectator_frontier);
+        self.share_newest_snapshot(|member, at| member.seat.is_none() && at > spectator_frontier);
         for recipient in self.recipients.values_mut() {
             let member = recipient.member;
             let limit = if member.seat.is_some() { Frame::MAX } else { spectator_frontier };
