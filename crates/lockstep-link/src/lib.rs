@@ -1,6 +1,9 @@
 #![doc = include_str!("../README.md")]
 
 mod cipher;
+mod datagram_size;
+mod delivery;
+mod extension;
 mod framing;
 mod handshake;
 mod keys;
@@ -11,6 +14,7 @@ mod path;
 mod probe;
 mod transfer;
 
+pub use datagram_size::MIN_DATAGRAM_BYTES;
 #[doc(hidden)]
 pub use framing::NO_ADDRESS;
 #[doc(hidden)]

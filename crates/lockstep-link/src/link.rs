@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use lockstep_core::{MedianFilter, Time};
 
-use crate::cipher::{Cipher, TAG_BYTES};
-use crate::framing::{self, RELIABLE_ORDERED, UNRELIABLE_HEADER_BYTES};
-use crate::live::MessageTooLarge;
-use crate::packet::{HEADER_BYTES, Kind};
+use crate::cipher::Cipher;
+use crate::datagram_size::{DatagramSize, Lane, Repeat};
+use crate::delivery::Turn;
+use crate::extension::{Extension, GREETING, Greeter};
+use crate::framing::{self, RELIABLE_ORDERED, UNRELIABLE};
+use crate::live::{MessageTooLarge, Payload, Segment};
+use crate::packet::Kind;
 use crate::path::Path;
-use crate::probe::{PROBE_BYTES, Probes};
+use crate::probe::Probes;
 use crate::{
     ClockSample, ConnectionId, MAX_DATAGRAM_BYTES, Progress, TransferTooLarge, live, transfer,
 };
@@ -25,21 +28,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long closing waits for the last messages to be acknowledged.
 const LINGER: Duration = Duration::from_secs(2);
 const GOODBYES: u8 = 3;
-/// Full live datagrams are spaced this far apart, after a first burst of `DRAIN_BURST`.
-const DRAIN_INTERVAL: Duration = Duration::from_millis(2);
-const DRAIN_BURST: u32 = 4;
+const MIN_PACE: Duration = Duration::from_millis(2);
+/// While pieces carry the stream, live datagrams only acknowledge and probe, and need not be frequent.
+const BACKLOG_PACE: Duration = Duration::from_millis(50);
 const ASSUMED_ROUND_TRIP: Duration = Duration::from_millis(200);
-
-/// A live payload has two bytes of acknowledgement and two of stream offset. Then comes a probe, if
-/// the acknowledgement's top bit is set, and then the stream's bytes.
-const LIVE_HEADER_BYTES: usize = 4;
-const HAS_PROBE: u16 = 1 << live::ACK_BITS;
-const SEGMENT_BYTES: usize = MAX_DATAGRAM_BYTES
-    - HEADER_BYTES
-    - TAG_BYTES
-    - UNRELIABLE_HEADER_BYTES
-    - LIVE_HEADER_BYTES
-    - PROBE_BYTES;
 
 /// Why a link has ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -82,19 +74,23 @@ pub struct Link {
     sender: live::Sender,
     receiver: live::Receiver,
     probes: Probes,
-    outgoing: Option<Box<transfer::Sender>>,
-    outgoing_id: u8,
+    greeter: Greeter,
+    size: DatagramSize,
+    /// The size of the largest sounding that has not been answered.
+    echo_owed: Option<usize>,
+    outgoing: transfer::Outgoing,
     incoming: transfer::Incoming,
     pace: Duration,
     timeout: Duration,
     flushing: bool,
-    /// When the full datagrams sent so far would all have left, at one per `DRAIN_INTERVAL`.
-    drained_at: Time,
+    /// When the latest live datagram left.
     last_sent: Time,
     last_heard: Time,
     /// The highest packet number of a live datagram. Transfer datagrams are left out, so that a
     /// live one that they overtake still counts as the newest.
     newest_live: u64,
+    /// The same for the live lane's receipts.
+    newest_receipt: u64,
     live_bytes_received: u64,
 }
 
@@ -107,16 +103,18 @@ impl Link {
             sender: live::Sender::new(),
             receiver: live::Receiver::new(),
             probes: Probes::default(),
-            outgoing: None,
-            outgoing_id: 0,
+            greeter: Greeter::default(),
+            size: DatagramSize::new(),
+            echo_owed: None,
+            outgoing: transfer::Outgoing::default(),
             incoming: transfer::Incoming::default(),
             pace: KEEP_ALIVE,
             timeout: DEFAULT_TIMEOUT,
             flushing: false,
-            drained_at: now,
             last_sent: now,
             last_heard: now,
             newest_live: 0,
+            newest_receipt: 0,
             live_bytes_received: 0,
         }
     }
@@ -136,7 +134,7 @@ impl Link {
     /// Sets the longest gap between datagrams. Each datagram repeats recent bytes, so this is also
     /// how long a loss usually delays them. It is at most the default, 100 ms.
     pub fn set_pace(&mut self, pace: Duration) {
-        self.pace = pace.clamp(DRAIN_INTERVAL, KEEP_ALIVE);
+        self.pace = pace.clamp(MIN_PACE, KEEP_ALIVE);
     }
 
     /// Sets how long the peer may be silent before the link ends. Default 5 s.
@@ -148,6 +146,21 @@ impl Link {
     /// [`MAX_MESSAGE_BYTES`](crate::MAX_MESSAGE_BYTES).
     pub fn set_max_message_bytes(&mut self, bytes: usize) {
         self.receiver.max_message_bytes = bytes.min(live::MAX_MESSAGE_BYTES);
+    }
+
+    /// Sets the size of the largest datagram that this end sends, for a carrier with a known limit.
+    /// It is kept between [`MIN_DATAGRAM_BYTES`](crate::MIN_DATAGRAM_BYTES) and the default,
+    /// [`MAX_DATAGRAM_BYTES`].
+    pub fn set_max_datagram_bytes(&mut self, bytes: usize) {
+        self.size.set_ceiling(bytes);
+        self.outgoing.restart_ordered(self.size.limit);
+    }
+
+    /// The size of the largest datagram that this end sends now. It falls by itself when larger ones
+    /// vanish on the path, and rises again when they pass.
+    #[must_use]
+    pub fn max_datagram_bytes(&self) -> usize {
+        self.size.limit
     }
 
     /// Queues a message on the live lane. It leaves with the next datagram. The queue has no limit
@@ -200,25 +213,18 @@ impl Link {
     /// Like [`Link::start_transfer`], but without a copy, so that many links can send one message.
     #[doc(hidden)]
     pub fn start_shared_transfer(&mut self, message: Arc<[u8]>, chunk_bytes: usize) {
-        self.outgoing_id = self.outgoing_id.wrapping_add(1);
-        let round_trip = self.probes.round_trip.median().unwrap_or(ASSUMED_ROUND_TRIP);
-        self.outgoing = Some(Box::new(transfer::Sender::new(
-            self.outgoing_id,
-            message,
-            chunk_bytes,
-            round_trip,
-        )));
+        self.outgoing.start(message, chunk_bytes);
     }
 
     /// Gives up the transfer being sent.
     pub fn cancel_transfer(&mut self) {
-        self.outgoing = None;
+        self.outgoing.cancel();
     }
 
     /// How far the transfer being sent has got, while there is one.
     #[must_use]
     pub fn sending(&self) -> Option<Progress> {
-        self.outgoing.as_ref().map(|sender| sender.progress())
+        self.outgoing.progress()
     }
 
     /// Lets the peer send transfers of up to `max_bytes`. `None` allows no transfer, and is the
@@ -270,7 +276,7 @@ impl Link {
         if matches!(self.phase, Phase::Open) {
             self.phase = Phase::Closing { until: now + LINGER, goodbyes: GOODBYES };
             self.flushing = true;
-            self.outgoing = None;
+            self.outgoing.cancel();
             self.incoming.allow(None);
         }
     }
@@ -288,20 +294,34 @@ impl Link {
         let Some(packet) = self.cipher.open(datagram, &mut buffer) else { return false };
         self.last_heard = now;
         self.probes.count(packet.lead);
-        if packet.kind == Kind::Transfer {
-            self.receive_transfer(now, packet.number, packet.plain);
+        if packet.kind == Kind::Transfer && !framing::has_type(packet.plain, UNRELIABLE) {
+            self.receive_ordered(now, packet.number, packet.plain);
             return true;
         }
-        self.live_bytes_received += datagram.len() as u64;
+        let mut is_live = true;
         framing::unframe(packet.plain, |payload| match (packet.kind, payload.try_into()) {
-            (Kind::Live, _) => _ = self.receive_live(now, from, packet.number, payload),
+            (Kind::Live, _) => self.receive_live(now, from, packet.number, payload),
+            (Kind::Transfer, _) => {
+                let Some(extension) = Extension::parse(payload) else { return };
+                is_live = !matches!(
+                    extension,
+                    Extension::TransferPiece(_) | Extension::TransferReceipt { .. }
+                );
+                self.receive_extension(now, packet.number, extension);
+            }
             (Kind::Challenge, Ok(token)) => self.path.response_owed = Some(token),
-            (Kind::Response, Ok(token)) => self.path.accept_response(from, token),
+            (Kind::Response, Ok(token)) => {
+                self.path.accept_response(from, token);
+                self.size.accept_response(token);
+            }
             (Kind::Goodbye, _) if self.close_reason().is_none() => {
                 self.phase = Phase::Closed(CloseReason::Goodbye);
             }
             _ => {}
         });
+        if is_live {
+            self.live_bytes_received += datagram.len() as u64;
+        }
         true
     }
 
@@ -314,11 +334,13 @@ impl Link {
             Phase::Closing { .. } => Time::ZERO,
             Phase::Closed(_) => return Time::NEVER,
         };
-        if self.path.has_output() || self.incoming.ack_owed {
+        if self.path.has_output() || self.greeter.is_owed || self.echo_owed.is_some() {
             return Time::ZERO;
         }
-        let transfer = self.outgoing.as_ref().map_or(Time::NEVER, |sender| sender.deadline());
-        self.live_deadline().min(transfer).min(closing).min(self.last_heard + self.timeout)
+        let live = self.live_deadline().min(self.sender.backlog_deadline(self.is_silent()));
+        let receipts = self.receiver.deadline().min(self.incoming.deadline());
+        let end = closing.min(self.last_heard + self.timeout);
+        live.min(receipts).min(self.outgoing.deadline()).min(self.size.deadline()).min(end)
     }
 
     /// Replaces `out` by the next datagram, and returns where to send it.
@@ -334,92 +356,173 @@ impl Link {
             self.seal(Kind::Challenge, token.into(), out);
             return Some(candidate);
         }
-        if let Some(token) = self.path.response_owed.take() {
-            self.seal(Kind::Response, token.into(), out);
-        } else if self.take_goodbye(now) {
-            self.seal(Kind::Goodbye, Vec::new(), out);
-        } else if now >= self.live_deadline() {
-            let payload = self.live_payload(now);
-            self.seal(Kind::Live, payload, out);
-        } else {
-            let packet = self.incoming.poll_ack().or_else(|| self.outgoing.as_mut()?.poll(now))?;
-            self.cipher.seal(Kind::Transfer, packet, out);
-        }
-        Some(self.path.address)
+        let turn = Turn {
+            now,
+            number: self.cipher.next_number,
+            max_datagram_bytes: self.size.limit,
+            round_trip: self.probes.round_trip.high().unwrap_or(ASSUMED_ROUND_TRIP),
+        };
+        let has_datagram = self.write_answer(now, out)
+            || self.write_live(turn, out)
+            || self.write_question(turn, out)
+            || self.write_transfer(turn, out);
+        has_datagram.then_some(self.path.address)
     }
 
-    fn receive_live(
-        &mut self,
-        now: Time,
-        from: SocketAddr,
-        number: u64,
-        payload: &[u8],
-    ) -> Option<()> {
-        let (&[a, b, c, d], mut segment) = payload.split_first_chunk()?;
-        let (ack, offset) = (u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d]));
-        let probe = if ack & HAS_PROBE == 0 {
-            None
-        } else {
-            segment.split_off(..PROBE_BYTES)?.try_into().ok()
-        };
+    fn receive_live(&mut self, now: Time, from: SocketAddr, number: u64, payload: &[u8]) {
+        let Some(Payload { ack, offset, probe, segment }) = Payload::parse(payload) else { return };
         if number > self.newest_live {
             self.newest_live = number;
             self.path.observe(now, from);
-            let was_blocked = self.sender.is_blocked();
-            self.sender.acknowledge(now, ack & !HAS_PROBE);
-            self.flushing |= was_blocked && self.sender.has_unsent();
+            // An acknowledgement from before the latest receipt would be read as a far later one.
+            if number > self.newest_receipt {
+                self.sender.acknowledge(now, ack);
+            }
             if let Some(probe) = probe {
                 self.probes.accept(now, probe);
             }
         }
-        if self.newest_live - number <= live::MAX_REORDERING {
-            self.receiver.accept(offset, segment);
-            // A full datagram means that the peer has a backlog, which drains only as fast as it is
-            // acknowledged. So acknowledge at once.
-            self.flushing |= segment.len() == SEGMENT_BYTES;
-        }
-        Some(())
+        self.receiver.accept_segment(now, number, offset, segment);
+        // A full datagram means that the peer has a backlog, which drains only as fast as it is
+        // acknowledged. If that is not done by receipts, acknowledge at once.
+        let is_full = segment.len() == MAX_DATAGRAM_BYTES - live::OVERHEAD_BYTES;
+        self.flushing |= is_full && !self.greeter.is_extended;
     }
 
-    fn receive_transfer(&mut self, now: Time, number: u64, packet: &[u8]) {
+    fn receive_ordered(&mut self, now: Time, number: u64, packet: &[u8]) {
         if framing::has_type(packet, RELIABLE_ORDERED) {
-            self.incoming.accept(now, number, packet);
-        } else if let Some(sender) = &mut self.outgoing {
-            sender.accept(now, packet, self.probes.round_trip.median().unwrap_or_default());
-            self.outgoing.take_if(|sender| sender.is_done());
+            self.incoming.accept_chunk(now, number, packet);
+        } else {
+            let median = self.probes.round_trip.median().unwrap_or_default();
+            self.outgoing.accept_acknowledgement(now, packet, median);
         }
+    }
+
+    fn receive_extension(&mut self, now: Time, number: u64, extension: Extension<'_>) {
+        if !self.greeter.is_extended {
+            self.greeter.is_extended = true;
+            self.sender.is_extended = true;
+            self.receiver.is_extended = true;
+            self.size.is_extended = true;
+            self.outgoing.extend();
+        }
+        let jitter = self.probes.round_trip.deviation();
+        match extension {
+            Extension::Sounding { datagram_bytes } => {
+                self.echo_owed = self.echo_owed.max(Some(datagram_bytes));
+            }
+            Extension::Echo { datagram_bytes } => self.size.accept_echo(now, datagram_bytes),
+            Extension::LivePiece { offset, bytes } => {
+                self.receiver.accept_piece(now, number, offset, bytes);
+            }
+            Extension::LiveReceipt(receipt) => {
+                self.newest_receipt = self.newest_receipt.max(number);
+                self.size.note_arrived(self.sender.accept(now, &receipt, jitter));
+            }
+            Extension::TransferPiece(piece) => self.incoming.accept_piece(now, number, piece),
+            Extension::TransferReceipt { id, receipt } => {
+                self.size.note_arrived(self.outgoing.accept_receipt(now, id, &receipt, jitter));
+            }
+        }
+    }
+
+    fn is_silent(&self) -> bool {
+        self.last_sent > self.last_heard + BACK_OFF_AFTER
     }
 
     fn live_deadline(&self) -> Time {
-        if self.last_sent > self.last_heard + BACK_OFF_AFTER {
+        if self.is_silent() {
             self.last_sent + KEEP_ALIVE
+        } else if self.sender.has_backlog() && self.greeter.is_extended {
+            self.last_sent + self.pace.max(BACKLOG_PACE)
         } else if self.flushing {
-            self.drained_at - DRAIN_INTERVAL * (DRAIN_BURST - 1)
+            Time::ZERO
         } else {
             self.last_sent + self.pace
         }
     }
 
-    fn live_payload(&mut self, now: Time) -> Vec<u8> {
-        let round_trip = self.probes.round_trip.high().unwrap_or(ASSUMED_ROUND_TRIP);
-        let (timeout, is_congested) = (round_trip + KEEP_ALIVE, self.probes.is_congested());
-        let (offset, segment) = self.sender.segment(now, timeout, is_congested, SEGMENT_BYTES);
-        let probe = self.probes.poll(now);
-        let ack = self.receiver.received as u16 & !HAS_PROBE | probe.map_or(0, |_| HAS_PROBE);
-        let probe = probe.as_ref().map_or(&[][..], |probe| probe);
-        // laminar takes ownership of the payload, so it cannot be a reused buffer.
-        let mut payload = Vec::with_capacity(LIVE_HEADER_BYTES + probe.len() + segment.len());
-        payload.extend_from_slice(&ack.to_le_bytes());
-        payload.extend_from_slice(&offset.to_le_bytes());
-        payload.extend_from_slice(probe);
-        payload.extend_from_slice(segment);
+    /// Writes a small datagram that the peer is waiting for, and returns whether there was one.
+    fn write_answer(&mut self, now: Time, out: &mut Vec<u8>) -> bool {
+        let limit = self.size.limit;
+        let (kind, payload) = if let Some(token) = self.path.response_owed.take() {
+            (Kind::Response, token.into())
+        } else if self.take_goodbye(now) {
+            (Kind::Goodbye, Vec::new())
+        } else if let Some(receipt) = self.receiver.poll_receipt(now, limit) {
+            (Kind::Transfer, Extension::LiveReceipt(receipt).to_vec())
+        } else if let Some(receipt) = self.incoming.poll_receipt(now, limit) {
+            (Kind::Transfer, receipt.to_vec())
+        } else {
+            return false;
+        };
+        self.seal(kind, payload, out);
+        true
+    }
 
-        if segment.len() == SEGMENT_BYTES {
-            self.drained_at = self.drained_at.max(now) + DRAIN_INTERVAL;
+    /// Writes the live lane's next datagram, and returns whether there was one.
+    fn write_live(&mut self, turn: Turn, out: &mut Vec<u8>) -> bool {
+        let (now, is_silent, is_due) =
+            (turn.now, self.is_silent(), turn.now >= self.live_deadline());
+        let (segment, is_backlog) = match self.sender.poll_backlog(turn, is_silent) {
+            Some(segment) => (segment, true),
+            None if is_due => (self.sender.segment(turn, self.probes.is_congested()), false),
+            None => return false,
+        };
+        let Segment { offset, bytes, repeat } = segment;
+        if is_backlog && self.greeter.is_extended {
+            let piece = Extension::LivePiece { offset: offset as u32, bytes }.to_vec();
+            self.seal(Kind::Transfer, piece, out);
+        } else {
+            let (ack, probe) = (self.receiver.ack(), self.probes.poll(now));
+            let payload = Payload { ack, offset: offset as u16, probe, segment: bytes }.to_vec();
+            self.seal(Kind::Live, payload, out);
+            if !is_backlog {
+                (self.flushing, self.last_sent) = (false, now);
+            }
+            let would_help = self.sender.has_backlog() || self.sending().is_some();
+            self.greeter.follow_live_datagram(now, would_help);
         }
-        self.flushing = self.sender.has_unsent();
-        self.last_sent = now;
-        payload
+        self.note_repeat(now, Lane::Live, repeat, out.len());
+        true
+    }
+
+    /// Writes a datagram that finds out what the peer or the path can do, or the echo of one, and
+    /// returns whether there was one.
+    fn write_question(&mut self, turn: Turn, out: &mut Vec<u8>) -> bool {
+        let wait = turn.round_trip + KEEP_ALIVE;
+        let (kind, payload) = if let Some(datagram_bytes) = self.echo_owed.take() {
+            (Kind::Transfer, Extension::Echo { datagram_bytes }.to_vec())
+        } else if std::mem::take(&mut self.greeter.is_owed) {
+            (Kind::Transfer, GREETING.to_vec())
+        } else if let Some(token) = self.size.poll_check() {
+            (Kind::Challenge, token.into())
+        } else if let Some(datagram_bytes) = self.size.poll_sounding(turn.now, wait) {
+            (Kind::Transfer, Extension::Sounding { datagram_bytes }.to_vec())
+        } else {
+            return false;
+        };
+        self.seal(kind, payload, out);
+        true
+    }
+
+    /// Writes the transfer lane's next datagram, and returns whether there was one.
+    fn write_transfer(&mut self, turn: Turn, out: &mut Vec<u8>) -> bool {
+        let mut seal = |packet: &[u8]| self.cipher.seal(Kind::Transfer, packet, out);
+        if let Some(ack) = self.incoming.poll_ack() {
+            seal(ack);
+            return true;
+        }
+        let median = self.probes.round_trip.median().unwrap_or(ASSUMED_ROUND_TRIP);
+        let Some(repeat) = self.outgoing.poll(turn, median, seal) else { return false };
+        self.note_repeat(turn.now, Lane::Transfer, repeat, out.len());
+        true
+    }
+
+    fn note_repeat(&mut self, now: Time, lane: Lane, repeat: Option<Repeat>, bytes: usize) {
+        if let Some(smaller) = repeat.and_then(|it| self.size.note_repeat(now, lane, it, bytes)) {
+            self.outgoing.restart_ordered(smaller);
+        }
     }
 
     fn take_goodbye(&mut self, now: Time) -> bool {

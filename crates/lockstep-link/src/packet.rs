@@ -1,9 +1,14 @@
 //! The unencrypted header of a datagram on an open link: three bits of kind, 29 of connection ID,
 //! and the low 16 of the packet's number.
 
+use crate::cipher::TAG_BYTES;
+use crate::framing::UNRELIABLE_HEADER_BYTES;
+
 /// The size of the largest datagram, which fits every path that carries IPv6.
 pub const MAX_DATAGRAM_BYTES: usize = 1200;
 pub(crate) const HEADER_BYTES: usize = 6;
+/// What a datagram holds besides the payload of an unreliable packet.
+pub(crate) const ENVELOPE_BYTES: usize = HEADER_BYTES + UNRELIABLE_HEADER_BYTES + TAG_BYTES;
 
 /// Identifies a link, whatever address its datagrams come from. The server chooses it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +42,7 @@ impl ConnectionId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Live = 0,
+    /// Ordered chunks, their acknowledgements, and the [extension](crate::extension).
     Transfer = 1,
     Challenge = 2,
     Response = 3,

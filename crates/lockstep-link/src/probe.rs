@@ -20,6 +20,8 @@ const MIN_SAMPLE_GAP: Duration = Duration::from_millis(40);
 /// A median round trip this far above the floor, its lowest recent value, means that the path is
 /// congested.
 const CONGESTED_DELAY: Duration = Duration::from_millis(100);
+/// So do this many such samples in a row, which show a growing queue sooner than the median does.
+const CONGESTED_SAMPLES: u8 = 3;
 /// The floor rises by this with each sample, so that a path that has become longer for good does
 /// not count as congested for ever.
 const FLOOR_RISE: Duration = Duration::from_millis(1);
@@ -48,6 +50,8 @@ pub(crate) struct Probes {
     pub(crate) round_trip: MedianFilter,
     /// The lowest recent median.
     floor: Option<Duration>,
+    /// How many of the latest samples lay far above the floor.
+    slow_samples: u8,
     pub(crate) clock_sample: Option<ClockSample>,
     expected: u32,
     arrived: u32,
@@ -72,7 +76,12 @@ impl Probes {
     }
 
     pub(crate) fn is_congested(&self) -> bool {
-        self.round_trip.median() > self.floor.map(|floor| floor + CONGESTED_DELAY)
+        self.slow_samples >= CONGESTED_SAMPLES
+            || self.round_trip.median().is_some_and(|median| self.is_slow(median))
+    }
+
+    fn is_slow(&self, round_trip: Duration) -> bool {
+        self.floor.is_some_and(|floor| round_trip > floor + CONGESTED_DELAY)
     }
 
     pub(crate) fn poll(&mut self, now: Time) -> Option<[u8; PROBE_BYTES]> {
@@ -111,6 +120,8 @@ impl Probes {
             self.next_sample = now + MIN_SAMPLE_GAP;
             self.samples = self.samples.saturating_add(1);
             self.round_trip.push(round_trip);
+            self.slow_samples =
+                if self.is_slow(round_trip) { self.slow_samples.saturating_add(1) } else { 0 };
             let risen = self.floor.map_or(Duration::MAX, |floor| floor + FLOOR_RISE);
             self.floor = self.round_trip.median().map(|median| median.min(risen));
         }

@@ -1,23 +1,23 @@
-//! The transfer lane: one large message at a time in each direction, in chunks, on laminar's
-//! reliable-ordered channel.
+//! The transfer lane: one large message at a time in each direction. An ID tells them apart.
 //!
-//! laminar orders the chunks and writes the acknowledgements. It has no resend timer, so the sender
-//! adds one. Each transfer has a laminar connection of its own, which is dropped when the transfer
-//! ends. laminar's stream ID tells the transfers apart, and each one's data starts with its length.
+//! A transfer travels in pieces, each with its offset, as fast as the path can carry them without a
+//! queue. A peer without the [extension](crate::extension) gets [ordered] chunks instead.
 
-mod receiver;
+mod incoming;
+mod loss;
+mod ordered;
+mod outgoing;
+mod pulse;
 mod sender;
+mod window;
 
-pub(crate) use receiver::Incoming;
-pub(crate) use sender::Sender;
+pub(crate) use incoming::Incoming;
+pub(crate) use outgoing::Outgoing;
 
 /// The largest chunk. laminar would fragment a larger one, and it reassembles fragments wrongly.
 pub const MAX_CHUNK_BYTES: usize = 1024;
 /// The smallest chunk.
 pub const MIN_CHUNK_BYTES: usize = 64;
-/// The most chunks on their way at once, which is what one acknowledgement covers.
-const WINDOW_CHUNKS: u16 = 32;
-const LENGTH_BYTES: usize = 4;
 
 /// How far a transfer has got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +35,8 @@ pub struct Progress {
 #[non_exhaustive]
 pub struct TransferTooLarge;
 
-/// The `N` bytes at `offset` of a laminar header, whose numbers are big-endian.
-fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
-    bytes.get(offset..)?.first_chunk().copied()
+/// How many bytes a transfer's pieces hold. An empty message travels as one zero, so that there is
+/// something to acknowledge.
+fn stream_bytes(message_bytes: usize) -> usize {
+    message_bytes.max(1)
 }

@@ -1,174 +1,136 @@
-//! Sends one transfer. When the round trip grows, it keeps fewer chunks on their way at once. That
-//! keeps queues on the path short, so the transfer does not delay the live lane.
+//! Sends one transfer in pieces, to a peer that answers with receipts.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laminar::Packet;
 use lockstep_core::Time;
 
-use super::{LENGTH_BYTES, MAX_CHUNK_BYTES, MIN_CHUNK_BYTES, Progress, WINDOW_CHUNKS, field};
-use crate::framing::{Laminar, NO_ADDRESS, RELIABLE_UNORDERED, has_type};
+use super::window::Window;
+use super::{Progress, stream_bytes};
+use crate::delivery::{Fate, Flight, Receipt, Turn};
+use crate::extension::{Piece, TRANSFER_PIECE_OVERHEAD_BYTES};
 
-const MIN_WINDOW_CHUNKS: usize = 2;
-/// A round trip this far above the best one means that a queue is building.
-const MAX_QUEUE_DELAY: Duration = Duration::from_millis(50);
-/// Added to the wait before a resend, since the peer may read its socket only once a frame.
-const RESEND_MARGIN: Duration = Duration::from_millis(20);
-/// While no acknowledgement comes, the wait between resends grows to this.
-const MAX_RESEND_WAIT: Duration = Duration::from_secs(1);
-
-#[derive(Debug)]
-struct Chunk {
-    packet: Vec<u8>,
-    sent_at: Time,
-    resent: bool,
-    acknowledged: bool,
-}
+/// Added to the round trip before a timeout, since the peer may read its socket only once a frame.
+const TIMEOUT_MARGIN: Duration = Duration::from_millis(50);
+/// Each timeout in a row adds half of the wait to the next, up to this many times.
+const MAX_BACK_OFFS: u32 = 4;
 
 #[derive(Debug)]
-pub(crate) struct Sender {
+pub(super) struct Sender {
     id: u8,
-    laminar: Laminar,
     message: Arc<[u8]>,
     chunk_bytes: usize,
-    /// How many chunks came before `chunks[0]`.
-    done_chunks: usize,
-    chunks: VecDeque<Chunk>,
-    window: usize,
+    acknowledged: u64,
+    sent: u64,
+    flight: Flight,
+    window: Window,
     round_trip: Duration,
-    best_round_trip: Duration,
-    /// How far a round trip typically lies from `round_trip`.
-    deviation: Duration,
-    /// When the peer last acknowledged anything, once a chunk has been sent.
-    last_heard: Option<Time>,
 }
 
 impl Sender {
-    pub(crate) fn new(
+    pub(super) fn new(
         id: u8,
         message: Arc<[u8]>,
         chunk_bytes: usize,
         round_trip: Duration,
     ) -> Self {
-        Self {
-            id,
-            laminar: Laminar::new(),
-            message,
-            chunk_bytes: chunk_bytes.clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES),
-            done_chunks: 0,
-            chunks: VecDeque::new(),
-            window: MIN_WINDOW_CHUNKS,
-            round_trip,
-            best_round_trip: Duration::MAX,
-            deviation: MAX_QUEUE_DELAY,
-            last_heard: None,
-        }
+        let window = Window::new(round_trip);
+        let flight = Flight::default();
+        Self { id, message, chunk_bytes, acknowledged: 0, sent: 0, flight, window, round_trip }
     }
 
-    pub(crate) fn progress(&self) -> Progress {
+    pub(super) fn progress(&self) -> Progress {
         let total_bytes = self.message.len();
-        let done_bytes = (self.done_chunks * self.chunk_bytes).saturating_sub(LENGTH_BYTES);
-        Progress { done_bytes: done_bytes.min(total_bytes), total_bytes }
+        Progress { done_bytes: total_bytes.min(self.acknowledged as usize), total_bytes }
     }
 
-    pub(crate) fn is_done(&self) -> bool {
-        self.done_chunks * self.chunk_bytes >= LENGTH_BYTES + self.message.len()
+    pub(super) fn is_done(&self) -> bool {
+        self.acknowledged == self.end()
     }
 
-    pub(crate) fn deadline(&self) -> Time {
-        if self.next_chunk().is_some() {
-            return Time::ZERO;
-        }
-        self.chunks.iter().map(|chunk| self.resend_at(chunk)).min().unwrap_or(Time::NEVER)
+    pub(super) fn deadline(&self) -> Time {
+        self.send_deadline().min(self.flight.loss_deadline()).min(self.timeout_deadline())
     }
 
-    /// The next laminar packet to send.
-    pub(crate) fn poll(&mut self, now: Time) -> Option<&[u8]> {
-        if let Some(index) = self.chunks.iter().position(|chunk| self.resend_at(chunk) <= now) {
-            let chunk = &mut self.chunks[index];
-            chunk.resent = true;
-            chunk.sent_at = now;
-            return Some(&chunk.packet);
-        }
-        let mut payload = Vec::new();
-        if self.done_chunks + self.chunks.len() == 0 {
-            payload.extend((self.message.len() as u32).to_le_bytes());
-        }
-        payload.extend_from_slice(self.next_chunk()?);
-        self.last_heard.get_or_insert(now);
-        let mut packet = Vec::new();
-        self.laminar.send(Packet::reliable_ordered(NO_ADDRESS, payload, Some(self.id)), |bytes| {
-            packet = bytes.into()
-        });
-        self.chunks.push_back(Chunk { packet, sent_at: now, resent: false, acknowledged: false });
-        self.chunks.back().map(|chunk| chunk.packet.as_slice())
-    }
-
-    /// Takes an acknowledgement: a reliable-unordered packet whose payload is the transfer's ID.
-    ///
-    /// `probed` is the round trip that the link has measured, and is the least that the sender
-    /// assumes. Resent chunks give no sample, so without it an estimate that is too low might never
-    /// rise.
-    pub(crate) fn accept(&mut self, now: Time, packet: &[u8], probed: Duration) -> Option<()> {
-        if !has_type(packet, RELIABLE_UNORDERED) || packet.get(13..)? != [self.id] {
+    /// The next piece, and whether it repeats the oldest bytes that have not arrived.
+    pub(super) fn poll(&mut self, turn: Turn) -> Option<(Piece<'_>, bool)> {
+        let (now, sent_before) = (turn.now, self.sent);
+        self.round_trip = turn.round_trip;
+        self.detect_losses(now);
+        let room = self.chunk_bytes.min(turn.max_datagram_bytes - TRANSFER_PIECE_OVERHEAD_BYTES);
+        let range = if now >= self.timeout_deadline() {
+            let range = self.acknowledged..self.sent.min(self.acknowledged + room as u64);
+            self.flight.time_out(now);
+            self.flight.push_repeat(turn, range.clone());
+            range
+        } else if now >= self.send_deadline() {
+            let range = self.flight.take_lost(room).unwrap_or_else(|| self.take_new(room));
+            let bytes = (range.end - range.start) as usize + TRANSFER_PIECE_OVERHEAD_BYTES;
+            self.window.note_sent(self.flight.push(turn, range.clone(), bytes));
+            range
+        } else {
             return None;
-        }
-        let newest = u16::from_be_bytes(field(packet, 7)?);
-        let covered = u64::from(u32::from_be_bytes(field(packet, 9)?)) << 1 | 1;
-        self.laminar.receive(packet, |_| {});
-        self.last_heard = Some(now);
-
-        for index in 0..self.chunks.len() {
-            let age = newest.wrapping_sub((self.done_chunks + index) as u16);
-            let chunk = &mut self.chunks[index];
-            if chunk.acknowledged || covered.unbounded_shr(age.into()) & 1 == 0 {
-                continue;
-            }
-            chunk.acknowledged = true;
-            // A resent chunk gives no round trip, since it is unknown which copy was acknowledged.
-            if !chunk.resent {
-                let sent_at = chunk.sent_at;
-                self.measure(now.since(sent_at));
-            }
-        }
-        self.round_trip = self.round_trip.max(probed);
-        while self.chunks.pop_front_if(|chunk| chunk.acknowledged).is_some() {
-            self.done_chunks += 1;
-        }
-        Some(())
-    }
-
-    fn measure(&mut self, sample: Duration) {
-        self.best_round_trip = self.best_round_trip.min(sample);
-        self.deviation = (self.deviation * 7 + sample.abs_diff(self.round_trip)) / 8;
-        self.round_trip = (self.round_trip * 3 + sample) / 4;
-        let window = match sample - self.best_round_trip {
-            queued if queued > MAX_QUEUE_DELAY => self.window - 1,
-            queued if queued > MAX_QUEUE_DELAY / 2 => self.window,
-            _ => self.window + 1,
         };
-        self.window = window.clamp(MIN_WINDOW_CHUNKS, WINDOW_CHUNKS.into());
+        let piece = Piece {
+            id: self.id,
+            total_bytes: self.message.len() as u32,
+            offset: range.start as u32,
+            bytes: self.message.get(range.start as usize..range.end as usize).unwrap_or(&[0]),
+        };
+        Some((piece, range.start == self.acknowledged && range.start < sent_before))
     }
 
-    fn next_chunk(&self) -> Option<&[u8]> {
-        let on_their_way = self.chunks.iter().filter(|chunk| !chunk.acknowledged).count();
-        let has_room = on_their_way < self.window && self.chunks.len() < WINDOW_CHUNKS.into();
-        let start = (self.done_chunks + self.chunks.len()) * self.chunk_bytes;
-        let end = (start + self.chunk_bytes - LENGTH_BYTES).min(self.message.len());
-        (has_room && start < LENGTH_BYTES + self.message.len())
-            .then(|| &self.message[start.saturating_sub(LENGTH_BYTES)..end])
+    /// Takes a receipt, and returns the size of the largest datagram that it is the first to confirm.
+    pub(super) fn accept(&mut self, now: Time, receipt: &Receipt<'_>, jitter: Duration) -> usize {
+        let mut largest = 0;
+        let sample = self.flight.accept(now, receipt, jitter, |sent| {
+            largest = largest.max(sent.bytes);
+            self.window.note_fate(sent, Fate::Arrived);
+        });
+        // It can lie beyond what was sent, if the transfer began as laminar's ordered chunks.
+        let received = u64::from(receipt.received).min(self.end());
+        if received > self.acknowledged {
+            (self.acknowledged, self.sent) = (received, self.sent.max(received));
+            self.flight.acknowledge(now, received, |it| self.window.note_fate(it, Fate::Arrived));
+        }
+        if let Some(sample) = sample {
+            self.window.note_sample(now, &sample, jitter);
+        }
+        self.detect_losses(now);
+        largest
     }
 
-    fn resend_at(&self, chunk: &Chunk) -> Time {
-        if chunk.acknowledged {
+    fn detect_losses(&mut self, now: Time) {
+        self.flight.detect_losses(now, |sent, fate| self.window.note_fate(sent, fate));
+        self.window.conclude_pulse(now);
+    }
+
+    fn take_new(&mut self, room: usize) -> Range<u64> {
+        let room = room.min(self.window.datagram_bytes() - TRANSFER_PIECE_OVERHEAD_BYTES);
+        let range = self.sent..self.end().min(self.sent + room as u64);
+        self.sent = range.end;
+        range
+    }
+
+    fn end(&self) -> u64 {
+        stream_bytes(self.message.len()) as u64
+    }
+
+    fn send_deadline(&self) -> Time {
+        let has_bytes = self.flight.has_lost() || self.sent < self.end();
+        if has_bytes && self.flight.has_room(self.window.limit_bytes()) {
+            self.window.next_send()
+        } else {
+            Time::NEVER
+        }
+    }
+
+    fn timeout_deadline(&self) -> Time {
+        if self.flight.is_empty() && (self.flight.has_lost() || self.sent < self.end()) {
             return Time::NEVER;
         }
-        let wait = self.round_trip + self.deviation * 4 + RESEND_MARGIN;
-        // The wait grows only while the peer acknowledges nothing at all, and not with ordinary
-        // loss.
-        let silence = self.last_heard.map_or(Duration::ZERO, |heard| chunk.sent_at.since(heard));
-        chunk.sent_at + wait.max((silence / 2).min(MAX_RESEND_WAIT))
+        let wait = self.round_trip.max(self.window.lap()) + TIMEOUT_MARGIN;
+        self.flight.waiting_since + wait * (2 + self.flight.timeouts.min(MAX_BACK_OFFS)) / 2
     }
 }

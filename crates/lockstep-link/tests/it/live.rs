@@ -1,18 +1,23 @@
 //! The live lane.
 
 use lockstep_core::Time;
-use lockstep_link::MAX_MESSAGE_BYTES;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::pair::{Pair, Wire, ms, noise};
 
 fn wire() -> impl Strategy<Value = Wire> {
-    (0..300u64, 0..200u64, 0..30u32, 0..30u32).prop_map(|(round_trip, jitter, loss, copies)| Wire {
-        jitter: ms(jitter),
-        loss_percent: loss,
-        duplicate_percent: copies,
-        ..Wire::with_round_trip(round_trip)
+    let limit = prop::option::weighted(0.2, 300..1200usize);
+    let faults = (0..300u64, 0..200u64, 0..30u32, 0..30u32, limit, any::<bool>());
+    faults.prop_map(|(round_trip, jitter, loss, copies, max_datagram_bytes, is_first_release)| {
+        Wire {
+            jitter: ms(jitter),
+            loss_percent: loss,
+            duplicate_percent: copies,
+            max_datagram_bytes,
+            is_first_release,
+            ..Wire::with_round_trip(round_trip)
+        }
     })
 }
 
@@ -116,19 +121,6 @@ fn redundancy_is_capped() {
     }
     let largest = pair.client.sent.iter().map(|sent| sent.len).max();
     assert_eq!(largest, Some(42 + 384 + 100), "headers, repeated bytes and the new message");
-}
-
-#[test]
-fn the_largest_message_drains_in_short_bursts_and_a_window_per_round_trip() {
-    let mut pair = Pair::settled(1, Wire::with_round_trip(40));
-    let message = noise(1, MAX_MESSAGE_BYTES);
-    pair.client.send_now(&message);
-    let took = pair.run_until(ms(60_000), |pair| !pair.server.inbox.is_empty()).unwrap();
-    assert!(pair.server.messages() == [message]);
-    assert!(took < ms(4000), "{took:?}");
-    let full: Vec<_> = pair.client.sent.iter().filter(|sent| sent.len > 1100).collect();
-    assert!(full.windows(5).all(|five| five[4].at >= five[0].at + ms(2)));
-    assert!(full.windows(54).all(|run| run[53].at >= run[0].at + ms(100)));
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! Two ends of a link on a seeded network, in virtual time.
 
+mod backlog;
+mod datagram_size;
 mod handshake;
 mod lifecycle;
 mod live;
 mod pair;
+mod throughput;
 mod transfer;

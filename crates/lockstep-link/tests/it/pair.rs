@@ -61,14 +61,47 @@ pub(crate) struct Wire {
     pub(crate) jitter: Duration,
     pub(crate) loss_percent: u32,
     pub(crate) duplicate_percent: u32,
-    /// A bottleneck with an endless queue.
+    /// A bottleneck with an endless queue, unless `max_queue` is set.
     pub(crate) bytes_per_second: Option<u64>,
+    pub(crate) max_queue: Option<Duration>,
+    /// Each loss takes this many more datagrams with it.
+    pub(crate) burst: u32,
+    pub(crate) max_datagram_bytes: Option<usize>,
+    /// Drops the greetings, so that each end takes the other for release 0.1.0.
+    pub(crate) is_first_release: bool,
     pub(crate) cut_until: Time,
 }
 
 impl Wire {
     pub(crate) fn with_round_trip(millis: u64) -> Self {
         Self { latency: ms(millis) / 2, ..Self::default() }
+    }
+
+    pub(crate) fn with_rate(self, bytes_per_second: u64) -> Self {
+        Self { bytes_per_second: Some(bytes_per_second), ..self }
+    }
+
+    fn drops(&self, now: Time, datagram: &[u8]) -> bool {
+        let is_greeting = datagram.len() == 28 && datagram[0] >> 5 == 1;
+        now < self.cut_until
+            || self.max_datagram_bytes.is_some_and(|max| datagram.len() > max)
+            || (self.is_first_release && is_greeting)
+    }
+}
+
+/// How a game calls its link: once a frame, and never in between.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Calls {
+    pub(crate) interval: Duration,
+    /// Each call comes up to this much later.
+    pub(crate) jitter: Duration,
+    /// How many datagrams its socket holds between two calls.
+    pub(crate) socket_datagrams: usize,
+}
+
+impl Calls {
+    pub(crate) fn per_second(calls: u32) -> Self {
+        Self { interval: ms(1000) / calls, jitter: Duration::ZERO, socket_datagrams: 512 }
     }
 }
 
@@ -85,7 +118,16 @@ pub(crate) struct End {
     pub(crate) sent: Vec<Sent>,
     pub(crate) is_reading: bool,
     pub(crate) inbox: Vec<(Time, Vec<u8>)>,
+    /// Without it, the end acts at once on every datagram and deadline, as a relay does.
+    pub(crate) calls: Option<Calls>,
+    next_call: Time,
+    socket: Vec<(SocketAddr, Vec<u8>)>,
     busy_until: Time,
+    burst_left: u32,
+    /// How many datagrams the bottleneck's queue had no room for.
+    pub(crate) overflowed: usize,
+    /// The longest that a live datagram has waited in that queue.
+    pub(crate) worst_wait: Duration,
 }
 
 impl End {
@@ -100,6 +142,21 @@ impl End {
 
     pub(crate) fn sent_bytes(&self) -> usize {
         self.sent.iter().map(|sent| sent.len).sum()
+    }
+
+    fn deadline(&self) -> Time {
+        if self.calls.is_some() { self.next_call } else { self.link.deadline() }
+    }
+
+    fn read_socket(&mut self, now: Time) {
+        for (from, datagram) in self.socket.drain(..) {
+            self.link.receive(now, from, &datagram);
+        }
+        while self.is_reading
+            && let Some(message) = self.link.next_message().unwrap()
+        {
+            self.inbox.push((now, message.into()));
+        }
     }
 }
 
@@ -123,7 +180,13 @@ impl Pair {
             sent: Vec::new(),
             is_reading: true,
             inbox: Vec::new(),
+            calls: None,
+            next_call: Time::ZERO,
+            socket: Vec::new(),
             busy_until: Time::ZERO,
+            burst_left: 0,
+            overflowed: 0,
+            worst_wait: Duration::ZERO,
         };
         Self {
             now: Time::ZERO,
@@ -148,6 +211,19 @@ impl Pair {
         self.run_until(duration, |_| false);
     }
 
+    /// Has the server send a message of `bytes` every 16 ms, and returns how long each one took.
+    pub(crate) fn stream(&mut self, bytes: usize, frames: usize) -> Vec<Duration> {
+        let start = self.now;
+        for _ in 0..frames {
+            self.server.send_now(&vec![0; bytes]);
+            self.run(ms(16));
+        }
+        let mark = self.server.link.mark();
+        self.run_until(ms(60_000), |pair| pair.server.link.is_delivered(mark)).expect("it drains");
+        let arrivals = &self.client.inbox[self.client.inbox.len() - frames..];
+        (0..).zip(arrivals).map(|(frame, (at, _))| at.since(start + ms(16 * frame))).collect()
+    }
+
     /// How long it took for `done` to hold, if it did within `limit`.
     pub(crate) fn run_until(
         &mut self,
@@ -162,7 +238,7 @@ impl Pair {
                 return Some(self.now.since(start));
             }
             let arrival = self.in_flight.keys().next().map_or(Time::NEVER, |(at, _)| *at);
-            let next = arrival.min(self.client.link.deadline()).min(self.server.link.deadline());
+            let next = arrival.min(self.client.deadline()).min(self.server.deadline());
             if next > start + limit {
                 self.now = start + limit;
                 return None;
@@ -176,13 +252,12 @@ impl Pair {
         while let Some(entry) = self.in_flight.first_entry().filter(|it| it.key().0 <= now) {
             let (from, to, datagram) = entry.remove();
             for end in [&mut self.client, &mut self.server] {
-                if end.address == to {
-                    end.link.receive(now, from, &datagram);
+                let has_room = end.calls.is_none_or(|it| end.socket.len() < it.socket_datagrams);
+                if end.address == to && has_room {
+                    end.socket.push((from, datagram.clone()));
                 }
-                while end.is_reading
-                    && let Some(message) = end.link.next_message().unwrap()
-                {
-                    end.inbox.push((now, message.into()));
+                if end.calls.is_none() {
+                    end.read_socket(now);
                 }
             }
         }
@@ -191,12 +266,36 @@ impl Pair {
     fn transmit(&mut self) {
         let (now, mut datagram) = (self.now, Vec::new());
         for end in [&mut self.client, &mut self.server] {
+            if let Some(calls) = end.calls {
+                if now < end.next_call {
+                    continue;
+                }
+                let jitter = calls.jitter * (self.rng.next_u32() % 1000) / 1000;
+                end.next_call = now + calls.interval + jitter;
+                end.read_socket(now);
+            }
             while let Some(to) = end.link.poll_transmit(now, &mut datagram) {
                 let (wire, len) = (end.wire, datagram.len());
                 assert!(len <= MAX_DATAGRAM_BYTES);
                 end.sent.push(Sent { at: now, len });
-                if now < wire.cut_until || self.rng.next_u32() % 100 < wire.loss_percent {
+                if wire.drops(now, &datagram) {
                     continue;
+                }
+                if end.burst_left > 0 {
+                    end.burst_left -= 1;
+                    continue;
+                }
+                if self.rng.next_u32() % 100 < wire.loss_percent {
+                    end.burst_left = wire.burst;
+                    continue;
+                }
+                let wait = end.busy_until.since(now);
+                if wire.max_queue.is_some_and(|max| wait > max) {
+                    end.overflowed += 1;
+                    continue;
+                }
+                if datagram[0] >> 5 == 0 {
+                    end.worst_wait = end.worst_wait.max(wait);
                 }
                 let micros = wire.bytes_per_second.map_or(0, |rate| len as u64 * 1_000_000 / rate);
                 end.busy_until = end.busy_until.max(now) + Duration::from_micros(micros);

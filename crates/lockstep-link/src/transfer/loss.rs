@@ -1,0 +1,106 @@
+//! Tells the loss that a transfer causes from the loss that the path has anyway.
+//!
+//! A short queue or a full socket buffer overflows before any delay shows, so loss has to slow a
+//! transfer. But a radio loses datagrams at any rate. So whatever is still lost just after slowing
+//! down is taken as the path's usual loss, and only loss clearly above that counts.
+
+use lockstep_core::Time;
+
+use crate::delivery::{Fate, Sent};
+
+/// How many datagrams measure the usual loss after a slowdown.
+const LESSON_DATAGRAMS: f64 = 24.0;
+const MAX_USUAL_LOSS: f64 = 0.35;
+/// Loss this far above the usual may still be overflow, so it is checked at a yet lower rate.
+const DOUBTFUL_LOSS: f64 = 0.12;
+/// Fewer datagrams than this are carried over to the next verdict.
+const MIN_JUDGED_DATAGRAMS: f64 = 32.0;
+
+#[derive(Debug, Clone, Copy, Default)]
+struct Tally {
+    datagrams: f64,
+    lost: f64,
+}
+
+impl Tally {
+    fn share(self) -> f64 {
+        self.lost / self.datagrams.max(1.0)
+    }
+
+    /// Adds `newer`, and gives what was here before the weight `kept`.
+    fn blend(&mut self, kept: f64, newer: Self) {
+        self.datagrams = self.datagrams * kept + newer.datagrams;
+        self.lost = self.lost * kept + newer.lost;
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Usual,
+    /// The usual loss is being measured, so the rate must stay as it is.
+    Learning,
+    /// Only this share of the rate got through, apart from the usual loss.
+    Overflow(f64),
+    /// The same, although the rate had just been lowered.
+    StillOverflow(f64),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Loss {
+    usual: Tally,
+    recent: Tally,
+    /// Datagrams from before the latest slowdown are not counted.
+    since: Time,
+    is_learning: bool,
+    /// The loss before the rate was lowered a second time.
+    doubted: Option<f64>,
+}
+
+impl Loss {
+    pub(super) fn usual(&self) -> f64 {
+        self.usual.share().min(MAX_USUAL_LOSS)
+    }
+
+    pub(super) fn note(&mut self, sent: &Sent, fate: Fate) {
+        if sent.at >= self.since && fate != Fate::LostInOutage {
+            self.recent.datagrams += 1.0;
+            self.recent.lost += f64::from(fate == Fate::Lost);
+        }
+    }
+
+    /// Judges the datagrams since the last verdict. After an overflow, the caller must slow down.
+    pub(super) fn judge(&mut self, now: Time) -> Verdict {
+        let (recent, usual) = (self.recent, self.usual());
+        let expected = recent.datagrams * usual;
+        let tolerated = expected + 2.0 * expected.sqrt() + 2.0 + recent.datagrams / 100.0;
+        let passed = (1.0 - recent.share()) / (1.0 - usual);
+        if recent.lost > tolerated && !self.is_learning {
+            (self.recent, self.since, self.is_learning) = (Tally::default(), now, true);
+            self.doubted = None;
+            return Verdict::Overflow(passed);
+        }
+        if self.is_learning {
+            if recent.datagrams < LESSON_DATAGRAMS {
+                return Verdict::Learning;
+            }
+            // Loss that stays the same at a lower rate is the path's own.
+            let has_stayed = self.doubted.is_some_and(|before| recent.share() > before * 0.7);
+            if recent.share() > MAX_USUAL_LOSS
+                || (recent.share() > usual + DOUBTFUL_LOSS && !has_stayed)
+            {
+                (self.recent, self.since) = (Tally::default(), now);
+                self.doubted = Some(recent.share());
+                return Verdict::StillOverflow(passed);
+            }
+            self.usual.blend(0.5, recent);
+            (self.recent, self.is_learning) = (Tally::default(), false);
+        } else if recent.datagrams >= MIN_JUDGED_DATAGRAMS {
+            // Loss that has ended must not go on excusing an overflow.
+            if recent.share() < usual / 2.0 {
+                self.usual.blend(0.9, recent);
+            }
+            self.recent = Tally::default();
+        }
+        Verdict::Usual
+    }
+}
