@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockstep_client::{Event, Frame, Game, Phase, Status};
+use lockstep_client::{Event, Frame, Game, MatchInfo, Pacing, Phase, Status};
 
 use crate::Peer;
 use crate::check::excuses::RETURN_WINDOW;
@@ -10,7 +10,9 @@ use crate::host::Host;
 
 /// What every path is healed to, and how often every client is then called.
 pub(crate) const ROUND_TRIP_MS: u32 = 4;
-pub(crate) const CALL_INTERVAL: Duration = Duration::from_millis(4);
+const CALL_INTERVAL: Duration = Duration::from_millis(4);
+/// Calls this far apart cost less, and are enough for games that can wait a few times as long for input.
+const LAZY_CALL_INTERVAL: Duration = Duration::from_millis(16);
 /// Speed is measured over this long.
 pub(crate) const WINDOW: Duration = Duration::from_secs(2);
 
@@ -29,6 +31,23 @@ const RATE_HOLD: Duration = Duration::from_secs(15 + 6);
 const RATE_STEP: Duration = Duration::from_secs(3);
 /// Checksums that are further apart than this are not waited for.
 const MAX_CHECKSUM_WAIT: Duration = Duration::from_secs(60);
+
+/// The time between calls with which every match can run at full speed.
+pub(crate) fn call_interval<G: Game>(peers: &[Peer<G>]) -> Duration {
+    let can_wait = |peer: &Peer<G>| {
+        let (client, monitor) = (peer.client(), peer.client().monitor());
+        let Some(MatchInfo { rules, .. }) = client.match_info() else { return false };
+        let frames = match rules.pacing {
+            Pacing::RunAhead => rules.max_frames_ahead.min(64) / 2,
+            _ => monitor.max_prediction_frames,
+        };
+        client.choices().max_frames_per_call.is_none()
+            && (client.is_spectating()
+                || rules.sim_rate_hz.duration_of(frames) >= LAZY_CALL_INTERVAL * 6)
+    };
+    let mut active = peers.iter().filter(|peer| peer.is_active());
+    if active.all(can_wait) { LAZY_CALL_INTERVAL } else { CALL_INTERVAL }
+}
 
 /// Where a peer stood at the start of a window.
 #[derive(Debug, Clone, Copy)]
@@ -114,7 +133,7 @@ pub(crate) fn is_loading<G: Game>(peer: &Peer<G>) -> bool {
         && peer.events().iter().any(|(_, it)| matches!(it, Event::WaitingForLoad { .. }))
 }
 
-/// The time to fetch a state, and to run the match from its start at one frame a call.
+/// The time to fetch a state, and to run the match from its start at 250 frames a second.
 fn catch_up_time<G: Game>(peer: &Peer<G>, frames: u32) -> Duration {
     let mut state = Vec::new();
     peer.game().write_state(&mut state);

@@ -80,6 +80,8 @@ pub(crate) struct Record {
     pub(crate) published: Frame,
     /// The stretches of `published` during which the peer had no trouble and no absence.
     pub(crate) calm: Vec<Range<Frame>>,
+    /// The frame that it had confirmed when it was last in live play.
+    pub(crate) played_until: Frame,
     /// Whether the relay had released its seat by that call.
     pub(crate) is_released: bool,
     /// Never empty.
@@ -132,6 +134,7 @@ impl Record {
             phase: Phase::Connecting,
             published: Frame::ZERO,
             calm: Vec::new(),
+            played_until: Frame::ZERO,
             is_released: false,
             stretches: vec![Stretch::default()],
             commands: Vec::new(),
@@ -214,6 +217,9 @@ impl Record {
     }
 
     pub(crate) fn confirm(&mut self, at: Duration, confirmed: Frame) {
+        if self.phase == Phase::Running {
+            self.played_until = confirmed;
+        }
         if self.state.is_none() {
             self.unconfirmed.clear();
         }

@@ -284,12 +284,13 @@ impl<G: Game> Sim<G> {
         if self.host.relay.is_none() {
             self.restart_relay();
         }
+        let call_interval = healing::call_interval(&self.peers);
         for peer in &mut self.peers {
             peer.set_conditions(Conditions::round_trip_ms(healing::ROUND_TRIP_MS))
                 .set_frame_cost(Duration::ZERO)
                 .set_runs_frames(true)
                 .set_call_jitter(Duration::ZERO)
-                .set_call_interval(healing::CALL_INTERVAL);
+                .set_call_interval(call_interval);
         }
         self.may_command = false;
         let settled = self.settle();

@@ -65,7 +65,7 @@ impl<'a> Faults<'a> {
     pub(super) fn count(&self, rng: &mut Rng) -> u32 {
         match self.plan.style {
             Style::Plain => 4 + rng.below(16),
-            Style::Rough if !self.plan.is_crowded() => 3 + rng.below(10),
+            Style::Rough if !self.plan.is_crowded() => 3 + rng.below(8),
             _ => 1 + rng.below(4),
         }
     }

@@ -107,7 +107,7 @@ impl Hardship {
             Self::LongRelayPause => sim.pause_relay(duration),
             Self::RelayStall => sim.stall_relay(duration),
             Self::LateRestart if is_playing && sim.now() < secs(60) => {
-                sim.run(plan.longest_fault());
+                sim.run(if rng.one_in(2) { plan.longest_fault() } else { duration });
                 let is_in = sim[id].is_active() && sim[id].client().phase() != Phase::Leaving;
                 return is_in.then(|| format!("at {:.3?}, as {}", sim.now(), sim.restart(id)));
             }

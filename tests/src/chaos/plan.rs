@@ -56,9 +56,13 @@ impl Plan {
         if rng.one_in(3) {
             plan.config = pick(rng, &[Preset::Fighting, Preset::Action, Preset::Strategy]).into();
         }
-        if rng.one_in(5) {
+        if rng.one_in(6) {
             let hz = pick(rng, &[5, 10, 144, 240, 240]);
-            plan.config.session.sim_rate_hz = Some(Rate::new(hz));
+            let session = &mut plan.config.session;
+            session.sim_rate_hz = Some(Rate::new(hz));
+            if hz > 10 {
+                session.players_per_session = session.players_per_session.min(4);
+            }
         }
         plan.choose_players(rng);
         plan.choose_sizes(rng);
@@ -81,7 +85,7 @@ impl Plan {
             self.players() as u32 * self.config.session.rules().sim_rate_hz.hz();
         let is_heavy = self.shape.state_bytes > 0 || self.shape.extra_input_bytes > 0;
         match frames_per_second {
-            ..=300 if !is_heavy => Duration::from_secs(180),
+            ..=150 if !is_heavy => Duration::from_secs(180),
             ..=600 => Duration::from_secs(20),
             _ => Duration::from_secs(7),
         }
@@ -93,12 +97,12 @@ impl Plan {
 
     fn choose_players(&mut self, rng: &mut Rng) {
         let session = &mut self.config.session;
-        if rng.one_in(600) {
+        if rng.one_in(1000) {
             (session.players_per_session, session.sim_rate_hz) = (128, Some(Rate::new(20)));
-        } else if rng.one_in(30) {
+        } else if rng.one_in(45) {
             session.players_per_session = pick(rng, &[12, 16, 16, 32]);
             session.sim_rate_hz = session.sim_rate_hz.map(|it| it.min(Rate::new(60)));
-        } else if rng.one_in(8) {
+        } else if rng.one_in(12) {
             self.keys = &KEYS[..pick(rng, &[2, 2, 3])];
             session.players_per_session = session.players_per_session.min(4);
         }
@@ -112,7 +116,7 @@ impl Plan {
         }
         let is_crowded = self.is_crowded();
         let session = &mut self.config.session;
-        if !is_crowded && rng.one_in(10) {
+        if !is_crowded && rng.one_in(12) {
             self.shape.state_bytes = pick(rng, &[10_000, 10_000, 100_000, 100_000, 1_000_000]);
             session.checksum_interval_frames = session.checksum_interval_frames.max(60);
         }

@@ -102,9 +102,11 @@ pub(super) fn check_run_ahead(case: &Case<'_>) -> Result<(), Violation> {
             && it.joined_at().is_some_and(|time| time <= started_at)
             && it.events().all(|event| *event != Event::Reconnecting)
     });
-    let Some(furthest) = steady.clone().max_by_key(|it| it.frame) else { return Ok(()) };
+    let Some(furthest) = steady.clone().max_by_key(|it| it.record.played_until) else {
+        return Ok(());
+    };
     for witness in steady {
-        let until = witness.confirmed_frame.min(witness.record.published) - SETTLING_FRAMES;
+        let until = witness.record.played_until.min(witness.record.published) - SETTLING_FRAMES;
         let (own, others) = (changes(witness, until), changes(furthest, until));
         let mut differing = own
             .iter()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockstep_client::{Frame, Game, Pacing, Phase, Status};
+use lockstep_client::{Event, Frame, Game, Pacing, Phase, Status};
 
 use super::WINDOW;
 use super::fitness::{Fitness, turnaround};
@@ -21,6 +21,8 @@ pub(super) enum Demand {
     Admitted,
     /// The match moves, and the member moves with it.
     Live,
+    /// No player is left, and the spectator has seen every frame and has been told.
+    SawTheStop,
     /// Most of its frames have its own input.
     InputCounts,
     /// The commands that it had sent when the watch began have been published.
@@ -41,9 +43,10 @@ pub(super) struct Window {
 }
 
 impl Demand {
-    pub(super) const ALL: [Self; 6] = [
+    pub(super) const ALL: [Self; 7] = [
         Self::Admitted,
         Self::Live,
+        Self::SawTheStop,
         Self::InputCounts,
         Self::CommandsRun,
         Self::FullSpeed,
@@ -61,6 +64,9 @@ impl Demand {
             // A spectator cannot get in while no player brings the match back after a crash.
             Self::Admitted => fitness >= Fitness::Able && (plays || scene.has_started),
             Self::Live => fitness >= Fitness::Able && scene.can_advance(),
+            Self::SawTheStop => {
+                fitness >= Fitness::Able && scene.has_started && scene.players().next().is_none()
+            }
             Self::InputCounts | Self::CommandsRun => {
                 plays && fitness >= Fitness::Sound && scene.can_advance()
             }
@@ -90,6 +96,10 @@ impl Demand {
                 _ => Ok(()),
             },
             Self::Live => (ran > 0 && is_live(scene, member)).then_some(()).ok_or_else(stuck),
+            Self::SawTheStop => {
+                let has_all = client.confirmed_frame() >= scene.complete();
+                (has_all && knows_of_stop(member)).then_some(()).ok_or_else(stuck)
+            }
             Self::InputCounts => {
                 let percent = own_input_percent(scene, member, window.complete);
                 require(percent >= 50, Violation::InputIgnored { peer, percent })
@@ -125,6 +135,15 @@ fn is_live<G: Game>(scene: &Scene<'_, G>, Member { peer, .. }: &Member<'_, G>) -
     peer.client.phase() == Phase::Running
         && scene.complete().since(peer.client.confirmed_frame())
             <= scene.rules.sim_rate_hz.frames_covering(lag) + LIVE_LAG_FRAMES + longest_delay
+}
+
+fn knows_of_stop<G: Game>(member: &Member<'_, G>) -> bool {
+    let mut news = member.peer.events().iter().rev().filter_map(|(_, event)| match event {
+        Event::PlayStopped => Some(true),
+        Event::PlayResumed => Some(false),
+        _ => None,
+    });
+    news.next().unwrap_or(false)
 }
 
 /// The share of the frames since `from` on which the member's own input was published.

@@ -132,7 +132,7 @@ impl<G: Game> Scene<'_, G> {
         state.len()
     }
 
-    fn players(&self) -> impl Iterator<Item = &Member<'_, G>> {
+    pub(super) fn players(&self) -> impl Iterator<Item = &Member<'_, G>> {
         self.members.iter().filter(|it| !it.peer.client.is_spectating())
     }
 
