@@ -8,6 +8,7 @@ mod endings;
 mod fault_simulation;
 mod features;
 mod frame_loop;
+mod busy;
 mod gauge;
 mod holdup;
 mod hostile;

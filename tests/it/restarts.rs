@@ -149,7 +149,9 @@ fn those_who_hold_none_of_a_match_wait_for_the_player_who_does() {
             sim.restart_relay();
             sim.run(secs(12));
         }
-        finish_with(&mut sim, [holder, new, watcher]);
+        let newcomer = sim.spectate(path());
+        sim.run(millis(500));
+        finish_with(&mut sim, [holder, new, watcher, newcomer]);
     }
 }
 

@@ -83,6 +83,7 @@ fn large_commands_run_within_5_s_and_cross_the_uplink_about_once() {
             assert!(is_live(&sim, sender));
             let extra = sent(&sim) - before - (before - quiet);
             println!("{preset}: {bytes} bytes of commands took {extra} bytes");
+            assert!(extra < bytes as u64 * 3 / 2);
             sim.finish().unwrap();
         }
     }

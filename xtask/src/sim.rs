@@ -6,10 +6,11 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use indicatif::ProgressBar;
-use lockstep_tests::chaos::{self, Verdict};
+use lockstep_tests::chaos::{self, Failure};
 
 use crate::shell;
 
@@ -28,40 +29,28 @@ pub(crate) struct Args {
     /// How many seeds to run
     #[arg(long, default_value_t = 1000)]
     seeds: u64,
-    /// Run the wide simulation, which the product does not pass yet
-    #[arg(long)]
-    wide: bool,
 }
 
-/// The seeds of a sweep, by outcome.
+/// What a sweep has found.
 #[derive(Debug, Default)]
 struct Outcomes {
-    passed: u64,
-    /// By cause.
-    known: BTreeMap<&'static str, Vec<u64>>,
-    failed: BTreeMap<u64, String>,
+    passed: u32,
+    failed: BTreeMap<u64, Failure>,
+    /// The sum of the seeds' running times.
+    time: Duration,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     if let Some(seed) = args.seed {
-        return tell(seed, args.wide);
+        return tell(seed);
     }
-    let Outcomes { passed, mut known, failed } = sweep(args);
-    for (cause, seeds) in &mut known {
-        seeds.sort_unstable();
-        println!("known fault: {cause}\n  seeds {seeds:?}");
-    }
+    let Outcomes { passed, failed, time } = sweep(args);
     for (seed, why) in &failed {
         println!("seed {seed} failed: {why}\n  repeat it with: cargo xtask sim --seed {seed}");
     }
-    let known: usize = known.values().map(Vec::len).sum();
-    println!(
-        "seeds from {}: {passed} passed, {known} with a known fault, {} failed",
-        args.from,
-        failed.len()
-    );
+    let mean = time.checked_div(passed + failed.len() as u32).unwrap_or_default();
+    println!("seeds from {}: {passed} passed, {} failed, {mean:.0?} each", args.from, failed.len());
     if !failed.is_empty() {
-        anyhow::ensure!(!args.wide, "some seeds failed; add --wide to repeat one");
         add_to_corpus(failed.into_keys()).with_context(|| format!("cannot add to {CORPUS}"))?;
         bail!("the seeds that failed are now in {CORPUS}");
     }
@@ -69,28 +58,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 }
 
 /// Prints the story of one seed, and fails unless it passes.
-fn tell(seed: u64, wide: bool) -> anyhow::Result<()> {
-    let (run, verdict) = judge(seed, wide);
+fn tell(seed: u64) -> anyhow::Result<()> {
+    let run = chaos::run(seed);
     for line in &run.story {
         println!("{line}");
     }
-    match (verdict, run.failure) {
-        (Verdict::Failed(why), _) => bail!("seed {seed} failed: {why}"),
-        (Verdict::Known(fault), Some(failure)) => {
-            bail!("seed {seed} failed: {failure}\n  known fault: {}", fault.cause)
-        }
-        _ => Ok(()),
+    match run.failure {
+        Some(failure) => bail!("seed {seed} failed: {failure}"),
+        None => Ok(()),
     }
-}
-
-fn judge(seed: u64, wide: bool) -> (chaos::Run, Verdict) {
-    let run = if wide { chaos::run_wide(seed) } else { chaos::run(seed) };
-    let verdict = match run.failure.clone() {
-        None if wide => Verdict::Passed,
-        Some(failure) if wide => Verdict::Failed(failure.to_string()),
-        failure => chaos::verdict(seed, failure),
-    };
-    (run, verdict)
 }
 
 fn add_to_corpus(seeds: impl Iterator<Item = u64>) -> std::io::Result<()> {
@@ -104,18 +80,20 @@ fn add_to_corpus(seeds: impl Iterator<Item = u64>) -> std::io::Result<()> {
     fs::write(path, corpus)
 }
 
-fn sweep(&Args { from, seeds, wide, .. }: &Args) -> Outcomes {
+fn sweep(&Args { from, seeds, .. }: &Args) -> Outcomes {
     let (next, outcomes, progress) =
         (AtomicU64::new(0), Mutex::new(Outcomes::default()), ProgressBar::new(seeds));
     let found = || outcomes.lock().unwrap_or_else(PoisonError::into_inner);
     let work = || {
         let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for index in indexes.take_while(|&it| it < seeds && found().failed.len() < MAX_FAILURES) {
-            let seed = from.wrapping_add(index);
-            match judge(seed, wide).1 {
-                Verdict::Passed => found().passed += 1,
-                Verdict::Known(fault) => found().known.entry(fault.cause).or_default().push(seed),
-                Verdict::Failed(why) => _ = found().failed.insert(seed, why),
+            let (seed, start) = (from.wrapping_add(index), Instant::now());
+            let failure = chaos::run(seed).failure;
+            let mut found = found();
+            found.time += start.elapsed();
+            match failure {
+                Some(failure) => _ = found.failed.insert(seed, failure),
+                None => found.passed += 1,
             }
             progress.inc(1);
         }

@@ -46,7 +46,6 @@ pub struct Sim<G: Game> {
     new_game: Box<dyn Fn() -> G>,
     script: Box<Script<'static, G>>,
     may_command: bool,
-    is_strict: bool,
     pub(crate) transcripts: BTreeMap<MatchId, Transcript>,
 }
 
@@ -73,7 +72,6 @@ impl<G: Game> Sim<G> {
             new_game: Box::new(new_game),
             script: Box::new(script),
             may_command: true,
-            is_strict: false,
             transcripts: BTreeMap::new(),
         }
     }
@@ -239,12 +237,6 @@ impl<G: Game> Sim<G> {
         let cases = self.cases(None)?;
         cases.iter().try_for_each(Case::check)?;
         cases.iter().try_for_each(Case::check_commands)
-    }
-
-    /// Turns on the checks that the product does not pass yet.
-    #[doc(hidden)]
-    pub fn be_strict(&mut self) {
-        self.is_strict = true;
     }
 
     /// Leaves every path and machine as it is, and lets time pass until each peer has made the progress
@@ -482,7 +474,6 @@ impl<G: Game> Sim<G> {
             host: &self.host.log,
             now: self.now,
             settled_since,
-            is_strict: self.is_strict,
         })
     }
 }

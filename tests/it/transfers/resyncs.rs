@@ -4,8 +4,9 @@
 use lockstep_client::{Checksum, Event, Frame, Options, Phase};
 use lockstep_core::{Checkpoint, SlotInput};
 use lockstep_proto::wire::{ToClient, ToRelay};
+use lockstep_testkit::{Conditions, Sim};
 use lockstep_tests::rig::{KEY, Rig, join_request, spectate_request};
-use lockstep_tests::{millis, players, secs};
+use lockstep_tests::{Tally, millis, players, secs};
 
 use crate::story::*;
 
@@ -49,6 +50,28 @@ fn a_halted_player_who_joined_through_a_snapshot_is_healed_during_an_even_split(
         assert_eq!((sim[new].client().phase(), sim[new].error().is_none()), (Phase::Running, true));
         assert!(sim[new].game().commands[0] < FLAW);
     }
+}
+
+#[test]
+fn a_spectator_that_diverges_between_its_snapshot_and_the_live_stream_is_healed() {
+    let (mut sim, _) = padded_players::<2>(200_000, |it| it.session.checksum_interval_frames = 10);
+    sim.run(secs(8));
+    let watcher = sim.spectate(Conditions::round_trip_ms(600).bytes_per_second(20_000));
+    sim[watcher].set_frame_cost(millis(4));
+    let has_snapshot =
+        |sim: &Sim<Tally>| count!(sim[watcher], Event::ResumedFromSnapshot { .. }) > 0;
+    sim.run_until(secs(30), has_snapshot)
+        .unwrap_or_else(|| panic!("{:?}", sim[watcher].events().last()));
+    sim[watcher].corrupt(|game| game.commands[0] += FLAW);
+    sim.run(secs(2));
+    sim[watcher].set_conditions(path());
+    sim.run(secs(8));
+    assert_eq!(count!(sim[watcher], Event::ResyncRequired { .. }), 1);
+    assert_eq!(
+        (sim[watcher].client().phase(), sim[watcher].error().is_none()),
+        (Phase::Running, true)
+    );
+    assert!(sim[watcher].game().commands[0] < FLAW);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! The fault simulation: one seed chooses a match and everything that goes wrong in it. The
-//! invariants must hold throughout, and once the network heals the match must run at full speed.
+//! invariants must hold throughout. The match must make progress while the faults last, and run at
+//! full speed once they have healed.
 
 mod faults;
 mod hardships;
-mod known;
 mod plan;
 mod setup;
 mod watched;
@@ -12,7 +12,6 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use faults::Faults;
-pub use known::{KnownFault, Verdict, known_faults, verdict};
 use lockstep_client::{Error, Event};
 use lockstep_testkit::{Rng, Sim, Violation};
 use plan::{Plan, Style};
@@ -93,28 +92,19 @@ impl fmt::Display for Failure {
 /// Runs one seed.
 #[must_use]
 pub fn run(seed: u64) -> Run {
-    play(seed, Plan::plain, false)
-}
-
-/// Runs one seed of the wide simulation, which the product does not pass yet.
-#[must_use]
-pub fn run_wide(seed: u64) -> Run {
     match seed.checked_sub(FIRST_PLAIN_SEED) {
-        Some(seed) => play(seed, Plan::plain, true),
-        None => play(seed, Plan::wide, true),
+        Some(seed) => play(seed, Plan::plain),
+        None => play(seed, Plan::wide),
     }
 }
 
-fn play(seed: u64, plan: fn(&mut Rng) -> Plan, is_strict: bool) -> Run {
+fn play(seed: u64, plan: fn(&mut Rng) -> Plan) -> Run {
     let mut rng = Rng::new(seed);
     let plan = plan(&mut rng);
     let mut story = vec![format!("{plan:?}")];
     let (shape, game) = (plan.shape, plan.shape.game());
     let mut sim =
         Sim::new(seed, plan.config.clone(), move || game.twin(), move |turn| shape.play(turn));
-    if is_strict {
-        sim.be_strict();
-    }
 
     let outcome = catch_unwind(AssertUnwindSafe(|| disturb(&mut sim, &plan, rng, &mut story)));
     let failure =

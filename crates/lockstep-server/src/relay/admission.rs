@@ -10,7 +10,7 @@ use super::directory::Directory;
 use crate::Config;
 use crate::context::Context;
 use crate::outbox::Outbox;
-use crate::refusals::{everyone_left, malformed, not_brought_back};
+use crate::refusals::{everyone_left, malformed, not_brought_back, recovering};
 use crate::session::{Position, Session, Terms};
 use crate::token::Charter;
 
@@ -70,6 +70,9 @@ pub(super) fn admit(
                 Some(session) => session,
                 None if watching.is_some() && !directory.expects_returns(cx.now) => {
                     return Err(not_brought_back());
+                }
+                None if watching.is_none() && directory.has_dormant(key) => {
+                    return Err(recovering());
                 }
                 None => {
                     let detail = "nobody is playing under this key";

@@ -52,6 +52,11 @@ impl Directory {
         self.active_under(key).min_by_key(|&id| !self.get(id).is_lobby())
     }
 
+    /// Whether a match may still be brought back under a key that opens no session.
+    pub(super) fn has_dormant(&self, key: &str) -> bool {
+        self.by_key.get(key).into_iter().flatten().any(|&id| self.get(id).is_dormant())
+    }
+
     pub(super) fn ended(&self) -> &Ended {
         &self.ended
     }

@@ -147,7 +147,6 @@ pub(crate) struct Case<'a> {
     pub(crate) now: Duration,
     /// Since when every peer has run at full speed on a healed network, if it has.
     pub(crate) settled_since: Option<Duration>,
-    pub(crate) is_strict: bool,
 }
 
 impl<'a> Case<'a> {
@@ -159,10 +158,8 @@ impl<'a> Case<'a> {
         agreement::check_leaves(self)?;
         agreement::check_endings(self)?;
         agreement::check_run_ahead(self)?;
-        if self.is_strict {
-            seats::check(self)?;
-            finality::check(self)?;
-        }
+        seats::check(self)?;
+        finality::check(self)?;
         agreement::check_replay(self)
     }
 

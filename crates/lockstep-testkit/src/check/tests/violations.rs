@@ -131,7 +131,6 @@ fn a_replay_that_is_damaged_or_has_a_checksum_that_nobody_had_is_wrong() {
 #[test]
 fn a_seat_that_is_lost_before_its_players_own_fault_has_lasted_is_an_expulsion() {
     let (mut sim, [_, away]) = playing(|session| session.seat_hold_ms = 10_000);
-    sim.be_strict();
     sim[away].set_conditions(path().cut());
     sim.run(secs(20));
     sim.check().unwrap();
@@ -143,7 +142,6 @@ fn a_seat_that_is_lost_before_its_players_own_fault_has_lasted_is_an_expulsion()
 #[test]
 fn running_no_frames_costs_a_seat_only_while_another_player_waits() {
     let (mut sim, [other, idle]) = playing(|session| session.seat_hold_ms = 10_000);
-    sim.be_strict();
     sim[idle].set_runs_frames(false);
     sim.run(secs(20));
     sim.check().unwrap();
@@ -154,7 +152,6 @@ fn running_no_frames_costs_a_seat_only_while_another_player_waits() {
 #[test]
 fn a_confirmed_frame_that_the_relay_has_not_published_is_not_final() {
     let (mut sim, [_, _]) = playing(|_| {});
-    sim.be_strict();
     sim.check().unwrap();
     let [id] = Vec::from_iter(sim.transcripts.keys().copied())[..] else { panic!() };
     // For a moment, the checker sees nothing more being published.
@@ -167,7 +164,6 @@ fn a_confirmed_frame_that_the_relay_has_not_published_is_not_final() {
 #[test]
 fn a_confirmed_frame_that_the_replay_lacks_is_not_final() {
     let (mut sim, [player]) = playing(|_| {});
-    sim.be_strict();
     sim[player].client_mut().leave();
     sim.finish().unwrap();
     let frame = sim[player].client().confirmed_frame();
@@ -178,7 +174,6 @@ fn a_confirmed_frame_that_the_replay_lacks_is_not_final() {
 #[test]
 fn a_confirmed_frame_that_the_players_own_replay_lacks_is_not_final() {
     let (mut sim, [player, _]) = playing(|_| {});
-    sim.be_strict();
     sim[player].record_replay().unwrap();
     sim.run(secs(1));
     sim[player].client_mut().leave();
@@ -191,7 +186,6 @@ fn a_confirmed_frame_that_the_players_own_replay_lacks_is_not_final() {
 #[test]
 fn a_spectator_that_is_nearer_than_the_broadcast_delay_has_seen_early() {
     let (mut sim, [_, _]) = playing(|session| session.spectator_delay_ms = 2000);
-    sim.be_strict();
     let spectator = sim.spectate(path());
     sim.run(secs(5));
     sim.check().unwrap();
