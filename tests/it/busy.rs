@@ -46,7 +46,12 @@ pub(crate) fn busy_match(
 
 /// Runs until a peer is within a second and a round trip of the others, and returns how long that took.
 #[track_caller]
-pub(crate) fn until_live(sim: &mut Sim<Sum>, peer: PeerId, round_trip_ms: u32, limit: Duration) -> Duration {
+pub(crate) fn until_live(
+    sim: &mut Sim<Sum>,
+    peer: PeerId,
+    round_trip_ms: u32,
+    limit: Duration,
+) -> Duration {
     let first = sim.peers().next().unwrap();
     let took = sim.run_until(limit, |sim| {
         let behind_frames = confirmed(&sim[first]).since(confirmed(&sim[peer]));

@@ -1,5 +1,6 @@
 //! Scenarios with the real client, link and relay on a simulated network, one file per capability.
 
+mod busy;
 mod client_calls;
 mod command_pair;
 mod costs;
@@ -8,7 +9,6 @@ mod endings;
 mod fault_simulation;
 mod features;
 mod frame_loop;
-mod busy;
 mod gauge;
 mod holdup;
 mod hostile;

@@ -110,8 +110,8 @@ impl<G: Game> Client<G> {
     /// `input` as what the local player holds. Returns how many new frames it ran: as many as
     /// [`Options::max_frames_per_call`] allows, and none before the match starts.
     ///
-    /// Call it once per rendered frame, at any render rate, always with the same game. A spectator's
-    /// input is ignored.
+    /// Call it once per rendered frame, always with the same game. The render rate need not be the
+    /// match's, and may be as low as one call a second. A spectator's input is ignored.
     ///
     /// # Errors
     /// See [`Error`].
@@ -238,9 +238,9 @@ impl<G: Game> Client<G> {
     }
 
     /// Gives the seat up for good, after the input and commands given so far. Go on polling until
-    /// the phase is [`Phase::Ended`], which takes a round trip, and at most 2 s.
+    /// the phase is [`Phase::Ended`], which takes a round trip, and at most 2 s on a bad path.
     ///
-    /// A client that has commands to send while it is reconnecting first waits up to 2 s for the
+    /// A client that has commands to send while it is reconnecting first waits up to 2 s more for the
     /// relay. If it stays cut off, they are lost, and its seat stays held. So are commands that the
     /// session's limits would hold for over a second.
     pub fn leave(&mut self) {

@@ -1,35 +1,32 @@
 //! A client inside a match. The relay's messages go to the history, the history and the local inputs
 //! go to the game, and the inputs and checksums go to the relay. This file connects the parts that do
-//! so, and halts the game when its state no longer belongs to the match.
+//! so.
 
 mod frame_loop;
 mod local_input;
 mod peers;
 mod presence;
+mod recovery;
+mod reports;
 mod stage;
-
-use std::time::Duration;
 
 use frame_loop::FrameLoop;
 use local_input::LocalInput;
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
 use lockstep_proto::history::History;
-use lockstep_proto::wire::{Need, ToClient, ToRelay};
+use lockstep_proto::wire::{Need, ToClient};
 use lockstep_proto::{Directive, Game, MatchInfo, Rollback, Runner};
 use peers::Peers;
 use presence::Presence;
 use stage::Stage;
 
-use crate::connection::{Arrival, Download, LinkState, Position, Uplink};
+use crate::connection::{Download, LinkState, Position, Uplink};
 use crate::context::Context;
-use crate::history::{Conflict, LocalHistory};
-use crate::pacing::{Call, CallLimit, InputDelay, Pace};
+use crate::history::LocalHistory;
+use crate::pacing::{CallLimit, InputDelay, Pace};
 use crate::sync::{Checksums, Desyncs, Resync, send_offer};
 use crate::{Error, Event, Monitor, Phase};
-
-/// A player who is catching up votes only once a call on checksums older than this.
-const OLD_CHECKSUM: Duration = Duration::from_secs(5);
 
 pub(crate) struct Match<G: Game> {
     info: MatchInfo,
@@ -269,21 +266,6 @@ impl<G: Game> Match<G> {
         self.pace.delay_mut()
     }
 
-    pub(crate) fn resync(&mut self, cx: &mut Context) {
-        let (has_snapshots, is_player) =
-            (self.info.rules.snapshot_late_join, !self.slots.is_empty());
-        let has_begun = self.resync.begin(cx.now, &mut self.link, has_snapshots && is_player);
-        self.is_blamed = false;
-        if has_begun && self.stage == Stage::Playing {
-            let clock = self.pace.clock();
-            self.presence.begin_healing(self.frame(), clock.head(), clock.rate());
-        }
-        // A spectator has no input to keep up, so it can get its snapshot as a newcomer does.
-        if has_begun && has_snapshots && !is_player && self.stage.has_reached_stream() {
-            self.start_over(cx);
-        }
-    }
-
     pub(crate) fn run_frames(
         &mut self,
         cx: &mut Context,
@@ -334,14 +316,6 @@ impl<G: Game> Match<G> {
         Ok(call.frames)
     }
 
-    /// Starts a resync if one is called for, and the game has not opted out.
-    pub(crate) fn resync_if_needed(&mut self, cx: &mut Context) {
-        let is_needed = self.is_blamed || self.runner.is_halted();
-        if cx.options.auto_resync && is_needed && self.resync.is_idle() {
-            self.resync(cx);
-        }
-    }
-
     /// Whether there are commands that have not been published.
     pub(crate) fn has_commands(&self) -> bool {
         self.inputs.has_commands()
@@ -388,107 +362,5 @@ impl<G: Game> Match<G> {
             let delay_frames = self.pace.delay().frames(&self.link);
             self.inputs.send(uplink, &mut self.link, history, rules, delay_frames, hold_frames);
         }
-    }
-
-    /// Hands the new checksums to the vote, and them and the new frames to the replay.
-    fn report_checksums(&mut self, cx: &mut Context) {
-        let (history, runner) = (self.history.get(), &mut self.runner);
-        if let Some(recorder) = &mut cx.recorder {
-            recorder.poll(cx.now, &self.info, history);
-        }
-        let recent = history.complete() - self.info.rules.sim_rate_hz.frames_in(OLD_CHECKSUM);
-        let last = self.confirmed - self.info.rules.checksum_interval_frames;
-        while let Some(checkpoint) = runner.take_checkpoint_until(self.confirmed) {
-            if let Some(recorder) = &mut cx.recorder {
-                let state = runner.engine().state_at(checkpoint.frame);
-                recorder.checkpoint(&self.info, history, checkpoint, state);
-            }
-            self.checksums.handle_own(
-                &mut cx.uplink,
-                &mut cx.events,
-                self.link.is_live() && (checkpoint.frame > recent || checkpoint.frame > last),
-                runner,
-                checkpoint,
-            );
-        }
-    }
-
-    fn report_presence(&mut self, cx: &mut Context, call: Call) {
-        if call.behind_head == 0 && self.resync.is_idle() && !self.runner.is_halted() {
-            self.presence.end_healing();
-        }
-        let (frame, clock) = (self.frame(), self.pace.clock());
-        let is_absent = !self.presence.takes_part(frame, clock.head(), clock.rate());
-        if is_absent && self.can_send() && !self.slots.is_empty() {
-            self.presence.report(cx.now, &mut cx.uplink, frame);
-        }
-    }
-
-    fn report_load(&mut self, cx: &mut Context, call: Call) {
-        if self.stage != Stage::Playing || self.link.clock.is_none() {
-            return;
-        }
-        let is_blamed = self.peers.blames_local_cpu();
-        let Some(report) = self.pace.end_call(cx.now, &mut cx.events, call, is_blamed) else {
-            return;
-        };
-        // A report comes once a second, which is also often enough to look at the history's size.
-        self.history.trim(cx.options.max_history_bytes, self.confirmed_frame() - 1);
-        if self.link.is_live() && !self.slots.is_empty() {
-            cx.uplink.queue(&ToRelay::Report { report });
-        }
-    }
-
-    fn handle_arrival(&mut self, cx: &mut Context, arrival: Arrival) {
-        let (uplink, history, runner) = (&mut cx.uplink, &mut self.history, &mut self.runner);
-        match arrival {
-            Arrival::Snapshot(checkpoint, state) => {
-                self.resync.take_snapshot(uplink, &self.link, history, runner, checkpoint, state);
-            }
-            Arrival::History(_) if self.link.is_live() => {}
-            Arrival::History(part) => {
-                if let Err(conflict) = history.catch_up(uplink, part) {
-                    self.handle_conflict(cx, conflict);
-                }
-            }
-            Arrival::TheirState { frame, slot, state } => {
-                self.desyncs.handle_their_state(&mut cx.events, frame, slot, state);
-            }
-        }
-    }
-
-    /// Takes the excerpt from which the relay's stream carries on.
-    fn join_stream(&mut self, cx: &mut Context, excerpt: &[u8]) -> Result<(), Error> {
-        let part =
-            History::from_excerpt(self.info.rules.players(), excerpt).map_err(Error::protocol)?;
-        let complete = part.complete();
-        if let Err(conflict) = self.history.join_stream(&mut self.link, part) {
-            self.handle_conflict(cx, conflict);
-        } else if self.stage.has_reached_stream() {
-            self.checksums.vote_again(&mut cx.uplink, &self.runner);
-        } else {
-            self.stage.reach_stream();
-            self.pace.catch_up_to(complete);
-        }
-        Ok(())
-    }
-
-    fn handle_conflict(&mut self, cx: &mut Context, Conflict(frame): Conflict) {
-        cx.events.push(Event::ResyncRequired { frame });
-        self.start_over(cx);
-    }
-
-    /// Halts the game, discards the history, and asks for the match as a newcomer would.
-    fn start_over(&mut self, cx: &mut Context) {
-        self.runner.halt();
-        self.stage.discard_history();
-        (self.history, self.link.incoming) = (LocalHistory::new(self.info.rules.players()), None);
-        self.inputs.withdraw();
-        self.presence.end_healing();
-        self.resync.forget_history();
-        if let Some(recorder) = &mut cx.recorder {
-            recorder.cut();
-        }
-        cx.uplink.tell(&ToRelay::Follow { from: Frame::ZERO, need: Need::Quickest });
     }
 }

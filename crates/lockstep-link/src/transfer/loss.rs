@@ -2,7 +2,8 @@
 //!
 //! A short queue or a full socket buffer overflows before any delay shows, so loss has to slow a
 //! transfer. But a radio loses datagrams at any rate. So whatever is still lost just after slowing
-//! down is taken as the path's usual loss, and only loss clearly above that counts.
+//! down is taken as the path's usual loss, and only loss clearly above that counts. Loss that
+//! comes in bursts varies more by chance, so it takes more datagrams to be clear.
 
 use lockstep_core::Time;
 
@@ -15,11 +16,15 @@ const MAX_USUAL_LOSS: f64 = 0.35;
 const DOUBTFUL_LOSS: f64 = 0.12;
 /// Fewer datagrams than this are carried over to the next verdict.
 const MIN_JUDGED_DATAGRAMS: f64 = 32.0;
+/// Longer bursts are outages or overflows.
+const MAX_BURST_DATAGRAMS: f64 = 6.0;
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Tally {
     datagrams: f64,
     lost: f64,
+    /// The runs of lost datagrams.
+    bursts: f64,
 }
 
 impl Tally {
@@ -27,10 +32,16 @@ impl Tally {
         self.lost / self.datagrams.max(1.0)
     }
 
+    /// How many datagrams are lost in a row.
+    fn burst(self) -> f64 {
+        (self.lost / self.bursts.max(1.0)).clamp(1.0, MAX_BURST_DATAGRAMS)
+    }
+
     /// Adds `newer`, and gives what was here before the weight `kept`.
     fn blend(&mut self, kept: f64, newer: Self) {
         self.datagrams = self.datagrams * kept + newer.datagrams;
         self.lost = self.lost * kept + newer.lost;
+        self.bursts = self.bursts * kept + newer.bursts;
     }
 }
 
@@ -54,6 +65,8 @@ pub(super) struct Loss {
     is_learning: bool,
     /// The loss before the rate was lowered a second time.
     doubted: Option<f64>,
+    /// The bytes that had been sent up to the latest lost datagram.
+    lost_until: u64,
 }
 
 impl Loss {
@@ -64,7 +77,12 @@ impl Loss {
     pub(super) fn note(&mut self, sent: &Sent, fate: Fate) {
         if sent.at >= self.since && fate != Fate::LostInOutage {
             self.recent.datagrams += 1.0;
-            self.recent.lost += f64::from(fate == Fate::Lost);
+            if fate == Fate::Lost {
+                self.recent.lost += 1.0;
+                let follows = self.lost_until + sent.bytes as u64 == sent.total_bytes;
+                self.recent.bursts += f64::from(!follows);
+                self.lost_until = sent.total_bytes;
+            }
         }
     }
 
@@ -72,7 +90,9 @@ impl Loss {
     pub(super) fn judge(&mut self, now: Time) -> Verdict {
         let (recent, usual) = (self.recent, self.usual());
         let expected = recent.datagrams * usual;
-        let tolerated = expected + 2.0 * expected.sqrt() + 2.0 + recent.datagrams / 100.0;
+        let burst = self.usual.burst();
+        let chance = 2.0 * (expected * burst).sqrt() + 2.0 * burst;
+        let tolerated = expected + chance + recent.datagrams / 100.0;
         let passed = (1.0 - recent.share()) / (1.0 - usual);
         if recent.lost > tolerated && !self.is_learning {
             (self.recent, self.since, self.is_learning) = (Tally::default(), now, true);
@@ -80,7 +100,7 @@ impl Loss {
             return Verdict::Overflow(passed);
         }
         if self.is_learning {
-            if recent.datagrams < LESSON_DATAGRAMS {
+            if recent.datagrams < LESSON_DATAGRAMS * recent.burst().max(burst) {
                 return Verdict::Learning;
             }
             // Loss that stays the same at a lower rate is the path's own.

@@ -76,8 +76,9 @@ fn the_backlog_of_an_outage_drains_without_flooding_a_thin_path() {
         println!(
             "on time after {recovery:.1?}, then {worst:.0?} at worst; {overflowed} overflowed"
         );
-        // The backlog is 19 kB, and the path has 9 kB a second to spare.
-        assert!(recovery < ms(4000) && *worst < ms(700));
+        // The backlog is 19 kB, and the path has 9 kB a second to spare. Release 0.1.0 does not say
+        // which datagrams it got, so some are sent twice.
+        assert!(recovery < ms(if is_first_release { 5000 } else { 3500 }) && *worst < ms(400));
     }
 }
 

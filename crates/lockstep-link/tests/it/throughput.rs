@@ -85,6 +85,20 @@ fn a_mebibyte_crosses_100_ms_and_5_percent_loss_within_2_5_s() {
 }
 
 #[test]
+fn loss_in_bursts_is_not_taken_for_a_full_path() {
+    // 11% and 24% of the datagrams are lost.
+    for (loss_percent, limit) in [(2, 5000), (5, 30_000)] {
+        let wire = Wire { loss_percent, burst: 5, ..Wire::with_round_trip(100) };
+        let runs = (0..10).flat_map(|seed| games().map(|game| (seed, game)));
+        let mut times: Vec<_> =
+            runs.map(|(seed, game)| finish(&mut start(seed, wire, game, 4 * MIB))).collect();
+        times.sort();
+        println!("{:.1?} to {:.1?}, median {:.1?}", times[0], times[29], times[15]);
+        assert!(times[29] <= ms(limit));
+    }
+}
+
+#[test]
 fn ten_times_the_bytes_take_at_most_ten_times_as_long() {
     for loss_percent in [0, 2] {
         let wire = Wire { loss_percent, ..Wire::with_round_trip(60).with_rate(20 * MBIT) };

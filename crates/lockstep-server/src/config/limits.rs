@@ -53,9 +53,9 @@ pub struct Limits {
     /// The most data queued for one client. Past this the relay closes the connection, and the
     /// client must reconnect. Default 512 KiB.
     pub max_backlog_bytes: u32,
-    /// The most snapshots and histories being sent or received at once. Each takes about 2 MB of
-    /// memory plus its own size. More wait their turn, and one address gets at most half of them.
-    /// Default 16.
+    /// The most snapshots and histories being sent or received at once. Each takes its own size in
+    /// memory, and about 2 MB more with a client of release 0.1.0. More wait their turn, and one
+    /// address gets at most half of them. Default 16.
     pub max_concurrent_transfers: u32,
     /// How long a new connection may take to ask for a session. Default 10,000.
     pub join_timeout_ms: u32,

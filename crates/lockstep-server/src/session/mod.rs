@@ -144,7 +144,7 @@ impl Session {
             Some(claim) => claim,
             None => {
                 self.seating.check_unseated(identity.as_ref())?;
-                self.check_in_lobby()?;
+                self.check_in_lobby(client)?;
                 self.seating.claim_free(slots, client, identity)?
             }
         };
@@ -372,11 +372,11 @@ impl Session {
         Some(deadline.min(current.poll(cx, seating.roster())))
     }
 
-    fn check_in_lobby(&self) -> Result<(), Refusal> {
+    fn check_in_lobby(&self, client: ClientId) -> Result<(), Refusal> {
         match self.phase {
             Phase::Lobby(_) => Ok(()),
             Phase::Restoring(_) => Err(recovering()),
-            _ => Err(Refusal::new(RefusalReason::SessionFull, "the match has started")),
+            _ => Err(self.seating.refuse_latecomer(client)),
         }
     }
 

@@ -9,6 +9,7 @@ use lockstep_server::SessionConfig;
 
 use crate::Peer;
 use crate::conditions::Direction;
+use crate::machine::Machine;
 
 /// A game that calls no more often than this only trickles.
 const TRICKLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -56,9 +57,8 @@ impl Fitness {
         if !peer.is_active() || is_paused || path.is_cut() {
             return Self::Absent;
         }
-        let (hz, gap) = (load.rules.sim_rate_hz.hz(), machine.longest_gap());
+        let (busy_percent, gap) = (busy_percent(machine, load.rules), machine.longest_gap());
         let prediction_frames = peer.client.monitor().max_prediction_frames;
-        let busy_percent = (machine.frame_cost * hz).as_millis() / 10;
         let (room, loss) = (room(peer, load), path.loss_percent);
         let is_capped = (peer.client.choices().max_frames_per_call)
             .is_some_and(|cap| load.rules.sim_rate_hz.duration_of(cap) < gap * 2);
@@ -66,7 +66,7 @@ impl Fitness {
         let is_able = has_room(peer, load)
             && loss <= 30
             && path.max_datagram_bytes.is_none_or(|max| max >= ABLE_DATAGRAM_BYTES)
-            && busy_percent <= 50
+            && keeps_up(machine, load.rules)
             && machine.frame_cost * prediction_frames <= ABLE_ROLLBACK_TIME
             && gap <= ABLE_CALL_GAP
             && machine.drift_ppm() <= ABLE_DRIFT_PPM
@@ -87,6 +87,15 @@ impl Fitness {
             (true, true, true) => Self::Swift,
         }
     }
+}
+
+/// Whether the machine can run the match twice as fast as it is played.
+pub(crate) fn keeps_up(machine: &Machine, rules: &Rules) -> bool {
+    busy_percent(machine, rules) <= 50
+}
+
+fn busy_percent(machine: &Machine, rules: &Rules) -> u128 {
+    (machine.frame_cost * rules.sim_rate_hz.hz()).as_millis() / 10
 }
 
 /// The longest from the relay sending something to its hearing the peer's answer, without a loss or

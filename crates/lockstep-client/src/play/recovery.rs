@@ -1,0 +1,92 @@
+//! Brings a client back into its match: takes snapshots and history, joins the live stream, and starts
+//! over when the game's state no longer belongs to the match.
+
+use lockstep_core::Frame;
+use lockstep_proto::Game;
+use lockstep_proto::history::History;
+use lockstep_proto::wire::{Need, ToRelay};
+
+use super::Match;
+use super::stage::Stage;
+use crate::connection::Arrival;
+use crate::context::Context;
+use crate::history::{Conflict, LocalHistory};
+use crate::{Error, Event};
+
+impl<G: Game> Match<G> {
+    pub(crate) fn resync(&mut self, cx: &mut Context) {
+        let (has_snapshots, is_player) =
+            (self.info.rules.snapshot_late_join, !self.slots.is_empty());
+        let has_begun = self.resync.begin(cx.now, &mut self.link, has_snapshots && is_player);
+        self.is_blamed = false;
+        if has_begun && self.stage == Stage::Playing {
+            let clock = self.pace.clock();
+            self.presence.begin_healing(self.frame(), clock.head(), clock.rate());
+        }
+        // A spectator has no input to keep up, so it can get its snapshot as a newcomer does.
+        if has_begun && has_snapshots && !is_player && self.stage.has_reached_stream() {
+            self.start_over(cx);
+        }
+    }
+
+    /// Starts a resync if one is called for, and the game has not opted out.
+    pub(crate) fn resync_if_needed(&mut self, cx: &mut Context) {
+        let is_needed = self.is_blamed || self.runner.is_halted();
+        if cx.options.auto_resync && is_needed && self.resync.is_idle() {
+            self.resync(cx);
+        }
+    }
+
+    pub(super) fn handle_arrival(&mut self, cx: &mut Context, arrival: Arrival) {
+        let (uplink, history, runner) = (&mut cx.uplink, &mut self.history, &mut self.runner);
+        match arrival {
+            Arrival::Snapshot(checkpoint, state) => {
+                self.resync.take_snapshot(uplink, &self.link, history, runner, checkpoint, state);
+            }
+            Arrival::History(_) if self.link.is_live() => {}
+            Arrival::History(part) => {
+                if let Err(conflict) = history.catch_up(uplink, part) {
+                    self.handle_conflict(cx, conflict);
+                }
+            }
+            Arrival::TheirState { frame, slot, state } => {
+                self.desyncs.handle_their_state(&mut cx.events, frame, slot, state);
+            }
+        }
+    }
+
+    /// Takes the excerpt from which the relay's stream carries on.
+    pub(super) fn join_stream(&mut self, cx: &mut Context, excerpt: &[u8]) -> Result<(), Error> {
+        let part =
+            History::from_excerpt(self.info.rules.players(), excerpt).map_err(Error::protocol)?;
+        let complete = part.complete();
+        if let Err(conflict) = self.history.join_stream(&mut self.link, part) {
+            self.handle_conflict(cx, conflict);
+        } else if self.stage.has_reached_stream() {
+            self.checksums.vote_again(&mut cx.uplink, &self.runner);
+        } else {
+            self.stage.reach_stream();
+            self.pace.catch_up_to(complete);
+        }
+        Ok(())
+    }
+
+    fn handle_conflict(&mut self, cx: &mut Context, Conflict(frame): Conflict) {
+        cx.events.push(Event::ResyncRequired { frame });
+        self.start_over(cx);
+    }
+
+    /// Halts the game, discards the history, and asks for the match as a newcomer would.
+    pub(super) fn start_over(&mut self, cx: &mut Context) {
+        self.runner.halt();
+        self.stage.discard_history();
+        (self.history, self.link.incoming) = (LocalHistory::new(self.info.rules.players()), None);
+        self.inputs.withdraw();
+        self.presence.end_healing();
+        self.resync.forget_history();
+        if let Some(recorder) = &mut cx.recorder {
+            recorder.cut();
+        }
+        cx.uplink.tell(&ToRelay::Follow { from: Frame::ZERO, need: Need::Quickest });
+    }
+}
