@@ -277,3 +277,32 @@ fn after_a_restart_a_lobby_quitters_token_does_not_take_its_successors_seat() {
         finish_with(&mut sim, [host, heir, third]);
     }
 }
+
+#[test]
+fn a_spectator_does_not_get_the_connection_that_an_absent_player_needs() {
+    let (mut sim, peers @ [away, _]) = padded_players(0, |it| it.limits.max_connections = 3);
+    sim.run(secs(2));
+    sim[away].set_conditions(path().cut());
+    sim.run(secs(7));
+    let first = sim.spectate(path());
+    sim.run(secs(1));
+    let second = sim.spectate(path());
+    sim.run(secs(3));
+    assert_eq!(refusal(&sim[first]), None);
+    assert_eq!(refusal(&sim[second]), Some(RefusalReason::TooManyConnections));
+
+    sim[away].set_conditions(path());
+    finish_with(&mut sim, peers);
+}
+
+#[test]
+fn a_player_who_sleeps_through_the_start_and_the_seat_hold_is_told_that_its_seat_ran_out() {
+    let mut sim = lockstep_tests::sim(1, |session| session.seat_hold_ms = 5000);
+    let sleeper = sim.join(path());
+    sim.run(secs(1));
+    sim[sleeper].suspend(secs(20));
+    sim.join(path());
+    sim.run(secs(25));
+    assert_eq!(count!(sim[sleeper], Event::Started), 0);
+    assert_eq!(refusal(&sim[sleeper]), Some(RefusalReason::SeatReleased));
+}

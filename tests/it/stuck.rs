@@ -163,6 +163,36 @@ fn a_player_who_trickles_harms_the_others_no_more_than_a_frozen_one() {
 }
 
 #[test]
+fn a_frozen_player_is_substituted_however_seldom_the_other_calls() {
+    under_both_pacings(|pacing| {
+        for (hz, interval_ms) in [(240, 17), (60, 100)] {
+            let (mut sim, [frozen, other]) = players([40; 2], |session| {
+                (session.pacing, session.sim_rate_hz) = (pacing, Some(Rate::new(hz)));
+                session.input_substitution_grace_frames = 6;
+            });
+            sim[other].set_call_interval(millis(interval_ms));
+            sim.run(secs(3));
+            sim[frozen].freeze(secs(10));
+            sim.run(secs(3));
+            let [reading] = measure(&mut sim, [other], secs(5));
+            assert!(reading.speed_percent > 90.0, "{hz} Hz: {reading:?}");
+        }
+    });
+}
+
+#[test]
+fn a_pause_of_the_relay_lengthens_no_delay() {
+    let (mut sim, peers) = players([40; 2], |session| {
+        (session.sim_rate_hz, session.per_player_delay) = (Some(Rate::new(5)), true);
+    });
+    sim.run(secs(2));
+    sim.pause_relay(secs(20));
+    sim.run(secs(20));
+    let is_long = |sim: &Sim<Tally>| peers.iter().any(|&it| delay(sim, it) > 3);
+    assert_eq!(sim.run_until(secs(10), is_long), None);
+}
+
+#[test]
 fn a_match_runs_at_full_speed_at_any_render_rate() {
     under_both_pacings(|pacing| {
         for (hz, interval_ms) in [(60, 100), (60, 1000), (240, 33), (240, 250), (5, 2)] {

@@ -102,3 +102,11 @@ fn a_2_mb_state_comes_from_a_thin_uplink_within_45_s_and_its_donor_plays_on() {
     println!("{:?}", sim.now() - start);
     assert_eq!(sim[watcher].game().substituted, [0, 0]);
 }
+
+#[test]
+fn a_donor_whose_upload_crawls_is_passed_over() {
+    let near_and_thin = Conditions::round_trip_ms(2).uplink_bytes_per_second(10_000);
+    let (mut sim, _) = large_match(1_000_000, [near_and_thin, Conditions::round_trip_ms(100)]);
+    let watcher = sim.spectate(path());
+    assert!(until_running(&mut sim, watcher, secs(10)) > secs(4), "the thin donor was not asked");
+}

@@ -220,6 +220,13 @@ impl<G: Game> Client<G> {
         self.cx.options.auto_resync = on;
     }
 
+    /// The first frame for which the client lacks some input, for the testkit.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn received_frame(&self) -> Frame {
+        self.state.last_match().map_or(Frame::ZERO, |last| last.history().complete())
+    }
+
     /// What the game has chosen, for the testkit.
     #[doc(hidden)]
     #[must_use]

@@ -14,6 +14,8 @@ use crate::{Error, Event, Phase, SeatToken, SlotSet};
 
 /// A client that leaves while it cannot send waits this long for a link, if it has commands to send.
 const LEAVE_WAIT: Duration = Duration::from_secs(2);
+/// A client that has just reached the relay when its time runs out waits this long for the answer.
+const ANSWER_WAIT: Duration = Duration::from_secs(5);
 
 pub(crate) enum State<G: Game> {
     /// The relay has not let the client in yet. It has been trying `since` its first call.
@@ -236,7 +238,8 @@ impl<G: Game> State<G> {
         } else if cx.request.may_retry(cx.now, &refusal, current.map(Match::has_started)) {
             online.retry(cx.now);
         } else {
-            return Err(refused(cx, refusal));
+            let cause = cx.request.cause_of(refusal);
+            return Err(refused(cx, cause));
         }
         Ok(())
     }
@@ -268,10 +271,13 @@ impl<G: Game> State<G> {
             }
             Self::Leaving { .. } | Self::Ended { .. } => return Ok(()),
         };
-        if cx.now.since(since) < timeout {
+        let refusal = cx.request.recent_refusal(cx.now);
+        let is_getting_in = is_alive && refusal.is_none();
+        let extra = if is_getting_in { ANSWER_WAIT } else { Duration::ZERO };
+        if cx.now.since(since) < timeout.saturating_add(extra) {
             return Ok(());
         }
-        let refusal = cx.request.recent_refusal(cx.now).cloned();
+        let refusal = refusal.cloned();
         let error = cx.uplink.online().map_or(Error::Unreachable, |it| it.why_unreachable());
         Err(refusal.map_or(error, |refusal| refused(cx, refusal)))
     }

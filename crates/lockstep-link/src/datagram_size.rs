@@ -134,7 +134,9 @@ impl DatagramSize {
                 self.sounding_owed = Some(bytes);
             }
         }
-        let check = is_checked.then_some(self.last_check);
+        // A receipt can show the loss just before the check is answered, and that answer still counts.
+        let open = before.filter(|_| struck.is_none()).and_then(|it| it.check);
+        let check = open.or(is_checked.then_some(self.last_check));
         self.suspects[lane as usize] = Some(Suspect { repeat, bytes, check, strikes });
         verdict
     }

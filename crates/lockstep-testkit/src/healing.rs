@@ -13,6 +13,8 @@ pub(crate) const ROUND_TRIP_MS: u32 = 4;
 const CALL_INTERVAL: Duration = Duration::from_millis(4);
 /// Calls this far apart cost less, and are enough for games that can wait a few times as long for input.
 const LAZY_CALL_INTERVAL: Duration = Duration::from_millis(16);
+/// A game with neither input delay nor prediction needs a round trip for each frame, and calls this often.
+const EAGER_CALL_INTERVAL: Duration = Duration::from_millis(1);
 /// Speed is measured over this long.
 pub(crate) const WINDOW: Duration = Duration::from_secs(2);
 
@@ -45,8 +47,20 @@ pub(crate) fn call_interval<G: Game>(peers: &[Peer<G>]) -> Duration {
             && (client.is_spectating()
                 || rules.sim_rate_hz.duration_of(frames) >= LAZY_CALL_INTERVAL * 6)
     };
+    let cannot_wait = |peer: &Peer<G>| {
+        let monitor = peer.client().monitor();
+        monitor.input_delay_frames + monitor.max_prediction_frames == 0
+            && monitor.server_authoritative_local_input
+            && peer.client().slot().is_some()
+    };
     let mut active = peers.iter().filter(|peer| peer.is_active());
-    if active.all(can_wait) { LAZY_CALL_INTERVAL } else { CALL_INTERVAL }
+    if active.clone().any(cannot_wait) {
+        EAGER_CALL_INTERVAL
+    } else if active.all(can_wait) {
+        LAZY_CALL_INTERVAL
+    } else {
+        CALL_INTERVAL
+    }
 }
 
 /// Where a peer stood at the start of a window.

@@ -5,12 +5,14 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use lockstep_client::{Client, CommandError, Entry, Error, Event, Frame, Game, Options, Phase};
+use lockstep_proto::history::History;
 use lockstep_server::SessionConfig;
 
 use crate::conditions::{Direction, Leg};
 use crate::machine::Machine;
 use crate::port::Port;
 use crate::progress::fitness::{ABLE_CALL_GAP, Fitness, Load};
+use crate::progress::slot_bytes_per_second;
 use crate::record::Record;
 use crate::tape::Tape;
 use crate::turn::{Script, Turn, send};
@@ -304,7 +306,12 @@ impl<G: Game> Peer<G> {
     }
 
     /// Notes whether the peer is itself to blame if its input is late before its next call.
-    pub(crate) fn note_fitness(&mut self, now: Duration, session: &SessionConfig) {
+    pub(crate) fn note_fitness(
+        &mut self,
+        now: Duration,
+        session: &SessionConfig,
+        history: Option<&History>,
+    ) {
         let until = self.machine.next_call.max(now + ABLE_CALL_GAP);
         if now < self.next_review && until == now + ABLE_CALL_GAP {
             return;
@@ -314,7 +321,8 @@ impl<G: Game> Peer<G> {
             self.record.cut_off.add(now, until);
         }
         let Some(info) = self.client.match_info() else { return };
-        let load = Load { session, rules: &info.rules, slot_bytes_per_second: 0 };
+        let slot_bytes_per_second = history.map_or(0, |it| slot_bytes_per_second(it, &info.rules));
+        let load = Load { session, rules: &info.rules, slot_bytes_per_second };
         let is_congested =
             !self.conditions.longest_queue().is_zero() && self.record.troubles.overlaps(now, now);
         if !self.runs_frames {

@@ -78,7 +78,8 @@ pub(crate) struct Record {
     pub(crate) phase: Phase,
     /// How far the relay had published the peer's lowest slot at that call.
     pub(crate) published: Frame,
-    /// The stretches of `published` during which the peer had no trouble and no absence.
+    /// The stretches of `published` during which the peer had no trouble and no absence, and was not
+    /// substituted for being unfit.
     pub(crate) calm: Vec<Range<Frame>>,
     /// The frame that it had confirmed when it was last in live play.
     pub(crate) played_until: Frame,
@@ -181,16 +182,16 @@ impl Record {
         self.flawed_from.is_some() || self.stretches.iter().any(|it| !it.corrupted_at.is_empty())
     }
 
-    /// Notes how far the relay has published the peer's lowest slot. The peer `is_outrun` while
-    /// its game is behind the match, on a machine that is too slow to be expected to keep up.
-    pub(crate) fn note_track(&mut self, now: Duration, track: &Track, is_outrun: bool) {
+    /// Notes how far the relay has published the peer's lowest slot.
+    pub(crate) fn note_track(&mut self, now: Duration, track: &Track) {
         if track.end() > self.published && track.last().status() == Status::Present {
             self.counted_at = now;
         }
         self.is_released = track.is_gone();
         self.published = track.end() - u32::from(track.is_gone());
+        let is_late = track.last().status() == Status::Substituted && self.unfit.overlaps(now, now);
         let is_hit =
-            is_outrun || self.troubles.overlaps(now, now) || self.absences.overlaps(now, now);
+            is_late || self.troubles.overlaps(now, now) || self.absences.overlaps(now, now);
         match self.calm.last_mut() {
             // A crash can set `published` back, and then a new stretch begins.
             Some(last) if !is_hit && last.end <= self.published => last.end = self.published,

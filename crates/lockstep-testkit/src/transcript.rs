@@ -40,8 +40,10 @@ pub(crate) struct Version {
     pub(crate) kept_until: Frame,
     /// The oldest frame that the process got back.
     pub(crate) restored_back_to: Frame,
-    /// The frames before this one are in the replay, so some player had received them.
+    /// The frames before this one are in the replay.
     pub(crate) recorded_until: Frame,
+    /// Some player had received the frames before this one when the process crashed.
+    pub(crate) received_until: Frame,
     pub(crate) agreed: Vec<Checkpoint>,
     /// How the process first contradicted what it had published or taken over.
     pub(crate) contradiction: Option<JoinError>,
@@ -167,6 +169,7 @@ impl Version {
             kept_until: Frame::ZERO,
             restored_back_to: Frame::ZERO,
             recorded_until: Frame::ZERO,
+            received_until: Frame::MAX,
             agreed: Vec::new(),
             contradiction: None,
             replay_offset,

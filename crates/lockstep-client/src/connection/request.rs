@@ -59,6 +59,8 @@ pub(crate) struct Request {
     loaded: Loaded,
     /// None if the client has been let in since it was last refused.
     refusals: Option<Refusals>,
+    /// Why it lost its seat, while it asks for another.
+    lost_seat: Option<Refusal>,
     features: Negotiation,
 }
 
@@ -90,6 +92,7 @@ impl Request {
             welcomed_to: None,
             loaded: if options.wait_for_ready { Loaded::Nothing } else { Loaded::AnyMatch },
             refusals: None,
+            lost_seat: None,
             features: Negotiation::new(Features::NONE),
         })
     }
@@ -108,7 +111,7 @@ impl Request {
 
     /// The relay has let the client in. If a lobby was lost, the game must load this match anew.
     pub(crate) fn welcome(&mut self, id: MatchId) {
-        (self.welcomed_to, self.refusals) = (Some(id), None);
+        (self.welcomed_to, self.refusals, self.lost_seat) = (Some(id), None, None);
         if matches!(self.loaded, Loaded::Match(loaded) if loaded != id) {
             self.loaded = Loaded::Nothing;
         }
@@ -188,6 +191,12 @@ impl Request {
         self.refusals.as_ref().filter(|it| now < it.until + RECENT).map(|it| &it.latest)
     }
 
+    /// The cause to end with. A session is full for a client that has lost its seat in it.
+    pub(crate) fn cause_of(&mut self, refusal: Refusal) -> Refusal {
+        let is_full = refusal.reason == RefusalReason::SessionFull;
+        self.lost_seat.take().filter(|_| is_full).unwrap_or(refusal)
+    }
+
     /// Whether to ask again after a refusal. `has_started` is none if the client never got in.
     pub(crate) fn may_retry(
         &mut self,
@@ -211,6 +220,7 @@ impl Request {
             (Why::TooManySpectators, Some(_)) => true,
             // A seat in a lobby is not held, but the client can ask for another.
             (Why::SeatReleased | Why::MatchOver, Some(false)) => {
+                self.lost_seat = Some(refusal.clone()).filter(|_| reason == Why::SeatReleased);
                 self.key.is_some() && self.token.take().is_some()
             }
             _ => false,

@@ -18,6 +18,8 @@ const PERIOD_LAPS: u32 = 10;
 /// The queue is the least wait among the datagrams sent over this long. That leaves out jitter, and
 /// the wait for a peer that reads its socket once a frame.
 const SPAN: Duration = Duration::from_millis(32);
+/// At a low rate a span has only a sample or two, which jitter may all have delayed. So many have not.
+const STANDING_SAMPLES: usize = 6;
 /// The window's own growing and shrinking looks like this much noise.
 const CALM_NOISE: Duration = Duration::from_millis(2);
 
@@ -30,6 +32,8 @@ pub(crate) struct Gauge {
     period_start: Time,
     /// When the latest datagrams were sent, and their delays.
     recent: VecDeque<(Time, i32)>,
+    /// The latest delays, however long ago they were.
+    latest: [i32; STANDING_SAMPLES],
     previous_arrival: Option<u32>,
     /// When the latest whole span ended, and its least delay.
     previous_span: Option<(Time, i32)>,
@@ -60,6 +64,7 @@ impl Gauge {
         self.lap = Some(self.lap.map_or(lap, |before| (before * 7 + lap.min(before * 2)) / 8));
         self.lap = self.lap.max(Some(Duration::from_millis(1)));
 
+        self.latest[self.samples as usize % STANDING_SAMPLES] = delay;
         self.recent.push_back((sent.at, delay));
         while self.recent.get(1).is_some_and(|(at, _)| *at + SPAN <= sent.at) {
             self.recent.pop_front();
@@ -86,6 +91,11 @@ impl Gauge {
     /// on.
     pub(crate) fn queue(&self, since: Time) -> Option<Duration> {
         self.least_delay(since).map(|least| self.wait(least))
+    }
+
+    /// The wait that each of the last few samples had.
+    pub(crate) fn standing_queue(&self) -> Duration {
+        self.latest.into_iter().min().map_or(Duration::ZERO, |least| self.wait(least))
     }
 
     /// The typical time between the peer's readings of its socket, or between datagrams if that is

@@ -19,8 +19,12 @@ const RESTART_BYTES: usize = 3 * MAX_DATAGRAM_BYTES;
 const MIN_RATE: f64 = 600_000.0;
 /// A queue longer than this shrinks the window, and one longer than half of it stops its growth.
 const MAX_QUEUE: Duration = Duration::from_millis(100);
-/// So many lost datagrams, if they are a third of all in a round trip, mean that a queue overflowed.
-const MIN_OVERFLOW_DATAGRAMS: usize = 3;
+/// So many lost datagrams, if they are a third of all in a round, mean that a queue overflowed. Fewer
+/// may be a burst or two of the path's own loss, unless a queue has been seen.
+const MIN_OVERFLOW_DATAGRAMS: usize = 14;
+const MIN_SEEN_OVERFLOW_DATAGRAMS: usize = 3;
+/// A round has at least this many datagrams, or its losses would say too little.
+const MIN_ROUND_DATAGRAMS: usize = 3 * MIN_OVERFLOW_DATAGRAMS;
 
 /// The latest shrinking that a queue caused.
 #[derive(Debug, Clone, Copy)]
@@ -132,10 +136,14 @@ impl Window {
     /// Ends the round once `round_trip` has passed, and shrinks the window if it overflowed a queue.
     pub(super) fn judge_losses(&mut self, now: Time, round_trip: Duration) {
         let Round { start, arrived, arrived_bytes, lost } = self.round;
-        if lost >= MIN_OVERFLOW_DATAGRAMS && lost * 2 >= arrived && self.was_full {
+        let least =
+            if self.is_queueing { MIN_SEEN_OVERFLOW_DATAGRAMS } else { MIN_OVERFLOW_DATAGRAMS };
+        if lost >= least && lost * 2 >= arrived && self.was_full {
             self.shrink(now, arrived_bytes.max(self.bytes() / 2).min(self.bytes() * 3 / 4));
         } else if now >= start + round_trip * 2 {
-            (self.round, self.was_full) = (Round { start: now, ..Round::default() }, false);
+            let is_whole = arrived + lost >= MIN_ROUND_DATAGRAMS || !self.was_full;
+            let kept = if is_whole { Round::default() } else { self.round };
+            (self.round, self.was_full) = (Round { start: now, ..kept }, false);
         }
     }
 

@@ -16,6 +16,10 @@ const MAX_USUAL_LOSS: f64 = 0.35;
 const DOUBTFUL_LOSS: f64 = 0.12;
 /// Fewer datagrams than this are carried over to the next verdict.
 const MIN_JUDGED_DATAGRAMS: f64 = 32.0;
+/// A queue on a slow path always shows as delay before it overflows. So at a low rate, loss is the
+/// path's own unless it passes this share of so many datagrams.
+const MAX_SLOW_LOSS: f64 = 0.45;
+const SLOW_DATAGRAMS: f64 = 96.0;
 /// Longer bursts are outages or overflows.
 const MAX_BURST_DATAGRAMS: f64 = 6.0;
 
@@ -84,6 +88,22 @@ impl Loss {
                 self.lost_until = sent.total_bytes;
             }
         }
+    }
+
+    /// Like [`Loss::judge`], for a transfer whose rate is low.
+    pub(super) fn judge_slow(&mut self, now: Time) -> Verdict {
+        let recent = self.recent;
+        self.is_learning = false;
+        if recent.datagrams < SLOW_DATAGRAMS {
+            return Verdict::Usual;
+        }
+        self.recent = Tally::default();
+        if recent.share() > MAX_SLOW_LOSS {
+            self.since = now;
+            return Verdict::StillOverflow(1.0 - recent.share());
+        }
+        self.usual.blend(0.75, recent);
+        Verdict::Usual
     }
 
     /// Judges the datagrams since the last verdict. After an overflow, the caller must slow down.

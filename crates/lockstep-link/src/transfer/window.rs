@@ -17,6 +17,8 @@ use crate::delivery::{Fate, Gauge, Pacer, Sample, Sent};
 const FIRST_RATE: f64 = 56_000.0;
 /// The highest rate, in bytes a second. It bounds what one transfer costs a relay's processor.
 const MAX_RATE: f64 = 25e6;
+/// Below this rate, two full datagrams in a queue are a longer wait than `MAX_QUEUE`.
+const SLOW_RATE: f64 = 240_000.0;
 /// On a slow path, datagrams are made small enough to leave this often. Then a live datagram never
 /// waits long behind one, and a peer that reads its socket once a frame still times them well.
 const SPACING: Duration = Duration::from_millis(8);
@@ -25,10 +27,13 @@ const SMALL_DATAGRAM_BYTES: usize = 400;
 const MIN_WINDOW_BYTES: f64 = 3.0 * SMALL_DATAGRAM_BYTES as f64;
 /// A queue longer than this shrinks the window.
 const MAX_QUEUE: Duration = Duration::from_millis(10);
+/// One up to this long may be jitter, and counts only if it has stood for a few samples.
+const SURE_QUEUE: Duration = Duration::from_millis(30);
 /// A queue shorter than this leaves the path idle at times.
 const IDLE_QUEUE: Duration = Duration::from_millis(3);
 /// What a step adds to the window, as a time at the present rate.
 const GROWTH: Duration = Duration::from_millis(8);
+const IDLE_GROWTH: Duration = Duration::from_millis(24);
 /// On a short path, a step adds no more than this share.
 const MAX_GROWTH_SHARE: f64 = 0.125;
 /// How far the window shrinks below what keeps the path full, so that the gauge sees it empty.
@@ -133,7 +138,11 @@ impl Window {
         if let Some(pulse) = &mut self.pulse {
             pulse.note_delay(&sample.sent, delay);
         }
-        if let Some(queue) = self.gauge.queue(self.settled_at).filter(|queue| *queue > MAX_QUEUE) {
+        let is_too_long = |queue: &Duration| {
+            *queue > MAX_QUEUE
+                && (*queue > SURE_QUEUE || self.gauge.standing_queue() > MAX_QUEUE / 2)
+        };
+        if let Some(queue) = self.gauge.queue(self.settled_at).filter(is_too_long) {
             let kept = self.lap().div_duration_f64(self.lap() + queue + UNDERSHOOT);
             self.cut(now, self.size() * kept.max(0.5));
         } else if self.pulse.is_none()
@@ -180,7 +189,8 @@ impl Window {
 
     fn step(&mut self, now: Time, queue: Duration) {
         self.step_start = now;
-        match self.loss.judge(now) {
+        let is_slow = self.rate() < SLOW_RATE;
+        match if is_slow { self.loss.judge_slow(now) } else { self.loss.judge(now) } {
             Verdict::Usual => {}
             Verdict::Learning => return,
             Verdict::StillOverflow(share) => {
@@ -233,6 +243,9 @@ impl Window {
     }
 
     fn growth(&self) -> f64 {
-        GROWTH.div_duration_f64(self.lap()).min(MAX_GROWTH_SHARE)
+        // Loss and jitter can hide what a slow transfer's pulses would find.
+        let is_idle = self.rate() < SLOW_RATE && self.gauge.standing_queue() < IDLE_QUEUE;
+        let growth = if is_idle { IDLE_GROWTH } else { GROWTH };
+        growth.div_duration_f64(self.lap()).min(MAX_GROWTH_SHARE)
     }
 }

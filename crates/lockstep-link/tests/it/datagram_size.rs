@@ -47,6 +47,19 @@ fn small_messages_whose_repeats_are_too_large_go_on() {
 }
 
 #[test]
+fn a_large_message_gets_through_while_small_ones_pass_it() {
+    for (round_trip_ms, limit) in [(40, 1100), (150, 1100), (400, 600)] {
+        let path = Wire { latency: ms(round_trip_ms / 2), ..wire(limit) };
+        let mut pair = Pair::settled(1, path);
+        pair.server.send_now(&noise(1, 10_000));
+        let start = pair.now;
+        pair.stream(300, 600);
+        let took = pair.client.inbox[0].0.since(start);
+        assert!(took < ms(500 + 12 * round_trip_ms), "{round_trip_ms} ms: {took:?}");
+    }
+}
+
+#[test]
 fn a_transfer_goes_on_when_its_path_narrows() {
     for (is_first_release, limit, within_ms) in
         [(false, 1000, 4000), (false, 200, 6000), (true, 1000, 20_000)]

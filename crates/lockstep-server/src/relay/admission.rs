@@ -63,6 +63,7 @@ pub(super) fn admit(
         ToRelay::Spectate { key, game_version, ticket, watching, from, need } => {
             check_names(&cx.config, key, game_version)?;
             check_ticket(cx, ticket.0, key, None)?;
+            check_room_to_watch(cx, directory)?;
             let found = watching
                 .map_or_else(|| directory.find_key(key), |id| directory.find(id))
                 .filter(|&session| directory.get(session).terms().key == key);
@@ -102,6 +103,16 @@ pub(super) fn admit(
         }
         _ => Err(malformed("the first message must ask for a session")),
     }
+}
+
+/// A spectator may not take a connection that a player needs to return to its seat.
+fn check_room_to_watch(cx: &Context, directory: &Directory) -> Result<(), Refusal> {
+    let held: usize = directory.sessions().map(Session::held_seats).sum();
+    if cx.connections.len() + held <= cx.config.limits.max_connections as usize {
+        return Ok(());
+    }
+    let detail = "the relay keeps its last connections for players who are away";
+    Err(Refusal::new(RefusalReason::TooManyConnections, detail))
 }
 
 /// Checks that the visitor can play what the session does, and answers what it said of its features.

@@ -108,6 +108,11 @@ impl Session {
         self.seating.late_loaders()
     }
 
+    /// How many seats wait for their players to return.
+    pub(crate) fn held_seats(&self) -> usize {
+        self.seating.roster().seats().iter().filter(|seat| seat.player.is_none()).count()
+    }
+
     pub(crate) fn is_over(&self) -> bool {
         matches!(self.phase, Phase::Over { .. } | Phase::Closed) || self.history().is_over()
     }
@@ -144,7 +149,7 @@ impl Session {
             Some(claim) => claim,
             None => {
                 self.seating.check_unseated(identity.as_ref())?;
-                self.check_in_lobby(client)?;
+                self.check_in_lobby()?;
                 self.seating.claim_free(slots, client, identity)?
             }
         };
@@ -372,11 +377,11 @@ impl Session {
         Some(deadline.min(current.poll(cx, seating.roster())))
     }
 
-    fn check_in_lobby(&self, client: ClientId) -> Result<(), Refusal> {
+    fn check_in_lobby(&self) -> Result<(), Refusal> {
         match self.phase {
             Phase::Lobby(_) => Ok(()),
             Phase::Restoring(_) => Err(recovering()),
-            _ => Err(self.seating.refuse_latecomer(client)),
+            _ => Err(Refusal::new(RefusalReason::SessionFull, "the match has started")),
         }
     }
 

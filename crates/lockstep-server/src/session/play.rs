@@ -94,8 +94,9 @@ impl Play {
         let limit = self.pace.stamp_limit(now, rules, publisher.history());
         validator.receive(batch, limit, rules, publisher)?;
 
-        self.pace.note_inputs(now, player, validator.end());
+        // In this order, a stall of the whole match is not taken for the time that inputs need.
         self.pace.note_progress(now, out, roster, publisher.history());
+        self.pace.note_inputs(now, player, validator.end());
         players.limit_batch(out, roster, publisher);
         Ok(validator.end() > before)
     }

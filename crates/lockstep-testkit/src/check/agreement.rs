@@ -18,7 +18,9 @@ pub(super) fn check_history(case: &Case<'_>) -> Result<(), Violation> {
         return Err(Violation::HistoryChanged(error.to_string()));
     }
     for (before, restart) in versions.iter().zip(case.restarts()) {
-        let (kept, recorded) = (restart.kept_until, before.recorded_until);
+        // When a player's connection ends, the relay also records frames that it only may have received.
+        let (kept, recorded) =
+            (restart.kept_until, before.recorded_until.min(before.received_until));
         if kept < recorded && !excuses::holder_missed_the_restart(case, restart, recorded) {
             let what = format!("a restart lost frames {kept} to {recorded}, which a player held");
             return Err(Violation::HistoryChanged(what));

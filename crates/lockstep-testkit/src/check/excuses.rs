@@ -26,6 +26,8 @@ const COMMAND_TIME: Duration = Duration::from_secs(1);
 const VOTING_TIME: Duration = Duration::from_secs(2);
 /// A restarted relay waits this long for a player who holds a match that it is asked for.
 pub(crate) const RETURN_WINDOW: Duration = Duration::from_secs(15);
+/// With substitution, a joiner waits this long for a player who is away with the frames that it needs.
+const SOURCE_WAIT: Duration = Duration::from_secs(10);
 /// The default of `Options::max_resyncs`.
 const USUAL_RESYNCS: usize = 3;
 
@@ -111,8 +113,8 @@ pub(super) fn left_just_before_a_crash(case: &Case<'_>, loss: &Loss<'_>) -> bool
 
 pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> {
     use RefusalReason::{
-        HistoryUnavailable, MatchOver, NoSuchSession, SeatReleased, TooManyConnections,
-        TooManySpectators, TooSlow,
+        HistoryUnavailable, LobbyTimeout, MatchOver, NoSuchSession, SeatReleased,
+        TooManyConnections, TooManySpectators, TooSlow,
     };
 
     let is_refusal = |reason| matches!(error, Error::Refused(refusal) if refusal.reason == reason);
@@ -141,22 +143,35 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
         Some("it needed frames that a crash had lost, and there was no snapshot")
     } else if matches!(error, Error::ResyncFailed) && watched_corrupted_players(it) {
         Some("it watched players who agreed on a corrupted state")
+    } else if is_refusal(LobbyTimeout) {
+        lobby_cannot_fill(it)
     } else {
         None
     }
 }
 
-/// A player missed the start of its match, which a crash then lost. It is now in a lobby that too few
-/// are left to fill.
+/// A player is in a lobby that too few are left to fill, and waits there until the lobby times out.
 pub(crate) fn for_waiting(it: &Ending<'_>) -> Option<&'static str> {
+    lobby_cannot_fill(it).filter(|_| it.witness.record.phase == Phase::Lobby)
+}
+
+fn lobby_cannot_fill(it: &Ending<'_>) -> Option<&'static str> {
     let record = it.witness.record;
-    let joined_again = it.witness.joined_at().filter(|_| it.witness.joins() > 1)?;
     let others = it.fellows().filter(|other| other.is_active && !other.has_started());
     let taken: usize = others.map(|other| other.slots.len()).sum();
-    (record.phase == Phase::Lobby
-        && taken < it.config.session.players_per_session.into()
-        && it.host.down.overlaps(record.entered_at, joined_again))
-    .then_some("a crash lost its match before it had heard of the start")
+    let joined_again = it.witness.joined_at().filter(|_| it.witness.joins() > 1);
+    let has_ended = |other: &Witness<'_>| {
+        let (record, is_other_player) =
+            (other.record, !other.is_spectator && other.id != it.witness.id);
+        is_other_player && (record.has_failed || record.leave.is_some())
+    };
+    if it.witness.has_started() || taken >= it.config.session.players_per_session.into() {
+        None
+    } else if joined_again.is_some_and(|at| it.host.down.overlaps(record.entered_at, at)) {
+        Some("a crash lost its match before it had heard of the start")
+    } else {
+        it.fellows().any(has_ended).then_some("a player whom its lobby needs has left or failed")
+    }
 }
 
 /// A spectator asked before the players, after the match or after a crash. One that had been let in
@@ -221,21 +236,36 @@ fn its_seat_ran_out(it: &Ending<'_>) -> bool {
 fn came_to_a_full_audience(it: &Ending<'_>) -> bool {
     let others = it.fellows().filter(|other| other.is_spectator);
     let limit = it.config.session.max_spectators_per_session;
-    it.witness.joins() == 0 && connections_of(others, it) >= limit
+    had_no_place(it) && connections_of(others, it) >= limit
 }
 
 fn came_to_a_full_relay(it: &Ending<'_>) -> bool {
-    it.witness.joins() == 0 && connections_of(it.all.iter(), it) >= it.config.limits.max_connections
+    had_no_place(it) && connections_of(it.all.iter(), it) >= it.config.limits.max_connections
+}
+
+/// It was a newcomer, or a spectator whose link had ended. Only a player's place is held.
+fn had_no_place(it: &Ending<'_>) -> bool {
+    let (record, mut events) = (it.witness.record, it.witness.record.events.iter());
+    let timeout = Duration::from_millis(it.config.limits.link_timeout_ms.into());
+    let lost_link = |&(at, _): &(Duration, Event)| {
+        let from = at.saturating_sub(timeout);
+        record.troubles.overlaps(from, at) || it.host.was_out(from, at)
+    };
+    it.witness.joins() == 0
+        || (it.witness.is_spectator
+            && events.rfind(|it| it.1 == Event::Reconnecting).is_some_and(lost_link))
 }
 
 /// How many connections the relay can have had to `peers` when it refused this one. A link counts until
-/// it times out, also beside a newer one of the same peer.
+/// it times out, also beside a newer one of the same peer. For a spectator, so does a held seat.
 fn connections_of<'a>(peers: impl Iterator<Item = &'a Witness<'a>>, it: &Ending<'_>) -> u32 {
     let record = it.witness.record;
     let timeout = Duration::from_millis(it.config.limits.link_timeout_ms.into());
     let (from, until) = (record.entered_at.saturating_sub(timeout), record.last_call);
     let peers = peers.filter(|peer| {
-        peer.record.entered_at <= until && (peer.is_active || peer.record.last_call >= from)
+        let is_held = it.witness.is_spectator && !peer.is_spectator && has_died(peer);
+        peer.record.entered_at <= until
+            && (peer.is_active || is_held || peer.record.last_call >= from)
     });
     let links = |peer: &Witness<'_>| {
         let may_have_two =
@@ -262,6 +292,11 @@ fn is_past_the_history_limit(it: &Ending<'_>) -> bool {
 /// The restarted relay did not get the frames back, and no player who had them could send them.
 fn needs_frames_lost_in_a_crash(it: &Ending<'_>) -> bool {
     let (needed, until) = (it.witness.needed_frame(), it.witness.record.last_call);
+    let was_away = |player: &Witness<'_>| {
+        throughout(until.saturating_sub(SOURCE_WAIT), until, |from, until| {
+            player.record.cut_off.overlaps(from, until)
+        })
+    };
     it.case.is_some_and(|case| {
         let mut restarts = case.restarts().filter(|restart| restart.started_at <= until);
         restarts.any(|restart| {
@@ -271,8 +306,11 @@ fn needs_frames_lost_in_a_crash(it: &Ending<'_>) -> bool {
                     && player.confirmed_by(restart.started_at) >= restart.restored_back_to
                     && has_offered(restart, player)
                     && (player.is_active || player.record.last_call > until)
+                    && !(case.rules().substitutes() && was_away(player))
             };
-            needed < restart.restored_back_to && !case.players().any(could_send)
+            // A holder who was away may have brought the frames back since.
+            let came_late = needed < restart.kept_until && case.players().any(was_away);
+            (needed < restart.restored_back_to || came_late) && !case.players().any(could_send)
         })
     })
 }

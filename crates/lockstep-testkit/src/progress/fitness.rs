@@ -24,6 +24,8 @@ const SWIFT_JITTER: Duration = Duration::from_millis(5);
 const ABLE_DATAGRAM_BYTES: usize = 600;
 /// What a datagram of the stream costs beside its inputs, with IP and UDP headers.
 const OVERHEAD_BYTES: u32 = 80;
+/// A link repeats at least two frames of this size in each datagram.
+const REPEATED_FRAME_BYTES: u32 = 192;
 /// The checker's own copy of the longest run-ahead.
 pub(super) const MAX_RUN_AHEAD_FRAMES: u32 = 64;
 
@@ -66,7 +68,7 @@ impl Fitness {
         let is_able = has_room(peer, load)
             && loss <= 30
             && path.max_datagram_bytes.is_none_or(|max| max >= ABLE_DATAGRAM_BYTES)
-            && keeps_up(machine, load.rules)
+            && busy_percent <= 50
             && machine.frame_cost * prediction_frames <= ABLE_ROLLBACK_TIME
             && gap <= ABLE_CALL_GAP
             && machine.drift_ppm() <= ABLE_DRIFT_PPM
@@ -87,11 +89,6 @@ impl Fitness {
             (true, true, true) => Self::Swift,
         }
     }
-}
-
-/// Whether the machine can run the match twice as fast as it is played.
-pub(crate) fn keeps_up(machine: &Machine, rules: &Rules) -> bool {
-    busy_percent(machine, rules) <= 50
 }
 
 fn busy_percent(machine: &Machine, rules: &Rules) -> u128 {
@@ -130,6 +127,10 @@ fn can_be_on_time<G: Game>(peer: &Peer<G>, load: Load<'_>, prediction_frames: u3
             rules.input_substitution_grace_frames.saturating_sub(prediction_frames),
         ),
     };
-    let trip = rules.sim_rate_hz.frames_covering(turnaround(peer)) + 2;
+    // A frame that is too large to be repeated is sent again after a loss, and perhaps twice.
+    let frame_bytes = load.slot_bytes_per_second / rules.sim_rate_hz.hz() * rules.players() as u32;
+    let is_repaired = peer.conditions.loss_percent > 0 && frame_bytes > REPEATED_FRAME_BYTES;
+    let trips = if is_repaired { 3 } else { 1 };
+    let trip = rules.sim_rate_hz.frames_covering(turnaround(peer) * trips) + 2;
     !rules.substitutes() || trip + wait <= longest_delay.min(rules.max_frames_ahead / 2)
 }

@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use lockstep_client::{Entry, Frame, Game, MatchId, Options, Phase, PublicKey};
+use lockstep_client::{Client, Entry, Frame, Game, MatchId, Options, Phase, PublicKey};
 use lockstep_server::{Config, Relay, RelayEvent, SessionPhase, SessionSummary};
 
 use crate::conditions::Schedule;
@@ -176,6 +176,13 @@ impl<G: Game> Sim<G> {
             if let Some(history) = self.host.history(transcript) {
                 transcript.latest_mut().extend(history);
                 transcript.note_complete(self.now, history.complete());
+                let clients = self.peers.iter().map(|peer| &peer.client);
+                let players = clients.filter(|it| {
+                    !it.is_spectating()
+                        && it.match_info().is_some_and(|it| it.id == transcript.info.id)
+                });
+                let received = players.map(Client::received_frame).max();
+                transcript.latest_mut().received_until = received.unwrap_or_default();
             }
         }
         self.host.crash(self.now);
@@ -262,7 +269,10 @@ impl<G: Game> Sim<G> {
             self.schedule.push(at, Due::Datagram(address, datagram))
         });
         peer.note_pause(self.now, next);
-        peer.note_fitness(self.now, &self.host.config.session);
+        // Only on a lossy path does the size of the stream bear on being on time.
+        let lossy_in = peer.client.match_info().filter(|_| peer.conditions.loss_percent > 0);
+        let history = lossy_in.and_then(|it| self.host.relay.as_ref()?.history(it.id));
+        peer.note_fitness(self.now, &self.host.config.session, history);
         let transcript = peer.client.match_info().and_then(|it| self.transcripts.get_mut(&it.id));
         if let Some(transcript) = transcript {
             note_position(peer, transcript, &self.host, self.now);
@@ -341,7 +351,7 @@ fn transcript_of<'a, G: Game>(
 
 /// Compares how far a peer has got with how far the relay has published its match.
 fn note_position<G: Game>(
-    Peer { client, record, machine, .. }: &mut Peer<G>,
+    Peer { client, record, .. }: &mut Peer<G>,
     transcript: &mut Transcript,
     host: &Host,
     now: Duration,
@@ -349,9 +359,7 @@ fn note_position<G: Game>(
     let history = host.history(transcript);
     transcript.note_complete(now, history.unwrap_or(&transcript.latest().history).complete());
     if let (Some(history), Some(slot)) = (history, client.slot()) {
-        let is_outrun = record.phase == Phase::CatchingUp
-            && client.match_info().is_some_and(|it| !fitness::keeps_up(machine, &it.rules));
-        record.note_track(now, history.track(slot), is_outrun);
+        record.note_track(now, history.track(slot));
     }
     let confirmed = client.confirmed_frame();
     if confirmed > transcript.furthest() {

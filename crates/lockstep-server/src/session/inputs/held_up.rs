@@ -20,6 +20,8 @@ pub(super) struct HeldUp {
     looked_at: Time,
     /// When the players will have run the complete frames. Waiting starts only then.
     supplied_until: Time,
+    /// Waits before this time are nobody's fault.
+    excused_until: Time,
     /// By seat.
     waits: Vec<Duration>,
     /// The seats that the others were waiting for at the last look.
@@ -32,6 +34,7 @@ impl HeldUp {
             complete: Frame::ZERO,
             looked_at: Time::ZERO,
             supplied_until: Time::ZERO,
+            excused_until: Time::ZERO,
             waits: vec![Duration::ZERO; slots],
             awaited: Vec::new(),
         }
@@ -39,7 +42,7 @@ impl HeldUp {
 
     /// Nobody is to blame for the time before `time`.
     pub(super) fn excuse_until(&mut self, time: Time) {
-        self.supplied_until = self.supplied_until.max(time);
+        self.excused_until = self.excused_until.max(time);
     }
 
     /// Accounts for the time up to `now`, in a match whose frames last `period`.
@@ -52,7 +55,7 @@ impl HeldUp {
     ) {
         let forgiven = now.since(self.looked_at) / FORGIVEN_DIVISOR;
         for seat in self.awaited.drain(..) {
-            self.waits[seat.index()] += now.since(self.supplied_until);
+            self.waits[seat.index()] += now.since(self.supplied_until.max(self.excused_until));
         }
         for wait in &mut self.waits {
             *wait = wait.saturating_sub(forgiven);

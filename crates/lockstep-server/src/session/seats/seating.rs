@@ -45,8 +45,6 @@ pub(crate) struct Seating {
     ever_taken: SlotSet,
     /// The latest seats that were lost for loading too long.
     late_loaders: Vec<SeatId>,
-    /// The clients that had a seat when the lobby closed.
-    starters: Vec<ClientId>,
 }
 
 impl Seating {
@@ -63,7 +61,6 @@ impl Seating {
             seats_taken: 0,
             ever_taken: SlotSet::EMPTY,
             late_loaders: Vec::new(),
-            starters: Vec::new(),
         }
     }
 
@@ -87,15 +84,6 @@ impl Seating {
             let holder = seat.holder.filter(|holder| holder.client == client)?;
             Some(Claim { slots: seat.slots, holder, identity: None })
         })
-    }
-
-    /// Why a client without a seat gets none once the match has started. One that missed the start
-    /// asks to join again when its token is refused, and must still learn the real cause.
-    pub(crate) fn refuse_latecomer(&self, client: ClientId) -> Refusal {
-        if self.starters.contains(&client) {
-            return seat_released();
-        }
-        Refusal::new(RefusalReason::SessionFull, "the match has started")
     }
 
     /// One ticket gets one seat.
@@ -324,8 +312,6 @@ impl Seating {
 
     /// The seats are final. If any has changed hands, every token is renewed to say so.
     pub(crate) fn close_lobby(&mut self) {
-        let holders = self.roster.seats().iter().filter_map(|seat| seat.holder);
-        self.starters = holders.map(|holder| holder.client).collect();
         if !self.tokens.successors.is_empty() {
             self.expire_tokens();
         }

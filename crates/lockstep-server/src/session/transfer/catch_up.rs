@@ -165,7 +165,8 @@ impl Follower {
             return self.send_inputs(supply);
         };
         let own = self.holds_until;
-        if need == Need::Quickest && own == Frame::ZERO && supply.snapshots == Snapshots::Soon {
+        let is_coming = supply.snapshots == Snapshots::Soon && supply.history.complete() > own;
+        if need == Need::Quickest && own == Frame::ZERO && is_coming {
             return None;
         }
         if let Some(newest) = self.snapshot_to_send(supply, need) {

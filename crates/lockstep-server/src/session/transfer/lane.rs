@@ -19,12 +19,15 @@ const UPLOAD_MARGIN_BYTES: usize = 1 << 20;
 /// A transfer crawls once it has taken this long over `CRAWL_BYTES`.
 const CRAWL_TIME: Duration = Duration::from_secs(4);
 const CRAWL_BYTES: usize = 4 << 10;
+/// An upload below this many bytes a second is slow.
+const SLOW_UPLOAD_RATE: f64 = 16_000.0;
 
 /// Follows the progress of a running transfer.
 #[derive(Debug)]
 struct Watch {
     ticket: Ticket,
     timeout: Duration,
+    started_at: Time,
     done_bytes: usize,
     last_progress: Time,
     /// How far it had got when it last gained `CRAWL_BYTES`, and when that was.
@@ -33,7 +36,14 @@ struct Watch {
 
 impl Watch {
     fn new(now: Time, ticket: Ticket, timeout: Duration) -> Self {
-        Self { ticket, timeout, done_bytes: 0, last_progress: now, stride: (0, now) }
+        Self {
+            ticket,
+            timeout,
+            started_at: now,
+            done_bytes: 0,
+            last_progress: now,
+            stride: (0, now),
+        }
     }
 
     fn is_stuck(&mut self, now: Time, progress: Option<Progress>) -> bool {
@@ -115,6 +125,22 @@ impl Upload {
     /// Whether the player has been asked.
     pub(super) fn is_running(&self) -> bool {
         self.watch.is_some()
+    }
+
+    /// Whether it has had time to speed up, is still slow, and has more than half of its way to go.
+    pub(super) fn is_slow(&self, now: Time, lanes: &impl TransferLanes) -> bool {
+        let progress = lanes.link(self.from).and_then(Link::receiving);
+        self.watch.as_ref().zip(progress).is_some_and(|(watch, progress)| {
+            let (time, done) = (now.since(watch.started_at), progress.done_bytes);
+            time >= CRAWL_TIME
+                && (done as f64) < SLOW_UPLOAD_RATE * time.as_secs_f64()
+                && done < progress.total_bytes / 2
+        })
+    }
+
+    /// Stops an upload that is running.
+    pub(super) fn give_up(&self, lanes: &mut impl TransferLanes) {
+        lanes.end_upload(self.from);
     }
 
     /// Changes what the player will be asked for, and how urgently.

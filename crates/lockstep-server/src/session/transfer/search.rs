@@ -1,7 +1,8 @@
 //! Asks one holder of a state after another, until one has sent it.
 //!
-//! The donor is the referee, or else the nearest player who voted for the state's checksum. A state
-//! is passed on only when it is whole and matches that checksum.
+//! The donor is the referee, or else the nearest player who voted for the state's checksum. One who
+//! turns out to be slow goes to the back. A state is passed on only when it is whole and matches that
+//! checksum.
 
 use std::time::Duration;
 
@@ -36,6 +37,8 @@ pub(super) struct Search {
     limits: Limits,
     since: Time,
     tried: SlotSet,
+    /// The seats that have been passed over for being slow.
+    slow: SlotSet,
     tried_referee: bool,
     asking: Option<(Checkpoint, Donor)>,
     asked_at: Time,
@@ -59,8 +62,8 @@ pub(super) struct Found {
 
 impl Search {
     pub(super) fn new(now: Time, limits: Limits) -> Self {
-        let tried = SlotSet::EMPTY;
-        Self { limits, since: now, tried, tried_referee: false, asking: None, asked_at: now }
+        let (tried, slow) = (SlotSet::EMPTY, SlotSet::EMPTY);
+        Self { limits, since: now, tried, slow, tried_referee: false, asking: None, asked_at: now }
     }
 
     /// The frame of the state that a donor is sending.
@@ -89,6 +92,7 @@ impl Search {
         rank: Rank,
     ) -> Outcome<Found> {
         self.revise(now, wanted, rank);
+        self.pass_over_slow_donor(now, lanes, roster, wanted);
         loop {
             if let Some((checkpoint, donor)) = &mut self.asking {
                 let (checkpoint, seat) = (*checkpoint, donor.seat());
@@ -134,6 +138,25 @@ impl Search {
         }
     }
 
+    /// Stops a slow upload if there is a player who may do better.
+    fn pass_over_slow_donor(
+        &mut self,
+        now: Time,
+        lanes: &mut impl TransferLanes,
+        roster: &Roster,
+        wanted: Option<Side>,
+    ) {
+        let (Some((_, Donor::Player(seat, upload))), Some(side)) = (&self.asking, wanted) else {
+            return;
+        };
+        let slow = self.slow | (*seat).into();
+        let others = side.seats - self.tried - slow;
+        if upload.is_slow(now, lanes) && others.iter().any(|it| roster.player(it).is_some()) {
+            upload.give_up(lanes);
+            (self.slow, self.asking) = (slow, None);
+        }
+    }
+
     fn next_donor(
         &mut self,
         now: Time,
@@ -152,8 +175,9 @@ impl Search {
         }
         let untried = (side.seats - self.tried).iter().filter_map(|seat| roster.player(seat));
         let by_distance = untried.filter_map(|it| {
-            let is_busy = lanes.is_uploading(it.connection);
-            Some((is_busy, lanes.round_trip(it.connection)?, it.seat, it.connection))
+            let (is_slow, is_busy) =
+                (self.slow.contains(it.seat), lanes.is_uploading(it.connection));
+            Some((is_slow, is_busy, lanes.round_trip(it.connection)?, it.seat, it.connection))
         });
         let (.., seat, connection) = by_distance.min()?;
         let request = ToClient::SendState { frame };
