@@ -143,6 +143,32 @@ fn a_game_that_handles_no_event_heals_and_loses_no_command_when_a_crash_drops_it
 }
 
 #[test]
+fn a_player_takes_part_again_at_once_when_a_crash_has_lost_many_of_its_frames() {
+    under_both_pacings(|pacing| {
+        let (mut sim, peers @ [early, late]) = lockstep_tests::players([40; 2], |session| {
+            session.pacing = pacing;
+            substitute(session);
+        });
+        sim.run(secs(3));
+        sim[early].set_conditions(path().cut());
+        sim.run(secs(20));
+        sim[late].set_conditions(path().cut());
+        sim.restart_relay();
+        sim[early].set_conditions(path());
+        sim.run(secs(4));
+        sim[late].set_conditions(path());
+        sim.run(secs(3));
+
+        assert_eq!(count!(sim[late], Event::ResumedFromStart), 1);
+        let substituted = |sim: &Sim<Tally>| sim[early].game().substituted.clone();
+        let before = substituted(&sim);
+        sim.run(secs(2));
+        assert_eq!(substituted(&sim), before);
+        finish_with(&mut sim, peers);
+    });
+}
+
+#[test]
 fn a_game_that_has_opted_out_is_not_resynced() {
     let options = lockstep_client::Options::default().auto_resync(false);
     let mut sim = lockstep_tests::sim(1, |session| session.players_per_session = 3);

@@ -289,7 +289,7 @@ fn a_spectator_does_not_get_the_connection_that_an_absent_player_needs() {
     let second = sim.spectate(path());
     sim.run(secs(3));
     assert_eq!(refusal(&sim[first]), None);
-    assert_eq!(refusal(&sim[second]), Some(RefusalReason::TooManyConnections));
+    assert_eq!(refusal(&sim[second]), Some(Why::TooManyConnections));
 
     sim[away].set_conditions(path());
     finish_with(&mut sim, peers);
@@ -304,5 +304,16 @@ fn a_player_who_sleeps_through_the_start_and_the_seat_hold_is_told_that_its_seat
     sim.join(path());
     sim.run(secs(25));
     assert_eq!(count!(sim[sleeper], Event::Started), 0);
-    assert_eq!(refusal(&sim[sleeper]), Some(RefusalReason::SeatReleased));
+    assert_eq!(refusal(&sim[sleeper]), Some(Why::SeatReleased));
+}
+
+#[test]
+fn a_download_that_only_crawls_does_not_hold_a_match_up_for_ever() {
+    let (mut sim, [old, other]) = padded_players(2_000_000, |it| it.session.seat_hold_ms = 20_000);
+    sim.run(secs(3));
+    let returner = sim.restart(old);
+    sim.run(secs(1));
+    sim[returner].set_conditions(path().downlink_bytes_per_second(800));
+    let is_released = |sim: &Sim<Tally>| !releases(&sim[other]).is_empty();
+    assert!(sim.run_until(secs(120), is_released).is_some());
 }

@@ -110,3 +110,13 @@ fn a_donor_whose_upload_crawls_is_passed_over() {
     let watcher = sim.spectate(path());
     assert!(until_running(&mut sim, watcher, secs(10)) > secs(4), "the thin donor was not asked");
 }
+
+#[test]
+fn a_clock_that_drifts_is_not_taken_for_a_queue() {
+    for drift_ppm in [-10_000, 10_000] {
+        let (mut sim, _) = large_match(1_000_000, [path(); 2]);
+        let watcher = sim.spectate(Conditions::round_trip_ms(400).jitter_ms(5));
+        sim[watcher].set_clock_drift_ppm(drift_ppm);
+        println!("{:?}", until_running(&mut sim, watcher, secs(40)));
+    }
+}

@@ -4,11 +4,13 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
-/// Past this total, the oldest commands are forgotten. It is 16 s at the default limit on commands.
-const MAX_KEPT_BYTES: usize = 256 << 10;
-/// Room for the first minutes of a usual game, so that a steady frame seldom allocates.
-const RESERVED_COMMANDS: usize = 512;
-const RESERVED_BYTES: usize = 4 << 10;
+/// The oldest commands are forgotten past either of these, which are 16 s at the default limits.
+const MAX_COMMANDS: usize = 4096;
+const MAX_BYTES: usize = 256 << 10;
+/// They are also forgotten to stay within this room, as long as `MIN_COMMANDS` fit. So a game with small
+/// commands never allocates here.
+const RESERVED_BYTES: usize = 32 << 10;
+const MIN_COMMANDS: usize = 1024;
 
 #[derive(Debug)]
 pub(crate) struct PublishedCommands {
@@ -21,18 +23,23 @@ impl PublishedCommands {
     pub(crate) fn new() -> Self {
         Self {
             bytes: VecDeque::with_capacity(RESERVED_BYTES),
-            lengths: VecDeque::with_capacity(RESERVED_COMMANDS),
+            lengths: VecDeque::with_capacity(MAX_COMMANDS),
         }
     }
 
     pub(crate) fn push(&mut self, command: &[u8]) {
-        self.bytes.extend(command);
-        self.lengths.push_back(command.len() as u32);
-        while self.bytes.len() + self.lengths.len() * size_of::<u32>() > MAX_KEPT_BYTES
+        while !self.has_room(command.len())
             && let Some(len) = self.lengths.pop_front()
         {
             self.bytes.drain(..len as usize);
         }
+        self.bytes.extend(command);
+        self.lengths.push_back(command.len() as u32);
+    }
+
+    fn has_room(&self, len: usize) -> bool {
+        let room = if self.lengths.len() < MIN_COMMANDS { MAX_BYTES } else { RESERVED_BYTES };
+        self.lengths.len() < MAX_COMMANDS && self.bytes.len() + len <= room
     }
 
     pub(crate) fn pop_newest(&mut self) -> Option<Vec<u8>> {

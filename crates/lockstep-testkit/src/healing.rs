@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use lockstep_client::{Event, Frame, Game, MatchInfo, Pacing, Phase, Status};
 
-use crate::Peer;
 use crate::check::excuses::RETURN_WINDOW;
 use crate::host::Host;
+use crate::{Conditions, Peer};
 
 /// What every path is healed to, and how often every client is then called.
-pub(crate) const ROUND_TRIP_MS: u32 = 4;
+const ROUND_TRIP_MS: u32 = 4;
 const CALL_INTERVAL: Duration = Duration::from_millis(4);
 /// Calls this far apart cost less, and are enough for games that can wait a few times as long for input.
 const LAZY_CALL_INTERVAL: Duration = Duration::from_millis(16);
-/// A game with neither input delay nor prediction needs a round trip for each frame, and calls this often.
+/// A game with neither input delay nor prediction needs a round trip for each frame. Above this rate it
+/// gets a path without latency, and calls this often.
+const EAGER_RATE_HZ: u32 = 100;
 const EAGER_CALL_INTERVAL: Duration = Duration::from_millis(1);
 /// Speed is measured over this long.
 pub(crate) const WINDOW: Duration = Duration::from_secs(2);
@@ -34,8 +36,8 @@ const RATE_STEP: Duration = Duration::from_secs(3);
 /// Checksums that are further apart than this are not waited for.
 const MAX_CHECKSUM_WAIT: Duration = Duration::from_secs(60);
 
-/// The time between calls with which every match can run at full speed.
-pub(crate) fn call_interval<G: Game>(peers: &[Peer<G>]) -> Duration {
+/// The path, and the time between calls, with which every match can run at full speed.
+pub(crate) fn path_and_calls<G: Game>(peers: &[Peer<G>]) -> (Conditions, Duration) {
     let can_wait = |peer: &Peer<G>| {
         let (client, monitor) = (peer.client(), peer.client().monitor());
         let Some(MatchInfo { rules, .. }) = client.match_info() else { return false };
@@ -48,19 +50,20 @@ pub(crate) fn call_interval<G: Game>(peers: &[Peer<G>]) -> Duration {
                 || rules.sim_rate_hz.duration_of(frames) >= LAZY_CALL_INTERVAL * 6)
     };
     let cannot_wait = |peer: &Peer<G>| {
-        let monitor = peer.client().monitor();
-        monitor.input_delay_frames + monitor.max_prediction_frames == 0
-            && monitor.server_authoritative_local_input
-            && peer.client().slot().is_some()
+        let (client, monitor) = (peer.client(), peer.client().monitor());
+        client.match_info().is_some_and(|MatchInfo { rules, .. }| {
+            !client.is_spectating()
+                && rules.sim_rate_hz.hz() > EAGER_RATE_HZ
+                && monitor.max_prediction_frames == 0
+                && monitor.input_delay_frames.min(rules.first_delay_frames()) == 0
+        })
     };
     let mut active = peers.iter().filter(|peer| peer.is_active());
     if active.clone().any(cannot_wait) {
-        EAGER_CALL_INTERVAL
-    } else if active.all(can_wait) {
-        LAZY_CALL_INTERVAL
-    } else {
-        CALL_INTERVAL
+        return (Conditions::round_trip_ms(0), EAGER_CALL_INTERVAL);
     }
+    let interval = if active.all(can_wait) { LAZY_CALL_INTERVAL } else { CALL_INTERVAL };
+    (Conditions::round_trip_ms(ROUND_TRIP_MS), interval)
 }
 
 /// Where a peer stood at the start of a window.

@@ -323,15 +323,14 @@ impl<G: Game> Peer<G> {
         let Some(info) = self.client.match_info() else { return };
         let slot_bytes_per_second = history.map_or(0, |it| slot_bytes_per_second(it, &info.rules));
         let load = Load { session, rules: &info.rules, slot_bytes_per_second };
+        // In a match that waits for everyone, no input comes too late.
+        let needed = if info.rules.substitutes() { Fitness::Sound } else { Fitness::Able };
         let is_congested =
             !self.conditions.longest_queue().is_zero() && self.record.troubles.overlaps(now, now);
         if !self.runs_frames {
             self.record.idle.add(now, until);
         }
-        if is_congested
-            || until > now + ABLE_CALL_GAP
-            || Fitness::of(self, now, load) < Fitness::Sound
-        {
+        if is_congested || until > now + ABLE_CALL_GAP || Fitness::of(self, now, load) < needed {
             self.record.unfit.add(now, until);
         }
     }

@@ -141,6 +141,11 @@ impl FrameClock {
         self.head = self.head.max(frame);
     }
 
+    /// Moves the head to `frame`, even back: a relay that has crashed may have lost the frames after it.
+    pub(super) fn restart_at(&mut self, frame: Frame) {
+        self.head = frame;
+    }
+
     /// Has a spectator skip ahead if it has fallen far behind the frames that are `complete`.
     pub(crate) fn stay_close_to(&mut self, complete: Frame) {
         let buffer_frames = Cushion::SpectatorBuffer.frames(self.rate);

@@ -106,6 +106,12 @@ impl Pace {
         self.load.expect_catch_up();
     }
 
+    /// The client has fetched the match anew, which has reached `frame`.
+    pub(crate) fn enter_at(&mut self, frame: Frame) {
+        self.clock.restart_at(frame);
+        self.load.expect_catch_up();
+    }
+
     /// Reads the clocks for a call to run frames. `anchor` is the match's clock, if the link has it.
     pub(crate) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
         self.clock.begin_call(now, uplink, anchor);

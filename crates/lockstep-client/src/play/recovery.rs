@@ -66,7 +66,7 @@ impl<G: Game> Match<G> {
             self.checksums.vote_again(&mut cx.uplink, &self.runner);
         } else {
             self.stage.reach_stream();
-            self.pace.catch_up_to(complete);
+            self.pace.enter_at(complete);
         }
         Ok(())
     }

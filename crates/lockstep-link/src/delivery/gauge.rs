@@ -22,6 +22,8 @@ const SPAN: Duration = Duration::from_millis(32);
 const STANDING_SAMPLES: usize = 6;
 /// The window's own growing and shrinking looks like this much noise.
 const CALM_NOISE: Duration = Duration::from_millis(2);
+/// Calls and pulses alone stay below this much noise.
+const HEAVY_NOISE: Duration = Duration::from_millis(12);
 
 #[derive(Debug, Default)]
 pub(crate) struct Gauge {
@@ -30,6 +32,7 @@ pub(crate) struct Gauge {
     /// The lowest delay of this period, and of the one before.
     lowest: [i32; 2],
     period_start: Time,
+    shortest_round_trip: Option<Duration>,
     /// When the latest datagrams were sent, and their delays.
     recent: VecDeque<(Time, i32)>,
     /// The latest delays, however long ago they were.
@@ -56,6 +59,9 @@ impl Gauge {
         let raw = arrived_at_micros.wrapping_sub(sent.at.as_micros() as u32);
         let delay = raw.wrapping_sub(*self.origin.get_or_insert(raw)).cast_signed();
         self.note_lowest(now, delay, now.since(sent.at));
+        let round_trip = now.since(sent.at);
+        self.shortest_round_trip =
+            Some(self.shortest_round_trip.map_or(round_trip, |it| it.min(round_trip)));
 
         if let Some(before) = self.previous_arrival.replace(arrived_at_micros) {
             self.gaps.push(micros(arrived_at_micros.wrapping_sub(before)));
@@ -93,9 +99,18 @@ impl Gauge {
         self.least_delay(since).map(|least| self.wait(least))
     }
 
-    /// The wait that each of the last few samples had.
+    /// The wait that each of the last few samples had. The more jitter has spread them, the more of it
+    /// may be chance.
     pub(crate) fn standing_queue(&self) -> Duration {
-        self.latest.into_iter().min().map_or(Duration::ZERO, |least| self.wait(least))
+        let mut delays = self.latest;
+        delays.sort_unstable();
+        let [least, .., most] = delays;
+        self.wait(least).saturating_sub(micros(most.abs_diff(least) / 2).min(self.heavy_noise()))
+    }
+
+    /// How much of a wait jitter typically accounts for, if that is more than calls and pulses explain.
+    pub(crate) fn heavy_noise(&self) -> Duration {
+        if self.noise > HEAVY_NOISE { self.noise } else { Duration::ZERO }
     }
 
     /// The typical time between the peer's readings of its socket, or between datagrams if that is
@@ -108,6 +123,17 @@ impl Gauge {
     /// datagram can lie unread for a whole gap.
     pub(crate) fn doubt(&self) -> Duration {
         self.gaps.median().unwrap_or(SPAN) / self.samples.max(1)
+    }
+
+    /// Forgives the part of a sample's wait that its round trip does not show. A queue lengthens both,
+    /// so that part comes from clocks that drift apart, which adds up where periods are long. It can
+    /// also forgive a queue that is shorter than the time between the owner's calls.
+    pub(crate) fn forgive_drift(&mut self, delay: i32, round_trip: Duration) {
+        let shortest = self.shortest_round_trip.unwrap_or(round_trip);
+        let longest_wait = round_trip.saturating_sub(shortest);
+        if shortest * PERIOD_LAPS > MIN_PERIOD && self.wait_with_noise(delay) > longest_wait {
+            self.lowest = [delay.saturating_sub_unsigned(longest_wait.as_micros() as u32); 2];
+        }
     }
 
     /// Takes the present delay for that of an empty queue.

@@ -17,7 +17,9 @@ const MAX_GAPS: usize = 4096;
 /// that it claims, and the last move copies only a small part.
 const GROWTH_FACTOR: usize = 8;
 const FIRST_CAPACITY_BYTES: usize = 16 << 10;
-/// A piece this far past the first gap is not taken.
+/// How far past the first gap a piece may lie. The buffer grows to reach it, so a sender must earn
+/// more than the first of these, by a quarter as many bytes.
+const FIRST_LEAD_BYTES: u64 = 256 << 10;
 const MAX_LEAD_BYTES: u64 = 16 << 20;
 
 #[derive(Debug, Default)]
@@ -48,6 +50,8 @@ pub(crate) struct Incoming {
     newest: u64,
     next_start: Time,
     state: State,
+    /// The bytes of the latest transfer's pieces, with any repeats.
+    piece_bytes: u64,
     arrivals: Arrivals,
     /// The latest acknowledgement of ordered chunks.
     ack: Vec<u8>,
@@ -81,11 +85,14 @@ impl Incoming {
         }
         if matches!(self.state, State::Starting | State::Ordered(_)) {
             self.state = State::Pieces { total_bytes, stream: Reassembly::new(0, MAX_GAPS) };
+            self.piece_bytes = 0;
         }
+        self.piece_bytes += piece.bytes.len() as u64;
+        let lead = (FIRST_LEAD_BYTES + 4 * self.piece_bytes).min(MAX_LEAD_BYTES);
         match &mut self.state {
             State::Pieces { total_bytes: expected, .. } if *expected != total_bytes => {}
             State::Pieces { .. } if Some(total_bytes) > self.max_bytes => self.refuse(),
-            State::Pieces { stream, .. } if end <= stream.received + MAX_LEAD_BYTES => {
+            State::Pieces { stream, .. } if end <= stream.received + lead => {
                 reserve(&mut stream.bytes, end as usize, stream_bytes(total_bytes));
                 if stream.insert(offset, piece.bytes) {
                     self.arrivals.note(now, number);
@@ -187,5 +194,20 @@ fn reserve(bytes: &mut Vec<u8>, needed: usize, total: usize) {
             capacity /= GROWTH_FACTOR;
         }
         bytes.reserve_exact(capacity - bytes.len());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_byte_far_ahead_takes_no_memory() {
+        let mut incoming = Incoming::default();
+        incoming.allow(Some(16 << 20));
+        let piece = Piece { id: 1, total_bytes: 16 << 20, offset: 15 << 20, bytes: &[7] };
+        incoming.accept_piece(Time::ZERO, 1, piece);
+        let State::Pieces { stream, .. } = &incoming.state else { panic!("{incoming:?}") };
+        assert_eq!(stream.bytes.capacity(), 0);
     }
 }

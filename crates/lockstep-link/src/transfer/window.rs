@@ -19,6 +19,8 @@ const FIRST_RATE: f64 = 56_000.0;
 const MAX_RATE: f64 = 25e6;
 /// Below this rate, two full datagrams in a queue are a longer wait than `MAX_QUEUE`.
 const SLOW_RATE: f64 = 240_000.0;
+/// Below this rate, a queue is doubted unless the round trip shows it too.
+const STARVED_RATE: f64 = 40_000.0;
 /// On a slow path, datagrams are made small enough to leave this often. Then a live datagram never
 /// waits long behind one, and a peer that reads its socket once a frame still times them well.
 const SPACING: Duration = Duration::from_millis(8);
@@ -137,10 +139,13 @@ impl Window {
         let delay = self.gauge.accept(now, sample, jitter);
         if let Some(pulse) = &mut self.pulse {
             pulse.note_delay(&sample.sent, delay);
+        } else if self.rate() < STARVED_RATE {
+            self.gauge.forgive_drift(delay, now.since(sample.sent.at));
         }
         let is_too_long = |queue: &Duration| {
             *queue > MAX_QUEUE
-                && (*queue > SURE_QUEUE || self.gauge.standing_queue() > MAX_QUEUE / 2)
+                && (*queue > SURE_QUEUE + self.gauge.heavy_noise()
+                    || self.gauge.standing_queue() > MAX_QUEUE / 2)
         };
         if let Some(queue) = self.gauge.queue(self.settled_at).filter(is_too_long) {
             let kept = self.lap().div_duration_f64(self.lap() + queue + UNDERSHOOT);

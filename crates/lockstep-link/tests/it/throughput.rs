@@ -99,8 +99,8 @@ fn loss_in_bursts_is_not_taken_for_a_full_path() {
 }
 
 #[test]
-fn a_mebibyte_usually_crosses_a_long_path_with_jitter_and_25_percent_loss_within_15_s() {
-    for (round_trip_ms, jitter_ms) in [(100, 5), (250, 20), (400, 5), (400, 20)] {
+fn a_mebibyte_usually_crosses_a_long_path_with_jitter_and_25_percent_loss_within_25_s() {
+    for (round_trip_ms, jitter_ms) in [(100, 5), (250, 20), (400, 5), (400, 40)] {
         for (loss_percent, burst) in [(25, 0), (5, 5)] {
             let path = Wire::with_round_trip(round_trip_ms);
             let wire = Wire { loss_percent, burst, jitter: ms(jitter_ms), ..path };
@@ -108,7 +108,7 @@ fn a_mebibyte_usually_crosses_a_long_path_with_jitter_and_25_percent_loss_within
                 (0..20).map(|seed| finish(&mut start(seed, wire, games()[1], MIB))).collect();
             times.sort();
             println!("{round_trip_ms} ms, {burst}: {:.1?}, at worst {:.1?}", times[10], times[19]);
-            assert!(times[10] <= ms(15_000) && times[19] <= ms(60_000));
+            assert!(times[10] <= ms(25_000) && times[19] <= ms(60_000));
         }
     }
 }

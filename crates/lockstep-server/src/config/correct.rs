@@ -44,6 +44,11 @@ impl Config {
     pub(crate) fn correct(&mut self) -> Vec<ConfigError> {
         let Self { session, limits, .. } = self;
         let upload = session.rules().sim_rate_hz.hz() * USUAL_DATAGRAM_BYTES;
+        let upload = upload.max(MIN_QUEUE_BYTES);
+        // A limit that has to be raised also gets room for the commands, as its warning would advise.
+        let commands = session.max_command_bytes_per_second.saturating_mul(2);
+        let is_too_low = limits.max_bytes_per_second < upload;
+        let upload = if is_too_low { upload.saturating_add(commands) } else { upload };
         let mut warnings = Vec::new();
         macro_rules! raise {
             ($($table:ident.$key:ident to $least:expr,)+) => {$(
@@ -57,7 +62,7 @@ impl Config {
             session.load_timeout_ms to MIN_TIMEOUT_MS,
             limits.join_timeout_ms to MIN_TIMEOUT_MS,
             limits.link_timeout_ms to MIN_TIMEOUT_MS,
-            limits.max_bytes_per_second to upload.max(MIN_QUEUE_BYTES),
+            limits.max_bytes_per_second to upload,
             limits.max_backlog_bytes to MIN_QUEUE_BYTES,
         }
         warnings

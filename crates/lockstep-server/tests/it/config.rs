@@ -136,6 +136,15 @@ fn an_unwise_setting_is_warned_about_and_accepted() {
         ),
         ("session.min_sim_rate_hz = 61", "session.min_sim_rate_hz"),
         ("session.snapshot_chunk_bytes = 16384", "session.snapshot_chunk_bytes"),
+        ("session = { players_per_session = 32, max_input_bytes = 63 }", "session.max_input_bytes"),
+        (
+            "session = { input_substitution_grace_frames = 140, max_frames_ahead = 70 }",
+            "session.max_frames_ahead",
+        ),
+        (
+            "session = { input_delay_frames = 12, max_frames_ahead = 16 }",
+            "session.max_frames_ahead",
+        ),
         ("limits.max_connections = 1", "limits.max_connections"),
         ("limits.max_bytes_per_second = 9000", "limits.max_bytes_per_second"),
         ("limits.max_backlog_bytes = 9000", "limits.max_backlog_bytes"),

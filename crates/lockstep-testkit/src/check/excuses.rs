@@ -22,6 +22,8 @@ use crate::transcript::Version;
 const SILENCE: Duration = Duration::from_millis(500);
 /// While nothing is wrong, a command is published within this time plus the longest input delay.
 const COMMAND_TIME: Duration = Duration::from_secs(1);
+/// A client that leaves with commands waits this long for a link.
+const LEAVE_WAIT: Duration = Duration::from_secs(2);
 /// A vote on a checksum waits this long for players who are away.
 const VOTING_TIME: Duration = Duration::from_secs(2);
 /// A restarted relay waits this long for a player who holds a match that it is asked for.
@@ -378,7 +380,8 @@ fn has_died(witness: &Witness<'_>) -> bool {
     !witness.is_active && (witness.record.phase != Phase::Ended || witness.record.has_failed)
 }
 
-/// Whether the peer was cut off while it left, so that the relay never heard of the leave.
+/// Whether the peer was cut off while it left: so that the relay never heard of the leave, or in one
+/// direction for as long as a leave waits.
 fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool {
     let record = witness.record;
     record.leave.is_some_and(|leave| {
@@ -389,8 +392,10 @@ fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool {
         let from = lost_relay.map_or(leave.at, |(time, _)| time.saturating_sub(SILENCE));
         let from = from.saturating_sub(SILENCE);
         let until = record.last_call;
+        let is_cut_at = |time| record.cut_off.overlaps(time, time);
+        let stayed_cut = is_cut_at(leave.at) && is_cut_at(leave.at + LEAVE_WAIT);
         (record.troubles.overlaps(from, until) || case.host.was_out(from, until))
-            && !record.is_released
+            && (!record.is_released || stayed_cut)
     })
 }
 

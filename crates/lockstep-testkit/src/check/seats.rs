@@ -18,7 +18,7 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
         let Some((last, released_at)) = holders.last().zip(released_at(case, slot)) else {
             continue;
         };
-        if holders.iter().any(|it| gave_up(it, released_at)) {
+        if holders.iter().any(|it| has_left(it, released_at)) || has_failed_otherwise(last) {
             continue;
         }
         // A relay may stop the seat's time while nobody waits, so it need not have run in one piece.
@@ -51,11 +51,13 @@ fn is_expulsion(event: &Event) -> bool {
     matches!(event, Event::Refused { refusal, .. } if refusal.reason == RefusalReason::SeatReleased)
 }
 
-/// Whether the process had left by then, or had ended with another error, which is judged on its own.
-fn gave_up(holder: &Witness<'_>, time: Duration) -> bool {
-    let record = holder.record;
-    record.leave.is_some_and(|leave| leave.at <= time)
-        || (record.has_failed && !holder.events().any(is_expulsion))
+fn has_left(holder: &Witness<'_>, time: Duration) -> bool {
+    holder.record.leave.is_some_and(|leave| leave.at <= time)
+}
+
+/// Whether the process has ended with another error, which is judged on its own.
+fn has_failed_otherwise(holder: &Witness<'_>) -> bool {
+    holder.record.has_failed && !holder.events().any(is_expulsion)
 }
 
 /// Whether the process was not there to play, could not, or would not while another player waited.

@@ -65,7 +65,7 @@ impl Fitness {
         let is_capped = (peer.client.choices().max_frames_per_call)
             .is_some_and(|cap| load.rules.sim_rate_hz.duration_of(cap) < gap * 2);
 
-        let is_able = has_room(peer, load)
+        let is_able = room >= 2.0
             && loss <= 30
             && path.max_datagram_bytes.is_none_or(|max| max >= ABLE_DATAGRAM_BYTES)
             && busy_percent <= 50
@@ -73,11 +73,11 @@ impl Fitness {
             && gap <= ABLE_CALL_GAP
             && machine.drift_ppm() <= ABLE_DRIFT_PPM
             && !is_capped;
-        let is_sound = room >= 3
+        let is_sound = room >= 3.0
             && loss <= 10
             && busy_percent <= 10
             && can_be_on_time(peer, load, prediction_frames);
-        let is_swift = room >= 8
+        let is_swift = room >= 8.0
             && loss == 0
             && busy_percent <= 2
             && path.jitter <= SWIFT_JITTER
@@ -101,17 +101,17 @@ pub(super) fn turnaround<G: Game>(peer: &Peer<G>) -> Duration {
     peer.conditions.longest_round_trip() + peer.machine.longest_gap() * 2
 }
 
-/// Whether the path carries the stream, and as much again for catching up.
+/// Whether the path, less its loss, carries the stream and half as much again for catching up.
 pub(crate) fn has_room<G: Game>(peer: &Peer<G>, load: Load<'_>) -> bool {
-    room(peer, load) >= 2
+    room(peer, load) * (1.0 - f64::from(peer.conditions.loss_percent) / 100.0) >= 1.5
 }
 
 /// How many times the stream fits into the path, in its tighter direction.
-fn room<G: Game>(peer: &Peer<G>, load: Load<'_>) -> u32 {
+fn room<G: Game>(peer: &Peer<G>, load: Load<'_>) -> f64 {
     let overhead = OVERHEAD_BYTES * load.rules.sim_rate_hz.hz();
     let fits = |direction, slots: usize| {
         let stream = overhead + load.slot_bytes_per_second.saturating_mul(slots as u32);
-        peer.conditions.bandwidth(direction).map_or(u32::MAX, |bytes| bytes / stream)
+        peer.conditions.bandwidth(direction).map_or(f64::MAX, f64::from) / f64::from(stream)
     };
     fits(Direction::Up, peer.client.slots().len()).min(fits(Direction::Down, load.rules.players()))
 }

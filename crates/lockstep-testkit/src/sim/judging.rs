@@ -5,13 +5,13 @@ use std::time::Duration;
 use lockstep_client::Game;
 
 use super::{Sim, transcript_of};
+use crate::Violation;
 use crate::check::{Case, Ending, Witness, excuses};
 use crate::healing::{self, Mark};
 use crate::host::Host;
 use crate::oracle::Truth;
 use crate::progress::{self, Watch, World};
 use crate::transcript::Transcript;
-use crate::{Conditions, Violation};
 
 impl<G: Game> Sim<G> {
     /// Checks what must hold at any moment: confirmed states, desyncs, the history, the order of
@@ -62,9 +62,9 @@ impl<G: Game> Sim<G> {
         if self.host.relay.is_none() {
             self.restart_relay();
         }
-        let call_interval = healing::call_interval(&self.peers);
+        let (path, call_interval) = healing::path_and_calls(&self.peers);
         for peer in &mut self.peers {
-            peer.set_conditions(Conditions::round_trip_ms(healing::ROUND_TRIP_MS))
+            peer.set_conditions(path)
                 .set_frame_cost(Duration::ZERO)
                 .set_runs_frames(true)
                 .set_call_jitter(Duration::ZERO)

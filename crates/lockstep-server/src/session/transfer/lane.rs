@@ -32,6 +32,7 @@ struct Watch {
     last_progress: Time,
     /// How far it had got when it last gained `CRAWL_BYTES`, and when that was.
     stride: (usize, Time),
+    is_crawling: bool,
 }
 
 impl Watch {
@@ -43,6 +44,7 @@ impl Watch {
             done_bytes: 0,
             last_progress: now,
             stride: (0, now),
+            is_crawling: false,
         }
     }
 
@@ -53,12 +55,9 @@ impl Watch {
         if self.done_bytes >= self.stride.0 + CRAWL_BYTES {
             self.stride = (self.done_bytes, now);
         }
-        self.ticket.set_crawling(self.is_crawling(now));
+        self.is_crawling = now >= self.stride.1 + CRAWL_TIME;
+        self.ticket.set_crawling(self.is_crawling);
         now >= self.last_progress + self.timeout
-    }
-
-    fn is_crawling(&self, now: Time) -> bool {
-        now >= self.stride.1 + CRAWL_TIME
     }
 }
 
@@ -220,6 +219,11 @@ impl Download {
         self.watch.done_bytes
     }
 
+    /// Whether it had all but stopped when it was last polled.
+    pub(super) fn is_crawling(&self) -> bool {
+        self.watch.is_crawling
+    }
+
     /// None while it runs.
     pub(super) fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Option<End> {
         let Some(progress) = lanes.link(self.to).and_then(Link::sending) else {
@@ -229,7 +233,7 @@ impl Download {
         let end = if self.watch.is_stuck(now, Some(progress)) {
             End::Stuck
         } else if self.watch.ticket.is_recalled() {
-            End::Recalled { was_crawling: self.watch.is_crawling(now) }
+            End::Recalled { was_crawling: self.watch.is_crawling }
         } else {
             return None;
         };

@@ -139,11 +139,14 @@ impl Queue {
         running.is_some_and(|running| running.content.purpose() == Purpose::CatchUp)
     }
 
-    /// Whether a parcel that the member needs to play waits, moves or has only just arrived.
+    /// Whether a parcel that the member needs to play waits, moves or has only just arrived. One that
+    /// crawls does not count, or a member could hold its match up for days.
     pub(super) fn is_serving(&self, connection: ConnectionId) -> bool {
         self.recipients.get(&connection).is_some_and(|it| {
             let mut contents = it.waiting.iter().chain(it.running.as_ref().map(|it| &it.content));
-            it.answer.is_some() || contents.any(|it| it.purpose() != Purpose::DesyncReport)
+            let is_needed = contents.any(|it| it.purpose() != Purpose::DesyncReport);
+            let is_crawling = it.running.as_ref().is_some_and(|it| it.download.is_crawling());
+            (it.answer.is_some() || is_needed) && !is_crawling
         })
     }
 

@@ -65,8 +65,10 @@ fn a_lost_seat_is_excused_only_by_its_players_own_fault() {
     sim[away].set_conditions(path().cut());
     sim.run(secs(15));
     assert_excused(&mut sim, away, "own fault");
+    let failure = sim.finish().unwrap_err();
     sim[away].record.unfit = Spans::default();
-    assert_eq!(excuse(&mut sim, away), None);
+    assert_eq!(sim.excuse(&failure), None);
+    assert!(matches!(sim.check(), Err(Violation::Expelled { peer }) if peer == away));
 }
 
 #[test]

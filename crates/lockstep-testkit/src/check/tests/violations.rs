@@ -216,7 +216,9 @@ fn a_game_that_never_resyncs_is_stuck_within_30_s() {
 
 #[test]
 fn a_peer_that_ends_without_a_cause_is_stuck() {
-    let (mut sim, [_, quitter]) = playing(|_| {});
+    let (mut sim, [_, _]) = playing(|_| {});
+    let quitter = sim.spectate(path());
+    sim.run(secs(1));
     sim[quitter].client_mut().leave();
     sim.finish().unwrap();
     sim[quitter].record.leave = None;
