@@ -89,7 +89,7 @@ impl Hardship {
                     let _refused_unless_playing = sim[id].send_command(&Order { number, padding });
                 }
             }
-            Self::Trickle => _ = sim[id].set_call_interval(secs(pick(rng, &[1, 1, 2]))),
+            Self::Trickle => _ = sim[id].set_call_interval(secs(pick(rng, &[1, 2, 3]))),
             Self::UnevenCalls => {
                 let (interval, jitter) = pick(rng, &[(16, 30), (50, 0), (100, 0), (100, 100)]);
                 sim[id].set_call_interval(millis(interval)).set_call_jitter(millis(jitter));

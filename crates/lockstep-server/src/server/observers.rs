@@ -23,7 +23,7 @@ impl Observers {
         if let Some(referees) = &mut self.referees {
             referees.apply_rulings(relay);
         }
-        if let Some(replays) = &self.replays {
+        if let Some(replays) = &mut self.replays {
             replays.refuse_ended(relay);
         }
         while let Some(event) = relay.next_event() {

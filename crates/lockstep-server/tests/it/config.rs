@@ -136,7 +136,10 @@ fn an_unwise_setting_is_warned_about_and_accepted() {
         ),
         ("session.min_sim_rate_hz = 61", "session.min_sim_rate_hz"),
         ("session.snapshot_chunk_bytes = 16384", "session.snapshot_chunk_bytes"),
-        ("session = { players_per_session = 32, max_input_bytes = 63 }", "session.max_input_bytes"),
+        (
+            "session = { players_per_session = 32, max_input_bytes = 63, max_command_bytes_per_second = 8192 }",
+            "session.max_input_bytes",
+        ),
         (
             "session = { input_substitution_grace_frames = 140, max_frames_ahead = 70 }",
             "session.max_frames_ahead",

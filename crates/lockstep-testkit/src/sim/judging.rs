@@ -51,7 +51,7 @@ impl<G: Game> Sim<G> {
     /// Heals every path and machine, restarts the relay if it is down, and waits until every peer
     /// that is still in a match runs at full speed. Then it checks all that [`Sim::check`] does, that
     /// every command has run, that every peer that diverged was told, and that none has an error
-    /// that [`Peer::take_error`] has not taken.
+    /// that [`Peer::take_error`](crate::Peer::take_error) has not taken.
     ///
     /// It waits about 20 s, and longer only for what is outstanding: a freeze, a catch-up, a lowered
     /// rate, a player who is loading, or the seat of one who is gone.

@@ -9,6 +9,7 @@ use std::thread;
 
 use lockstep_proto::MatchId;
 use lockstep_proto::replay::{FILE_EXTENSION, Record, Replay};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::server::files;
 
@@ -18,13 +19,14 @@ const MAX_QUESTIONS: usize = 16_384;
 #[derive(Debug)]
 pub(super) struct Finished {
     questions: mpsc::SyncSender<MatchId>,
-    answers: mpsc::Receiver<MatchId>,
+    /// The standard receiver would keep a `Server` from being `Sync`.
+    answers: UnboundedReceiver<MatchId>,
 }
 
 impl Finished {
     pub(super) fn start(dir: &Path) -> io::Result<Self> {
         let (questions, asked) = mpsc::sync_channel::<MatchId>(MAX_QUESTIONS);
-        let (answer, answers) = mpsc::channel();
+        let (answer, answers) = unbounded_channel();
         let dir = dir.to_owned();
         thread::Builder::new().name("lockstep-endings".into()).spawn(move || {
             for id in asked {
@@ -42,7 +44,7 @@ impl Finished {
     }
 
     /// A match that was asked about, and has ended.
-    pub(super) fn next_ended(&self) -> Option<MatchId> {
+    pub(super) fn next_ended(&mut self) -> Option<MatchId> {
         self.answers.try_recv().ok()
     }
 }

@@ -104,8 +104,8 @@ impl Replays {
     }
 
     /// Stops tokens from bringing back a match whose replay is finished. It never blocks.
-    pub(super) fn refuse_ended(&self, relay: &mut Relay) {
-        let Some(finished) = &self.finished else { return };
+    pub(super) fn refuse_ended(&mut self, relay: &mut Relay) {
+        let Some(finished) = &mut self.finished else { return };
         for id in relay.take_returning() {
             finished.ask(id);
         }

@@ -46,7 +46,7 @@ pub(super) struct Search {
 
 #[derive(Debug)]
 enum Donor {
-    Player(Slot, Upload),
+    Player(Slot, Box<Upload>),
     Referee { until: Time, answer: Outcome<Vec<u8>> },
 }
 
@@ -181,7 +181,8 @@ impl Search {
         });
         let (.., seat, connection) = by_distance.min()?;
         let request = ToClient::SendState { frame };
-        Some(Donor::Player(seat, Upload::new(limits.upload, connection, request, rank, self.since)))
+        let upload = Upload::new(limits.upload, connection, request, rank, self.since);
+        Some(Donor::Player(seat, Box::new(upload)))
     }
 }
 
