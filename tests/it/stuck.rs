@@ -143,7 +143,7 @@ fn a_player_at_240_hz_is_live_within_5_s_of_a_freeze() {
 }
 
 #[test]
-fn a_player_who_trickles_harms_the_others_no_more_than_a_frozen_one() {
+fn a_player_who_trickles_leaves_the_others_95_percent_of_their_speed() {
     let lost_frames = |disturb: &dyn Fn(&mut Sim<Tally>, PeerId)| {
         let (mut sim, [slow, a, b, c]) = under(Preset::Strategy, |_| {});
         disturb(&mut sim, slow);

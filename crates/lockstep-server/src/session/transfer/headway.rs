@@ -11,6 +11,8 @@ use crate::connections::too_slow;
 
 /// The two rates are compared over this long, so that a passing trouble does not decide.
 const SPAN: Duration = Duration::from_secs(20);
+/// A link's own headers take more than this, so a smaller stream is never what overloads a path.
+const LIGHT_BYTES_PER_SECOND: u64 = 2000;
 
 /// What has happened while a member was being sent history. Its waits in the queue are left out.
 #[derive(Debug, Default)]
@@ -51,7 +53,8 @@ impl Headway {
             frames => history.excerpt(end - frames, end).len() as u64,
         };
         // The live stream is a little larger than the same frames in a parcel.
-        if delivered_bytes > new_bytes + new_bytes / 32 {
+        let is_gaining = delivered_bytes > new_bytes + new_bytes / 32;
+        if is_gaining || new_bytes < LIGHT_BYTES_PER_SECOND * time.as_secs() {
             return Ok(());
         }
         Err(too_slow("transfer", new_bytes / time.as_secs(), delivered_bytes / time.as_secs()))
