@@ -247,6 +247,12 @@ impl<G: Game> State<G> {
     /// Tells the game when the relay is lost and found, and gives up after the timeout.
     fn watch_link(&mut self, cx: &mut Context) -> Result<(), Error> {
         let is_alive = cx.uplink.online_mut().is_none_or(|online| online.maintain(cx.now));
+        let idle = cx.uplink.online_mut().map_or(Duration::ZERO, |it| it.note_call(cx.now));
+        if let Self::Connecting { since: Some(since) }
+        | Self::Joined { absent_since: Some(since), .. } = self
+        {
+            *since += idle;
+        }
         let (since, timeout) = match self {
             Self::Connecting { since } => {
                 (*since.get_or_insert(cx.now), cx.options.connect_timeout)

@@ -114,7 +114,7 @@ fn play(seed: u64, plan: fn(&mut Rng) -> Plan) -> Run {
             sim[id].events().iter().filter(|(_, it)| !matches!(it, Event::Checksum { .. }));
         story.extend(events.map(|(time, event)| format!("{time:9.3?} {id}: {event:?}")));
     }
-    story.extend(sim.peers().map(|id| format!("{id}: {:?}", sim[id])));
+    story.extend(sim.peers().map(|id| format!("{id}: {:?}, {:?}", sim[id], sim[id].conditions())));
     Run { story, failure }
 }
 

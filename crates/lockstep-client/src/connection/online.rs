@@ -14,12 +14,15 @@ use crate::{Error, NetworkStats};
 
 /// The pause after the relay has turned an attempt away.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// A longer wait for the game's next call says nothing about the relay, so no timeout counts it.
+const MAX_CALL_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Online {
     link: Option<Link>,
     connector: Option<Connector>,
     retry_at: Time,
+    last_call: Option<Time>,
     /// Pinned by the game, or by the first handshake.
     server_key: Option<PublicKey>,
     /// Another key that an address has answered with, since a link was last heard.
@@ -36,6 +39,7 @@ impl Online {
             link: None,
             connector: None,
             retry_at: Time::ZERO,
+            last_call: None,
             server_key,
             wrong_key: None,
             relay_clock: SharedClock::default(),
@@ -96,6 +100,11 @@ impl Online {
         // The relay may have restarted, and then it has another clock.
         self.relay_clock = SharedClock::default();
         Ok(true)
+    }
+
+    /// Notes a call, and returns how long the client has been unable to try for want of one.
+    pub(crate) fn note_call(&mut self, now: Time) -> Duration {
+        now.since(self.last_call.replace(now).unwrap_or(now)).saturating_sub(MAX_CALL_GAP)
     }
 
     /// Starts a handshake if one is needed, and returns whether the link is alive.

@@ -142,10 +142,12 @@ impl Window {
         } else if self.rate() < STARVED_RATE {
             self.gauge.forgive_drift(delay, now.since(sample.sent.at));
         }
+        let unread = self.unread_time();
         let is_too_long = |queue: &Duration| {
-            *queue > MAX_QUEUE
-                && (*queue > SURE_QUEUE + self.gauge.heavy_noise()
-                    || self.gauge.standing_queue() > MAX_QUEUE / 2)
+            let (queue, standing) =
+                (queue.saturating_sub(unread), self.gauge.standing_queue().saturating_sub(unread));
+            queue > MAX_QUEUE
+                && (queue > SURE_QUEUE + self.gauge.heavy_noise() || standing > MAX_QUEUE / 2)
         };
         if let Some(queue) = self.gauge.queue(self.settled_at).filter(is_too_long) {
             let kept = self.lap().div_duration_f64(self.lap() + queue + UNDERSHOOT);
@@ -231,6 +233,16 @@ impl Window {
     fn prove(&mut self, bytes: f64) {
         self.proven.rotate_right(1);
         self.proven[0] = bytes;
+    }
+
+    /// How much longer than usual a timed datagram may lie in the peer's socket: when a whole window
+    /// arrives between two of its calls, or when datagrams are further apart than `SPACING`.
+    fn unread_time(&self) -> Duration {
+        let (gap, spacing) = (self.gauge.gap(), SMALL_DATAGRAM_BYTES as f64 / self.rate());
+        if self.lap() < gap {
+            return gap;
+        }
+        Duration::from_secs_f64(spacing).saturating_sub(SPACING).min(gap)
     }
 
     fn size(&self) -> f64 {

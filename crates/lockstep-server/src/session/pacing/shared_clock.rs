@@ -77,7 +77,13 @@ impl SharedClock {
         for player in roster.players() {
             let trip = self.trips.get(player).and_then(|trips| trips.samples.high());
             let trip_frames = trip.map_or(0, |trip| self.rate.frames_covering(trip));
-            let is_substituted = history.track(player.seat).last().status() == Status::Substituted;
+            let track = history.track(player.seat);
+            let is_substituted = track.last().status() == Status::Substituted;
+            // A player sends only inputs that lie past its substitutes. Those may be further ahead of
+            // the complete frames than its delay, and then there would be no trip to measure.
+            let lead_frames = track.end().since(history.complete()) + 1;
+            let trip_frames =
+                if is_substituted { trip_frames.max(lead_frames) } else { trip_frames };
             let is_at_risk = rules.substitutes()
                 && (is_substituted || trip_frames + GRACE_MARGIN_FRAMES > tolerated);
             let needed = if rules.per_player_delay || is_at_risk { trip_frames } else { 0 };
