@@ -58,8 +58,8 @@ impl Gauge {
         let Sample { ref sent, arrived_at_micros, longest_wait } = *sample;
         let raw = arrived_at_micros.wrapping_sub(sent.at.as_micros() as u32);
         let delay = raw.wrapping_sub(*self.origin.get_or_insert(raw)).cast_signed();
-        self.note_lowest(now, delay, now.since(sent.at));
         let round_trip = now.since(sent.at);
+        self.note_lowest(now, delay, round_trip);
         self.shortest_round_trip =
             Some(self.shortest_round_trip.map_or(round_trip, |it| it.min(round_trip)));
 

@@ -142,9 +142,10 @@ impl Pulse {
         let is_lossy = share < CLEAN_SHARE;
         let is_heavy = expected - self.arrived as f64 > MAX_CHANCE_LOSSES;
         let share = if is_lossy && (was_lossy || is_heavy) { share } else { 1.0 };
-        let is_full = share < OVERFLOW_SHARE || least_wait > Some(self.rest / 3);
+        let has_queued = least_wait > Some(self.rest / 3);
+        let is_full = share < OVERFLOW_SHARE || has_queued;
         // A pulse that was lost and met no queue says little against the rate before it.
-        let least_rate = if least_wait > Some(self.rest / 3) { 0.0 } else { self.base_rate / 2.0 };
+        let least_rate = if has_queued { 0.0 } else { self.base_rate / 2.0 };
         let rate = (rate.min(self.rate) * share).max(least_rate);
         let is_gain = rate > self.base_rate + (self.rate - self.base_rate) / 4.0;
         Some(Outcome { rate, is_gain, is_full, is_lossy })

@@ -142,14 +142,7 @@ impl Window {
         } else if self.rate() < STARVED_RATE {
             self.gauge.forgive_drift(delay, now.since(sample.sent.at));
         }
-        let unread = self.unread_time();
-        let is_too_long = |queue: &Duration| {
-            let (queue, standing) =
-                (queue.saturating_sub(unread), self.gauge.standing_queue().saturating_sub(unread));
-            queue > MAX_QUEUE
-                && (queue > SURE_QUEUE + self.gauge.heavy_noise() || standing > MAX_QUEUE / 2)
-        };
-        if let Some(queue) = self.gauge.queue(self.settled_at).filter(is_too_long) {
+        if let Some(queue) = self.gauge.queue(self.settled_at).filter(|&it| self.is_too_long(it)) {
             let kept = self.lap().div_duration_f64(self.lap() + queue + UNDERSHOOT);
             self.cut(now, self.size() * kept.max(0.5));
         } else if self.pulse.is_none()
@@ -233,6 +226,14 @@ impl Window {
     fn prove(&mut self, bytes: f64) {
         self.proven.rotate_right(1);
         self.proven[0] = bytes;
+    }
+
+    /// Whether `queue` calls for a cut, beyond what jitter and the peer's calls can explain.
+    fn is_too_long(&self, queue: Duration) -> bool {
+        let unread = self.unread_time();
+        queue > MAX_QUEUE + unread
+            && (queue > SURE_QUEUE + self.gauge.heavy_noise() + unread
+                || self.gauge.standing_queue() > MAX_QUEUE / 2 + unread)
     }
 
     /// How much longer than usual a timed datagram may lie in the peer's socket: when a whole window

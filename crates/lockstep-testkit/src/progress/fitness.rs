@@ -9,7 +9,6 @@ use lockstep_server::SessionConfig;
 
 use crate::Peer;
 use crate::conditions::Direction;
-use crate::machine::Machine;
 
 /// A game that calls no more often than this only trickles.
 const TRICKLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -59,7 +58,8 @@ impl Fitness {
         if !peer.is_active() || is_paused || path.is_cut() {
             return Self::Absent;
         }
-        let (busy_percent, gap) = (busy_percent(machine, load.rules), machine.longest_gap());
+        let (hz, gap) = (load.rules.sim_rate_hz.hz(), machine.longest_gap());
+        let busy_percent = (machine.frame_cost * hz).as_millis() / 10;
         let prediction_frames = peer.client.monitor().max_prediction_frames;
         let (room, loss) = (room(peer, load), path.loss_percent);
         let is_capped = (peer.client.choices().max_frames_per_call)
@@ -89,10 +89,6 @@ impl Fitness {
             (true, true, true) => Self::Swift,
         }
     }
-}
-
-fn busy_percent(machine: &Machine, rules: &Rules) -> u128 {
-    (machine.frame_cost * rules.sim_rate_hz.hz()).as_millis() / 10
 }
 
 /// The longest from the relay sending something to its hearing the peer's answer, without a loss or
