@@ -2,11 +2,13 @@
 //! the parts take this. They hand each part the pieces that it needs.
 
 use lockstep_core::Time;
+use lockstep_proto::Marker;
 
 use crate::connection::{Request, Uplink};
 use crate::event::Events;
 use crate::options::Options;
 use crate::replay::Recorder;
+use crate::session::Session;
 
 pub(crate) struct Context {
     /// The transport's time in the current call.
@@ -15,5 +17,17 @@ pub(crate) struct Context {
     pub(crate) request: Request,
     pub(crate) uplink: Uplink,
     pub(crate) events: Events,
+    pub(crate) session: Session,
     pub(crate) recorder: Option<Recorder>,
+    /// What the last match ended with, until another starts.
+    pub(crate) outcome: Option<Vec<u8>>,
+}
+
+impl Context {
+    /// Adds a marker to the replay, if there is one.
+    pub(crate) fn record(&mut self, marker: &Marker) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.mark(marker);
+        }
+    }
 }

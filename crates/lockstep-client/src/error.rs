@@ -6,6 +6,8 @@ use lockstep_core::StateError;
 use lockstep_link::PublicKey;
 use lockstep_proto::{DecodeError, Refusal};
 
+use crate::SaveError;
+
 /// Why a client cannot start or go on. Once a client has ended with one, every later call gives it
 /// again. After [`Error::InputTooLarge`], [`Error::InputUnreadable`] and [`Error::InputCount`] it
 /// plays on.
@@ -57,6 +59,18 @@ pub enum Error {
         /// The local players.
         players: usize,
     },
+    /// The game's [outcome](crate::Game::outcome) is too large to report. The match has ended.
+    #[error("the outcome has {bytes} bytes, and the limit is {limit}")]
+    #[non_exhaustive]
+    OutcomeTooLarge {
+        /// Its size.
+        bytes: usize,
+        /// The limit.
+        limit: usize,
+    },
+    /// The save to start from is not one of this game.
+    #[error(transparent)]
+    Save(#[from] SaveError),
     /// An option has a value that cannot work.
     #[error("{detail}")]
     #[non_exhaustive]

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fmt;
 
 use lockstep_core::{Checksum, Frame, Rate, Slot, SlotSet};
-use lockstep_proto::{Difference, Refusal, State};
+use lockstep_proto::{Denial, Difference, Refusal, State};
 
 /// Something that has happened. Events are for the screen and for decisions such as leaving. They
 /// come at different frames on different peers, so they must never change the simulation.
@@ -12,6 +12,7 @@ use lockstep_proto::{Difference, Refusal, State};
 #[non_exhaustive]
 pub enum Event {
     /// The client is in the session. [`Client::match_info`](crate::Client::match_info) describes it.
+    /// It comes again when the client has other slots, and in the lobby of a rematch.
     #[non_exhaustive]
     Joined {
         /// Its lowest slot; none for a spectator.
@@ -122,17 +123,82 @@ pub enum Event {
     },
     /// A resync was not possible, or has been tried too often.
     ResyncFailed,
-    /// A spectator has run the match's last frame.
+    /// The game has confirmed a state with an [outcome](crate::Game::outcome), or has run the last
+    /// frame of a match that every player has left. The client leaves, unless the session has a
+    /// [rematch](crate::Options::rematch).
     #[non_exhaustive]
     MatchEnded {
         /// The frame that the state is at.
         frame: Frame,
+        /// The outcome; none if the game has declared none.
+        outcome: Option<Vec<u8>>,
     },
     /// For a spectator: no player has played for 3 s, because they have left, lost their links or wait
     /// for one who has. The frames played so far still come, after any broadcast delay.
     PlayStopped,
     /// For a spectator: the match goes on after [`Event::PlayStopped`].
     PlayResumed,
+    /// [`Client::roster`](crate::Client::roster) has changed, other than in its round trips.
+    RosterChanged,
+    /// The host has changed the settings, which [`Client::match_info`](crate::Client::match_info) has.
+    SettingsChanged,
+    /// Another member has sent a message.
+    #[non_exhaustive]
+    Message {
+        /// The sender's lowest slot; none for a spectator.
+        from: Option<Slot>,
+        /// False if it was sent to some slots only.
+        is_to_all: bool,
+        /// The message. Show it only as text.
+        bytes: Vec<u8>,
+    },
+    /// The match is paused, and the game has stopped at the pause's frame. If it cannot get there,
+    /// because it lacks the input of a player who is away, this comes after a second all the same.
+    #[non_exhaustive]
+    Paused {
+        /// The frame, which is the same on every peer.
+        frame: Frame,
+        /// Who asked for the pause.
+        by: Slot,
+    },
+    /// The pause has ended.
+    #[non_exhaustive]
+    Unpaused {
+        /// The pause's frame.
+        frame: Frame,
+        /// Who ended it; none if its time was up.
+        by: Option<Slot>,
+    },
+    /// The speed has changed.
+    #[non_exhaustive]
+    SpeedChanged {
+        /// The frame that the match had reached, which is the same on every peer.
+        frame: Frame,
+        /// The new speed, in percent of the match's rate.
+        percent: u32,
+    },
+    /// Another player has been kicked. In a running match, [`Event::SeatReleased`] follows.
+    #[non_exhaustive]
+    PlayerKicked {
+        /// Its slots.
+        slots: SlotSet,
+    },
+    /// The game has confirmed the frame on which a newcomer has dropped in.
+    #[non_exhaustive]
+    PlayerJoined {
+        /// Its slot.
+        slot: Slot,
+        /// The frame on which [`Step::joined`](crate::Step::joined) lists it.
+        frame: Frame,
+        /// Its player data.
+        data: Vec<u8>,
+    },
+    /// The relay has not granted something that the game asked for.
+    #[non_exhaustive]
+    Denied {
+        /// What, and why.
+        denial: Denial,
+    },
 }
 
 /// The two sides' serialized states at a desync.

@@ -1,9 +1,9 @@
 //! The client's copy of the history that the relay has published.
 
 use lockstep_core::{Frame, Slot};
-use lockstep_proto::DecodeError;
 use lockstep_proto::history::{BatchReader, History, JoinError, Track};
 use lockstep_proto::wire::{Need, ToRelay};
+use lockstep_proto::{DecodeError, MatchInfo};
 
 use crate::Error;
 use crate::connection::{LinkState, Uplink};
@@ -27,8 +27,9 @@ pub(crate) struct LocalHistory {
 }
 
 impl LocalHistory {
-    pub(crate) fn new(players: usize) -> Self {
-        let mut history = History::new(players);
+    pub(crate) fn new(info: &MatchInfo) -> Self {
+        let players = info.rules.players();
+        let mut history = History::starting_at(info.first_frame(), players);
         history.reserve(RESERVED_BYTES_PER_SLOT * players.min(MAX_RESERVED_SLOTS));
         Self { history, skips_to: None }
     }

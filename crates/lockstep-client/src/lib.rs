@@ -12,6 +12,8 @@ mod options;
 mod pacing;
 mod play;
 mod replay;
+mod save;
+mod session;
 mod state;
 mod sync;
 mod token;
@@ -29,18 +31,21 @@ pub use lockstep_core::{
 pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::{
-    ByBytes, ByClone, DecodeError, Difference, Game, Holdup, InputSubstitution, MatchId, MatchInfo,
-    NoRollback, Pacing, Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest,
-    SyncTestInputs, UnknownName,
+    Action, ByBytes, ByClone, Chat, DecodeError, Denial, DenialReason, Difference, Game, Holdup,
+    InputSubstitution, Kicks, Marker, MarkerKind, MatchId, MatchInfo, NoRollback, Outcome, Pacing,
+    Policy, Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest,
+    SyncTestInputs, UnknownName, Who,
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 #[doc(hidden)]
 pub use options::Choices;
 pub use options::Options;
 pub use replay::{Playback, PlaybackError, Recording};
+pub use save::{Save, SaveError};
 /// For a game with no other dependency: derive from here, and add
 /// `#[serde(crate = "lockstep_client::serde")]`.
 #[doc(no_inline)]
 pub use serde;
+pub use session::{Pause, Player, Roster};
 pub use token::{InvalidToken, SeatToken};
 pub use transport::{Transport, UdpTransport};

@@ -24,6 +24,10 @@ pub enum Phase {
     Leaving,
     /// It has left, has seen the match end, or has failed.
     Ended,
+    /// In a match that is paused.
+    Paused,
+    /// The match has ended, and the session may have a rematch.
+    Over,
 }
 
 /// Everything about a session that is worth showing.

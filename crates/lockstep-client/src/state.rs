@@ -39,6 +39,10 @@ impl<G: Game> State<G> {
         }
     }
 
+    pub(crate) fn last_match_mut(&mut self) -> Option<&mut Match<G>> {
+        if let Self::Ended { last, .. } = self { last.as_deref_mut() } else { self.followed() }
+    }
+
     /// The match that the client is in.
     pub(crate) fn current(&mut self) -> Option<&mut Match<G>> {
         if let Self::Joined { current, .. } = self { Some(current) } else { None }
@@ -78,7 +82,7 @@ impl<G: Game> State<G> {
             Ok(true) => {
                 let is_recording = cx.recorder.is_some();
                 let position = self.followed().map(|current| current.begin_link(is_recording));
-                return cx.request.send(&mut cx.uplink, &cx.options, position);
+                return cx.request.send(&mut cx.uplink, &cx.options, &mut cx.session, position);
             }
             Err(ConnectError::WrongKey(_)) if try_another_address() => Ok(()),
             Err(ConnectError::WrongKey(key)) => Err(Error::WrongServerKey(key)),
@@ -100,11 +104,21 @@ impl<G: Game> State<G> {
         if matches!(self, Self::Ended { .. }) {
             return;
         }
+        cx.uplink.pass_time(cx.now);
         if let Err(error) = self.handle_messages(cx, buffer).and_then(|()| self.watch_link(cx)) {
             self.end(cx, Some(error));
         }
+        self.update_session(cx);
         if matches!(self, Self::Leaving { until, .. } if cx.now >= *until) || self.may_leave(cx) {
             self.leave_now(cx);
+        }
+    }
+
+    /// Asks for whatever the session's board shows to be outstanding.
+    pub(crate) fn update_session(&mut self, cx: &mut Context) {
+        if let Some(current) = self.current().filter(|_| cx.session.is_current()) {
+            let standing = current.standing(cx);
+            cx.session.update(cx.now, &mut cx.uplink, &cx.options, standing);
         }
     }
 
@@ -123,17 +137,29 @@ impl<G: Game> State<G> {
             current.hold(inputs)?;
         }
         let outcome = current.run_frames(cx, game, on_frame, read_clock);
-        if current.has_run_to_the_end() {
-            cx.events.push(Event::MatchEnded { frame: current.frame() });
-            self.leave(cx);
+        let outcome = outcome.inspect_err(|error| self.end(cx, Some(error.clone())))?;
+        self.notice_end(cx, game).map(|()| outcome)
+    }
+
+    /// At the match's end the client leaves, or waits for a rematch that its game has yet to agree to.
+    fn notice_end(&mut self, cx: &mut Context, game: &G) -> Result<(), Error> {
+        let Some(current) = self.current() else { return Ok(()) };
+        match current.notice_end(cx, game) {
+            Ok(false) => {}
+            Ok(true) if current.info().policy().rematch => cx.request.set_unready(&mut cx.uplink),
+            Ok(true) => self.leave(cx),
+            Err(error) => {
+                cx.uplink.tell(&ToRelay::Leave);
+                self.end(cx, Some(error));
+            }
         }
-        outcome.inspect_err(|error| self.end(cx, Some(error.clone())))
+        self.check()
     }
 
     /// Gives the seat up for good, after the input given so far. If commands are waiting and the link
     /// is down, that is put off for a while.
     pub(crate) fn leave(&mut self, cx: &mut Context) {
-        if !self.followed().is_some_and(|it| it.has_commands()) || self.can_send(cx) {
+        if !self.followed().is_some_and(|it| it.has_last_words()) || self.can_send(cx) {
             return self.leave_now(cx);
         }
         self.finish_replay(cx);
@@ -215,9 +241,20 @@ impl<G: Game> State<G> {
         slots: SlotSet,
     ) -> Result<(), Error> {
         cx.request.welcome(info.id);
+        cx.session.welcome(&info);
+        let is_left_behind = |it: &&mut Match<G>| {
+            it.has_started() && it.info().id != info.id && it.info().policy().rematch
+        };
+        let left_behind = self.current().filter(is_left_behind);
+        if let Some(last) = left_behind.as_ref().filter(|it| !it.has_ended()) {
+            last.finish_replay(cx, None);
+            cx.request.set_unready(&mut cx.uplink);
+        }
         // A lobby that was lost is entered anew. A match that has started is only ever resumed.
         let is_same = |it: &Match<G>| (it.info().id, it.slots()) == (info.id, slots);
-        if !self.last_match().is_some_and(|it| it.has_started() || is_same(it)) {
+        if left_behind.is_some()
+            || !self.last_match().is_some_and(|it| it.has_started() || is_same(it))
+        {
             cx.options.wish_for(&info);
             let current = Box::new(Match::new(cx, info, slots)?);
             *self = Self::Joined { current, absent_since: None };
@@ -233,9 +270,15 @@ impl<G: Game> State<G> {
         let (current, Some(online)) = (self.last_match(), cx.uplink.online_mut()) else {
             return Ok(());
         };
+        // Between two matches, a seat is worth no more than one in a lobby.
+        let has_started = current.map(|it| it.has_started() && !it.has_ended());
         if current.is_some_and(Match::needs_no_relay) {
             online.close(cx.now);
-        } else if cx.request.may_retry(cx.now, &refusal, current.map(Match::has_started)) {
+        } else if current.is_some_and(Match::has_ended)
+            && refusal.reason == RefusalReason::MatchOver
+        {
+            self.end(cx, None);
+        } else if cx.request.may_retry(cx.now, &refusal, has_started) {
             online.retry(cx.now);
         } else {
             let cause = cx.request.cause_of(refusal);
@@ -261,7 +304,7 @@ impl<G: Game> State<G> {
                 let is_present = (is_alive && current.is_welcome()) || current.needs_no_relay();
                 match (*absent_since, is_present) {
                     (Some(since), false) => {
-                        (since, cx.options.reconnect_timeout_for(&current.info().rules))
+                        (since, cx.options.reconnect_timeout_for(current.info()))
                     }
                     (None, true) => return Ok(()),
                     _ => {
@@ -305,9 +348,10 @@ impl<G: Game> State<G> {
     }
 
     fn finish_replay(&self, cx: &mut Context) {
-        if let (Some(recorder), Some(current)) = (cx.recorder.take(), self.last_match()) {
-            recorder.finish(current.info(), current.history());
+        if let Some(current) = self.last_match() {
+            current.finish_replay(cx, None);
         }
+        cx.recorder = None;
     }
 }
 

@@ -25,8 +25,7 @@ impl Anchor {
             self.at + rate.duration_of(frame.since(self.frame))
         } else {
             // Rounded down, so that `frames_due` counts the frame as due at the time returned.
-            let micros = u64::from(self.frame.since(frame)) * MILLION as u64 / u64::from(rate.hz());
-            self.at - Duration::from_micros(micros)
+            self.at - rate.duration_within(self.frame.since(frame))
         }
     }
 

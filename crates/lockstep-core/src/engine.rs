@@ -154,7 +154,7 @@ impl<Saved> Engine<Saved> {
     ) -> Result<(), InputError> {
         let extent = self.write(slot, frame, input, |extent| extent.provided)?;
         extent.provided = frame + 1;
-        extent.gone = input.status() == Status::Gone;
+        extent.gone = input.is_last();
         // Leaving withdraws whatever was proposed for later.
         extent.proposed = if extent.gone { frame + 1 } else { extent.proposed.max(frame + 1) };
         Ok(())
@@ -181,15 +181,16 @@ impl<Saved> Engine<Saved> {
         self.timeline.extents.get(slot.index()).filter(|it| !it.gone).map(|it| it.proposed)
     }
 
-    /// Applies any correction, then runs one new frame unless the prediction cap forbids it.
-    /// Returns whether it ran one. `observe` is called after every frame, new or replayed.
+    /// Applies any correction, then runs one new frame unless the prediction cap forbids it or the
+    /// game [is over](Simulation::is_over). Returns whether it ran one. `observe` is called after every frame, new or replayed.
     pub fn advance<S>(&mut self, game: &mut S, mut observe: impl FnMut(&S, Pass)) -> bool
     where
         S: Simulation<Saved = Saved>,
     {
         let known = self.known_until();
-        self.roll_back(game, known, &mut observe);
-        let can_advance = self.frame < known + self.options.max_prediction_frames;
+        self.roll_back(game, known, self.frame, &mut observe);
+        let can_advance =
+            self.frame < known + self.options.max_prediction_frames && !game.is_over();
         if can_advance {
             self.save_if_guessing(game, known);
             self.run(game, known, false, &mut observe);
@@ -199,13 +200,41 @@ impl<Saved> Engine<Saved> {
     }
 
     /// Applies any correction without running a new frame.
-    pub fn correct<S>(&mut self, game: &mut S, mut observe: impl FnMut(&S, Pass))
+    pub fn correct<S>(&mut self, game: &mut S, observe: impl FnMut(&S, Pass))
     where
         S: Simulation<Saved = Saved>,
     {
-        let known = self.known_until();
-        self.roll_back(game, known, &mut observe);
+        self.correct_until(game, Frame::MAX, observe);
+    }
+
+    /// Like [`Engine::correct`], but it also undoes the frames from `until` on, unless they are confirmed.
+    #[doc(hidden)]
+    pub fn correct_until<S>(
+        &mut self,
+        game: &mut S,
+        until: Frame,
+        mut observe: impl FnMut(&S, Pass),
+    ) where
+        S: Simulation<Saved = Saved>,
+    {
+        let (known, until) = (self.known_until(), until.clamp(self.confirmed, self.frame));
+        if until < self.frame {
+            self.mispredicted = Some(self.mispredicted.map_or(until, |frame| frame.min(until)));
+        }
+        self.roll_back(game, known, until, &mut observe);
         self.confirm(known);
+    }
+
+    /// Appends the state at [`Engine::confirmed_frame`] to `out`, and leaves the game as it was.
+    #[doc(hidden)]
+    pub fn write_confirmed(&self, game: &mut impl Simulation<Saved = Saved>, out: &mut Vec<u8>) {
+        if self.confirmed == self.frame {
+            return game.write_state(out);
+        }
+        let current = game.save(None);
+        game.load(self.saved_at(self.confirmed));
+        game.write_state(out);
+        game.load(&current);
     }
 
     /// The oldest checksum of a confirmed state that has not been taken yet.
@@ -261,23 +290,33 @@ impl<Saved> Engine<Saved> {
         self.timeline.known_until(!self.options.server_authoritative_local_input)
     }
 
-    fn roll_back<S>(&mut self, game: &mut S, known: Frame, observe: &mut impl FnMut(&S, Pass))
-    where
+    fn saved_at(&self, frame: Frame) -> &Saved {
+        let saved = self.saves[frame.0 as usize % self.saves.len()].as_ref();
+        saved.expect("an unconfirmed frame ran on a guess, so it was saved")
+    }
+
+    /// Goes back to any wrong guess, and runs the frames from there up to `until` again.
+    fn roll_back<S>(
+        &mut self,
+        game: &mut S,
+        known: Frame,
+        until: Frame,
+        observe: &mut impl FnMut(&S, Pass),
+    ) where
         S: Simulation<Saved = Saved>,
     {
         let Some(from) = self.mispredicted.take() else { return };
-        let saved = self.saves[from.0 as usize % self.saves.len()].as_ref();
-        game.load(saved.expect("an unconfirmed frame ran on a guess, so it was saved"));
+        game.load(self.saved_at(from));
         self.checkpoints.rewind(from);
 
-        let depth = self.frame.since(from);
+        let depth = until.since(from);
         self.stats.rollbacks += 1;
         self.stats.resimulated_frames += u64::from(depth);
         self.stats.last_rollback_frames = depth;
         self.stats.max_rollback_frames = self.stats.max_rollback_frames.max(depth);
 
         self.frame = from;
-        for _ in 0..depth {
+        while self.frame < until && !game.is_over() {
             // The state at `from` is the one just loaded, so its save still stands.
             if self.frame > from {
                 self.save_if_guessing(game, known);

@@ -17,8 +17,20 @@ pub enum Status {
     Present,
     /// The player was late or away, and the relay filled in.
     Substituted,
-    /// The player has left for good. The input is neutral from here on.
+    /// Nobody plays the slot, and its input is neutral. That is for good, unless the session lets
+    /// newcomers drop in.
     Gone,
+}
+
+/// What a frame says about a slot that newcomers can take.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Tenancy {
+    #[default]
+    Unchanged,
+    /// The slot is gone on this frame alone.
+    Vacant,
+    /// A newcomer has it from this frame on. Its data stands in place of any commands.
+    Arrival,
 }
 
 /// One slot's part of one frame.
@@ -28,6 +40,7 @@ pub enum Status {
 #[derive(Default, PartialEq, Eq)]
 pub struct SlotInput {
     status: Status,
+    tenancy: Tenancy,
     held_len: usize,
     first_command: CommandId,
     /// The held input, then each command, preceded by its length.
@@ -46,10 +59,46 @@ impl SlotInput {
         input
     }
 
+    /// A frame on which nobody plays a slot that a newcomer may yet take.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn vacant() -> Self {
+        Self { status: Status::Gone, tenancy: Tenancy::Vacant, ..Self::default() }
+    }
+
+    /// The first frame of a newcomer with this `data`. Its input is neutral.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn arrival(data: &[u8]) -> Self {
+        Self { tenancy: Tenancy::Arrival, bytes: data.into(), ..Self::default() }
+    }
+
+    /// Whether this is a [`SlotInput::vacant`] frame.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn is_vacant(&self) -> bool {
+        self.tenancy == Tenancy::Vacant
+    }
+
+    /// The newcomer's data, if this is an [`SlotInput::arrival`].
+    #[doc(hidden)]
+    #[must_use]
+    pub fn arrival_data(&self) -> Option<&[u8]> {
+        (self.tenancy == Tenancy::Arrival).then_some(&self.bytes)
+    }
+
+    /// Whether the slot is gone for good, so that this input stands for all later frames.
+    #[doc(hidden)]
+    #[must_use]
+    #[inline]
+    pub fn is_last(&self) -> bool {
+        self.status == Status::Gone && !self.is_vacant()
+    }
+
     /// Replaces the status and the held input, and removes the commands.
     #[inline]
     pub fn set(&mut self, status: Status, held: &[u8]) {
-        self.status = status;
+        (self.status, self.tenancy) = (status, Tenancy::Unchanged);
         self.held_len = held.len();
         self.first_command = CommandId::default();
         self.replace_bytes(held);
@@ -58,6 +107,9 @@ impl SlotInput {
     /// Keeps the held input under a new status, and removes the commands.
     #[inline]
     pub fn repeat_as(&mut self, status: Status) {
+        if status != Status::Gone {
+            self.tenancy = Tenancy::Unchanged;
+        }
         self.status = status;
         self.first_command = CommandId::default();
         self.bytes.truncate(self.held_len);
@@ -88,13 +140,13 @@ impl SlotInput {
     /// Whether there is any command.
     #[must_use]
     pub fn has_commands(&self) -> bool {
-        self.bytes.len() > self.held_len
+        self.bytes.len() > self.held_len && self.tenancy != Tenancy::Arrival
     }
 
     /// The commands, in the order sent.
     #[inline]
     pub fn commands(&self) -> impl Iterator<Item = (CommandId, &[u8])> + Clone {
-        let mut rest = &self.bytes[self.held_len..];
+        let mut rest = if self.has_commands() { &self.bytes[self.held_len..] } else { &[] };
         let mut next = self.first_command;
         core::iter::from_fn(move || {
             let (len, tail) = rest.split_first_chunk()?;
@@ -120,7 +172,7 @@ impl Clone for SlotInput {
 
     #[inline]
     fn clone_from(&mut self, source: &Self) {
-        self.status = source.status;
+        (self.status, self.tenancy) = (source.status, source.tenancy);
         self.held_len = source.held_len;
         self.first_command = source.first_command;
         self.replace_bytes(&source.bytes);

@@ -37,6 +37,12 @@ pub trait Simulation {
     fn predict(&self, slot: Slot, held: &mut Vec<u8>) {
         let _ = (slot, held);
     }
+
+    /// Whether the match has ended in this state. The engine runs no frame from such a state, though
+    /// a rollback can undo it. By default a match never ends.
+    fn is_over(&self) -> bool {
+        false
+    }
 }
 
 /// How a frame was just run. This differs between peers, so use it only for things such as sound

@@ -67,16 +67,21 @@ impl Sub<Duration> for Time {
 }
 
 /// A simulation rate, from 5 to 240 frames a second.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(try_from = "u32", into = "u32"))]
-pub struct Rate(u32);
+pub struct Rate {
+    /// Frames in 100 s, so that any whole percentage of a whole rate is exact.
+    centi_hz: u32,
+}
+
+const MICROS_PER_100_SECONDS: u64 = 100 * MICROS_PER_SECOND;
 
 impl Rate {
     /// The lowest rate.
-    pub const MIN: Self = Self(5);
+    pub const MIN: Self = Self { centi_hz: 500 };
     /// The highest rate.
-    pub const MAX: Self = Self(240);
+    pub const MAX: Self = Self { centi_hz: 24_000 };
 
     /// The rate of `hz` frames a second.
     ///
@@ -84,39 +89,55 @@ impl Rate {
     /// If `hz` is not from 5 to 240. Use `try_from` for a number from outside.
     #[must_use]
     pub const fn new(hz: u32) -> Self {
-        assert!(Self::MIN.0 <= hz && hz <= Self::MAX.0, "a rate must be from 5 to 240 Hz");
-        Self(hz)
+        assert!(Self::MIN.hz() <= hz && hz <= Self::MAX.hz(), "a rate must be from 5 to 240 Hz");
+        Self { centi_hz: hz * 100 }
+    }
+
+    /// How fast frames pass in a match that is played at `percent` of this rate. That can be outside
+    /// the range of rates, so it is for timing only, and must not be stored or sent.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn at_speed(self, percent: u32) -> Self {
+        Self { centi_hz: self.centi_hz * percent / 100 }
     }
 
     /// Frames a second.
     #[must_use]
     pub const fn hz(self) -> u32 {
-        self.0
+        (self.centi_hz + 50) / 100
     }
 
     /// The length of one frame.
     #[must_use]
     pub const fn period(self) -> Duration {
-        Duration::from_micros((MICROS_PER_SECOND as u32 / self.0) as u64)
+        Duration::from_micros((MICROS_PER_100_SECONDS as u32 / self.centi_hz) as u64)
+    }
+
+    /// The length of `frames` frames, rounded down.
+    pub(crate) const fn duration_within(self, frames: u32) -> Duration {
+        Duration::from_micros(frames as u64 * MICROS_PER_100_SECONDS / self.centi_hz as u64)
     }
 
     /// The length of `frames` frames, rounded up so that [`Rate::frames_in`] gives them back.
     #[must_use]
     pub const fn duration_of(self, frames: u32) -> Duration {
-        Duration::from_micros((frames as u64 * MICROS_PER_SECOND).div_ceil(self.0 as u64))
+        Duration::from_micros(
+            (frames as u64 * MICROS_PER_100_SECONDS).div_ceil(self.centi_hz as u64),
+        )
     }
 
     /// The whole frames that fit in `duration`.
     #[must_use]
     pub fn frames_in(self, duration: Duration) -> u32 {
-        let frames = micros(duration).saturating_mul(self.0.into()) / MICROS_PER_SECOND;
+        let frames = micros(duration).saturating_mul(self.centi_hz.into()) / MICROS_PER_100_SECONDS;
         frames.try_into().unwrap_or(u32::MAX)
     }
 
     /// The fewest frames that last at least `duration`.
     #[must_use]
     pub fn frames_covering(self, duration: Duration) -> u32 {
-        let frames = micros(duration).saturating_mul(self.0.into()).div_ceil(MICROS_PER_SECOND);
+        let frames =
+            micros(duration).saturating_mul(self.centi_hz.into()).div_ceil(MICROS_PER_100_SECONDS);
         frames.try_into().unwrap_or(u32::MAX)
     }
 }
@@ -124,22 +145,29 @@ impl Rate {
 impl TryFrom<u32> for Rate {
     type Error = OutOfRange;
     fn try_from(hz: u32) -> Result<Self, OutOfRange> {
-        if (Self::MIN.0..=Self::MAX.0).contains(&hz) {
-            Ok(Self(hz))
+        let (min, max) = (Self::MIN.hz(), Self::MAX.hz());
+        if (min..=max).contains(&hz) {
+            Ok(Self::new(hz))
         } else {
-            Err(OutOfRange { what: "a rate in Hz", min: Self::MIN.0, max: Self::MAX.0, value: hz })
+            Err(OutOfRange { what: "a rate in Hz", min, max, value: hz })
         }
     }
 }
 
 impl From<Rate> for u32 {
     fn from(rate: Rate) -> u32 {
-        rate.0
+        rate.hz()
     }
 }
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} Hz", self.0)
+        write!(f, "{} Hz", self.hz())
+    }
+}
+
+impl fmt::Debug for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Rate").field(&self.hz()).finish()
     }
 }

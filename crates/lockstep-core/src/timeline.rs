@@ -99,7 +99,10 @@ impl Timeline {
             match previous.status() {
                 Status::Present => guess(Slot::new(slot), previous.held(), cell),
                 // A slot that is substituted or gone is guessed to stay so, with the same input.
-                status => cell.set(status, previous.held()),
+                status => {
+                    cell.clone_from(previous);
+                    cell.repeat_as(status);
+                }
             }
         }
         self.rows[index] = row;

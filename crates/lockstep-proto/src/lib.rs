@@ -16,6 +16,8 @@ pub mod replay;
 mod rules;
 mod runner;
 #[doc(hidden)]
+pub mod session;
+#[doc(hidden)]
 pub mod wire;
 
 pub use codec::DecodeError;
@@ -23,7 +25,7 @@ pub use coded_enum::UnknownName;
 #[doc(hidden)]
 pub use directive::{Directive, DirectiveLog};
 #[doc(hidden)]
-pub use game::{Adapter, Typed};
+pub use game::{Adapter, Typed, start_game};
 pub use game::{
     ByBytes, ByClone, Difference, Game, NoRollback, Rollback, State, Step, SyncError, SyncTest,
     SyncTestInputs,
@@ -32,4 +34,7 @@ pub use refusal::{Refusal, RefusalReason};
 pub use rules::{InputSubstitution, MatchId, MatchInfo, Pacing, Rules};
 #[doc(hidden)]
 pub use runner::{BadInputs, Runner};
+pub use session::{
+    Action, Chat, Denial, DenialReason, Kicks, Marker, MarkerKind, Outcome, Policy, Who,
+};
 pub use wire::Holdup;

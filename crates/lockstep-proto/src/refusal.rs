@@ -76,6 +76,8 @@ coded_enum! {
         /// The match's inputs take more bytes a second than the client's link carries, so it could
         /// never catch up. A player's seat is held.
         TooSlow = 31 "too-slow",
+        /// The player was kicked: by the host, by a majority or by the server.
+        Kicked = 32 "kicked",
     } else Other
 }
 
@@ -100,8 +102,12 @@ impl Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.reason)?;
-        self.detail.split(char::is_control).try_for_each(|part| f.write_str(part))
+        write_as_text(f, &self.detail)
     }
+}
+
+pub(crate) fn write_as_text(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
+    text.split(char::is_control).try_for_each(|part| f.write_str(part))
 }
 
 impl core::error::Error for Refusal {}

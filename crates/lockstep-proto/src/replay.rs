@@ -9,12 +9,16 @@ use alloc::vec::Vec;
 use lockstep_core::{Checkpoint, Checksum, Frame};
 
 use crate::history::History;
+use crate::limits::MAX_FIRST_FRAME;
+use crate::session::Setup;
 use crate::wire::{Rest, decompress, messages};
-use crate::{DecodeError, MatchInfo};
+use crate::{DecodeError, Marker, MatchInfo, Outcome, codec};
 
 const MAGIC: &[u8; 8] = b"LKSTPRPL";
-/// The version of the format that this release writes.
-pub const FORMAT_VERSION: u16 = 1;
+/// The newest version of the format. This release writes it for a session with a roster. Any other
+/// match is written in version 1, which every release plays.
+pub const FORMAT_VERSION: u16 = 2;
+const PLAIN_VERSION: u16 = 1;
 /// The usual extension of a replay file.
 pub const FILE_EXTENSION: &str = "replay";
 const LENGTHS_BYTES: usize = 8;
@@ -50,17 +54,51 @@ messages! {
         },
         /// The recording ended in good order.
         5 => End,
+        /// In version 2, it follows the header.
+        6 => Setup {
+            /// The policy, the first players and the save's checksum.
+            setup: Setup,
+        },
+        /// The state of the save that the match starts from.
+        7 => Origin {
+            /// The [`compress`](crate::wire::compress)ed state.
+            state: Rest<'a>,
+        },
+        /// Something that has no effect on the game.
+        8 => Marker {
+            /// An encoded [`Marker`]. One of an unknown kind is skipped.
+            marker: Rest<'a>,
+        },
+        /// How the match came out.
+        9 => Outcome {
+            /// The outcome, and who agreed.
+            outcome: Outcome,
+        },
     }
 }
 
 impl Record<'_> {
     /// Appends the record as a file holds it. A header is preceded by the file's magic bytes and
-    /// format version.
+    /// format version, and followed by the match's setup if it has one.
     pub fn append_to(&self, file: &mut Vec<u8>) {
-        if matches!(self, Self::Header { .. }) {
-            file.extend_from_slice(MAGIC);
-            file.extend_from_slice(&FORMAT_VERSION.to_le_bytes());
+        let Self::Header { info, .. } = self else { return self.append_alone(file) };
+        let version = if info.setup.is_some() { FORMAT_VERSION } else { PLAIN_VERSION };
+        file.extend_from_slice(MAGIC);
+        file.extend_from_slice(&version.to_le_bytes());
+        self.append_alone(file);
+        if let Some(setup) = info.setup.clone() {
+            Self::Setup { setup }.append_alone(file);
         }
+    }
+
+    /// Appends the record of a marker.
+    pub fn append_marker(marker: &Marker, file: &mut Vec<u8>) {
+        let mut bytes = Vec::new();
+        codec::put(marker, &mut bytes);
+        Record::Marker { marker: Rest(&bytes) }.append_alone(file);
+    }
+
+    fn append_alone(&self, file: &mut Vec<u8>) {
         let body = self.to_vec();
         let len = body.len() as u32;
         file.extend([len, !len, hash(&body)].into_iter().flat_map(u32::to_le_bytes));
@@ -100,6 +138,9 @@ pub struct Replay {
     history: Option<History>,
     checkpoints: Vec<Checkpoint>,
     snapshot: Option<(Frame, Vec<u8>)>,
+    origin: Option<Vec<u8>>,
+    markers: Vec<Marker>,
+    outcome: Option<Outcome>,
     ended: bool,
     whole_bytes: usize,
 }
@@ -126,7 +167,9 @@ impl Replay {
             let offset = file.len() - rest.len();
             let damaged = |cause| ReplayError::Damaged { offset, cause };
             let Some(body) = take_record(&mut rest).map_err(damaged)? else {
-                return replay.map(|it| Self::finish(it, offset)).ok_or(ReplayError::NoHeader);
+                let is_whole = |it: &Self| version == PLAIN_VERSION || it.info.setup.is_some();
+                let replay = replay.filter(is_whole).ok_or(ReplayError::NoHeader)?;
+                return Ok(replay.finish(offset));
             };
             match (Record::decode(body).map_err(damaged)?, &mut replay) {
                 (None, _) => {}
@@ -148,17 +191,39 @@ impl Replay {
         &self.game_version
     }
 
-    /// The frame that the recording starts at: 0, unless the recorder joined late.
+    /// The frame that the recording starts at: the match's first, unless the recorder joined late.
     #[must_use]
     pub fn first_frame(&self) -> Frame {
-        let inputs = self.history.as_ref().map_or(Frame::ZERO, History::start);
+        let inputs = self.history.as_ref().map_or(self.info.first_frame(), History::start);
         self.snapshot.as_ref().map_or(inputs, |(frame, _)| *frame)
     }
 
     /// The frame that playback ends at.
     #[must_use]
     pub fn end_frame(&self) -> Frame {
-        self.history.as_ref().map_or(Frame::ZERO, History::complete).max(self.first_frame())
+        let inputs = self.history.as_ref().map_or(Frame::ZERO, History::complete);
+        // Players send inputs ahead, so a match has some for frames after its outcome.
+        let upheld = self.outcome.as_ref().filter(|it| it.agreed.len() > it.disputed.len());
+        upheld.map_or(inputs, |outcome| outcome.frame.min(inputs)).max(self.first_frame())
+    }
+
+    /// How the match came out, if the game declared that. A client's own replay has only its own word.
+    #[must_use]
+    pub fn outcome(&self) -> Option<&Outcome> {
+        self.outcome.as_ref()
+    }
+
+    /// The pauses, changes of speed, kicks and messages to all, in the order in which they happened.
+    #[must_use]
+    pub fn markers(&self) -> &[Marker] {
+        &self.markers
+    }
+
+    /// The state of the save that the match starts from, if the recording has it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn origin(&self) -> Option<&[u8]> {
+        self.origin.as_deref()
     }
 
     /// Whether the recording stops without its last record, as after a crash or on a full disk.
@@ -205,6 +270,9 @@ impl Replay {
             history: None,
             checkpoints: Vec::new(),
             snapshot: None,
+            origin: None,
+            markers: Vec::new(),
+            outcome: None,
             ended: false,
             whole_bytes: 0,
         })
@@ -226,6 +294,18 @@ impl Replay {
                 let state = decompress(state.0, self.info.rules.max_snapshot_bytes as usize)?;
                 self.snapshot = Some((frame, state));
             }
+            Record::Setup { setup } => {
+                if setup.origin.is_some_and(|origin| origin.frame > MAX_FIRST_FRAME) {
+                    return Err(DecodeError::new("the match starts too late"));
+                }
+                self.info.setup = Some(setup);
+            }
+            Record::Origin { state } => {
+                self.origin =
+                    Some(decompress(state.0, self.info.rules.max_snapshot_bytes as usize)?);
+            }
+            Record::Marker { marker } => self.markers.extend(codec::whole(marker.0).ok()),
+            Record::Outcome { outcome } => self.outcome = Some(outcome),
             Record::End => {}
         }
         Ok(())

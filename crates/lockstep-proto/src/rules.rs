@@ -4,12 +4,13 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
-use lockstep_core::{CommandLimits, MAX_SLOTS, Rate};
+use lockstep_core::{CommandLimits, Frame, MAX_SLOTS, Rate, Slot};
 use serde::{Deserialize, Serialize};
 
 use crate::DecodeError;
 use crate::coded_enum::coded_enum;
 use crate::history::MAX_INPUT_BYTES;
+use crate::session::{Policy, Setup};
 
 coded_enum! {
     /// How a match keeps its players in step.
@@ -191,13 +192,44 @@ pub struct MatchInfo {
     /// What the session's creator attached, such as a map or a mode.
     #[serde(deserialize_with = "borrowed_bytes")]
     pub settings: Vec<u8>,
+    /// None in a session without a board. It travels in the board, and in a record of its own.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub setup: Option<Setup>,
 }
 
 impl MatchInfo {
     /// A match under `rules`.
     #[must_use]
     pub fn new(id: MatchId, rules: Rules, seed: u64, settings: Vec<u8>) -> Self {
-        Self { id, rules, seed, settings }
+        Self { id, rules, seed, settings, setup: None }
+    }
+
+    /// The slots that are played when the match starts, in order, each with its player data. In a
+    /// session with a roster there are none before the start. In any other, every slot is listed.
+    pub fn players(&self) -> impl Iterator<Item = (Slot, &[u8])> {
+        Slot::all(self.rules.players()).filter_map(|slot| match &self.setup {
+            Some(setup) => Some((slot, setup.data_of(slot)?)),
+            None => Some((slot, &[][..])),
+        })
+    }
+
+    /// What the session lets its members do.
+    #[must_use]
+    pub fn policy(&self) -> Policy {
+        self.setup.as_ref().map_or_else(Policy::default, |setup| setup.policy)
+    }
+
+    /// The frame that the match starts at: 0, unless it goes on from a save.
+    #[must_use]
+    pub fn first_frame(&self) -> Frame {
+        self.setup.as_ref().and_then(|setup| setup.origin).map_or(Frame::ZERO, |it| it.frame)
+    }
+
+    /// Whether the match starts from a save or a custom map.
+    #[must_use]
+    pub fn starts_from_save(&self) -> bool {
+        self.setup.as_ref().is_some_and(|setup| setup.origin.is_some())
     }
 }
 

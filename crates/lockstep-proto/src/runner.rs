@@ -1,5 +1,6 @@
 //! Runs a game on a history, for a client, a replay's playback and a referee alike.
 
+use alloc::vec::Vec;
 use core::fmt;
 
 use lockstep_core::{Checkpoint, Engine, EngineOptions, Frame, InputError, Pass, Slot, Stamper};
@@ -116,21 +117,29 @@ impl<G: Game> Runner<G> {
         self.engine.advance(&mut game, |game, pass| on_frame(game.game(), pass))
     }
 
-    /// Corrects any wrong prediction without running a new frame.
-    pub fn correct(&mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass)) {
+    /// Corrects any wrong prediction without running a new frame, and undoes the predicted frames from
+    /// `until` on.
+    pub fn correct(&mut self, game: &mut G, until: Frame, on_frame: &mut impl FnMut(&G, Pass)) {
         if !self.is_halted() {
             let mut game = self.adapter.wrap(game);
-            self.engine.correct(&mut game, |game, pass| on_frame(game.game(), pass));
+            self.engine.correct_until(&mut game, until, |game, pass| on_frame(game.game(), pass));
         }
     }
 
-    /// Runs the next frame if `history` has all its inputs, and returns whether it did.
+    /// The newest state that no rollback can change, and its frame.
+    pub fn confirmed_state(&mut self, game: &mut G) -> (Frame, Vec<u8>) {
+        let mut state = Vec::new();
+        self.engine.write_confirmed(&mut self.adapter.wrap(game), &mut state);
+        (self.engine.confirmed_frame(), state)
+    }
+
+    /// Runs the next frame if `history` has all its inputs and the game has no outcome, and returns whether it did.
     ///
     /// # Errors
     /// If the frame cannot be run.
     pub fn step(&mut self, game: &mut G, history: &History) -> Result<bool, BadInputs> {
         let frame = self.engine.frame();
-        if frame >= history.complete() {
+        if frame >= history.complete() || game.outcome().is_some() {
             return Ok(false);
         }
         let has_run = self.feed(history).is_ok() && self.advance(game, &mut |_, _| {});

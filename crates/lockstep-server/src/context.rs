@@ -7,6 +7,7 @@ use lockstep_core::Time;
 use lockstep_proto::wire::Features;
 use rand_chacha::ChaCha20Rng;
 
+use crate::board_key::BoardKey;
 use crate::config::Config;
 use crate::connections::Connections;
 use crate::report::{Events, RelayStats};
@@ -21,6 +22,7 @@ pub(crate) struct Context {
     pub(crate) features: Features,
     pub(crate) connections: Connections,
     pub(crate) token_key: TokenKey,
+    pub(crate) board_key: BoardKey,
     pub(crate) boot: BootId,
     pub(crate) rng: ChaCha20Rng,
     pub(crate) stats: RelayStats,

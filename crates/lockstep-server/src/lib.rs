@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod board_key;
 mod config;
 mod connections;
 mod context;
@@ -24,12 +25,13 @@ pub use lockstep_core::{
 };
 pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey, SecretKey};
 pub use lockstep_proto::{
-    ByBytes, ByClone, Difference, Game, InputSubstitution, MatchId, MatchInfo, NoRollback, Pacing,
-    RefusalReason, Rollback, Rules, State, Step, UnknownName,
+    ByBytes, ByClone, Chat, Difference, Game, InputSubstitution, Kicks, Marker, MarkerKind,
+    MatchId, MatchInfo, NoRollback, Outcome, Pacing, Policy, RefusalReason, Rollback, Rules, State,
+    Step, UnknownName, Who,
 };
 pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
-pub use report::{MatchSetup, RelayEvent, RelayStats, SessionPhase, SessionSummary};
+pub use report::{KickError, MatchSetup, RelayEvent, RelayStats, SessionPhase, SessionSummary};
 #[cfg(feature = "tokio")]
 #[doc(hidden)]
 pub use server::files;

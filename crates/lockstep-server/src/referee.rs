@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use lockstep_core::{Checkpoint, Frame};
 use lockstep_proto::history::History;
-use lockstep_proto::{Game, MatchId, Runner};
+use lockstep_proto::{Game, MatchId, Runner, start_game};
 
 use crate::session::RefereeNews;
 use crate::{MatchSetup, Relay, RelayEvent};
@@ -86,6 +86,9 @@ pub enum RefereeError {
     /// The referee fell too far behind, or the server stopped.
     #[error("the referee fell too far behind, or the server stopped")]
     Interrupted,
+    /// The match starts from a save that the game cannot read.
+    #[error("the game cannot read the save that the match starts from")]
+    UnreadableSave,
 }
 
 impl<G: Game> Referee<G> {
@@ -116,6 +119,10 @@ impl<G: Game> Referee<G> {
                 tell(News::Following(true));
                 return None;
             }
+            RelayEvent::StartsFrom { state, .. } => {
+                let followed = self.matches.get_mut(&id)?;
+                Err(guarded(|| followed.start_from(state)).flatten().err()?)
+            }
             RelayEvent::Identified { slots, identity, .. } => {
                 let identities = &mut self.matches.get_mut(&id)?.setup.identities;
                 identities.extend(slots.iter().map(|slot| (slot, identity.clone())));
@@ -132,7 +139,7 @@ impl<G: Game> Referee<G> {
                 return None;
             }
             RelayEvent::MatchEnded { .. } => Ok(()),
-            RelayEvent::Agreed { .. } => return None,
+            RelayEvent::Agreed { .. } | RelayEvent::Marked { .. } => return None,
         };
         tell(News::Following(false));
         self.matches.remove(&id).map(|followed| followed.into_result(ending))
@@ -153,7 +160,9 @@ impl<G: Game> Referee<G> {
 
     fn start_game(&mut self, setup: &MatchSetup) -> Option<G> {
         let mut game = (self.new_game)(setup)?;
-        game.start(&setup.info);
+        if !setup.info.starts_from_save() {
+            game.start(&setup.info);
+        }
         Some(game)
     }
 }
@@ -169,20 +178,29 @@ struct Followed<G: Game> {
     game: G,
     runner: Runner<G>,
     history: History,
+    /// The game is set up only once the state of the match's save has come.
+    lacks_save: bool,
 }
 
 impl<G: Game> Followed<G> {
     fn new(setup: MatchSetup, game: G) -> Self {
-        let rules = &setup.info.rules;
-        Self {
-            game,
-            runner: Runner::confirmed_only(rules.players(), rules.checksum_interval_frames),
-            history: History::new(rules.players()),
-            setup,
-        }
+        let (rules, first) = (&setup.info.rules, setup.info.first_frame());
+        let mut runner = Runner::confirmed_only(rules.players(), rules.checksum_interval_frames);
+        runner.restart_at(first);
+        let history = History::starting_at(first, rules.players());
+        Self { game, runner, history, lacks_save: setup.info.starts_from_save(), setup }
+    }
+
+    fn start_from(&mut self, state: &[u8]) -> Result<(), RefereeError> {
+        self.lacks_save = false;
+        start_game(&mut self.game, &self.setup.info, Some(state))
+            .map_err(|_| RefereeError::UnreadableSave)
     }
 
     fn play(&mut self, excerpt: &[u8], tell: &mut impl FnMut(News)) -> Result<(), RefereeError> {
+        if self.lacks_save {
+            return Err(RefereeError::MissingInputs);
+        }
         let part =
             History::from_excerpt(self.setup.info.rules.players(), excerpt).map_err(missing)?;
         self.history.extend(&part).map_err(missing)?;

@@ -36,3 +36,11 @@ pub(crate) fn not_brought_back() -> Refusal {
     let detail = "the match has ended, or no player has brought it back since the relay restarted";
     Refusal::new(RefusalReason::MatchOver, detail)
 }
+
+pub(crate) fn kicked() -> Refusal {
+    Refusal::new(RefusalReason::Kicked, "the player has been kicked from the session")
+}
+
+pub(crate) fn not_allowed(detail: impl Display) -> Refusal {
+    Refusal::new(RefusalReason::OptionsNotAllowed, detail)
+}

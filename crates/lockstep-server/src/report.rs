@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 
 use lockstep_core::{Checkpoint, Frame, Slot, SlotSet};
-use lockstep_proto::{MatchId, MatchInfo, Pacing, RefusalReason};
+use lockstep_proto::{Marker, MatchId, MatchInfo, Outcome, Pacing, RefusalReason};
 
 /// A match as its host knows it: what is played, and by whom.
 #[derive(Clone, PartialEq, Eq)]
@@ -46,7 +46,8 @@ pub enum RelayEvent {
         /// The match.
         setup: MatchSetup,
     },
-    /// A player with a join ticket has come back to a match that was taken up without them.
+    /// A player with a join ticket has dropped in, or has come back to a match that was taken up
+    /// without them.
     #[non_exhaustive]
     Identified {
         /// The match.
@@ -83,11 +84,30 @@ pub enum RelayEvent {
         /// A frame whose checksum the referee gave.
         frame: Frame,
     },
-    /// Every player has left for good, and all the inputs have been given.
+    /// The game has an outcome or every player has left for good, and all the inputs have been given.
     #[non_exhaustive]
     MatchEnded {
         /// The match.
         id: MatchId,
+        /// What its players have reported; none if no game has declared an outcome.
+        outcome: Option<Outcome>,
+    },
+    /// The state of the save or custom map that the match starts from. It comes before the inputs.
+    #[non_exhaustive]
+    StartsFrom {
+        /// The match.
+        id: MatchId,
+        /// The state.
+        state: Vec<u8>,
+    },
+    /// The match has been paused, has gone on or has another speed; or a player has been kicked, or has
+    /// sent a message to all.
+    #[non_exhaustive]
+    Marked {
+        /// The match.
+        id: MatchId,
+        /// What, and on which frame.
+        marker: Marker,
     },
 }
 
@@ -101,7 +121,9 @@ impl RelayEvent {
             | Self::Inputs { id, .. }
             | Self::Agreed { id, .. }
             | Self::StateWanted { id, .. }
-            | Self::MatchEnded { id } => *id,
+            | Self::StartsFrom { id, .. }
+            | Self::Marked { id, .. }
+            | Self::MatchEnded { id, .. } => *id,
         }
     }
 }
@@ -170,7 +192,7 @@ pub struct RelayStats {
     pub matches_started: u64,
     /// Matches taken up again after a restart.
     pub matches_recovered: u64,
-    /// Matches that every player has left.
+    /// Matches that have an outcome, or that every player has left.
     pub matches_ended: u64,
     /// Seats taken back with a token.
     pub reconnects: u64,
@@ -197,7 +219,7 @@ pub enum SessionPhase {
     Recovering,
     /// Being played.
     Running,
-    /// Over, but for spectators who have not seen the end.
+    /// Over, but for members who have not seen the end, or who may play again.
     Over,
 }
 
@@ -221,4 +243,19 @@ pub struct SessionSummary {
     pub frame: Frame,
     /// The size of its history.
     pub history_bytes: usize,
+}
+
+/// Why a relay cannot kick a player.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum KickError {
+    /// The relay has no such match, or the match's players have gone on to the next.
+    #[error("the relay has no such match")]
+    NoSuchMatch,
+    /// Nobody has that slot.
+    #[error("nobody has that slot")]
+    NoSuchPlayer,
+    /// The relay has restarted, and is waiting for the match's players.
+    #[error("the match is being recovered; try again in a few seconds")]
+    Recovering,
 }

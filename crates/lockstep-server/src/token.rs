@@ -12,6 +12,7 @@ use std::fmt;
 use hmac::{Hmac, KeyInit, Mac};
 use lockstep_core::{Slot, SlotSet};
 use lockstep_link::SecretKey;
+pub(crate) use lockstep_proto::session::SeatId;
 use lockstep_proto::wire::Features;
 use lockstep_proto::{MatchInfo, Refusal, RefusalReason, wire};
 use serde::{Deserialize, Serialize};
@@ -30,11 +31,6 @@ impl BootId {
     /// Some run before this one.
     pub(crate) const EARLIER: Self = Self(0);
 }
-
-/// Tells apart the seats that held one slot in turn, before the match started. A session numbers its
-/// seats in the order in which they are taken.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct SeatId(pub(crate) u64);
 
 /// The newest seat of each slot that has changed hands in the lobby. From any one player's token, a
 /// restarted relay learns that the earlier seats were given up.

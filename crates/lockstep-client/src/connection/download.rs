@@ -23,6 +23,8 @@ pub(crate) enum Arrival {
     Snapshot(Checkpoint, Vec<u8>),
     /// The next stretch of the history, for a client that is catching up.
     History(History),
+    /// The state of the save that the match starts from.
+    Origin(Vec<u8>),
     /// The other side's state at a desync.
     TheirState { frame: Frame, slot: Option<Slot>, state: Vec<u8> },
 }
@@ -78,6 +80,7 @@ fn unpack(parcel: &[u8], rules: &Rules) -> Result<Option<Arrival>, DecodeError> 
         Some(Parcel::Evidence { frame, slot, state }) => {
             Arrival::TheirState { frame, slot, state: inflate(state)? }
         }
+        Some(Parcel::Origin { state }) => Arrival::Origin(inflate(state)?),
         _ => return Ok(None),
     }))
 }

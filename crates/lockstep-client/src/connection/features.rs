@@ -26,6 +26,11 @@ impl Negotiation {
         self.relay = Some(relay);
     }
 
+    /// After the welcome, whether the session has a board.
+    pub(crate) fn has_board(&self) -> bool {
+        self.required.has_board()
+    }
+
     /// After the welcome, whether the relay is of the first release, which says nothing of features.
     pub(crate) fn is_first_release(&self) -> bool {
         self.relay.is_none()

@@ -26,6 +26,8 @@ pub(crate) struct LinkState {
     pub(crate) hold_frames: u32,
     /// The relay has been asked for the snapshot that the current resync needs.
     pub(crate) has_asked_to_heal: bool,
+    /// The relay has been told the outcome that the game has reached.
+    pub(crate) has_told_outcome: bool,
     pub(crate) download: Download,
     pub(crate) upload: Upload,
 }

@@ -61,6 +61,10 @@ impl Online {
         &mut self.relay_clock
     }
 
+    pub(super) fn estimate_relay_time(&self, now: Time) -> Option<Time> {
+        self.relay_clock.estimate(now)
+    }
+
     pub(crate) fn server_key(&self) -> Option<PublicKey> {
         self.server_key
     }

@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use lockstep_core::{Frame, Time};
-use lockstep_proto::limits::{MAX_REQUEST_BYTES, RETURN_WINDOW};
+use lockstep_proto::limits::{MAX_PLAYER_DATA_BYTES, MAX_REQUEST_BYTES, RETURN_WINDOW};
 use lockstep_proto::wire::{ClientId, Features, Need, Secret, ToRelay};
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use rand_chacha::rand_core::Rng;
 
 use super::features::Negotiation;
 use super::uplink::Uplink;
+use crate::session::Session;
 use crate::{Entry, Error, Options, SeatToken};
 
 /// The most that a request's texts and settings may have. A larger request is refused here, with its
@@ -84,6 +85,15 @@ impl Request {
             );
             return Err(Error::options(cause));
         }
+        let data_bytes = options.player_data.as_ref().map_or(0, Vec::len);
+        if data_bytes > MAX_PLAYER_DATA_BYTES {
+            let cause = format!(
+                "the player data has {data_bytes} bytes, and the limit is {MAX_PLAYER_DATA_BYTES}"
+            );
+            return Err(Error::options(cause));
+        }
+        options.policy.unwrap_or_default().check().map_err(|it| Error::options(it.detail))?;
+        let required = if options.policy.is_some() { Features::BOARD } else { Features::NONE };
         Ok(Self {
             key,
             is_to_watch: matches!(entry, Entry::Spectate(_)),
@@ -93,12 +103,16 @@ impl Request {
             loaded: if options.wait_for_ready { Loaded::Nothing } else { Loaded::AnyMatch },
             refusals: None,
             lost_seat: None,
-            features: Negotiation::new(Features::NONE),
+            features: Negotiation::new(required),
         })
     }
 
     pub(crate) fn is_to_watch(&self) -> bool {
         self.is_to_watch
+    }
+
+    pub(crate) fn client(&self) -> ClientId {
+        self.client
     }
 
     pub(crate) fn token(&self) -> Option<&SeatToken> {
@@ -130,11 +144,25 @@ impl Request {
         self.say_if_ready(uplink);
     }
 
+    pub(crate) fn set_ready_for_any_match(&mut self) {
+        self.loaded = Loaded::AnyMatch;
+    }
+
+    pub(crate) fn set_unready(&mut self, uplink: &mut Uplink) {
+        self.loaded = Loaded::Nothing;
+        if self.token.is_some() && !self.features.has_board() {
+            uplink.tell(&ToRelay::Loading);
+        }
+    }
+
     /// A match must not start before this client has the token that would get it back in.
+    pub(crate) fn is_ready(&self, uplink: &Uplink) -> bool {
+        self.loaded != Loaded::Nothing && (self.token.is_some() || uplink.online().is_none())
+    }
+
+    /// In a session with a board, readiness is a request like the others, and is not said here.
     pub(crate) fn say_if_ready(&self, uplink: &mut Uplink) {
-        if self.loaded != Loaded::Nothing
-            && (self.token.is_some() || matches!(uplink, Uplink::Offline(_)))
-        {
+        if self.is_ready(uplink) && !self.features.has_board() {
             uplink.tell(&ToRelay::Ready);
         }
     }
@@ -144,9 +172,11 @@ impl Request {
         &mut self,
         uplink: &mut Uplink,
         options: &Options,
+        session: &mut Session,
         position: Option<Position>,
     ) {
         uplink.queue(&ToRelay::Features { features: self.features.begin() });
+        session.introduce(uplink, options, self.token.is_some());
         let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
         let (key, game_version, client) =
             (self.key.as_deref().unwrap_or_default(), &options.game_version, self.client);

@@ -3,7 +3,8 @@
 use lockstep_core::Time;
 use lockstep_link::Link;
 use lockstep_proto::limits::LINK_SILENCE;
-use lockstep_proto::wire::ToRelay;
+use lockstep_proto::session::Request;
+use lockstep_proto::wire::{Rest, ToRelay};
 use rand_chacha::ChaCha20Rng;
 
 use super::offline::Offline;
@@ -13,17 +14,17 @@ use crate::{Entry, Error, Options};
 #[derive(Debug)]
 pub(crate) enum Uplink {
     Online(Box<Online>),
-    Offline(Offline),
+    Offline(Box<Offline>),
 }
 
 impl Uplink {
     pub(crate) fn new(
         entry: Entry<'_>,
         options: &Options,
-        mut rng: ChaCha20Rng,
+        rng: ChaCha20Rng,
     ) -> Result<Self, Error> {
         let server_key = match entry {
-            Entry::Offline => return Offline::new(options, &mut rng).map(Self::Offline),
+            Entry::Offline => return Ok(Self::Offline(Box::new(Offline::new(options, rng)?))),
             Entry::Resume(token) => options.server_key.or(Some(token.server_key)),
             _ => options.server_key,
         };
@@ -67,6 +68,23 @@ impl Uplink {
         if let Some(link) = self.link_mut() {
             link.flush();
         }
+    }
+
+    /// Sends `request` at once.
+    pub(crate) fn ask(&mut self, request: &Request<'_>) {
+        self.tell(&ToRelay::Request { request: Rest(&request.to_vec()) });
+    }
+
+    /// Gives an offline game's stand-in the time.
+    pub(crate) fn pass_time(&mut self, now: Time) {
+        if let Self::Offline(offline) = self {
+            offline.pass_time(now);
+        }
+    }
+
+    /// The best estimate of the relay's time, once there is one.
+    pub(crate) fn estimate_relay_time(&self, now: Time) -> Option<Time> {
+        self.online().map_or(Some(now), |online| online.estimate_relay_time(now))
     }
 
     /// Replaces `out` by the relay's next message, and returns whether there was one.

@@ -30,6 +30,15 @@ impl Upload {
         self.send(uplink, rules, parcel);
     }
 
+    /// Uploads the state of the save that the match starts from, or declines.
+    pub(crate) fn send_origin(&mut self, uplink: &mut Uplink, rules: &Rules, state: Option<&[u8]>) {
+        self.send(
+            uplink,
+            rules,
+            state.map(|it| Parcel::Origin { state: Rest(&compress(it)) }.to_vec()),
+        );
+    }
+
     /// Uploads the frames from `from` up to `until`, or declines if the client holds none of them.
     pub(crate) fn send_history(
         &mut self,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lockstep_core::run_ahead::Pacer;
 use lockstep_core::{Anchor, Frame, Rate, Time};
-use lockstep_proto::Rules;
+use lockstep_proto::MatchInfo;
 
 use super::call_gaps::CallGaps;
 use crate::connection::Uplink;
@@ -22,8 +22,11 @@ const SPECTATOR_EXCESS: Duration = Duration::from_millis(500);
 #[derive(Debug)]
 pub(crate) struct FrameClock {
     timing: Timing,
+    first_frame: Frame,
     head: Frame,
-    rate: Rate,
+    /// The rate at a speed of 100%.
+    base_rate: Rate,
+    speed_percent: u32,
     previous_call: Time,
     now: Time,
     call_gaps: CallGaps,
@@ -56,36 +59,37 @@ impl Cushion {
 
 impl FrameClock {
     /// For a player under rollback pacing.
-    pub(super) fn shared(now: Time, rules: &Rules) -> Self {
-        let (head, rate) = (Frame::ZERO, rules.sim_rate_hz);
+    pub(super) fn shared(now: Time, info: &MatchInfo) -> Self {
         Self {
             timing: Timing::Shared(None),
-            head,
-            rate,
+            first_frame: info.first_frame(),
+            head: info.first_frame(),
+            base_rate: info.rules.sim_rate_hz,
+            speed_percent: 100,
             previous_call: now,
             now,
             call_gaps: CallGaps::default(),
         }
     }
 
-    pub(super) fn for_run_ahead(now: Time, rules: &Rules) -> Self {
-        let cushion = Cushion::Frames(rules.first_delay_frames());
-        Self::own(now, rules, cushion, rules.run_ahead_slack_percent)
+    pub(super) fn for_run_ahead(now: Time, info: &MatchInfo) -> Self {
+        let cushion = Cushion::Frames(info.rules.first_delay_frames());
+        Self::own(now, info, cushion, info.rules.run_ahead_slack_percent)
     }
 
-    pub(super) fn for_spectator(now: Time, rules: &Rules) -> Self {
-        Self::own(now, rules, Cushion::SpectatorBuffer, SPECTATOR_SLACK_PERCENT)
+    pub(super) fn for_spectator(now: Time, info: &MatchInfo) -> Self {
+        Self::own(now, info, Cushion::SpectatorBuffer, SPECTATOR_SLACK_PERCENT)
     }
 
-    /// An offline game goes on where it was after a pause, and does not make the time up.
-    pub(super) fn for_offline(now: Time, rules: &Rules) -> Self {
-        Self::own(now, rules, Cushion::Frames(0), 0)
+    /// An offline game goes on where it was after a gap in its calls, and does not make the time up.
+    pub(super) fn for_offline(now: Time, info: &MatchInfo) -> Self {
+        Self::own(now, info, Cushion::Frames(0), 0)
     }
 
-    fn own(now: Time, rules: &Rules, cushion: Cushion, slack_percent: u32) -> Self {
+    fn own(now: Time, info: &MatchInfo, cushion: Cushion, slack_percent: u32) -> Self {
         Self {
             timing: Timing::Own { pacer: None, cushion, slack_percent },
-            ..Self::shared(now, rules)
+            ..Self::shared(now, info)
         }
     }
 
@@ -93,8 +97,23 @@ impl FrameClock {
         self.head
     }
 
+    /// Whether the head has yet to pass the match's first frame.
+    pub(crate) fn is_at_start(&self) -> bool {
+        self.head == self.first_frame
+    }
+
+    /// How fast frames fall due, at the speed in force.
     pub(crate) fn rate(&self) -> Rate {
-        self.rate
+        self.base_rate.at_speed(self.speed_percent)
+    }
+
+    /// The rate at a speed of 100%.
+    pub(crate) fn base_rate(&self) -> Rate {
+        self.base_rate
+    }
+
+    pub(super) fn speed_percent(&self) -> u32 {
+        self.speed_percent
     }
 
     /// The usual time between calls that have a frame to run.
@@ -105,18 +124,19 @@ impl FrameClock {
     /// Reads the clocks for this call.
     pub(super) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
         (self.previous_call, self.now) = (self.now, now);
+        let (rate, is_at_start) = (self.rate(), self.is_at_start());
         match (&mut self.timing, anchor) {
             (Timing::Shared(reading), None) => *reading = None,
             (Timing::Shared(reading), Some(anchor)) => {
                 // No frame has run before the start, so until then the clock may still jump.
-                let may_jump = |time| self.head == Frame::ZERO && time < anchor.at;
+                let may_jump = |time| is_at_start && time < anchor.at;
                 *reading = uplink.relay_time(now, may_jump).map(|time| (anchor, time));
             }
             (Timing::Own { pacer: pacer @ None, cushion, slack_percent }, Some(anchor)) => {
                 let start =
                     uplink.relay_time(now, |_| true).map(|time| now + anchor.at.since(time));
-                let cushion_frames = cushion.frames(self.rate);
-                *pacer = start.map(|at| Pacer::new(at, self.rate, cushion_frames, *slack_percent));
+                let cushion_frames = cushion.frames(rate);
+                *pacer = start.map(|at| Pacer::new(at, rate, cushion_frames, *slack_percent));
             }
             (Timing::Own { .. }, _) => {}
         }
@@ -126,13 +146,25 @@ impl FrameClock {
     }
 
     pub(super) fn set_run_ahead(&mut self, run_ahead_frames: u32, rate: Rate) {
-        self.rate = rate;
-        let Timing::Own { pacer, cushion, .. } = &mut self.timing else { return };
-        if let Cushion::Frames(frames) = cushion {
+        self.base_rate = rate;
+        if let Timing::Own { cushion: Cushion::Frames(frames), .. } = &mut self.timing {
             *frames = run_ahead_frames;
         }
-        if let Some(pacer) = pacer {
+        self.set_speed(self.speed_percent);
+    }
+
+    pub(super) fn set_speed(&mut self, percent: u32) {
+        self.speed_percent = percent;
+        let rate = self.rate();
+        if let Timing::Own { pacer: Some(pacer), cushion, .. } = &mut self.timing {
             pacer.set(cushion.frames(rate), rate);
+        }
+    }
+
+    /// A pause has ended, so the next frame is due when the relay's clock says.
+    pub(super) fn resume(&mut self) {
+        if let Timing::Own { pacer, .. } = &mut self.timing {
+            *pacer = None;
         }
     }
 
@@ -141,15 +173,17 @@ impl FrameClock {
         self.head = self.head.max(frame);
     }
 
-    /// Moves the head to `frame`, even back: a relay that has crashed may have lost the frames after it.
-    pub(super) fn restart_at(&mut self, frame: Frame) {
+    /// Moves the head to `frame`, even back: the match may be paused there, or a relay that has crashed
+    /// may have lost the frames after it.
+    pub(crate) fn restart_at(&mut self, frame: Frame) {
         self.head = frame;
     }
 
     /// Has a spectator skip ahead if it has fallen far behind the frames that are `complete`.
     pub(crate) fn stay_close_to(&mut self, complete: Frame) {
-        let buffer_frames = Cushion::SpectatorBuffer.frames(self.rate);
-        if complete.since(self.head) > buffer_frames + self.rate.frames_covering(SPECTATOR_EXCESS) {
+        let buffer_frames = Cushion::SpectatorBuffer.frames(self.rate());
+        if complete.since(self.head) > buffer_frames + self.rate().frames_covering(SPECTATOR_EXCESS)
+        {
             self.head = complete - buffer_frames;
         }
     }
@@ -165,9 +199,9 @@ impl FrameClock {
     pub(crate) fn frames_due(&self) -> Frame {
         match self.timing {
             Timing::Shared(Some((anchor, now)))
-                if anchor.frame > Frame::ZERO || now >= anchor.at =>
+                if anchor.frame > self.first_frame || now >= anchor.at =>
             {
-                anchor.frames_due(now, self.rate)
+                anchor.frames_due(now, self.rate())
             }
             _ => self.head,
         }
@@ -187,9 +221,9 @@ impl FrameClock {
     pub(crate) fn interpolation(&self) -> f32 {
         let remaining = match &self.timing {
             Timing::Own { pacer: Some(pacer), .. } => pacer.deadline().since(self.now),
-            Timing::Shared(Some((anchor, now))) => anchor.due(self.head, self.rate).since(*now),
+            Timing::Shared(Some((anchor, now))) => anchor.due(self.head, self.rate()).since(*now),
             _ => Duration::ZERO,
         };
-        (1.0 - remaining.div_duration_f32(self.rate.period())).max(0.0)
+        (1.0 - remaining.div_duration_f32(self.rate().period())).max(0.0)
     }
 }

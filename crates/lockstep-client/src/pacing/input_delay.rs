@@ -86,10 +86,14 @@ impl InputDelay {
         }
     }
 
-    pub(super) fn set_run_ahead(&mut self, new_frames: u32, new_rate: Rate) {
+    pub(super) fn set_run_ahead(&mut self, new_frames: u32) {
         if let Base::RunAhead { frames, .. } = &mut self.base {
-            (*frames, self.rate) = (new_frames, new_rate);
+            *frames = new_frames;
         }
+    }
+
+    pub(super) fn set_rate(&mut self, rate: Rate) {
+        self.rate = rate;
     }
 
     /// Takes what a call shows: the link's round trip, and the usual time between calls.

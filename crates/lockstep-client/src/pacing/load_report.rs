@@ -91,6 +91,12 @@ impl Load {
         self.is_behind = true;
     }
 
+    /// The match has been paused or has another speed, so the frames counted so far show nothing.
+    pub(super) fn start_anew(&mut self) {
+        let Self { max_backlog_frames, is_behind, stalled_frames, .. } = *self;
+        *self = Self { max_backlog_frames, is_behind, stalled_frames, ..Self::default() };
+    }
+
     pub(super) fn observe(&mut self, now: Time, events: &mut Events, rate: Rate, call: Call) {
         self.count_stalls(now, rate, call);
         self.measure(now, rate, call);

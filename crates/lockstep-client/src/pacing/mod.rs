@@ -15,7 +15,7 @@ use load_report::Load;
 use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Anchor, Frame, SlotSet, Time};
 use lockstep_proto::wire::Report;
-use lockstep_proto::{Directive, DirectiveLog, Pacing, Rules};
+use lockstep_proto::{Directive, DirectiveLog, MatchInfo, Pacing};
 
 use crate::connection::Uplink;
 use crate::event::Events;
@@ -34,14 +34,15 @@ impl Pace {
         now: Time,
         options: &Options,
         uplink: &Uplink,
-        rules: &Rules,
+        info: &MatchInfo,
         slots: SlotSet,
     ) -> Self {
+        let rules = &info.rules;
         let clock = match (rules.pacing, uplink) {
-            _ if slots.is_empty() => FrameClock::for_spectator(now, rules),
-            (Pacing::RunAhead, _) => FrameClock::for_run_ahead(now, rules),
-            (_, Uplink::Offline(_)) => FrameClock::for_offline(now, rules),
-            (_, Uplink::Online(_)) => FrameClock::shared(now, rules),
+            _ if slots.is_empty() => FrameClock::for_spectator(now, info),
+            (Pacing::RunAhead, _) => FrameClock::for_run_ahead(now, info),
+            (_, Uplink::Offline(_)) => FrameClock::for_offline(now, info),
+            (_, Uplink::Online(_)) => FrameClock::shared(now, info),
         };
         Self {
             clock,
@@ -82,7 +83,7 @@ impl Pace {
     /// Under run-ahead pacing, tells the game the run-ahead that the match starts with.
     pub(crate) fn announce_start(&self, events: &mut Events) {
         if let Some(run_ahead_frames) = self.delay.run_ahead_frames() {
-            let (frame, rate) = (Frame::ZERO, self.clock.rate());
+            let (frame, rate) = (self.clock.head(), self.clock.base_rate());
             events.push(Event::RunAheadChanged { frame, run_ahead_frames, rate });
         }
     }
@@ -93,11 +94,26 @@ impl Pace {
             match directive {
                 Directive::RunAhead(RunAheadCommand { frame, run_ahead_frames, rate, .. }) => {
                     self.clock.set_run_ahead(run_ahead_frames, rate);
-                    self.delay.set_run_ahead(run_ahead_frames, rate);
+                    self.delay.set_run_ahead(run_ahead_frames);
+                    self.delay.set_rate(self.clock.rate());
                     events.push(Event::RunAheadChanged { frame, run_ahead_frames, rate });
                 }
             }
         }
+    }
+
+    pub(crate) fn set_speed(&mut self, percent: u32) {
+        if percent != self.clock.speed_percent() {
+            self.clock.set_speed(percent);
+            self.delay.set_rate(self.clock.rate());
+            self.load.start_anew();
+        }
+    }
+
+    /// A pause has ended.
+    pub(crate) fn resume(&mut self) {
+        self.clock.resume();
+        self.load.start_anew();
     }
 
     /// Moves the head to `frame`. The game is meant to be behind then, so it is not told that it is.
@@ -116,7 +132,9 @@ impl Pace {
     pub(crate) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
         self.clock.begin_call(now, uplink, anchor);
         if anchor.is_some() && uplink.online().is_some() {
-            let round_trip = || uplink.link()?.round_trip().median();
+            // The adaptive delay counts frames at the match's own rate.
+            let speed = self.clock.speed_percent();
+            let round_trip = || Some(uplink.link()?.round_trip().median()? * speed / 100);
             self.delay.observe(self.clock.head(), round_trip, self.clock.call_gap());
         }
     }
@@ -131,6 +149,10 @@ impl Pace {
         is_blamed: bool,
     ) -> Option<Report> {
         self.load.observe(now, events, self.clock.rate(), call);
-        self.load.report(now, self.clock.rate(), is_blamed)
+        let report = self.load.report(now, self.clock.rate(), is_blamed)?;
+        // The relay compares it with the rate at a speed of 100%.
+        let logic_rate_hz =
+            report.logic_rate_hz.saturating_mul(100).div_ceil(self.clock.speed_percent());
+        Some(Report { logic_rate_hz, ..report })
     }
 }

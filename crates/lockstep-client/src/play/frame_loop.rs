@@ -23,6 +23,10 @@ pub(super) struct FrameLoop<'a, G: Game> {
     pub(super) slots: SlotSet,
     /// Until the client has reached the live stream, it only runs what it has been sent.
     pub(super) is_playing: bool,
+    /// Without them, a player follows the match as far as its inputs are complete.
+    pub(super) has_slots_in_play: bool,
+    /// The frame that the game must not run.
+    pub(super) stop: Frame,
     pub(super) presence: &'a Presence,
     pub(super) limit: CallLimit<'a>,
     pub(super) inputs: &'a mut LocalInput<G>,
@@ -33,7 +37,8 @@ pub(super) struct FrameLoop<'a, G: Game> {
 
 impl<G: Game> FrameLoop<'_, G> {
     pub(super) fn run(mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass)) -> Call {
-        if !self.is_playing || self.inputs.is_substituted(self.history) {
+        let is_sidelined = !self.slots.is_empty() && !self.has_slots_in_play;
+        if !self.is_playing || is_sidelined || self.inputs.is_substituted(self.history) {
             self.pace.clock_mut().skip_to(self.history.complete());
         } else if self.slots.is_empty() {
             self.pace.clock_mut().stay_close_to(self.history.complete());
@@ -41,15 +46,21 @@ impl<G: Game> FrameLoop<'_, G> {
 
         let mut call = Call::default();
         self.feed();
+        if self.head() > self.stop {
+            self.runner.correct(game, self.stop, on_frame);
+            self.pace.clock_mut().restart_at(self.stop);
+        }
         while self.runner.engine().frame() < self.head() && self.advance(game, on_frame, &mut call)
         {
         }
-        if self.is_playing && self.pace.clock().is_head_due() {
+        if self.is_playing && !is_sidelined && self.pace.clock().is_head_due() {
             self.move_head(game, on_frame, &mut call);
         }
         if call.frames == 0 {
-            self.runner.correct(game, on_frame);
+            self.runner.correct(game, Frame::MAX, on_frame);
         }
+        // A game that waits for its outcome to be confirmed is waiting for input.
+        call.is_blocked |= is_sidelined || game.outcome().is_some();
 
         if !self.runner.is_halted() {
             call.behind_head = self.head().since(self.runner.engine().frame());
@@ -66,7 +77,7 @@ impl<G: Game> FrameLoop<'_, G> {
             if options.server_authoritative_local_input { Some(complete) } else { others_end };
 
         let end = self.head() + self.limit.max_head_frames();
-        while self.pace.clock().is_head_due() && self.may_move_head() {
+        while self.pace.clock().is_head_due() && self.head() < self.stop && self.may_move_head() {
             self.pace.apply_directives(self.events);
             let (head, delay_frames) = (self.head(), self.pace.delay().frames(self.link));
             call.is_blocked = head + delay_frames >= complete + self.rules.max_frames_ahead;

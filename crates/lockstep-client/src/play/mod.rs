@@ -3,30 +3,34 @@
 //! so.
 
 mod frame_loop;
+mod life;
 mod local_input;
 mod peers;
 mod presence;
 mod recovery;
 mod reports;
 mod stage;
+mod tempo;
 
 use frame_loop::FrameLoop;
+use life::End;
 use local_input::LocalInput;
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Need, ToClient};
-use lockstep_proto::{Directive, Game, MatchInfo, Rollback, Runner};
+use lockstep_proto::{Action, Directive, Game, Marker, MatchInfo, Rollback, Runner};
 use peers::Peers;
 use presence::Presence;
 use stage::Stage;
+use tempo::Tempo;
 
 use crate::connection::{Download, LinkState, Position, Uplink};
 use crate::context::Context;
 use crate::history::LocalHistory;
 use crate::pacing::{CallLimit, InputDelay, Pace};
 use crate::sync::{Checksums, Desyncs, Resync, send_offer};
-use crate::{Error, Event, Monitor, Phase};
+use crate::{Error, Event, Monitor, Phase, PlayerStats};
 
 pub(crate) struct Match<G: Game> {
     info: MatchInfo,
@@ -46,6 +50,10 @@ pub(crate) struct Match<G: Game> {
     /// The relay has blamed this client for a desync, and no resync has begun since.
     is_blamed: bool,
     peers: Peers,
+    tempo: Tempo,
+    /// What the board gives as the first frame of the local players' input.
+    plays_from: Option<Frame>,
+    end: Option<End>,
 }
 
 impl<G: Game> Match<G> {
@@ -56,21 +64,26 @@ impl<G: Game> Match<G> {
             return Err(Error::protocol("the match does not have the client's slots"));
         }
         let may_predict = G::Rollback::ENABLED && !slots.is_empty();
+        let mut runner = Runner::new(rules.players(), cx.options.engine(&info, may_predict));
+        runner.restart_at(info.first_frame());
         Ok(Self {
             slots,
             stage: Stage::Welcomed,
             link: LinkState::default(),
-            history: LocalHistory::new(rules.players()),
+            history: LocalHistory::new(&info),
             inputs: LocalInput::new(slots, rules),
             presence: Presence::default(),
-            pace: Pace::new(cx.now, &cx.options, &cx.uplink, rules, slots),
-            runner: Runner::new(rules.players(), cx.options.engine(rules, may_predict)),
-            confirmed: Frame::ZERO,
+            pace: Pace::new(cx.now, &cx.options, &cx.uplink, &info, slots),
+            runner,
+            confirmed: info.first_frame(),
             checksums: Checksums::new(slots.is_empty()),
             desyncs: Desyncs::new(slots),
-            resync: Resync::new(cx.options.max_resyncs),
+            resync: Resync::new(cx.options.max_resyncs, info.first_frame()),
             is_blamed: false,
             peers: Peers::new(rules.players(), slots),
+            tempo: Tempo::default(),
+            plays_from: None,
+            end: None,
             info,
         })
     }
@@ -108,24 +121,33 @@ impl<G: Game> Match<G> {
         self.link.is_welcome
     }
 
-    /// Whether this is a spectator that has every frame of a finished match.
+    /// Whether the client has every frame of a finished match, and waits for no rematch.
     pub(crate) fn needs_no_relay(&self) -> bool {
-        self.slots.is_empty() && self.stage.has_reached_stream() && self.history().is_over()
-    }
-
-    pub(crate) fn has_run_to_the_end(&self) -> bool {
-        self.needs_no_relay() && self.frame() >= self.history().complete()
+        self.stage.has_reached_stream() && self.history().is_over() && !self.info.policy().rematch
     }
 
     pub(crate) fn phase(&self) -> Phase {
-        let is_in_step = self.link.is_live() && !self.runner.is_halted();
+        let is_newcomer =
+            self.info.setup.is_some() && !self.slots.is_empty() && !self.has_slots_in_play();
         match self.stage {
+            _ if self.has_ended() => Phase::Over,
             Stage::Welcomed | Stage::Lobby => Phase::Lobby,
-            Stage::Playing if is_in_step && self.frame() >= self.pace.clock().head() => {
-                Phase::Running
-            }
+            _ if self.is_in_step() && self.tempo.is_paused() => Phase::Paused,
+            _ if self.is_in_step() && !is_newcomer => Phase::Running,
             Stage::Fetching | Stage::Playing => Phase::CatchingUp,
         }
+    }
+
+    /// Whether the game shows the live match.
+    fn is_in_step(&self) -> bool {
+        self.stage == Stage::Playing
+            && self.link.is_live()
+            && !self.runner.is_halted()
+            && self.frame() >= self.pace.clock().head()
+    }
+
+    pub(crate) fn players(&self) -> Vec<PlayerStats> {
+        self.peers.stats(self.history())
     }
 
     pub(crate) fn monitor(&self) -> Monitor {
@@ -137,12 +159,12 @@ impl<G: Game> Match<G> {
             max_prediction_frames: engine.options().max_prediction_frames,
             server_authoritative_local_input: engine.options().server_authoritative_local_input,
             run_ahead_frames: delay.run_ahead_frames(),
-            rate: Some(self.pace.clock().rate()),
+            rate: Some(self.pace.clock().base_rate()),
             backlog_frames: self.pace.load().backlog_frames(),
             stalled_frames: self.pace.load().stalled_frames(),
             last_checkpoint: self.checksums.last(),
             engine: engine.stats(),
-            players: self.peers.stats(self.history()),
+            players: self.players(),
             ..Monitor::default()
         }
     }
@@ -180,6 +202,7 @@ impl<G: Game> Match<G> {
                 self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
                 if !self.has_started() {
                     self.stage.start();
+                    cx.outcome = None;
                     events.push(Event::Started);
                     self.pace.announce_start(events);
                 }
@@ -209,6 +232,24 @@ impl<G: Game> Match<G> {
             ToClient::SendHistory { from, until } => {
                 self.link.upload.send_history(uplink, rules, history, from, until);
             }
+            ToClient::SendOrigin => {
+                self.link.upload.send_origin(uplink, rules, cx.session.origin.of(&self.info))
+            }
+            ToClient::Board { sealed } => self.handle_board(cx, sealed.0)?,
+            ToClient::Denied { denial } => {
+                if denial.action == Action::Pause {
+                    self.tempo.settle_request();
+                }
+                events.push(Event::Denied { denial });
+            }
+            ToClient::Message { voice, number, from, is_to_all, bytes }
+                if cx.session.is_new_message(voice, number) =>
+            {
+                events.push(Event::Message { from, is_to_all, bytes: bytes.0.into() });
+                if let Some(from) = from.filter(|_| is_to_all && !self.has_ended()) {
+                    cx.record(&Marker::message(self.confirmed, from, bytes.0));
+                }
+            }
             ToClient::SendOffer => {
                 send_offer(uplink, self.has_started(), history, self.pace.directives())
             }
@@ -233,18 +274,26 @@ impl<G: Game> Match<G> {
         if self.link.is_live() {
             self.inputs.acknowledge(self.history.get(), &self.link);
             // The first frames are complete before the countdown ends, even if the game is not called.
-            if self.has_started() && self.inputs.next_frame() == Some(Frame::ZERO) {
-                self.inputs.fill_neutral(Frame::ZERO + self.pace.delay().frames(&self.link));
+            let first = self.info.first_frame();
+            if self.has_started()
+                && self.inputs.next_frame() == Some(first)
+                && self.has_slots_in_play()
+            {
+                self.inputs.fill_neutral(first + self.pace.delay().frames(&self.link));
                 self.send_inputs(&mut cx.uplink, 0);
             }
         }
+        self.tempo.tell(cx.now, self.confirmed, &mut cx.events);
+        self.report_outcome(cx);
         Ok(())
     }
 
     /// Takes what the local players hold now.
     pub(crate) fn hold(&mut self, inputs: &[G::Input]) -> Result<(), Error> {
-        // What was pressed in the lobby, or while fetching the match, must not count on the first frame.
-        if !self.stage.has_reached_stream() || self.pace.clock().head() == Frame::ZERO {
+        // What was pressed in the lobby, in a pause or while fetching the match must not count later.
+        let is_waiting =
+            self.pace.clock().is_at_start() || self.tempo.is_paused() || !self.has_slots_in_play();
+        if !self.stage.has_reached_stream() || is_waiting {
             self.inputs.forget_taps();
         }
         self.inputs.hold(inputs, self.runner.adapter(), &self.info.rules)
@@ -256,7 +305,7 @@ impl<G: Game> Match<G> {
         command: &G::Command,
     ) -> Result<(), CommandError> {
         // A lobby can be lost and entered anew, and a command would be lost with it.
-        if self.stage != Stage::Playing {
+        if self.stage != Stage::Playing || self.has_ended() || !self.has_slots_in_play() {
             return Err(CommandError::NotPlaying);
         }
         self.inputs.queue_command(slot, command)
@@ -273,10 +322,13 @@ impl<G: Game> Match<G> {
         mut on_frame: impl FnMut(&G, Pass),
         read_clock: &mut dyn FnMut() -> Time,
     ) -> Result<u32, Error> {
-        if !self.has_started() {
+        if !self.has_started() || self.has_ended() || cx.session.origin.is_lacking_for(&self.info) {
             return Ok(0);
         }
-        self.resync.start_game(game, &self.info);
+        if !self.resync.has_first_state() {
+            cx.session.start_game(game, &self.info)?;
+            self.resync.keep_first_state(game);
+        }
         if self.resync.take_need_to_start_over(&self.link, &self.history, self.runner.is_halted()) {
             self.start_over(cx);
         }
@@ -285,16 +337,20 @@ impl<G: Game> Match<G> {
             self.pace.catch_up_to(self.frame());
             self.checksums.forget_own();
             self.confirmed = self.frame();
+            self.peers.skip_to(self.confirmed);
         }
 
         self.pace.begin_call(cx.now, &mut cx.uplink, self.link.clock);
         let limit = CallLimit::new(cx.now, &cx.options, self.pace.clock(), read_clock);
+        let (has_slots_in_play, stop) = (self.has_slots_in_play(), self.stop(cx));
         let frame_loop = FrameLoop {
             rules: &self.info.rules,
             history: self.history.get(),
             link: &self.link,
             slots: self.slots,
             is_playing: self.stage == Stage::Playing,
+            has_slots_in_play,
+            stop,
             presence: &self.presence,
             limit,
             inputs: &mut self.inputs,
@@ -310,20 +366,26 @@ impl<G: Game> Match<G> {
 
         self.confirm();
         self.report_checksums(cx);
-        self.peers.notice_releases(self.history.get(), self.confirmed, &mut cx.events);
+        if !self.runner.is_halted() {
+            self.peers.follow(&self.info, self.history.get(), self.confirmed, &mut cx.events);
+        }
+        self.tempo.tell(cx.now, self.confirmed, &mut cx.events);
         self.report_presence(cx, call);
         self.report_load(cx, call);
         Ok(call.frames)
     }
 
-    /// Whether there are commands that have not been published.
-    pub(crate) fn has_commands(&self) -> bool {
-        self.inputs.has_commands()
+    /// Whether there are commands that have not been published, or an outcome that has not been sent.
+    pub(crate) fn has_last_words(&self) -> bool {
+        if self.has_ended() { self.owes_outcome() } else { self.inputs.has_commands() }
     }
 
     /// Sends all that is left before leaving. Waiting commands, such as a resignation, get up to a
     /// second of further frames.
     pub(crate) fn send_last_inputs(&mut self, uplink: &mut Uplink) {
+        if self.has_ended() || !self.has_slots_in_play() {
+            return;
+        }
         let rules = &self.info.rules;
         let allowed = self.history().complete() + rules.max_frames_ahead;
         let end = self.inputs.next_frame().unwrap_or_default() + rules.sim_rate_hz.hz();

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use lockstep_core::{Frame, Slot, SlotSet};
-use lockstep_proto::history::History;
+use lockstep_core::{Frame, Slot, SlotSet, Status};
+use lockstep_proto::MatchInfo;
+use lockstep_proto::history::{History, Reader};
 use lockstep_proto::wire::{Holdup, List, Standing};
 
 use crate::event::Events;
@@ -13,7 +14,11 @@ use crate::{Event, PlayerStats};
 pub(super) struct Peers {
     local: SlotSet,
     away: SlotSet,
+    /// The slots that nobody plays.
     released: SlotSet,
+    /// Where newcomers can drop in: the first frame that has not been looked at, and a reader there.
+    followed: Frame,
+    reader: Option<(Frame, Reader)>,
     standings: Vec<Standing>,
     have_stopped: bool,
 }
@@ -24,9 +29,18 @@ impl Peers {
             local,
             away: SlotSet::EMPTY,
             released: SlotSet::EMPTY,
+            followed: Frame::ZERO,
+            reader: None,
             standings: vec![Standing::default(); players],
             have_stopped: false,
         }
+    }
+
+    /// The slots that the match starts without have no player to leave.
+    pub(super) fn start_without(&mut self, info: &MatchInfo) {
+        let played: SlotSet = info.players().map(|(slot, _)| slot).collect();
+        self.released = Slot::all(self.standings.len()).collect::<SlotSet>() - played;
+        self.away = self.released - self.local;
     }
 
     pub(super) fn set_away(&mut self, slots: SlotSet, events: &mut Events) {
@@ -53,19 +67,56 @@ impl Peers {
         }
     }
 
-    /// Announces the seats that were released before `confirmed`.
-    pub(super) fn notice_releases(
+    /// The game has a new state at `frame`, and perhaps a new history.
+    pub(super) fn skip_to(&mut self, frame: Frame) {
+        (self.followed, self.reader) = (self.followed.max(frame), None);
+    }
+
+    /// Announces the seats that were released or taken before `confirmed`.
+    pub(super) fn follow(
         &mut self,
+        info: &MatchInfo,
         history: &History,
         confirmed: Frame,
         events: &mut Events,
     ) {
+        if info.policy().drop_in {
+            return self.follow_frames(history, confirmed, events);
+        }
         for (slot, track) in Slot::all(self.standings.len()).zip(history.tracks()) {
-            if track.is_gone() && track.end() <= confirmed && !self.released.contains(slot) {
-                self.released = self.released | slot.into();
-                self.set_away(self.away, events);
-                events.push(Event::SeatReleased { slot, frame: track.end() - 1 });
+            if track.is_gone() && track.end() <= confirmed {
+                self.release(slot, track.end() - 1, events);
             }
+        }
+    }
+
+    /// A slot that can change hands shows each change on one frame only, so every frame is read.
+    fn follow_frames(&mut self, history: &History, confirmed: Frame, events: &mut Events) {
+        let from = self.followed.max(history.start());
+        if from >= confirmed {
+            return;
+        }
+        let kept = self.reader.take().filter(|(start, _)| *start == history.start());
+        let (start, mut reader) = kept.unwrap_or_else(|| (history.start(), history.reader(from)));
+        reader.read(history, confirmed, |slot, frame, input| {
+            if input.status() == Status::Gone {
+                return self.release(slot, frame, events);
+            }
+            if self.released.contains(slot) {
+                (self.released, self.away) = (self.released - slot.into(), self.away - slot.into());
+            }
+            if let Some(data) = input.arrival_data() {
+                events.push(Event::PlayerJoined { slot, frame, data: data.into() });
+            }
+        });
+        (self.followed, self.reader) = (confirmed, Some((start, reader)));
+    }
+
+    fn release(&mut self, slot: Slot, frame: Frame, events: &mut Events) {
+        if !self.released.contains(slot) {
+            self.released = self.released | slot.into();
+            self.set_away(self.away, events);
+            events.push(Event::SeatReleased { slot, frame });
         }
     }
 

@@ -31,7 +31,7 @@ impl<G: Game> Match<G> {
 
     /// Starts a resync if one is called for, and the game has not opted out.
     pub(crate) fn resync_if_needed(&mut self, cx: &mut Context) {
-        let is_needed = self.is_blamed || self.runner.is_halted();
+        let is_needed = (self.is_blamed || self.runner.is_halted()) && !self.has_ended();
         if cx.options.auto_resync && is_needed && self.resync.is_idle() {
             self.resync(cx);
         }
@@ -40,6 +40,9 @@ impl<G: Game> Match<G> {
     pub(super) fn handle_arrival(&mut self, cx: &mut Context, arrival: Arrival) {
         let (uplink, history, runner) = (&mut cx.uplink, &mut self.history, &mut self.runner);
         match arrival {
+            Arrival::Origin(state) => cx.session.origin.keep(state.into()),
+            // It was on its way in the session's last match.
+            Arrival::Snapshot(..) if self.info.setup.is_some() && !self.stage.has_started() => {}
             Arrival::Snapshot(checkpoint, state) => {
                 self.resync.take_snapshot(uplink, &self.link, history, runner, checkpoint, state);
             }
@@ -72,6 +75,10 @@ impl<G: Game> Match<G> {
     }
 
     fn handle_conflict(&mut self, cx: &mut Context, Conflict(frame): Conflict) {
+        // The match is over for this game, whatever a restarted relay makes of its last frames.
+        if self.has_ended() {
+            return;
+        }
         cx.events.push(Event::ResyncRequired { frame });
         self.start_over(cx);
     }
@@ -80,7 +87,7 @@ impl<G: Game> Match<G> {
     pub(super) fn start_over(&mut self, cx: &mut Context) {
         self.runner.halt();
         self.stage.discard_history();
-        (self.history, self.link.incoming) = (LocalHistory::new(self.info.rules.players()), None);
+        (self.history, self.link.incoming) = (LocalHistory::new(&self.info), None);
         self.inputs.withdraw();
         self.presence.end_healing();
         self.resync.forget_history();

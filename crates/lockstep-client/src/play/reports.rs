@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use lockstep_proto::Game;
 use lockstep_proto::wire::ToRelay;
+use lockstep_proto::{Game, Outcome};
 
 use super::Match;
 use super::stage::Stage;
 use crate::context::Context;
 use crate::pacing::Call;
+use crate::replay::Source;
 
 /// A player who is catching up votes only once a call on checksums older than this.
 const OLD_CHECKSUM: Duration = Duration::from_secs(5);
@@ -17,15 +18,16 @@ impl<G: Game> Match<G> {
     /// Hands the new checksums to the vote, and them and the new frames to the replay.
     pub(super) fn report_checksums(&mut self, cx: &mut Context) {
         let (history, runner) = (self.history.get(), &mut self.runner);
+        let source = Source { info: &self.info, history, origin: cx.session.origin.of(&self.info) };
         if let Some(recorder) = &mut cx.recorder {
-            recorder.poll(cx.now, &self.info, history);
+            recorder.poll(cx.now, source);
         }
         let recent = history.complete() - self.info.rules.sim_rate_hz.frames_in(OLD_CHECKSUM);
         let last = self.confirmed - self.info.rules.checksum_interval_frames;
         while let Some(checkpoint) = runner.take_checkpoint_until(self.confirmed) {
             if let Some(recorder) = &mut cx.recorder {
                 let state = runner.engine().state_at(checkpoint.frame);
-                recorder.checkpoint(&self.info, history, checkpoint, state);
+                recorder.checkpoint(source, checkpoint, state);
             }
             self.checksums.handle_own(
                 &mut cx.uplink,
@@ -34,6 +36,14 @@ impl<G: Game> Match<G> {
                 runner,
                 checkpoint,
             );
+        }
+    }
+
+    /// A recording that was begun after the end is for the next match, and is left to it.
+    pub(crate) fn finish_replay(&self, cx: &mut Context, outcome: Option<Outcome>) {
+        if let Some(recorder) = cx.recorder.take_if(|_| !self.has_ended()) {
+            let origin = cx.session.origin.of(&self.info);
+            recorder.finish(Source { info: &self.info, history: self.history(), origin }, outcome);
         }
     }
 
@@ -49,7 +59,8 @@ impl<G: Game> Match<G> {
     }
 
     pub(super) fn report_load(&mut self, cx: &mut Context, call: Call) {
-        if self.stage != Stage::Playing || self.link.clock.is_none() {
+        if self.stage != Stage::Playing || self.link.clock.is_none() || self.tempo.stop().is_some()
+        {
             return;
         }
         let is_blamed = self.peers.blames_local_cpu();

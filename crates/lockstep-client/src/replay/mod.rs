@@ -6,5 +6,5 @@ mod recorder;
 mod recording;
 
 pub use playback::{Playback, PlaybackError};
-pub(crate) use recorder::Recorder;
+pub(crate) use recorder::{Recorder, Source};
 pub use recording::Recording;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, StateError};
 use lockstep_proto::replay::Replay;
-use lockstep_proto::{BadInputs, Game, Runner};
+use lockstep_proto::{BadInputs, Game, Runner, start_game};
 
 use super::keyframes::Keyframes;
 
@@ -33,6 +33,9 @@ pub enum PlaybackError {
         /// The frame of its first inputs.
         inputs: Frame,
     },
+    /// The match started from a save, and the recording stops before it has that save's state.
+    #[error("the replay lacks the saved state that its match started from")]
+    MissingSave,
     /// The inputs of this frame are not those of any match.
     #[error("the replay's inputs for frame {0} cannot be run")]
     BadInputs(Frame),
@@ -70,11 +73,15 @@ impl<G: Game> Playback<G> {
     /// # Errors
     /// If the game cannot read the snapshot, or the inputs do not start at the first state.
     pub fn new(replay: Replay, game: &mut G) -> Result<Self, PlaybackError> {
-        let first = replay.snapshot().map_or(Frame::ZERO, |_| replay.first_frame());
+        let info = replay.match_info();
+        let first = replay.snapshot().map_or(info.first_frame(), |_| replay.first_frame());
         if let Some(history) = replay.history().filter(|history| history.start() > first) {
             return Err(PlaybackError::MissingInputs { state: first, inputs: history.start() });
         }
-        game.start(replay.match_info());
+        if info.starts_from_save() && replay.origin().or(replay.snapshot()).is_none() {
+            return Err(PlaybackError::MissingSave);
+        }
+        start_game(game, info, replay.origin())?;
         replay.snapshot().map_or(Ok(()), |state| game.read_state(state))?;
 
         let mut playback = Self {

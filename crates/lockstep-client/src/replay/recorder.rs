@@ -3,13 +3,22 @@
 use std::sync::mpsc::SyncSender;
 
 use lockstep_core::{Checkpoint, Frame, Time};
-use lockstep_proto::MatchInfo;
 use lockstep_proto::history::History;
 use lockstep_proto::limits::RECORD_INTERVAL;
 use lockstep_proto::replay::Record;
 use lockstep_proto::wire::{Rest, compress};
+use lockstep_proto::{Marker, MatchInfo, Outcome};
 
 use super::recording::Chunk;
+
+/// The match that is recorded.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub(crate) info: &'a MatchInfo,
+    pub(crate) history: &'a History,
+    /// The state of the save that it starts from.
+    pub(crate) origin: Option<&'a [u8]>,
+}
 
 #[derive(Debug)]
 pub(crate) struct Recorder {
@@ -30,18 +39,17 @@ impl Recorder {
     /// Notes a checksum. A replay that cannot start at frame 0 starts at its `state`.
     pub(crate) fn checkpoint(
         &mut self,
-        info: &MatchInfo,
-        history: &History,
+        source: Source<'_>,
         checkpoint: Checkpoint,
         state: Option<&[u8]>,
     ) {
-        self.begin_at_start(info, history);
+        self.begin_at_start(source);
         match (self.next, state) {
             (Some(_), _) if self.out.is_some() => {
                 Record::Checksum { checkpoint }.append_to(&mut self.chunk)
             }
             (None, Some(state)) => {
-                self.begin(info, checkpoint.frame);
+                self.begin(source.info, checkpoint.frame);
                 Record::Snapshot { frame: checkpoint.frame, state: Rest(&compress(state)) }
                     .append_to(&mut self.chunk);
             }
@@ -49,18 +57,28 @@ impl Recorder {
         }
     }
 
-    pub(crate) fn poll(&mut self, now: Time, info: &MatchInfo, history: &History) {
+    /// Notes a marker, unless the replay has yet to begin.
+    pub(crate) fn mark(&mut self, marker: &Marker) {
+        if self.next.is_some() && self.out.is_some() {
+            Record::append_marker(marker, &mut self.chunk);
+        }
+    }
+
+    pub(crate) fn poll(&mut self, now: Time, source: Source<'_>) {
         if now >= self.next_write {
             self.next_write = now + RECORD_INTERVAL;
-            self.append_inputs(info, history);
+            self.append_inputs(source);
             self.write(false);
         }
     }
 
-    pub(crate) fn finish(mut self, info: &MatchInfo, history: &History) {
-        self.begin_at_start(info, history);
-        self.append_inputs(info, history);
+    pub(crate) fn finish(mut self, source: Source<'_>, outcome: Option<Outcome>) {
+        self.begin_at_start(source);
+        self.append_inputs(source);
         if self.next.is_some() {
+            if let Some(outcome) = outcome {
+                Record::Outcome { outcome }.append_to(&mut self.chunk);
+            }
             Record::End.append_to(&mut self.chunk);
             self.write(true);
         }
@@ -74,11 +92,14 @@ impl Recorder {
         }
     }
 
-    fn begin_at_start(&mut self, info: &MatchInfo, history: &History) {
+    fn begin_at_start(&mut self, Source { info, history, origin }: Source<'_>) {
+        let first = info.first_frame();
         // An empty history may yet be skipped by a snapshot.
-        if self.next.is_none() && history.start() == Frame::ZERO && history.complete() > Frame::ZERO
-        {
-            self.begin(info, Frame::ZERO);
+        if self.next.is_none() && history.start() == first && history.complete() > first {
+            self.begin(info, first);
+            if let Some(state) = origin {
+                Record::Origin { state: Rest(&compress(state)) }.append_to(&mut self.chunk);
+            }
         }
     }
 
@@ -88,8 +109,9 @@ impl Recorder {
         self.next = Some(frame);
     }
 
-    fn append_inputs(&mut self, info: &MatchInfo, history: &History) {
-        self.begin_at_start(info, history);
+    fn append_inputs(&mut self, source: Source<'_>) {
+        self.begin_at_start(source);
+        let history = source.history;
         if self.next.is_some_and(|next| next < history.start()) {
             self.cut();
         }

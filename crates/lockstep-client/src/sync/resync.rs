@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, StateError, Time};
 use lockstep_proto::wire::ToRelay;
-use lockstep_proto::{Game, MatchInfo, Runner};
+use lockstep_proto::{Game, Runner};
 
 use crate::connection::{LinkState, Uplink};
 use crate::event::Events;
@@ -24,7 +24,7 @@ enum Step {
     /// A snapshot has arrived. The game reads it once the history has reached its frame, so that it
     /// has inputs to go on with.
     Adopt(Checkpoint, Vec<u8>),
-    /// The match is to be run again from frame 0, if the history proves to go back that far.
+    /// The match is to be run again from its first frame, if the history proves to go back that far.
     Rerun,
     /// The same, after the client has asked for the match anew because its history did not.
     RerunAfterFetch,
@@ -34,7 +34,8 @@ enum Step {
 #[derive(Debug, Default)]
 pub(crate) struct Resync {
     step: Step,
-    /// The state at frame 0, once the game has been set up.
+    first_frame: Frame,
+    /// The state at that frame, once the game has been set up.
     first_state: Option<Vec<u8>>,
     attempts: u32,
     max_attempts: u32,
@@ -45,20 +46,22 @@ pub(crate) struct Resync {
 }
 
 impl Resync {
-    pub(crate) fn new(max_attempts: u32) -> Self {
-        Self { max_attempts, ..Self::default() }
+    pub(crate) fn new(max_attempts: u32, first_frame: Frame) -> Self {
+        Self { max_attempts, first_frame, ..Self::default() }
     }
 
     pub(crate) fn is_idle(&self) -> bool {
         matches!(self.step, Step::Idle)
     }
 
-    /// Sets the game up, the first time.
-    pub(crate) fn start_game<G: Game>(&mut self, game: &mut G, info: &MatchInfo) {
-        if self.first_state.is_none() {
-            game.start(info);
-            game.write_state(self.first_state.insert(Vec::new()));
-        }
+    /// Whether the game has been set up for this match.
+    pub(crate) fn has_first_state(&self) -> bool {
+        self.first_state.is_some()
+    }
+
+    /// The game has just been set up.
+    pub(crate) fn keep_first_state(&mut self, game: &impl Game) {
+        game.write_state(self.first_state.insert(Vec::new()));
     }
 
     /// Starts a resync, and returns whether it did. With `asks_relay` it asks for a snapshot, and
@@ -112,14 +115,14 @@ impl Resync {
     }
 
     /// Whether a halted game needs the match anew, as a newcomer gets it, because the client's history
-    /// does not go back to frame 0 and the relay's may. It is true once for a resync.
+    /// does not go back to the start and the relay's may. It is true once for a resync.
     pub(crate) fn take_need_to_start_over(
         &mut self,
         link: &LinkState,
         history: &LocalHistory,
         is_halted: bool,
     ) -> bool {
-        let lacks_start = link.is_live() && history.get().start() > Frame::ZERO;
+        let lacks_start = link.is_live() && history.get().start() > self.first_frame;
         let is_needed = matches!(self.step, Step::Rerun) && is_halted && lacks_start;
         if is_needed {
             self.step = Step::RerunAfterFetch;
@@ -148,11 +151,11 @@ impl Resync {
                 adopt(game, checkpoint.checksum, state)?;
                 Some((checkpoint.frame, Event::ResumedFromSnapshot { frame: checkpoint.frame }))
             }
-            Step::Rerun | Step::RerunAfterFetch if is_live && start == Frame::ZERO => {
+            Step::Rerun | Step::RerunAfterFetch if is_live && start == self.first_frame => {
                 if let Some(state) = &self.first_state {
                     game.read_state(state)?;
                 }
-                Some((Frame::ZERO, Event::ResumedFromStart))
+                Some((self.first_frame, Event::ResumedFromStart))
             }
             Step::Adopt(checkpoint, _) if is_live && checkpoint.frame < start => {
                 return self.fail(events, runner.is_halted());

@@ -128,4 +128,8 @@ impl<G: Game> Simulation for Typed<'_, G> {
         let guess = self.game.predict(slot, Adapter::<G>::decode_input(held).unwrap_or_default());
         self.adapter.encode_input(&guess, held);
     }
+
+    fn is_over(&self) -> bool {
+        self.game.outcome().is_some()
+    }
 }

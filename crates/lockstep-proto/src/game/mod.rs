@@ -41,10 +41,25 @@ pub trait Game: State + Sized {
     /// Runs one frame.
     fn advance(&mut self, step: &Step<'_, Self>);
 
-    /// Sets up frame 0 from the player count, the seed and the settings. It is called once, before
-    /// anything else.
+    /// Sets up frame 0 from the [players](MatchInfo::players), the seed and the settings. It is called
+    /// once for a match, before anything else. For a rematch, the game is first put back into the state
+    /// that it had before the first call.
     fn start(&mut self, info: &MatchInfo) {
         let _ = info;
+    }
+
+    /// In a match that starts from a save or a custom map, this is called once that state has replaced
+    /// the one from [`Game::start`]. It is the place to fit the state to the players who have come.
+    fn start_from_save(&mut self, info: &MatchInfo) {
+        let _ = info;
+    }
+
+    /// How the match has come out, once this state ends it: opaque bytes such as the winner's slot,
+    /// at most 1,024 of them. No frame runs from such a state, and the match ends when it is confirmed.
+    /// It is asked before every frame, and must depend on nothing but the state. By default a match
+    /// ends only when every player has left.
+    fn outcome(&self) -> Option<Vec<u8>> {
+        None
     }
 
     /// Joins two inputs that were read between two frames. The default keeps the newer one. To keep
@@ -60,6 +75,23 @@ pub trait Game: State + Sized {
         let _ = slot;
         previous
     }
+}
+
+/// Puts `game` at the first frame of a match. `origin` is the state of the save that it starts from.
+///
+/// # Errors
+/// If the game cannot read that state.
+pub fn start_game<G: Game>(
+    game: &mut G,
+    info: &MatchInfo,
+    origin: Option<&[u8]>,
+) -> Result<(), StateError> {
+    game.start(info);
+    if let Some(state) = origin {
+        game.read_state(state)?;
+        game.start_from_save(info);
+    }
+    Ok(())
 }
 
 /// A state as bytes, for checksums and snapshots. Every type with `Serialize` and `Deserialize` has

@@ -41,6 +41,12 @@ impl<'a, G: Game> Step<'a, G> {
         self.raw.get(slot.index()).map_or(Status::Gone, SlotInput::status)
     }
 
+    /// The newcomers who drop in on this frame, each with its slot and its player data. Their slots
+    /// were gone on the frame before, and their input is neutral on this one.
+    pub fn joined(&self) -> impl Iterator<Item = (Slot, &'a [u8])> + use<'a, G> {
+        self.slots().zip(self.raw).filter_map(|(slot, raw)| Some((slot, raw.arrival_data()?)))
+    }
+
     /// The match's slots, in order.
     pub fn slots(&self) -> impl Iterator<Item = Slot> + Clone + use<G> {
         Slot::all(self.raw.len())

@@ -30,9 +30,10 @@ pub struct BatchWriter {
 impl BatchWriter {
     /// A stream that carries on from `previous`, one input per slot.
     pub fn after<'a>(previous: impl IntoIterator<Item = &'a SlotInput>) -> Self {
-        let run = |input: &SlotInput| RunWriter {
-            previous: SlotInput::new(input.status(), input.held()),
-            ..RunWriter::default()
+        let run = |input: &SlotInput| {
+            let mut previous = input.clone();
+            previous.repeat_as(input.status());
+            RunWriter { previous, ..RunWriter::default() }
         };
         Self { runs: previous.into_iter().map(run).collect(), pending_bytes: 0 }
     }

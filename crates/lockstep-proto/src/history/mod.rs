@@ -48,8 +48,16 @@ impl History {
     /// An empty history of `slots` slots at frame 0.
     #[must_use]
     pub fn new(slots: usize) -> Self {
-        let tracks = (0..slots).map(|_| Track::new(Frame::ZERO, CommandId::default())).collect();
-        Self { start: Frame::ZERO, tracks }
+        Self::starting_at(Frame::ZERO, slots)
+    }
+
+    /// An empty history of a match whose first frame is `start`.
+    #[must_use]
+    pub fn starting_at(start: Frame, slots: usize) -> Self {
+        Self {
+            start,
+            tracks: (0..slots).map(|_| Track::new(start, CommandId::default())).collect(),
+        }
     }
 
     /// The oldest frame held.

@@ -9,6 +9,8 @@
 //! Otherwise the token is one frame, `KK` is its status, and `xxxxx` is `C HHHH`. `C` says whether
 //! commands follow. `HHHH` is the length of the held input, or `HELD_UNCHANGED` or
 //! `HELD_LENGTH_FOLLOWS`.
+//!
+//! A slot that is gone has no input, which leaves room for two more tokens: `VACANT` and `ARRIVAL`.
 
 use alloc::vec::Vec;
 
@@ -23,6 +25,9 @@ const REPEAT: u8 = 0b0000_0000;
 const PRESENT: u8 = 0b0010_0000;
 const SUBSTITUTED: u8 = 0b0100_0000;
 const GONE: u8 = 0b0110_0000;
+const VACANT: u8 = GONE | 1;
+/// The newcomer's data follows.
+const ARRIVAL: u8 = GONE | 2;
 const REPEATS: u8 = 0b0001_1111;
 const HAS_COMMANDS: u8 = 0b0001_0000;
 const HELD: u8 = 0b0000_1111;
@@ -75,9 +80,18 @@ impl RunWriter {
     }
 
     fn push_change(&mut self, input: &SlotInput, held_unchanged: bool) {
+        if let Some(data) = input.arrival_data() {
+            self.previous.set(Status::Present, &[]);
+            self.start_token(ARRIVAL);
+            return put(data, &mut self.bytes);
+        }
         let held = input.held();
         let kind = match input.status() {
             Status::Substituted => SUBSTITUTED,
+            Status::Gone if input.is_vacant() => {
+                self.previous.clone_from(input);
+                return self.start_token(VACANT);
+            }
             Status::Gone => {
                 // Readers refuse any input from a slot that is gone, so none is written.
                 self.previous.set(Status::Gone, &[]);
@@ -121,7 +135,11 @@ pub(super) fn read_token(bytes: &mut &[u8], input: &mut SlotInput) -> Result<Tok
         input.repeat_as(input.status());
         return Ok(Token { frames: (first & REPEATS) + 1, is_repeat: true, is_last });
     }
-    read_change(first, bytes, input)?;
+    match first & !LAST {
+        VACANT => *input = SlotInput::vacant(),
+        ARRIVAL => *input = SlotInput::arrival(take(bytes)?),
+        _ => read_change(first, bytes, input)?,
+    }
     Ok(Token { frames: 1, is_repeat: false, is_last })
 }
 

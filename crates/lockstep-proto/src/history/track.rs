@@ -19,7 +19,8 @@ struct Mark {
 }
 
 /// One slot's inputs on consecutive frames. When the player leaves for good, the track ends with
-/// one [`Status::Gone`] frame, which stands for all later frames.
+/// one [`Status::Gone`] frame, which stands for all later frames. A slot that newcomers can take has
+/// [vacant](SlotInput::vacant) frames instead, one by one.
 #[derive(Debug, Clone)]
 pub struct Track {
     run: RunWriter,
@@ -74,7 +75,7 @@ impl Track {
     /// Whether the slot's player has left for good.
     #[must_use]
     pub fn is_gone(&self) -> bool {
-        self.last().status() == Status::Gone
+        self.last().is_last()
     }
 
     /// Appends a frame, unless the slot is gone.
@@ -115,7 +116,7 @@ impl Track {
         let mut cursor =
             Cursor { frame: at, next_command, offset, repeated: 0, input: SlotInput::default() };
         while cursor.frame < frame && self.read(&mut cursor).is_some() {}
-        if cursor.input.status() == Status::Gone {
+        if cursor.input.is_last() {
             // A reader that starts after the slot has gone must still get one `Gone` input.
             // Resetting the status makes the next `read` give it.
             cursor.input.set(Status::Present, &[]);
@@ -128,7 +129,7 @@ impl Track {
     #[inline]
     pub(super) fn read<'c>(&self, cursor: &'c mut Cursor) -> Option<&'c SlotInput> {
         if cursor.frame >= self.end {
-            if !self.is_gone() || cursor.input.status() == Status::Gone {
+            if !self.is_gone() || cursor.input.is_last() {
                 return None;
             }
             cursor.input.set(Status::Gone, &[]);

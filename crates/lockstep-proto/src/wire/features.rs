@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Refusal, RefusalReason};
 
 /// The name of each feature, by its bit. A released bit never changes its meaning.
-const NAMES: [&str; 0] = [];
+const NAMES: [&str; 1] = ["rosters"];
 
 /// A set of features, with one bit for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,8 +19,16 @@ pub struct Features(pub u64);
 impl Features {
     /// What the first release has.
     pub const NONE: Self = Self(0);
+    /// The session has a [`Board`](crate::session::Board), with all that rests on one.
+    pub const BOARD: Self = Self(1);
     /// What this release has.
     pub const SUPPORTED: Self = Self((1 << NAMES.len()) - 1);
+
+    /// Whether these include [`Features::BOARD`].
+    #[must_use]
+    pub fn has_board(self) -> bool {
+        self.0 & Self::BOARD.0 != 0
+    }
 
     /// Checks that a relay that supports `relay` has all of these.
     ///

@@ -38,6 +38,11 @@ messages! {
             /// The state.
             state: Rest<'a>,
         },
+        /// The state of the save that the match starts from, in either direction.
+        5 => Origin {
+            /// The state.
+            state: Rest<'a>,
+        },
     }
 }
 

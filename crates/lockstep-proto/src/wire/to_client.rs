@@ -1,12 +1,13 @@
 //! What the relay says on the live lane.
 
 use lockstep_core::run_ahead::RunAheadCommand;
-use lockstep_core::{Anchor, Checkpoint, Frame, SlotSet};
+use lockstep_core::{Anchor, Checkpoint, Frame, Slot, SlotSet};
 use serde::{Deserialize, Serialize};
 
 use super::{FeatureSets, List, Rest, Secret, messages};
 use crate::coded_enum::coded_enum;
-use crate::{MatchInfo, Refusal};
+use crate::session::Voice;
+use crate::{Denial, MatchInfo, Refusal};
 
 coded_enum! {
     /// Whether a player holds the match up, and by what.
@@ -130,10 +131,35 @@ messages! {
             /// The relay's features, and those that the session requires.
             features: FeatureSets,
         },
+        /// The session's [`Board`](crate::session::Board). It replaces the last one.
+        19 => Board {
+            /// The board, with a seal that only a relay can check.
+            sealed: Rest<'a>,
+        },
         /// For spectators: whether play has stopped, so that no new frames are coming for now.
         20 => Stopped {
             /// False once it goes on.
             has_stopped: bool,
         },
+        /// A [`Request`](crate::session::Request) was not granted. The client stays in the session.
+        21 => Denied {
+            /// Which, and why.
+            denial: Denial,
+        },
+        /// A member's message. It may come more than once.
+        22 => Message {
+            /// Tells its sender from all others.
+            voice: Voice,
+            /// Counts that sender's messages.
+            number: u32,
+            /// The sender's lowest slot; none for a spectator.
+            from: Option<Slot>,
+            /// It was not sent to some slots only.
+            is_to_all: bool,
+            /// The message.
+            bytes: Rest<'a>,
+        },
+        /// Asks for a [`Parcel::Origin`](super::Parcel::Origin).
+        23 => SendOrigin,
     }
 }

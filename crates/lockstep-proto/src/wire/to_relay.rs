@@ -1,12 +1,13 @@
 //! What a client says on the live lane.
 
 use lockstep_core::run_ahead::RunAheadCommand;
-use lockstep_core::{Checkpoint, Frame};
+use lockstep_core::{Checkpoint, Checksum, Frame, Slot};
 use serde::{Deserialize, Serialize};
 
 use super::{FeatureSets, List, Rest, Secret, messages};
 use crate::coded_enum::coded_enum;
-use crate::{MatchId, Pacing};
+use crate::session::SaveOffer;
+use crate::{MatchId, Pacing, Policy};
 
 /// A random number that a client keeps across reconnects, and a new process does not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,7 +161,36 @@ messages! {
             /// The frame that the game has reached.
             frame: Frame,
         },
+        /// What a session with a board needs to know of the client. It comes before the request.
+        18 => Introduction {
+            /// Its player data.
+            data: &'a [u8],
+            /// The slot that it would like.
+            slot: Option<Slot>,
+            /// The checksum of the save's state that it holds.
+            holds: Option<Checksum>,
+            /// The policy for a new session.
+            policy: Policy,
+            /// The save that a new session starts from.
+            save: Option<SaveOffer>,
+            /// The slots of that save's players, each with the checksum of its player data.
+            saved_slots: List<'a, (Slot, Checksum)>,
+            /// The last board that it has had, as it came; or nothing.
+            sealed: Rest<'a>,
+        },
+        /// Asks for something in a session with a board.
+        19 => Request {
+            /// An encoded [`Request`](crate::session::Request).
+            request: Rest<'a>,
+        },
         /// The game is loading, and may fall silent until it is ready. It follows the request.
         20 => Loading,
+        /// The player's game has confirmed a state that ends the match.
+        21 => Outcome {
+            /// That state's frame.
+            frame: Frame,
+            /// What the game says of it.
+            outcome: Rest<'a>,
+        },
     }
 }

@@ -5,11 +5,17 @@ use std::fmt::Write;
 use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Anchor, Checkpoint, Checksum, CommandId, Frame, Rate, Slot, SlotSet, Time};
 use lockstep_proto::replay::Record;
+use lockstep_proto::session::{
+    Board, Entrant, Entry, Kick, Request, SEAL_BYTES, SaveOffer, SeatId, Setup, Voice,
+};
 use lockstep_proto::wire::{
     ClientId, FeatureSets, Features, Holdup, List, Need, Parcel, Report, Rest, Secret, Standing,
     ToClient, ToRelay, Wishes, compress, decode, decompress, encode,
 };
-use lockstep_proto::{MatchId, MatchInfo, Pacing, Refusal, RefusalReason, Rules};
+use lockstep_proto::{
+    Action, Chat, Denial, DenialReason, Kicks, MatchId, MatchInfo, Outcome, Pacing, Policy,
+    Refusal, RefusalReason, Rules, Who,
+};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -65,7 +71,21 @@ fn to_relay() -> Vec<ToRelay<'static>> {
         ToRelay::Healed,
         ToRelay::Features { features: FEATURES },
         ToRelay::CatchingUp { frame: FRAME },
+        ToRelay::Introduction {
+            data: b"Ada",
+            slot: Some(Slot::new(1)),
+            holds: Some(CHECKPOINT.checksum),
+            policy: policy(),
+            save: Some(SaveOffer { origin: CHECKPOINT, bytes: 1000, seed: Some(7) }),
+            saved_slots: List::new(
+                [(Slot::new(1), CHECKPOINT.checksum)],
+                Box::leak(Box::default()),
+            ),
+            sealed: REST,
+        },
+        ToRelay::Request { request: REST },
         ToRelay::Loading,
+        ToRelay::Outcome { frame: FRAME, outcome: REST },
     ]
 }
 
@@ -92,7 +112,17 @@ fn to_client() -> Vec<ToClient<'static>> {
         ToClient::SendHistory { from: Frame(7), until: FRAME },
         ToClient::CannotHeal,
         ToClient::Features { features: FEATURES },
+        ToClient::Board { sealed: REST },
         ToClient::Stopped { has_stopped: true },
+        ToClient::Denied { denial: Denial::new(Action::Pause, DenialReason::NotNow, "no") },
+        ToClient::Message {
+            voice: Voice(9),
+            number: 3,
+            from: slots.first(),
+            is_to_all: true,
+            bytes: REST,
+        },
+        ToClient::SendOrigin,
     ]
 }
 
@@ -102,6 +132,7 @@ fn parcels() -> Vec<Parcel<'static>> {
         Parcel::State { frame: FRAME, state: REST },
         Parcel::Snapshot { checkpoint: CHECKPOINT, state: REST },
         Parcel::Evidence { frame: FRAME, slot: Some(Slot::new(1)), state: REST },
+        Parcel::Origin { state: REST },
     ]
 }
 
@@ -112,7 +143,64 @@ fn records() -> Vec<Record<'static>> {
         Record::Checksum { checkpoint: CHECKPOINT },
         Record::Snapshot { frame: FRAME, state: REST },
         Record::End,
+        Record::Setup { setup: setup() },
+        Record::Origin { state: REST },
+        Record::Marker { marker: REST },
+        Record::Outcome {
+            outcome: Outcome::new(FRAME, vec![1], Slot::new(0).into(), Slot::new(2).into()),
+        },
     ]
+}
+
+fn requests() -> Vec<Request<'static>> {
+    let (own, other) = (Slot::new(1), Slot::new(2));
+    vec![
+        Request::Listen { client: ClientId(7) },
+        Request::SetReady { is_ready: true, edition: 2 },
+        Request::Enter,
+        Request::Next,
+        Request::SetData { data: REST },
+        Request::Swap { own, other },
+        Request::SetSettings { settings: REST },
+        Request::Start,
+        Request::Kick { slot: other },
+        Request::Pause,
+        Request::Unpause,
+        Request::Speed { percent: 400 },
+        Request::Say { number: 3, to: Some(other.into()), bytes: REST },
+        Request::Rematch,
+    ]
+}
+
+fn policy() -> Policy {
+    let mut policy = Policy::default();
+    (policy.lobby, policy.countdown_ms, policy.chat) = (true, Some(3000), Chat::Players);
+    (policy.pause_by, policy.pauses_per_player, policy.max_pause_ms) = (Who::Anyone, 3, 60_000);
+    (policy.speed_by, policy.kicks, policy.rematch) = (Who::Host, Kicks::HostOrMajority, true);
+    policy
+}
+
+fn setup() -> Setup {
+    let lineup = vec![Entrant { slots: Slot::new(1).into(), data: b"Ada".into() }];
+    Setup { policy: policy(), origin: Some(CHECKPOINT), lineup }
+}
+
+#[test]
+fn a_board_round_trips_with_pinned_bytes() {
+    let (slot, mut board) = (Slot::new(1), Board::new(&info(), policy(), Some(CHECKPOINT)));
+    board.seats.push(Entry::new(SeatId(5), slot.into(), b"Ada".into()));
+    board.start(FRAME);
+    board.pause(slot, FRAME + 1, 1000);
+    board.kicks.push(Kick {
+        seat: SeatId(4),
+        slots: Slot::new(0).into(),
+        frame: FRAME,
+        identity: Some(6),
+    });
+    (board.host, board.outcome) = (Some(SeatId(5)), Some((FRAME + 2, vec![1])));
+    let packed = board.pack();
+    assert_eq!(Board::unpack(&[&packed[..], &[0; SEAL_BYTES]].concat()), Ok(board));
+    insta::assert_snapshot!(hex::encode(decompress(&packed, usize::MAX).unwrap()));
 }
 
 /// The same tests for each set of messages.
@@ -165,7 +253,7 @@ macro_rules! test_messages {
     )+};
 }
 
-test_messages!(to_relay: ToRelay, to_client: ToClient, parcels: Parcel, records: Record);
+test_messages!(to_relay: ToRelay, to_client: ToClient, parcels: Parcel, records: Record, requests: Request);
 
 #[test]
 fn the_numbers_of_refusals_are_pinned() {

@@ -62,6 +62,8 @@ enum Upload {
 pub(crate) struct Connection {
     pub(crate) link: Link,
     pub(crate) role: Role,
+    /// A visitor's introduction, as it came, until its request does.
+    pub(crate) introduction: Vec<u8>,
     upload: Upload,
     backlog: Backlog,
     network: IpAddr,
@@ -153,6 +155,7 @@ impl Connections {
         let key = self.table.insert(Connection {
             link,
             role,
+            introduction: Vec::new(),
             upload: Upload::None,
             backlog: Backlog::default(),
             network,

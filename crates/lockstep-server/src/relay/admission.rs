@@ -2,17 +2,21 @@
 
 use lockstep_core::Rate;
 use lockstep_link::ConnectionId;
+use lockstep_proto::limits::MAX_FIRST_FRAME;
+use lockstep_proto::session::Board;
 use lockstep_proto::wire::{FeatureSets, ToClient, ToRelay, Wishes};
 use lockstep_proto::{MatchId, MatchInfo, Refusal, RefusalReason, Rules};
 use rand_chacha::rand_core::Rng;
 
 use super::directory::Directory;
+use super::rematch;
 use crate::Config;
 use crate::context::Context;
+use crate::member::SessionId;
 use crate::outbox::Outbox;
-use crate::refusals::{everyone_left, malformed, not_brought_back, recovering};
-use crate::session::{Position, Session, Terms};
-use crate::token::Charter;
+use crate::refusals::{everyone_left, malformed, not_allowed, not_brought_back, recovering};
+use crate::session::{Introduction, Joiner, Position, Returner, Session, Terms};
+use crate::token::{Charter, Claims};
 
 const MAX_GAME_VERSION_BYTES: usize = 128;
 /// The most slots of one client.
@@ -30,6 +34,7 @@ pub(super) fn admit(
     cx: &mut Context,
     directory: &mut Directory,
     visitor: Visitor,
+    introduction: Introduction<'_>,
     request: ToRelay<'_>,
 ) -> Result<(), Refusal> {
     let (connection, required) =
@@ -44,28 +49,42 @@ pub(super) fn admit(
                 )));
             }
             let identity = check_ticket(cx, ticket.0, key, Some(local_players))?;
-            let session = match directory.find_key(key) {
+            let mut session = match directory.find_key(key) {
                 Some(session) => session,
                 None => {
-                    let info = new_match(cx, wishes, settings)?;
+                    let mut info = new_match(cx, wishes, settings)?;
+                    let board = required
+                        .has_board()
+                        .then(|| new_board(&mut info, &introduction))
+                        .transpose()?;
                     let charter = Charter {
                         info,
                         key: key.into(),
                         game_version: game_version.into(),
                         features: required,
                     };
-                    directory.open(cx, charter, Session::new)?
+                    directory
+                        .open(cx, charter, |cx, id, charter| Session::new(cx, id, charter, board))?
                 }
             };
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
-            directory.get_mut(session).join(cx, connection, client, identity, local_players.into())
+            let joiner =
+                Joiner { connection, client, identity, slots: local_players.into(), introduction };
+            if directory.get(session).awaits_rematch() {
+                directory.get_mut(session).call_rematch_for(cx, &joiner)?;
+                session = rematch::find_or_open(cx, directory, session)?;
+            }
+            directory.get_mut(session).join(cx, joiner)
         }
         ToRelay::Spectate { key, game_version, ticket, watching, from, need } => {
             check_names(&cx.config, key, game_version)?;
             check_ticket(cx, ticket.0, key, None)?;
             check_room_to_watch(cx, directory)?;
             let found = watching
-                .map_or_else(|| directory.find_key(key), |id| directory.find(id))
+                .map_or_else(
+                    || directory.find_key(key),
+                    |id| directory.find(id).or_else(|| rematch::find_after(cx, directory, id)),
+                )
                 .filter(|&session| directory.get(session).terms().key == key);
             let session = match found {
                 Some(session) => session,
@@ -81,28 +100,63 @@ pub(super) fn admit(
                 }
             };
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
+            let is_same_match = watching.is_none_or(|id| id == directory.get(session).match_id());
             let position = Position { from, need, may_predate_restart: watching.is_some() };
-            directory.get_mut(session).spectate(cx, connection, position)
+            let position = if is_same_match { position } else { Position::START };
+            directory.get_mut(session).spectate(cx, connection, introduction.holds, position)
         }
         ToRelay::Resume { token, game_version, client, takes_over, from, need } => {
             let claims = cx.token_key.verify(token.0, cx.unix_ms())?;
             check_version(&claims.charter.game_version, game_version)?;
             claims.charter.features.check_relay(cx.features)?;
-            let (id, is_from_earlier_run) = (claims.charter.info.id, claims.boot != cx.boot);
-            let session = match (directory.find(id), directory.ended().refusal(id, claims.seat)) {
-                (Some(session), _) => session,
-                (None, Some(refusal)) => return Err(refusal),
-                (None, None) if is_from_earlier_run => {
-                    directory.reopen(cx, claims.charter.clone())?
-                }
-                (None, None) => return Err(everyone_left()),
-            };
+            let id = claims.charter.info.id;
+            let board = introduction.board.filter(|board| board.id == id);
+            let session = find_match(cx, directory, &claims, board.as_ref())?;
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
-            let position = Position { from, need, may_predate_restart: is_from_earlier_run };
-            directory.get_mut(session).resume(cx, connection, &claims, client, takes_over, position)
+            let mut position = Position::START;
+            if directory.get(session).match_id() == id {
+                position = Position { from, need, may_predate_restart: claims.boot != cx.boot };
+                if let Some(board) = board {
+                    directory.get_mut(session).consider(cx, &claims, board);
+                }
+            }
+            let returner =
+                Returner { connection, client, takes_over, holds: introduction.holds, position };
+            directory.get_mut(session).resume(cx, &claims, returner)
         }
         _ => Err(malformed("the first message must ask for a session")),
     }
+}
+
+/// The session of a token's match, or of the rematch that has followed it. After a restart it is opened
+/// again, which takes the `board` if it had one.
+fn find_match(
+    cx: &mut Context,
+    directory: &mut Directory,
+    claims: &Claims,
+    board: Option<&Board>,
+) -> Result<SessionId, Refusal> {
+    let (id, has_board) = (claims.charter.info.id, claims.charter.features.has_board());
+    let later = || has_board.then(|| rematch::find_after(cx, directory, id)).flatten();
+    if let Some(session) = directory.find(id).or_else(later) {
+        return Ok(session);
+    }
+    // Those who know that the match has ended may still be waiting for the next.
+    let awaits_rematch = board.is_some_and(|it| it.stage.has_ended() && it.setup.policy.rematch);
+    if let Some(refusal) = directory.ended().refusal(id, claims.seat).filter(|_| !awaits_rematch) {
+        return Err(refusal);
+    }
+    if claims.boot == cx.boot {
+        return Err(everyone_left());
+    }
+    if has_board && board.is_none() {
+        return Err(if directory.expects_returns(cx.now) {
+            recovering()
+        } else {
+            not_brought_back()
+        });
+    }
+    directory.reopen(cx, claims.charter.clone(), board.cloned())
 }
 
 /// A spectator may not take a connection that a player needs to return to its seat.
@@ -186,6 +240,29 @@ fn new_match(cx: &mut Context, wishes: Wishes, settings: &[u8]) -> Result<MatchI
     Ok(MatchInfo::new(id, rules, cx.rng.next_u64(), settings.into()))
 }
 
+/// The board of a new session. It also fits `info` to the creator's policy and save.
+fn new_board(info: &mut MatchInfo, creator: &Introduction<'_>) -> Result<Board, Refusal> {
+    creator.policy.check()?;
+    // A match that runs for days cannot be caught up with from its start.
+    info.rules.snapshot_late_join |=
+        creator.policy.drop_in && info.rules.checksum_interval_frames > 0;
+    if let Some(save) = creator.save {
+        let limit = info.rules.max_snapshot_bytes;
+        if save.bytes > limit.into() {
+            return Err(not_allowed(format_args!(
+                "the save's state has {} bytes, and the limit is {limit}",
+                save.bytes
+            )));
+        }
+        if save.origin.frame > MAX_FIRST_FRAME {
+            return Err(not_allowed(format_args!("a match starts by frame {MAX_FIRST_FRAME}")));
+        }
+        info.seed = save.seed.unwrap_or(info.seed);
+    }
+    let board = Board::new(info, creator.policy, creator.save.map(|save| save.origin));
+    Ok(Board { saved_slots: creator.saved_slots.clone(), ..board })
+}
+
 fn rules_for(config: &Config, wishes: Wishes) -> Result<Rules, Refusal> {
     let (mut session, limits) = (config.session.clone(), &config.creators);
     if let Some(pacing) = wishes.pacing {
@@ -213,8 +290,4 @@ fn rules_for(config: &Config, wishes: Wishes) -> Result<Rules, Refusal> {
         })?);
     }
     Ok(session.rules())
-}
-
-fn not_allowed(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalReason::OptionsNotAllowed, detail)
 }

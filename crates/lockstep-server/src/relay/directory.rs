@@ -4,12 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use lockstep_core::Time;
 use lockstep_proto::limits::RETURN_WINDOW;
+use lockstep_proto::session::Board;
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 
 use super::ended::Ended;
+use super::rematch;
 use crate::context::Context;
 use crate::member::SessionId;
+use crate::refusals::recovering;
 use crate::session::Session;
 use crate::timers::Timers;
 use crate::token::Charter;
@@ -87,7 +90,7 @@ impl Directory {
         &mut self,
         cx: &mut Context,
         charter: Charter,
-        build: impl FnOnce(&Context, SessionId, Charter) -> Session,
+        build: impl FnOnce(&mut Context, SessionId, Charter) -> Session,
     ) -> Result<SessionId, Refusal> {
         let limit = cx.config.limits.max_sessions;
         if self.draining {
@@ -112,10 +115,12 @@ impl Directory {
         &mut self,
         cx: &mut Context,
         charter: Charter,
+        board: Option<Board>,
     ) -> Result<SessionId, Refusal> {
         let (match_id, until) = (charter.info.id, self.returns_until(cx.now));
-        let id =
-            self.open(cx, charter, |cx, id, charter| Session::restoring(cx, id, charter, until))?;
+        let id = self.open(cx, charter, |cx, id, charter| {
+            Session::reopened(cx, id, charter, board, until)
+        })?;
         self.returning.insert(match_id);
         Ok(id)
     }
@@ -137,7 +142,7 @@ impl Directory {
     pub(super) fn drain(&mut self, cx: &mut Context) {
         self.draining = true;
         for (key, session) in &mut self.sessions {
-            if session.is_filling() {
+            if session.is_filling() || session.awaits_rematch() {
                 session.abandon(cx, &draining());
                 self.timers.wake(key);
             }
@@ -157,6 +162,11 @@ impl Directory {
             let Some(session) = self.sessions.get(key) else { continue };
             if self.is_superseded(session) {
                 self.sessions[key].end(cx);
+            } else if session.may_be_left_behind()
+                && rematch::find_after(cx, self, session.match_id()).is_some()
+            {
+                // Its players ask again, and their tokens then lead to the later match.
+                self.sessions[key].abandon(cx, &recovering());
             }
             match self.sessions[key].poll(cx, is_crowded) {
                 Some(deadline) => self.timers.wake_by(key, deadline),
@@ -190,7 +200,7 @@ impl Directory {
             }
         }
         // Any other match's tokens name this run, which is enough to refuse them.
-        if session.restored_from().is_some() || !session.late_loaders().is_empty() {
+        if session.is_taken_up() || !session.late_loaders().is_empty() {
             self.ended.insert(session.match_id(), session.late_loaders());
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use lockstep_core::Time;
 use lockstep_link::{Listener, SecretKey};
 use lockstep_proto::RefusalReason;
-use lockstep_proto::limits::MAX_REQUEST_BYTES;
+use lockstep_proto::limits::MAX_VISITOR_BYTES;
 use lockstep_proto::wire::PROTOCOL_VERSION;
 use rand_chacha::rand_core::Rng;
 
@@ -71,7 +71,7 @@ impl Gate {
         if let Some(mut link) = link {
             let limits = &cx.config.limits;
             link.set_timeout(millis(limits.link_timeout_ms));
-            link.set_max_message_bytes(MAX_REQUEST_BYTES);
+            link.set_max_message_bytes(MAX_VISITOR_BYTES);
             let until = cx.now + millis(limits.join_timeout_ms);
             cx.connections.insert(link, Role::Visitor { until, features: None });
             cx.stats.handshakes += 1;

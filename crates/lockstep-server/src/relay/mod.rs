@@ -4,6 +4,7 @@ mod admission;
 mod directory;
 mod ended;
 mod gate;
+mod rematch;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +16,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use admission::Visitor;
 use directory::Directory;
 use gate::Gate;
-use lockstep_core::{SlotSet, Time};
+use lockstep_core::{Slot, SlotSet, Time};
 use lockstep_link::{CloseReason, ConnectionId, SecretKey};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Features, ToRelay};
@@ -23,13 +24,14 @@ use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
+use crate::board_key::BoardKey;
 use crate::connections::{Connections, Role};
 use crate::context::Context;
 use crate::refusals::malformed;
 use crate::report::Events;
-use crate::session::{RefereeNews, Session};
+use crate::session::{Introduction, RefereeNews, Session};
 use crate::token::{BootId, TokenKey};
-use crate::{Config, ConfigError, RelayEvent, RelayStats, SessionSummary};
+use crate::{Config, ConfigError, KickError, RelayEvent, RelayStats, SessionSummary};
 
 /// Hosts any number of sessions, without a socket or a clock.
 ///
@@ -84,6 +86,7 @@ impl Relay {
             ),
             features: Features::SUPPORTED,
             token_key: TokenKey::new(key),
+            board_key: BoardKey::new(key),
             boot: BootId(rng.next_u64()),
             stats: RelayStats::default(),
             events: Events::default(),
@@ -167,6 +170,16 @@ impl Relay {
     pub fn drain(&mut self, now: Time) {
         self.cx.now = now;
         self.directory.drain(&mut self.cx);
+    }
+
+    /// Kicks the player of a slot, in a lobby or a match of any session. It is gone from one frame on for
+    /// everyone, and its token does not get back in.
+    ///
+    /// # Errors
+    /// See [`KickError`].
+    pub fn kick(&mut self, id: MatchId, slot: Slot) -> Result<(), KickError> {
+        let session = self.directory.find(id).ok_or(KickError::NoSuchMatch)?;
+        self.directory.get_mut(session).kick(&mut self.cx, slot)
     }
 
     /// Reports the inputs that it has held back, before the relay is dropped with matches still
@@ -282,12 +295,27 @@ impl Relay {
                 (Role::Visitor { features: said, .. }, ToRelay::Features { features }) => {
                     *said = Some(features)
                 }
+                (Role::Visitor { .. }, ToRelay::Introduction { .. }) => {
+                    connection.introduction.clone_from(&self.message);
+                }
                 (&mut Role::Visitor { features, .. }, request) => {
+                    let said = std::mem::take(&mut connection.introduction);
+                    let introduction = Introduction::decode(&said, &self.cx.board_key);
                     let visitor = Visitor { connection: id, features };
-                    admission::admit(&mut self.cx, &mut self.directory, visitor, request)?;
+                    admission::admit(
+                        &mut self.cx,
+                        &mut self.directory,
+                        visitor,
+                        introduction,
+                        request,
+                    )?;
                 }
                 (&mut Role::Member(session, member), message) => {
-                    self.directory.get_mut(session).handle(&mut self.cx, member, message)?;
+                    if let Some(onward) =
+                        self.directory.get_mut(session).handle(&mut self.cx, member, message)?
+                    {
+                        rematch::pass_on(&mut self.cx, &mut self.directory, session, onward)?;
+                    }
                 }
                 (Role::Closing, _) => {}
             }

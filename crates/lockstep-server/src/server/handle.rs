@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use tokio::sync::watch;
 
 use super::ServerError;
-use crate::{Relay, RelayStats, SessionSummary};
+use crate::{KickError, MatchId, Relay, RelayStats, SessionSummary, Slot};
 
 /// How far a server has got in shutting down. It never goes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,6 +50,14 @@ impl Handle {
         self.relay().sessions().collect()
     }
 
+    /// Kicks the player of a slot, as [`Relay::kick`] does.
+    ///
+    /// # Errors
+    /// See [`KickError`].
+    pub fn kick(&self, id: MatchId, slot: Slot) -> Result<(), KickError> {
+        self.relay().kick(id, slot)
+    }
+
     /// Whether the server takes new sessions: it is neither draining nor stopped.
     #[must_use]
     pub fn is_ready(&self) -> bool {
@@ -77,7 +85,7 @@ impl Handle {
         self.stage.send_modify(|stage| *stage = to.max(*stage));
     }
 
-    /// A poisoned lock is ignored, since after a panic the relay is only read.
+    /// A poisoned lock is ignored, since after a panic the relay sends nothing more.
     pub(super) fn relay(&self) -> MutexGuard<'_, Relay> {
         self.relay.lock().unwrap_or_else(PoisonError::into_inner)
     }

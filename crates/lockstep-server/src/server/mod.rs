@@ -6,6 +6,7 @@ pub mod files;
 mod handle;
 mod key_file;
 mod observers;
+mod outcomes;
 mod referees;
 mod replays;
 mod socket;
@@ -21,8 +22,9 @@ use handle::Stage;
 pub use handle::{Handle, ServerThread};
 pub use key_file::{load_or_create_key, random_key};
 use lockstep_link::SecretKey;
-use lockstep_proto::Game;
+use lockstep_proto::{Game, Outcome};
 use observers::Observers;
+use outcomes::Outcomes;
 use referees::Referees;
 use replays::Replays;
 use socket::Socket;
@@ -105,6 +107,20 @@ impl Server {
         self.observers.referees = Some(Referees::new(max_threads, new_game, on_result));
         self.owner.0.relay().enable_events();
         self
+    }
+
+    /// Calls `on_end` once for every match that ends, with the outcome that its players have reported,
+    /// if they have. No game is run for that. The calls come one after another, on a thread of their own.
+    ///
+    /// # Errors
+    /// If the system gives no thread.
+    pub fn report_outcomes(
+        mut self,
+        on_end: impl FnMut(MatchSetup, Option<Outcome>) + Send + 'static,
+    ) -> Result<Self, ServerError> {
+        self.observers.outcomes = Some(Outcomes::start(on_end)?);
+        self.owner.0.relay().enable_events();
+        Ok(self)
     }
 
     /// The address that the server listens on.

@@ -1,9 +1,10 @@
-//! Passes the relay's events to the threads that write replays and run referees, and passes the
-//! referees' rulings back.
+//! Passes the relay's events to the threads that write replays, run referees and report outcomes, and
+//! passes the referees' rulings back.
 
 use std::time::Duration;
 
 use super::Handle;
+use super::outcomes::Outcomes;
 use super::referees::Referees;
 use super::replays::Replays;
 use crate::Relay;
@@ -15,6 +16,7 @@ const FINISH_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) struct Observers {
     pub(super) replays: Option<Replays>,
     pub(super) referees: Option<Referees>,
+    pub(super) outcomes: Option<Outcomes>,
 }
 
 impl Observers {
@@ -29,6 +31,9 @@ impl Observers {
         while let Some(event) = relay.next_event() {
             if let Some(referees) = &mut self.referees {
                 referees.handle(&event, relay);
+            }
+            if let Some(outcomes) = &mut self.outcomes {
+                outcomes.handle(&event);
             }
             if let Some(replays) = &mut self.replays {
                 replays.handle(event);
@@ -60,8 +65,13 @@ impl Observers {
                 referees.finish().await;
             }
         };
-        let both = async { tokio::join!(replays, referees) };
-        if tokio::time::timeout(FINISH_TIMEOUT, both).await.is_err() {
+        let outcomes = async {
+            if let Some(outcomes) = self.outcomes {
+                outcomes.finish().await;
+            }
+        };
+        let all = async { tokio::join!(replays, referees, outcomes) };
+        if tokio::time::timeout(FINISH_TIMEOUT, all).await.is_err() {
             tracing::warn!("stopping with replays unwritten or referees still running");
         }
     }

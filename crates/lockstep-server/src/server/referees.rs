@@ -68,7 +68,7 @@ impl Referees {
     pub(super) fn handle(&mut self, event: &RelayEvent, relay: &mut Relay) {
         let id = event.match_id();
         match event {
-            RelayEvent::Agreed { .. } => return,
+            RelayEvent::Agreed { .. } | RelayEvent::Marked { .. } => return,
             RelayEvent::MatchStarted { .. } => {
                 if let Err(cause) = self.start(id) {
                     tracing::warn!(%id, %cause, "the match gets no referee");

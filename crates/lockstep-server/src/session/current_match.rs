@@ -5,6 +5,7 @@
 
 use lockstep_core::{Checkpoint, Frame, Slot, SlotSet, Time};
 use lockstep_proto::history::History;
+use lockstep_proto::session::Board;
 use lockstep_proto::wire::{Need, ToClient};
 use lockstep_proto::{DirectiveLog, MatchInfo, Refusal, Rules};
 
@@ -26,6 +27,12 @@ pub(crate) struct Position {
     pub(crate) need: Need,
     /// Its earlier frames may have come from the relay before a restart.
     pub(crate) may_predate_restart: bool,
+}
+
+impl Position {
+    /// That of a member who has nothing.
+    pub(crate) const START: Self =
+        Self { from: Frame::ZERO, need: Need::Quickest, may_predate_restart: false };
 }
 
 /// What a match's referee has to say.
@@ -61,13 +68,13 @@ pub(super) struct Match {
 
 impl Match {
     pub(super) fn new(config: &Config, info: MatchInfo) -> Self {
-        let history = History::new(info.rules.players());
+        let history = History::starting_at(info.first_frame(), info.rules.players());
         Self {
             players: PlayerStream::new(&info.rules, &history),
-            publisher: Publisher::new(history),
+            publisher: Publisher::new(history, info.policy().drop_in),
             directives: DirectiveLog::default(),
-            broadcast: Broadcast::new(&config.session, info.rules.sim_rate_hz),
-            spectators: SpectatorStream::default(),
+            broadcast: Broadcast::new(&config.session, &info),
+            spectators: SpectatorStream::new(info.first_frame()),
             retention: Retention::new(config, &info),
             vote: Vote::new(&info.rules),
             transfers: Transfers::new(&config.session, &info),
@@ -81,13 +88,18 @@ impl Match {
         let restored = Restored::new(cx.now, &cx.config, self.rules(), &splice);
         self.transfers.rewind(|member, from| restored.resend_from(member, from));
         self.players = PlayerStream::new(self.rules(), &splice.history);
-        self.publisher = Publisher::new(splice.history);
+        self.publisher = Publisher::new(splice.history, self.info.policy().drop_in);
         self.directives = splice.directives;
         self.restored = Some(restored);
     }
 
     pub(super) fn info(&self) -> &MatchInfo {
         &self.info
+    }
+
+    /// Takes the settings and the first players from the board.
+    pub(super) fn describe(&mut self, board: &Board) {
+        board.describe(&mut self.info);
     }
 
     pub(super) fn rules(&self) -> &Rules {
@@ -132,6 +144,7 @@ impl Match {
 
     /// Takes a member off the live stream, if it is on it, and brings it up to date from `position`.
     pub(super) fn follow(&mut self, roster: &Roster, member: Member, position: Position) {
+        let position = Position { from: position.from.max(self.info.first_frame()), ..position };
         let has_followed = self.spectators.unsubscribe(member.connection);
         if let Some(player) = member.seat.and_then(|seat| roster.player(seat)) {
             self.players.unsubscribe(player);
@@ -186,11 +199,18 @@ impl Match {
     }
 
     /// Lets spectators see the frames that are past the broadcast delay.
-    pub(super) fn broadcast(&mut self, now: Time, out: &mut impl Outbox, roster: &Roster) {
+    pub(super) fn broadcast(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        paused_at: Option<Frame>,
+    ) {
         self.players.collect_receipts(out, roster);
         let history = self.publisher.history();
         let is_attended = roster.players().any(|it| !self.transfers.is_behind(it.connection));
-        let until = self.broadcast.advance(now, self.players.acknowledged(history), is_attended);
+        let until =
+            self.broadcast.advance(now, self.players.acknowledged(history), is_attended, paused_at);
         self.spectators.advance(out, roster, history, until);
         self.spectators.set_stopped(out, roster, self.broadcast.has_stopped(now));
     }
@@ -212,8 +232,9 @@ impl Match {
         self.retention.record_now(&mut cx.events, self.publisher.history(), until);
     }
 
-    /// Every player has gone. No more votes will come, so the last ballots are counted as they are.
+    /// The match has ended. No more votes will come, so the last ballots are counted as they are.
     pub(super) fn finish(&mut self, cx: &mut Context, roster: &Roster) {
+        self.publisher.close(self.publisher.open_slots());
         self.vote.set_refereed(false);
         self.vote.close_overdue(cx.now, roster);
         self.announce_findings(cx, roster);
@@ -300,6 +321,7 @@ impl Match {
         Supply {
             history,
             rules,
+            first_frame: self.info.first_frame(),
             snapshots,
             spectator_frontier: self.spectators.frontier(),
             is_backfilling: self

@@ -1,8 +1,10 @@
-//! Before the match: waits for the seats to fill, and then for their players to load.
+//! Before the match: waits for the seats to fill, or for the host to start without some, and then for
+//! the players to load.
 
 use std::time::Duration;
 
-use lockstep_core::{Slot, SlotSet, Time};
+use lockstep_core::{SlotSet, Time};
+use lockstep_proto::session::{Board, SeatId, Stage};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 
@@ -16,16 +18,20 @@ use crate::refusals::everyone_left;
 const QUIET_LOADING: Duration = Duration::from_secs(1);
 /// Links time out while the relay is stopped. Their players get this long afterwards to be back.
 const RESPITE: Duration = Duration::from_secs(5);
+/// In a session with a board, a seat has a place and perhaps the host's part, so it is held this long.
+const BOARD_HOLD: Duration = Duration::from_secs(15);
 
 #[derive(Debug)]
 pub(super) struct Lobby {
     slots: usize,
+    has_board: bool,
+    timeout: Duration,
     fills_by: Time,
     load_timeout: Duration,
-    /// None while a slot is free.
+    /// None while the lobby waits for more players, or for the host.
     loading: Option<Loading>,
     /// The seats that are held without a link, and until when.
-    held: Vec<(Slot, Time)>,
+    held: Vec<(Option<SeatId>, Time)>,
     respite_until: Time,
 }
 
@@ -46,11 +52,13 @@ pub(super) enum Verdict {
 }
 
 impl Lobby {
-    pub(super) fn new(now: Time, config: &SessionConfig, slots: usize) -> Self {
-        let fills_by = now + millis(config.lobby_timeout_ms);
+    pub(super) fn new(now: Time, config: &SessionConfig, slots: usize, has_board: bool) -> Self {
+        let timeout = millis(config.lobby_timeout_ms);
         Self {
             slots,
-            fills_by,
+            has_board,
+            timeout,
+            fills_by: now + timeout,
             load_timeout: millis(config.load_timeout_ms),
             loading: None,
             held: Vec::new(),
@@ -66,9 +74,15 @@ impl Lobby {
     /// the cause.
     pub(super) fn hold(&mut self, now: Time, seat: &Seat) -> bool {
         let until = if seat.is_loading() { now + self.load_timeout } else { self.respite_until };
-        self.held.retain(|&(name, _)| name != seat.name);
-        self.held.push((seat.name, until));
+        let until = if self.has_board { until.max(now + BOARD_HOLD) } else { until };
+        self.held.retain(|&(id, _)| id != seat.id());
+        self.held.push((seat.id(), until));
         now < until
+    }
+
+    /// A player has done something in the lobby, so its time starts again.
+    pub(super) fn note_activity(&mut self, now: Time) {
+        self.fills_by = now + self.timeout;
     }
 
     /// The relay has not run for `duration`, up to `now`.
@@ -83,40 +97,76 @@ impl Lobby {
         }
     }
 
-    pub(super) fn poll(&mut self, now: Time, out: &mut impl Outbox, roster: &Roster) -> Verdict {
+    /// Nobody can start while the relay `lacks_save`, unless the time to load is up.
+    pub(super) fn poll(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        board: Option<&Board>,
+        lacks_save: bool,
+    ) -> Verdict {
         let (taken, wanted) = (roster.taken().len(), self.slots);
         if taken == 0 {
             return Verdict::Abandon(everyone_left());
         }
-        // A full lobby has one deadline for all who are loading.
-        let is_released =
-            |seat: &Seat| seat.player.is_none() && (taken < wanted || !seat.is_loading());
-        let overdue = self
-            .held
-            .iter()
-            .filter(|&&(name, until)| now >= until && roster.seat(name).is_some_and(is_released));
-        let overdue: SlotSet = overdue.map(|&(name, _)| name).collect();
+        let slots =
+            roster.slots(|seat| !seat.is_ready() || (self.has_board && seat.player.is_none()));
+        let is_due = match board {
+            None => taken == wanted,
+            Some(board) if board.stage == Stage::Starting => true,
+            // Nobody is hurried into a rematch.
+            Some(board) => {
+                taken == wanted
+                    && board.starts_when_full()
+                    && (slots.is_empty() || !board.is_rematch)
+            }
+        };
+        let overdue = self.overdue(now, roster, is_due);
         if !overdue.is_empty() {
             return Verdict::Release(overdue);
         }
-        if taken < wanted {
+        if !is_due {
             self.loading = None;
             if now < self.fills_by {
                 return Verdict::Wait;
             }
-            let detail = format_args!("only {taken} of {wanted} players came");
+            let detail = match board {
+                Some(board) if board.is_rematch || !board.starts_when_full() => {
+                    "the match was not started".into()
+                }
+                _ => format!("only {taken} of {wanted} players came"),
+            };
             return Verdict::Abandon(Refusal::new(RefusalReason::LobbyTimeout, detail));
         }
-        let slots = roster.slots(|seat| !seat.is_ready());
         let loading = self.loading.get_or_insert(Loading { since: now, announced: SlotSet::EMPTY });
         let waited = now.since(loading.since);
-        if slots.is_empty() || waited >= self.load_timeout {
+        if (slots.is_empty() && !lacks_save) || waited >= self.load_timeout {
             return Verdict::Start;
         }
-        if waited >= QUIET_LOADING && slots != loading.announced {
+        if waited >= QUIET_LOADING && slots != loading.announced && !slots.is_empty() {
             loading.announced = slots;
             out.announce(roster.player_connections(), &ToClient::Loading { slots });
         }
         Verdict::Wait
+    }
+
+    /// The seats that have been held for long enough. Once the start `is_due`, all who are loading have
+    /// one deadline instead.
+    fn overdue(&mut self, now: Time, roster: &Roster, is_due: bool) -> SlotSet {
+        let away = roster.seats().iter().filter(|seat| seat.player.is_none());
+        self.held.retain(|&(id, _)| away.clone().any(|seat| seat.id() == id));
+        let mut overdue = SlotSet::EMPTY;
+        for seat in away {
+            match self.held.iter().find(|(id, _)| *id == seat.id()) {
+                // It is from a board, and its player has yet to come.
+                None => _ = self.hold(now, seat),
+                Some(&(_, until)) if now >= until && !(is_due && seat.is_loading()) => {
+                    overdue = overdue | seat.name.into();
+                }
+                Some(_) => {}
+            }
+        }
+        overdue
     }
 }

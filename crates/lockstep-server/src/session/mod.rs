@@ -1,15 +1,20 @@
 //! One session: a key, the members who have entered under it, and the match that they play.
 //!
-//! This file takes members and their messages to the parts. Each folder below is one job, and owns
-//! the state for it. `phase`, `current_match` and `play` connect them.
+//! This file takes members' messages to the parts, `entrance` lets members in, and `requests` does what
+//! they ask of a board. Each folder below is one job, and owns the state for it. `phase`,
+//! `current_match` and `play` connect them.
 
 mod checksums;
 mod current_match;
+mod ending;
+mod entrance;
 mod inputs;
+mod life;
 mod lobby;
 mod pacing;
 mod phase;
 mod play;
+mod requests;
 mod restore;
 mod seats;
 mod transfer;
@@ -18,21 +23,26 @@ use std::time::Duration;
 
 use current_match::Match;
 pub(crate) use current_match::{Position, RefereeNews};
+pub(crate) use entrance::{Introduction, Joiner, Returner};
+use life::Life;
 use lobby::Lobby;
 use lockstep_core::{Frame, Slot, SlotSet, Status, Time};
-use lockstep_link::ConnectionId;
 use lockstep_proto::history::History;
-use lockstep_proto::wire::{ClientId, Need, ToRelay};
-use lockstep_proto::{Directive, MatchId, Refusal, RefusalReason};
+use lockstep_proto::limits::{MAX_OUTCOME_BYTES, RETURN_WINDOW};
+use lockstep_proto::session::{Board, Request, Stage};
+use lockstep_proto::wire::ToRelay;
+use lockstep_proto::{Directive, MatchId, Refusal};
+use pacing::Tempo;
 use phase::Phase;
+pub(crate) use requests::Onward;
 use restore::{Offer, Offers};
 pub(crate) use seats::Terms;
-use seats::{Claim, Readiness, Seat, Seating};
+use seats::{Part, Readiness, Seat, Seating};
 
 use crate::context::Context;
 use crate::member::{Member, SessionId};
 use crate::refusals::{everyone_left, malformed, recovering};
-use crate::report::{RelayEvent, SessionPhase, SessionSummary};
+use crate::report::{SessionPhase, SessionSummary};
 use crate::token::{Charter, Claims, SeatId};
 
 /// Timeouts, tuning and the spectators' stream run at this interval.
@@ -44,33 +54,83 @@ const MAX_POLL_GAP: Duration = Duration::from_millis(250);
 pub(crate) struct Session {
     seating: Seating,
     current: Match,
+    /// None in a session without a board.
+    life: Option<Box<Life>>,
     phase: Phase,
+    /// It was opened as a lobby from before a restart.
+    is_old_lobby: bool,
     next_tick: Time,
     polled_at: Time,
 }
 
 impl Session {
-    /// A session that starts with a lobby.
-    pub(crate) fn new(cx: &Context, id: SessionId, charter: Charter) -> Self {
-        let Charter { info, key, game_version, features } = charter;
+    /// A session that starts with a lobby, in which the seats of any `board` are held.
+    pub(crate) fn new(
+        cx: &mut Context,
+        id: SessionId,
+        charter: Charter,
+        board: Option<Board>,
+    ) -> Self {
+        let Charter { mut info, key, game_version, features } = charter;
         let slots = info.rules.players();
+        let mut seating = Seating::new(id, Terms { key, game_version, features }, slots);
+        if let Some(board) = &board {
+            board.describe(&mut info);
+            seating.follow_board(cx, board);
+        }
         Self {
-            seating: Seating::new(id, Terms { key, game_version, features }, slots),
+            seating,
+            phase: Phase::Lobby(Lobby::new(cx.now, &cx.config.session, slots, board.is_some())),
+            life: board.map(|board| Box::new(Life::new(cx, &info.rules, board))),
             current: Match::new(&cx.config, info),
-            phase: Phase::Lobby(Lobby::new(cx.now, &cx.config.session, slots)),
+            is_old_lobby: false,
             next_tick: cx.now,
             polled_at: cx.now,
         }
     }
 
-    /// A session from before a restart, which waits for its players. If none of them holds the match,
-    /// it waits for one who does `until` this time.
-    pub(crate) fn restoring(cx: &Context, id: SessionId, charter: Charter, until: Time) -> Self {
-        let slots = charter.info.rules.players();
-        let phase = Phase::Restoring(Offers::new(cx.now, &cx.config, slots, until));
-        let mut session = Self { phase, ..Self::new(cx, id, charter) };
-        session.seating.hold_free_slots(cx.now);
-        session
+    /// A session from before a restart. Unless its `board` shows a lobby, it waits for its players. If
+    /// none of them holds the match, it waits for one who does `until` this time.
+    pub(crate) fn reopened(
+        cx: &mut Context,
+        id: SessionId,
+        charter: Charter,
+        board: Option<Board>,
+        until: Time,
+    ) -> Self {
+        let mut offers = Offers::new(cx.now, &cx.config, charter.info.rules.players(), until);
+        let mut session = Self::new(cx, id, charter, board);
+        match session.board() {
+            Some(board) if !board.stage.has_started() => {
+                return Self { is_old_lobby: true, ..session };
+            }
+            Some(board) => offers.expect(board.taken()),
+            None => _ = session.seating.hold_free_slots(cx.now),
+        }
+        Self { phase: Phase::Restoring(offers), ..session }
+    }
+
+    /// A player has come back with `board`. If that is from before a restart, and later than what the
+    /// session was opened from, the session goes by it.
+    pub(crate) fn consider(&mut self, cx: &mut Context, token: &Claims, board: Board) {
+        let Some(life) = &mut self.life else { return };
+        let has_started = board.stage.has_started();
+        match &mut self.phase {
+            Phase::Restoring(offers) if has_started && board.issued_ms > life.board.issued_ms => {
+                offers.withdraw(self.seating.follow_board(cx, &board));
+                offers.expect(board.taken());
+                life.adopt(cx, board);
+            }
+            Phase::Lobby(_)
+                if has_started
+                    || (token.boot != cx.boot && life.is_outdated_by(cx.now, &board)) =>
+            {
+                self.seating.dismiss_all(cx, &recovering());
+                let (id, until) = (self.seating.session(), cx.now + RETURN_WINDOW);
+                *self = Self::reopened(cx, id, token.charter.clone(), Some(board), until);
+            }
+            _ => {}
+        }
     }
 
     pub(crate) fn terms(&self) -> &Terms {
@@ -88,6 +148,24 @@ impl Session {
     /// After a restart, the slots whose players offered their histories.
     pub(crate) fn restored_from(&self) -> Option<SlotSet> {
         self.current.restored_from()
+    }
+
+    /// Whether it goes on from before a restart, so that tokens of that run may ask for it again.
+    pub(crate) fn is_taken_up(&self) -> bool {
+        self.is_old_lobby || self.restored_from().is_some()
+    }
+
+    /// Whether it may have been brought back by a player who had missed that it was followed by a rematch.
+    pub(crate) fn may_be_left_behind(&self) -> bool {
+        let is_old = self.is_taken_up() || matches!(self.phase, Phase::Restoring(_));
+        is_old && self.board().is_some_and(|it| it.setup.policy.rematch && !it.stage.has_ended())
+    }
+
+    /// Whether its match has ended, and a player is there who may call for the next.
+    pub(crate) fn awaits_rematch(&self) -> bool {
+        matches!(self.phase, Phase::Over { .. })
+            && self.life.as_ref().is_some_and(|life| life.awaits_rematch())
+            && !self.seating.roster().seats().is_empty()
     }
 
     pub(crate) fn is_filling(&self) -> bool {
@@ -114,7 +192,11 @@ impl Session {
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        matches!(self.phase, Phase::Over { .. } | Phase::Closed) || self.history().is_over()
+        match self.phase {
+            Phase::Over { .. } => !self.awaits_rematch(),
+            Phase::Closed => true,
+            _ => self.seating.roster().seats().is_empty() && self.history().is_over(),
+        }
     }
 
     pub(crate) fn summary(&self) -> SessionSummary {
@@ -134,85 +216,6 @@ impl Session {
             frame: self.history().complete(),
             history_bytes: self.history().size_bytes(),
         }
-    }
-
-    /// A client asks for a seat with so many `slots`.
-    pub(crate) fn join(
-        &mut self,
-        cx: &mut Context,
-        connection: ConnectionId,
-        client: ClientId,
-        identity: Option<String>,
-        slots: usize,
-    ) -> Result<(), Refusal> {
-        let claim = match self.seating.claim_own(client) {
-            Some(claim) => claim,
-            None => {
-                self.seating.check_unseated(identity.as_ref())?;
-                self.check_in_lobby()?;
-                self.seating.claim_free(slots, client, identity)?
-            }
-        };
-        let position =
-            Position { from: Frame::ZERO, need: Need::Quickest, may_predate_restart: false };
-        self.seat(cx, connection, claim, position).map(drop)
-    }
-
-    /// A client asks for the seat of a token. One that `takes_over` has not held that seat before.
-    pub(crate) fn resume(
-        &mut self,
-        cx: &mut Context,
-        connection: ConnectionId,
-        token: &Claims,
-        client: ClientId,
-        takes_over: bool,
-        position: Position,
-    ) -> Result<(), Refusal> {
-        let quitters = self.seating.unseat_quitters(cx, token);
-        for seat in quitters.iter() {
-            self.current.vote().pardon(seat);
-        }
-        if let Phase::Restoring(offers) = &mut self.phase {
-            offers.withdraw(quitters);
-        }
-        let claim = self.seating.claim_by_token(token, client, takes_over)?;
-        let seat = self.seat(cx, connection, claim, position)?;
-        if let Phase::Restoring(offers) = &mut self.phase {
-            offers.note_return(seat, takes_over);
-        }
-        // A new process has a new state. The same one is still part of any desync that it was in.
-        if takes_over {
-            self.current.vote().pardon(seat);
-        } else {
-            checksums::remind(
-                &mut cx.connections,
-                self.seating.roster(),
-                self.current.vote(),
-                seat,
-            );
-        }
-        cx.stats.reconnects += 1;
-        Ok(())
-    }
-
-    /// A client asks to watch.
-    pub(crate) fn spectate(
-        &mut self,
-        cx: &mut Context,
-        connection: ConnectionId,
-        position: Position,
-    ) -> Result<(), Refusal> {
-        if matches!(self.phase, Phase::Restoring(_)) && !position.may_predate_restart {
-            return Err(recovering());
-        }
-        let (roster, limit) = (self.seating.roster(), cx.config.session.max_spectators_per_session);
-        if roster.spectators().len() >= limit as usize {
-            let detail = format_args!("the limit is {limit}");
-            return Err(Refusal::new(RefusalReason::TooManySpectators, detail));
-        }
-        self.current.check_supply(cx, roster, position.from)?;
-        self.welcome(cx, Member { connection, seat: None }, position);
-        Ok(())
     }
 
     /// A datagram has come from `member`.
@@ -235,13 +238,15 @@ impl Session {
         self.current.hear_referee(now, self.seating.roster(), news);
     }
 
-    /// Takes a member's message. A refusal expels the member.
+    /// Takes a member's message. A refusal expels the member. Returns what is to be done in the
+    /// session's next match.
     pub(crate) fn handle(
         &mut self,
         cx: &mut Context,
         member: Member,
         message: ToRelay<'_>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Option<Onward>, Refusal> {
+        let has_board = self.life.is_some();
         let (now, out) = (cx.now, &mut cx.connections);
         let (roster, current) = (self.seating.roster_mut(), &mut self.current);
         match (message, member.seat, &mut self.phase) {
@@ -255,9 +260,18 @@ impl Session {
             (ToRelay::Seek { frame }, Some(seat), Phase::Playing(play)) => {
                 play.seek(roster, current, seat, frame)?;
             }
+            // They were on their way when the match ended.
+            (ToRelay::Inputs { .. } | ToRelay::Seek { .. }, Some(_), Phase::Over { .. }) => {}
+            (ToRelay::Outcome { frame, outcome }, Some(seat), _) => {
+                self.take_outcome(seat, frame, outcome.0)?
+            }
+            (ToRelay::Request { request }, ..) if has_board => {
+                let request = Request::decode(request.0).map_err(malformed)?;
+                return Ok(request.and_then(|request| self.handle_request(cx, member, &request)));
+            }
             (ToRelay::Offer { started, oldest, run_ahead, tail }, Some(seat), phase) => {
                 // The wait may have ended while the offer was on its way.
-                let Phase::Restoring(offers) = phase else { return Ok(()) };
+                let Phase::Restoring(offers) = phase else { return Ok(None) };
                 let tail = History::from_excerpt(current.rules().players(), tail.0);
                 offers.accept(
                     now,
@@ -271,7 +285,10 @@ impl Session {
                     },
                 );
             }
-            (ToRelay::Checksum { checkpoint }, Some(seat), _) => {
+            (ToRelay::Checksum { checkpoint }, Some(seat), phase) => {
+                if let (Phase::Playing(play), Some(seat)) = (phase, roster.seat(seat)) {
+                    play.ending.note_checksum(seat.slots, checkpoint.frame);
+                }
                 current.cast(now, roster, seat, checkpoint);
             }
             (ToRelay::Delay { frames }, Some(seat), _) => {
@@ -285,6 +302,8 @@ impl Session {
                 roster
                     .note(seat, |hold| hold.note_catching_up(frame, current.history().complete()));
             }
+            // With a board, readiness is for certain settings, and is a request.
+            (ToRelay::Loading | ToRelay::Ready, Some(_), _) if has_board => {}
             (ToRelay::Loading, Some(seat), _) => roster.note_readiness(seat, Readiness::Loading),
             (ToRelay::Ready, Some(seat), _) => roster.note_readiness(seat, Readiness::Ready),
             (ToRelay::Follow { from, need }, seat, _) => {
@@ -304,10 +323,35 @@ impl Session {
                     if let Phase::Playing(play) = phase {
                         play.take_leave(roster, current.in_play(), seat);
                     }
+                    let id = roster.seat(seat).and_then(Seat::id);
                     self.release(seat);
+                    let is_succeeded = self.board().is_some_and(|it| it.stage == Stage::Succeeded);
+                    return Ok(id.filter(|_| is_succeeded).map(Onward::Leave));
                 }
             }
             _ => return Err(malformed("the message makes no sense at this point")),
+        }
+        Ok(None)
+    }
+
+    /// A player's game has ended, so its slots are closed.
+    fn take_outcome(&mut self, name: Slot, frame: Frame, outcome: &[u8]) -> Result<(), Refusal> {
+        if outcome.len() > MAX_OUTCOME_BYTES {
+            return Err(malformed(format_args!(
+                "an outcome has at most {MAX_OUTCOME_BYTES} bytes"
+            )));
+        }
+        let is_possible =
+            (self.current.info().first_frame()..=self.history().complete()).contains(&frame);
+        let seat = self
+            .seating
+            .roster()
+            .seat(name)
+            .filter(|seat| is_possible && seat.part != Part::Waiting);
+        if let (Phase::Playing(play), Some(seat)) = (&mut self.phase, seat) {
+            play.ending.report(seat, frame, outcome);
+            self.current.in_play().publisher.close(seat.slots);
+            self.seating.roster_mut().note_part(name, Part::Done);
         }
         Ok(())
     }
@@ -315,7 +359,7 @@ impl Session {
     /// A member's connection has ended. Its seat is held unless it was `expelled`, or a lobby has no
     /// reason to.
     pub(crate) fn handle_departure(&mut self, now: Time, member: Member, expelled: bool) {
-        self.current.forget(member);
+        self.forget(member);
         let Some(seat) = self.seating.see_out(now, member) else { return };
         let is_held = match (&mut self.phase, self.seating.roster().seat(seat)) {
             (Phase::Lobby(lobby), Some(seat)) => lobby.hold(now, seat),
@@ -334,7 +378,10 @@ impl Session {
     /// The match is known to have ended before a restart. If it is being played again, it ends as if
     /// everyone had left, so that the host is told.
     pub(crate) fn end(&mut self, cx: &mut Context) {
-        if matches!(self.phase, Phase::Restoring(_)) {
+        if self.board().is_some_and(|board| board.stage.has_ended()) {
+            return;
+        }
+        if matches!(self.phase, Phase::Restoring(_) | Phase::Lobby(_)) {
             return self.abandon(cx, &everyone_left());
         }
         let all = self.seating.roster().names(|_| true);
@@ -351,7 +398,7 @@ impl Session {
     /// Does what is due, and returns when to poll again. None once the session can be freed.
     /// The relay `is_crowded` while it turns handshakes away for their number.
     pub(crate) fn poll(&mut self, cx: &mut Context, is_crowded: bool) -> Option<Time> {
-        let Self { seating, current, phase, next_tick, polled_at } = self;
+        let Self { seating, current, phase, life, next_tick, polled_at, .. } = self;
         let gap = cx.now.since(*polled_at);
         *polled_at = cx.now;
         if gap > MAX_POLL_GAP {
@@ -360,63 +407,54 @@ impl Session {
         } else if let (Phase::Restoring(offers), true) = (&mut *phase, is_crowded) {
             offers.wait_for_crowd(gap);
         }
-        phase.advance(cx, seating, current);
+        phase.advance(cx, seating, current, life.as_deref_mut());
         match phase {
             Phase::Closed => return None,
             Phase::Restoring(_) => return Some(cx.now + TICK),
             _ => {}
         }
-        if cx.now >= *next_tick {
+        let is_tick = cx.now >= *next_tick;
+        if is_tick {
             *next_tick = cx.now + TICK;
-            phase.tick(cx, seating, current);
+            phase.tick(cx, seating, current, life.as_deref_mut());
         }
-        let mut deadline = *next_tick;
-        if let Phase::Playing(play) = phase {
-            deadline = deadline.min(play.poll(cx, seating.roster(), current.in_play()));
-        }
-        Some(deadline.min(current.poll(cx, seating.roster())))
-    }
-
-    fn check_in_lobby(&self) -> Result<(), Refusal> {
-        match self.phase {
-            Phase::Lobby(_) => Ok(()),
-            Phase::Restoring(_) => Err(recovering()),
-            _ => Err(Refusal::new(RefusalReason::SessionFull, "the match has started")),
-        }
-    }
-
-    /// Gives a client the seat that it has a claim to, and returns the seat's name.
-    fn seat(
-        &mut self,
-        cx: &mut Context,
-        connection: ConnectionId,
-        claim: Claim,
-        position: Position,
-    ) -> Result<Slot, Refusal> {
-        self.current.check_supply(cx, self.seating.roster(), position.from)?;
-        let is_new_client = !self.seating.is_held(&claim);
-        let is_new_identity = self.seating.grant(cx, &claim);
-        let Claim { slots, identity, .. } = claim;
-        if matches!(self.phase, Phase::Playing(_)) {
-            self.current.in_play().publisher.level(slots);
-            if let Some(identity) = identity.filter(|_| is_new_identity) {
-                cx.events.emit(|| RelayEvent::Identified { id: self.match_id(), slots, identity });
+        if let Some(life) = life {
+            life.poll_origin(cx, seating.roster(), current);
+            if is_tick {
+                life.tick(cx, seating.roster(), current);
             }
-            // The others see the old process leave, however quickly the new one has come.
-            if is_new_client {
-                self.seating.announce_away(&mut cx.connections);
+            // The players must hear that a seat has gone before they get the frame on which it has.
+            if is_tick || life.is_behind(seating.roster()) {
+                self.publish_board(cx);
             }
         }
-        let seat = slots.first().unwrap_or_default();
-        self.welcome(cx, Member { connection, seat: Some(seat) }, position);
-        Ok(seat)
+        let (roster, mut deadline) = (self.seating.roster(), self.next_tick);
+        if let Phase::Playing(play) = &mut self.phase {
+            deadline = deadline.min(play.poll(cx, roster, self.current.in_play()));
+        }
+        Some(deadline.min(self.current.poll(cx, roster)))
     }
 
-    fn welcome(&mut self, cx: &mut Context, member: Member, position: Position) {
-        self.seating.welcome(cx, self.current.info(), member);
-        self.seating.renew_tokens(cx, self.current.info(), self.phase.boot(cx));
-        self.phase.greet(&mut cx.connections, &self.current, member);
-        self.current.follow(self.seating.roster(), member, position);
+    fn board(&self) -> Option<&Board> {
+        self.life.as_ref().map(|life| &life.board)
+    }
+
+    /// Brings the board up to date, has the match follow it, and sends it if it has changed.
+    fn publish_board(&mut self, cx: &mut Context) {
+        let (Some(life), roster) = (&mut self.life, self.seating.roster()) else { return };
+        life.update(cx, roster);
+        if let Phase::Playing(play) = &mut self.phase {
+            play.follow_tempo(cx, roster, self.current.rules(), Tempo::of(Some(&life.board)));
+        }
+        life.publish(cx, roster);
+    }
+
+    /// Drops all that was meant for a member who has gone.
+    fn forget(&mut self, member: Member) {
+        self.current.forget(member);
+        if let Some(life) = &mut self.life {
+            life.forget(member.connection);
+        }
     }
 
     /// Gives a seat up for good. Before the match is played, that only frees its slots.

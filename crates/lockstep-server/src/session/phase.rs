@@ -1,17 +1,21 @@
 //! Where a session is in its life, and what moves it on: a lobby or a wait for offers, then play,
-//! and then a while for the last spectators.
+//! and then a while for the last spectators, or for a rematch.
 
 use std::time::Duration;
 
 use lockstep_core::{Anchor, Frame, SlotSet, Time};
-use lockstep_proto::Refusal;
+use lockstep_proto::session::{Board, Stage};
 use lockstep_proto::wire::ToClient;
+use lockstep_proto::{Outcome, Refusal};
 
 use super::current_match::Match;
+use super::ending;
+use super::life::Life;
 use super::lobby::{Lobby, Verdict};
+use super::pacing::Tempo;
 use super::play::Play;
 use super::restore::{self, Offer, Offers};
-use super::seats::{Seat, Seating};
+use super::seats::{Part, Seat, Seating};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
@@ -33,7 +37,7 @@ pub(super) enum Phase {
     Playing(Box<Play>),
     Over {
         since: Time,
-        /// When a spectator was last seen catching up.
+        /// When a member was last seen catching up, or waiting for a rematch.
         served_at: Time,
     },
     Closed,
@@ -69,21 +73,31 @@ impl Phase {
     }
 
     /// Moves on to the next phase, if this one is over.
-    pub(super) fn advance(&mut self, cx: &mut Context, seating: &mut Seating, current: &mut Match) {
+    pub(super) fn advance(
+        &mut self,
+        cx: &mut Context,
+        seating: &mut Seating,
+        current: &mut Match,
+        life: Option<&mut Life>,
+    ) {
+        let (board, lacks_save) =
+            (life.as_ref().map(|it| &it.board), life.as_ref().is_some_and(|it| it.lacks_save()));
         *self = match self {
-            Self::Lobby(lobby) => match lobby.poll(cx.now, &mut cx.connections, seating.roster()) {
-                Verdict::Wait => return,
-                Verdict::Release(names) => {
-                    seating.note_late_loaders(names & seating.roster().names(Seat::is_loading));
-                    seating.expel(cx, names, seat_released);
-                    return;
+            Self::Lobby(lobby) => {
+                match lobby.poll(cx.now, &mut cx.connections, seating.roster(), board, lacks_save) {
+                    Verdict::Wait => return,
+                    Verdict::Release(names) => {
+                        seating.note_late_loaders(names & seating.roster().names(Seat::is_loading));
+                        seating.expel(cx, names, seat_released);
+                        return;
+                    }
+                    Verdict::Abandon(refusal) => close(cx, seating, &refusal),
+                    Verdict::Start => start(cx, seating, current, life),
                 }
-                Verdict::Abandon(refusal) => close(cx, seating, &refusal),
-                Verdict::Start => start(cx, seating, current),
-            },
+            }
             Self::Restoring(offers) => match offers.poll(cx.now) {
                 restore::Verdict::Wait => return,
-                restore::Verdict::TakeUp(offers) => take_up(cx, seating, current, offers),
+                restore::Verdict::TakeUp(offers) => take_up(cx, seating, current, life, offers),
                 restore::Verdict::Unheld { dismissed, is_hopeful } => {
                     seating.expel(cx, dismissed, not_brought_back);
                     if is_hopeful && seating.roster().players().next().is_some() {
@@ -93,39 +107,72 @@ impl Phase {
                     close(cx, seating, &recovering())
                 }
             },
-            Self::Playing(_) if current.history().is_over() => finish(cx, seating, current),
+            Self::Playing(play) => {
+                let is_paused = play.tempo().paused_at.is_some();
+                let verdict =
+                    play.ending.poll(cx.now, seating.roster(), current.history(), is_paused);
+                let Some(verdict) = verdict else { return };
+                finish(cx, seating, current, life, verdict)
+            }
             Self::Over { since, served_at } => {
-                let until = *since + millis(cx.config.session.spectator_delay_ms) + LINGER;
-                let mut spectators = seating.roster().spectators();
-                if cx.now < until + MAX_CATCH_UP
-                    && spectators.clone().any(|it| current.transfers().is_making_progress(it))
-                {
-                    *served_at = cx.now;
+                let (config, roster) = (&cx.config.session, seating.roster());
+                let delay = millis(config.spectator_delay_ms);
+                let until = *since + delay + LINGER;
+                let is_served = |it| current.transfers().is_making_progress(it);
+                if cx.now < until + MAX_CATCH_UP && roster.connections().any(is_served) {
+                    *served_at = cx.now.max(*served_at);
                 }
-                if cx.now < until.max(*served_at + LINGER) && spectators.next().is_some() {
+                // Spectators hear the call for a rematch only after the delay.
+                if life.is_some_and(|it| it.awaits_rematch())
+                    && cx.now < *since + millis(config.lobby_timeout_ms)
+                    && roster.players().next().is_some()
+                {
+                    *served_at = cx.now + delay;
+                }
+                let has_members = roster.spectators().len() + roster.seats().len() > 0;
+                if cx.now < until.max(*served_at + LINGER) && has_members {
                     return;
                 }
                 close(cx, seating, &everyone_left())
             }
-            Self::Playing(_) | Self::Closed => return,
+            Self::Closed => return,
         };
     }
 
     /// The work that needs no exact time: tokens, the spectators' stream, tuning, timeouts and the
     /// record.
-    pub(super) fn tick(&mut self, cx: &mut Context, seating: &mut Seating, current: &mut Match) {
+    pub(super) fn tick(
+        &mut self,
+        cx: &mut Context,
+        seating: &mut Seating,
+        current: &mut Match,
+        life: Option<&mut Life>,
+    ) {
+        let paused_at = Tempo::of(life.as_ref().map(|it| &it.board)).paused_at;
         seating.renew_tokens(cx, current.info(), self.boot(cx));
-        current.broadcast(cx.now, &mut cx.connections, seating.roster());
+        current.broadcast(cx.now, &mut cx.connections, seating.roster(), paused_at);
 
         let Self::Playing(play) = self else { return };
         play.tick(cx.now, &mut cx.connections, seating.roster(), current.in_play());
         seating.announce_away(&mut cx.connections);
         current.vote().close_overdue(cx.now, seating.roster());
-        let is_downloading = |connection| current.transfers().is_making_progress(connection);
+        if paused_at.is_some() {
+            seating.forgive(cx.now, Duration::MAX);
+        }
+        let is_downloading = |connection| {
+            current.transfers().is_making_progress(connection)
+                || life.as_ref().is_some_and(|it| it.is_serving(connection))
+        };
         let (rules, history) = (current.rules(), current.history());
         let expired = seating.expired(cx.now, &cx.connections, rules, history, is_downloading);
         for (seat, refusal) in expired {
             expel(cx, seating, current, seat.into(), || refusal.clone());
+        }
+        if let Some(life) = life {
+            life.record_origin(cx, current.info());
+            if life.lacks_save() {
+                return;
+            }
         }
         current.keep_history(cx);
     }
@@ -136,13 +183,29 @@ pub(super) fn close(cx: &mut Context, seating: &Seating, refusal: &Refusal) -> P
     Phase::Closed
 }
 
-fn start(cx: &mut Context, seating: &mut Seating, current: &mut Match) -> Phase {
+fn start(
+    cx: &mut Context,
+    seating: &mut Seating,
+    current: &mut Match,
+    mut life: Option<&mut Life>,
+) -> Phase {
     cx.stats.matches_started += 1;
-    let at = cx.now + millis(cx.config.session.start_delay_ms);
-    let phase = play(cx, seating, current, Anchor { frame: Frame::ZERO, at }, at);
     let loading = seating.roster().names(|seat| !seat.is_ready());
     seating.note_late_loaders(loading);
-    expel(cx, seating, current, loading, load_timeout);
+    let frame = current.info().first_frame();
+    if let Some(life) = &mut life {
+        // The game is told who plays, so it never hears of those who are not ready.
+        seating.expel(cx, loading, load_timeout);
+        seating.forget_former_holders();
+        life.update(cx, seating.roster());
+        life.board.start(frame);
+        current.describe(&life.board);
+    }
+    let at = cx.now
+        + millis(current.info().policy().countdown_ms.unwrap_or(cx.config.session.start_delay_ms));
+    let phase = play(cx, seating, current, life, Anchor { frame, at }, at);
+    seating.expel(cx, loading, load_timeout);
+    current.in_play().publisher.publish_gone(seating.free_slots());
     seating.close_lobby();
     phase
 }
@@ -152,16 +215,27 @@ fn take_up(
     cx: &mut Context,
     seating: &mut Seating,
     current: &mut Match,
+    life: Option<&mut Life>,
     offers: Vec<Offer>,
 ) -> Phase {
-    let Some(splice) = restore::splice(offers).filter(|it| !it.history.is_over()) else {
+    let Some(splice) = restore::splice(offers).filter(|it| life.is_some() || !it.history.is_over())
+    else {
         return close(cx, seating, &everyone_left());
     };
-    cx.stats.matches_recovered += 1;
     current.restore(cx, splice);
     seating.expire_tokens();
-    let start = Anchor { frame: current.history().complete(), at: cx.now };
-    let phase = play(cx, seating, current, start, cx.now + restore::RESPITE);
+    let (start, respite_until) =
+        (Anchor { frame: current.history().complete(), at: cx.now }, cx.now + restore::RESPITE);
+    if let Some(life) = life {
+        fit_seats_to_history(seating, current, &mut life.board);
+        if life.board.stage.has_ended() {
+            return reopen_ended(cx, seating, current, life);
+        }
+        cx.stats.matches_recovered += 1;
+        return play(cx, seating, current, Some(life), start, respite_until);
+    }
+    cx.stats.matches_recovered += 1;
+    let phase = play(cx, seating, current, None, start, respite_until);
 
     // A seat is not kept if it was gone before the restart, or its player left during the wait.
     let is_gone = |slot| current.history().track(slot).is_gone();
@@ -171,10 +245,49 @@ fn take_up(
     phase
 }
 
+/// A board is sent before the inputs that follow from it, so the crash may have lost those.
+fn fit_seats_to_history(seating: &mut Seating, current: &mut Match, board: &mut Board) {
+    let (mut unplayed, publisher) = (seating.free_slots(), current.in_play().publisher);
+    for entry in &mut board.seats {
+        let Some(name) = seating.roster().seat_with_id(entry.id).map(|seat| seat.name) else {
+            continue;
+        };
+        let track = publisher.history().track(name);
+        entry.plays_from.take_if(|from| track.end() < *from || track.last().is_vacant());
+        let part = match entry.plays_from {
+            None => Part::Waiting,
+            Some(_) if track.is_gone() => Part::Done,
+            Some(_) => Part::Playing,
+        };
+        seating.roster_mut().note_part(name, part);
+        if part == Part::Waiting {
+            unplayed = unplayed | entry.slots;
+        }
+    }
+    publisher.publish_gone(unplayed);
+}
+
+/// The match had ended before the restart, and its members have yet to see that or to play again.
+fn reopen_ended(
+    cx: &mut Context,
+    seating: &Seating,
+    current: &mut Match,
+    life: &mut Life,
+) -> Phase {
+    let publisher = current.in_play().publisher;
+    publisher.close(publisher.open_slots());
+    life.update(cx, seating.roster());
+    life.publish(cx, seating.roster());
+    let anchor = Anchor { frame: Frame::ZERO, at: cx.now };
+    cx.connections.announce(seating.roster().connections(), &ToClient::Clock { anchor });
+    Phase::Over { since: cx.now, served_at: cx.now }
+}
+
 fn play(
     cx: &mut Context,
     seating: &Seating,
     current: &Match,
+    mut life: Option<&mut Life>,
     start: Anchor,
     respite_until: Time,
 ) -> Phase {
@@ -190,19 +303,42 @@ fn play(
             recovered,
         },
     });
-    let play = Play::new(cx, current, start, respite_until);
+    if let Some(life) = &mut life {
+        life.record_origin(cx, info);
+        life.update(cx, seating.roster());
+        life.publish(cx, seating.roster());
+    }
+    let play = Play::new(cx, current, start, Tempo::of(life.map(|it| &it.board)), respite_until);
     for connection in seating.roster().connections() {
         play.greet(&mut cx.connections, connection, current.directives());
     }
     Phase::Playing(Box::new(play))
 }
 
-fn finish(cx: &mut Context, seating: &Seating, current: &mut Match) -> Phase {
+fn finish(
+    cx: &mut Context,
+    seating: &Seating,
+    current: &mut Match,
+    life: Option<&mut Life>,
+    ending::Verdict { outcome, is_majority }: ending::Verdict,
+) -> Phase {
+    if let Some(life) = life {
+        life.record_origin(cx, current.info());
+        (life.board.stage, life.board.pause) = (Stage::Over, None);
+        life.board.outcome = outcome.clone().filter(|_| is_majority).map(|it| (it.frame, it.bytes));
+        life.update(cx, seating.roster());
+        life.publish(cx, seating.roster());
+    }
     current.finish(cx, seating.roster());
     let (id, frames) = (current.info().id, current.history().complete());
-    tracing::info!(%id, %frames, "match ended");
+    match &outcome {
+        Some(Outcome { frame: frames, bytes, agreed, disputed, .. }) => {
+            tracing::info!(%id, %frames, outcome = hex::encode(bytes), ?agreed, ?disputed, "match ended");
+        }
+        None => tracing::info!(%id, %frames, "match ended"),
+    }
     cx.stats.matches_ended += 1;
-    cx.events.emit(|| RelayEvent::MatchEnded { id });
+    cx.events.emit(|| RelayEvent::MatchEnded { id, outcome });
     Phase::Over { since: cx.now, served_at: cx.now }
 }
 

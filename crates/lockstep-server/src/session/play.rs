@@ -1,21 +1,24 @@
 //! The parts that a match has only while it is played: they take the players' inputs, substitute the
-//! late ones, and keep the pace.
+//! late ones, keep the pace, and wait for the end.
 
 use std::time::Duration;
 
-use lockstep_core::{Anchor, Frame, Slot, Time};
+use lockstep_core::{Anchor, Frame, Rate, Slot, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::wire::ToClient;
-use lockstep_proto::{DirectiveLog, Refusal};
+use lockstep_proto::{DirectiveLog, Refusal, Rules};
 
 use super::current_match::{InPlay, Match};
-use super::inputs::{Substitution, Validator};
-use super::pacing::{Health, Pace};
-use super::seats::{PerPlayer, Roster, Seat};
+use super::ending::Ending;
+use super::inputs::{Substitution, Validator, vacancies};
+use super::pacing::{Health, Pace, Tempo};
+use super::seats::{Part, PerPlayer, Roster, Seat};
 use crate::context::Context;
 use crate::outbox::Outbox;
 
 const TUNING_INTERVAL: Duration = Duration::from_millis(200);
+/// After a pause or a change of speed, the delays get this long to follow before anyone is substituted.
+const TEMPO_RESPITE: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(super) struct Play {
@@ -24,24 +27,54 @@ pub(super) struct Play {
     substitution: Option<Substitution>,
     pace: Pace,
     health: Health,
+    pub(super) ending: Ending,
+    allows_drop_in: bool,
     next_tuning: Time,
-    /// How many seats there were at the last poll.
+    /// How many seats were playing at the last poll.
     seats: usize,
 }
 
 impl Play {
     /// Starts the clock at `start`. Nobody is substituted before `respite_until`.
-    pub(super) fn new(cx: &Context, current: &Match, start: Anchor, respite_until: Time) -> Self {
+    pub(super) fn new(
+        cx: &Context,
+        current: &Match,
+        start: Anchor,
+        tempo: Tempo,
+        respite_until: Time,
+    ) -> Self {
         let (config, rules) = (&cx.config.session, current.rules());
-        let substitution =
-            || Substitution::new(cx.now, respite_until, rules, config.max_substitutions_per_tick);
         Self {
             validators: PerPlayer::new(rules.players()),
-            substitution: rules.substitutes().then(substitution),
-            pace: Pace::new(config, rules, start, current.directives()),
+            substitution: substitution(cx, rules, tempo, respite_until),
+            pace: Pace::new(config, rules, start, tempo, current.directives()),
             health: Health::new(start.at, rules.players()),
+            ending: Ending::new(rules.players()),
+            allows_drop_in: current.info().policy().drop_in,
             next_tuning: cx.now,
             seats: 0,
+        }
+    }
+
+    pub(super) fn tempo(&self) -> Tempo {
+        self.pace.tempo()
+    }
+
+    /// Pauses, goes on or changes the speed, if `tempo` is not the one in force.
+    pub(super) fn follow_tempo(
+        &mut self,
+        cx: &mut Context,
+        roster: &Roster,
+        rules: &Rules,
+        tempo: Tempo,
+    ) {
+        if tempo == self.tempo() {
+            return;
+        }
+        self.pace.set_tempo(cx.now, &mut cx.connections, roster, tempo);
+        if tempo.paused_at.is_none() {
+            self.substitution =
+                substitution(cx, rules, tempo, cx.now.max(self.pace.clock().at) + TEMPO_RESPITE);
         }
     }
 
@@ -68,7 +101,8 @@ impl Play {
         seat: Slot,
         frame: Frame,
     ) -> Result<(), Refusal> {
-        let Some(Seat { player: Some(player), slots, .. }) = roster.seat(seat) else {
+        let Some(Seat { player: Some(player), slots, part: Part::Playing, .. }) = roster.seat(seat)
+        else {
             return Ok(());
         };
         let new = || Validator::new(*slots, current.rules());
@@ -85,7 +119,8 @@ impl Play {
         seat: Slot,
         batch: &[u8],
     ) -> Result<bool, Refusal> {
-        let Some(Seat { player: Some(player), slots, .. }) = roster.seat(seat) else {
+        let Some(Seat { player: Some(player), slots, part: Part::Playing, .. }) = roster.seat(seat)
+        else {
             return Ok(false);
         };
         let validator =
@@ -103,19 +138,25 @@ impl Play {
 
     /// A player has said that it leaves. Call this while it still has its seat.
     pub(super) fn take_leave(&mut self, roster: &Roster, parts: InPlay<'_>, seat: Slot) {
-        if let Some(validator) = roster.player(seat).and_then(|it| self.validators.get_mut(it)) {
+        let player =
+            roster.seat(seat).filter(|it| it.part == Part::Playing).and_then(|it| it.player);
+        if let Some(validator) = player.and_then(|it| self.validators.get_mut(&it)) {
             validator.publish_late_commands(parts.publisher);
         }
     }
 
-    /// Publishes the substitutes that are due, and returns when to look again.
+    /// Publishes the substitutes and vacant frames that are due, and returns when to look again.
     pub(super) fn poll(&mut self, cx: &mut Context, roster: &Roster, parts: InPlay<'_>) -> Time {
         let (now, out, publisher) = (cx.now, &mut cx.connections, parts.publisher);
         // A seat that has been released may be the one that everyone was waiting for.
-        if roster.seats().len() < self.seats {
+        let seats = roster.playing().count();
+        if seats < self.seats {
             self.pace.note_progress(now, out, roster, publisher.history());
         }
-        self.seats = roster.seats().len();
+        self.seats = seats;
+        if self.allows_drop_in {
+            vacancies::fill(out, roster, rate_of(parts.rules, self.tempo()), publisher);
+        }
         let Some(substitution) = &mut self.substitution else { return Time::NEVER };
         let count = &mut cx.stats.substituted_frames;
         substitution.poll(now, out, &self.pace, roster, publisher, count)
@@ -139,4 +180,21 @@ impl Play {
         }
         self.health.tick(now, out, roster, history, self.pace.slowed_by());
     }
+}
+
+fn rate_of(rules: &Rules, tempo: Tempo) -> Rate {
+    rules.sim_rate_hz.at_speed(tempo.speed_percent)
+}
+
+/// None if the match waits for late players.
+fn substitution(
+    cx: &Context,
+    rules: &Rules,
+    tempo: Tempo,
+    respite_until: Time,
+) -> Option<Substitution> {
+    let max_per_tick = cx.config.session.max_substitutions_per_tick;
+    rules.substitutes().then(|| {
+        Substitution::new(cx.now, respite_until, rules, rate_of(rules, tempo), max_per_tick)
+    })
 }

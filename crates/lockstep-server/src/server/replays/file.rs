@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use lockstep_core::{Checkpoint, Frame};
-use lockstep_proto::MatchInfo;
 use lockstep_proto::history::{History, JoinError};
 use lockstep_proto::replay::{FILE_EXTENSION, Record, Replay, ReplayError};
-use lockstep_proto::wire::Rest;
+use lockstep_proto::wire::{Rest, compress};
+use lockstep_proto::{Marker, MatchInfo};
 
 use super::Failure;
 use crate::server::files;
@@ -18,7 +18,9 @@ use crate::server::files;
 #[derive(Debug)]
 pub(super) struct ReplayFile {
     path: PathBuf,
+    /// What a new file starts with. That includes the state of the match's save, once it is known.
     header: Vec<u8>,
+    has_origin: bool,
     /// Why the file that is there must be kept under another name before anything is written.
     to_set_aside: Option<String>,
     /// Where `unwritten` belongs in the file.
@@ -43,6 +45,7 @@ impl ReplayFile {
             path: dir.join(format!("{}.{FILE_EXTENSION}", info.id)),
             unwritten: header.clone(),
             header,
+            has_origin: false,
             to_set_aside: None,
             written_bytes: 0,
             earlier: None,
@@ -90,6 +93,19 @@ impl ReplayFile {
         record.append_to(&mut self.unwritten);
     }
 
+    pub(super) fn add_marker(&mut self, marker: &Marker) {
+        Record::append_marker(marker, &mut self.unwritten);
+    }
+
+    /// Adds the state of the match's save, unless the file has it from before a restart.
+    pub(super) fn add_origin(&mut self, state: &[u8]) {
+        let start = self.header.len();
+        Record::Origin { state: Rest(&compress(state)) }.append_to(&mut self.header);
+        if !self.has_origin {
+            self.unwritten.extend_from_slice(&self.header[start..]);
+        }
+    }
+
     /// Writes what has been added. After an error it can be called again: it writes the same bytes to
     /// the same place, over any part of them that got there.
     pub(super) fn flush(&mut self) -> io::Result<()> {
@@ -125,6 +141,7 @@ impl ReplayFile {
         }
         (self.written_bytes, self.unwritten) = (replay.whole_bytes() as u64, Vec::new());
         OpenOptions::new().write(true).open(&self.path)?.set_len(self.written_bytes)?;
+        self.has_origin = replay.origin().is_some();
         self.earlier = replay.history().map(|history| Earlier {
             history: history.clone(),
             checkpoints: replay.checkpoints().into(),

@@ -12,6 +12,7 @@ use std::{fs, io, thread};
 
 use finished::Finished;
 use lockstep_proto::MatchId;
+use lockstep_proto::limits::MAX_MESSAGE_BYTES;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use writer::Writer;
 
@@ -125,6 +126,8 @@ impl Replays {
             }
             RelayEvent::Inputs { excerpt, .. } => (self.recording.contains(&id), excerpt.len()),
             RelayEvent::Agreed { .. } => (self.recording.contains(&id), 0),
+            RelayEvent::StartsFrom { state, .. } => (self.recording.contains(&id), state.len()),
+            RelayEvent::Marked { .. } => (self.recording.contains(&id), MAX_MESSAGE_BYTES),
             RelayEvent::MatchEnded { .. } => (self.recording.remove(&id), 0),
             RelayEvent::StateWanted { .. } | RelayEvent::Identified { .. } => (false, 0),
         };

@@ -44,7 +44,7 @@ fn agreed(frame: u32) -> RelayEvent {
 }
 
 fn ended() -> RelayEvent {
-    RelayEvent::MatchEnded { id: ID }
+    RelayEvent::MatchEnded { id: ID, outcome: None }
 }
 
 struct Disk(TempDir);

@@ -147,6 +147,12 @@ fn add(file: &mut Option<ReplayFile>, dir: &Path, event: &RelayEvent) -> Result<
         (RelayEvent::MatchStarted { setup: MatchSetup { info, game_version, .. } }, file) => {
             *file = Some(ReplayFile::open(dir, info, game_version)?);
         }
+        (RelayEvent::StartsFrom { state, .. }, Some(file)) => file.add_origin(state),
+        (RelayEvent::Marked { marker, .. }, Some(file)) => file.add_marker(marker),
+        (RelayEvent::MatchEnded { outcome: Some(outcome), .. }, Some(file)) => {
+            file.add(&Record::Outcome { outcome: outcome.clone() });
+            file.add(&Record::End);
+        }
         (RelayEvent::Inputs { excerpt, .. }, Some(file)) => file.add_inputs(excerpt)?,
         (&RelayEvent::Agreed { checkpoint, .. }, Some(file)) => {
             file.add(&Record::Checksum { checkpoint });

@@ -3,10 +3,15 @@
 //! They get the frames that some player holds or has held, and spectators get them a delay later. While
 //! a player is on the live stream, new frames push the old ones past that delay. With none there, time
 //! does, so that spectators see the match up to where it stopped.
+//!
+//! In a session with a board, frames are no measure of time, since it can pause and change its speed.
+//! There spectators get each frame when the delay has passed, as they do each board.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use lockstep_core::{Frame, Rate, Time};
+use lockstep_proto::MatchInfo;
 
 use crate::config::{SessionConfig, millis};
 
@@ -30,19 +35,23 @@ pub(crate) struct Broadcast {
     acknowledged: Frame,
     /// When play counts as stopped, unless more is acknowledged. None before the first frame.
     stops_at: Option<Time>,
+    /// In a session with a board: when spectators may follow how far, starting with what they may now.
+    schedule: Option<VecDeque<(Time, Frame)>>,
 }
 
 impl Broadcast {
-    pub(crate) fn new(config: &SessionConfig, rate: Rate) -> Self {
+    pub(crate) fn new(config: &SessionConfig, info: &MatchInfo) -> Self {
+        let first = info.first_frame();
         Self {
-            rate,
+            rate: info.rules.sim_rate_hz,
             delay: millis(config.spectator_delay_ms),
-            start_delay: millis(config.start_delay_ms),
-            end: Frame::ZERO,
+            start_delay: millis(info.policy().countdown_ms.unwrap_or(config.start_delay_ms)),
+            end: first,
             departure: None,
             unattended_since: Time::ZERO,
-            acknowledged: Frame::ZERO,
+            acknowledged: first,
             stops_at: None,
+            schedule: info.setup.as_ref().map(|_| VecDeque::from([(Time::ZERO, first)])),
         }
     }
 
@@ -59,8 +68,17 @@ impl Broadcast {
     }
 
     /// Moves on, and returns the first frame that spectators may not see. The match `is_attended` while
-    /// a player is on its live stream.
-    pub(crate) fn advance(&mut self, now: Time, acknowledged: Frame, is_attended: bool) -> Frame {
+    /// a player is on its live stream. It may be `paused_at` a frame.
+    pub(crate) fn advance(
+        &mut self,
+        now: Time,
+        acknowledged: Frame,
+        is_attended: bool,
+        paused_at: Option<Frame>,
+    ) -> Frame {
+        if paused_at.is_some() {
+            self.stops_at = Some(now + STOPPED_AFTER);
+        }
         if acknowledged > self.acknowledged {
             // The first frames are complete before the countdown ends.
             let earliest = self.stops_at.unwrap_or(now + self.start_delay + STOPPED_AFTER);
@@ -74,6 +92,14 @@ impl Broadcast {
             self.unattended_since = now;
         }
         self.end = end;
+        if let Some(schedule) = &mut self.schedule {
+            let end = end.min(paused_at.unwrap_or(Frame::MAX));
+            if schedule.back().is_some_and(|&(_, latest)| end > latest) {
+                schedule.push_back((now + self.delay, end));
+            }
+            schedule.drain(..schedule.partition_point(|&(at, _)| at <= now) - 1);
+            return schedule[0].1;
+        }
         end - self.rate.frames_covering(self.delay.saturating_sub(now.since(self.unattended_since)))
     }
 

@@ -71,7 +71,7 @@ impl HeldUp {
         self.complete = complete;
 
         if complete < leading_end {
-            let last = roster.seats().iter().filter(|seat| seat.track(history).end() == complete);
+            let last = roster.playing().filter(|seat| seat.track(history).end() == complete);
             self.awaited.extend(last.map(|seat| seat.name));
         }
     }

@@ -10,6 +10,7 @@ mod publisher;
 mod retention;
 mod spectator_stream;
 mod substitution;
+pub(super) mod vacancies;
 mod validation;
 
 pub(super) use broadcast::Broadcast;

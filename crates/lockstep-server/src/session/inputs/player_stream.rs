@@ -211,13 +211,14 @@ struct Ends {
 impl Ends {
     fn of(roster: &Roster, history: &History) -> Self {
         let (mut last_seat, mut lowest, mut second) = (None, Frame::MAX, Frame::MAX);
-        for seat in roster.seats() {
+        for seat in roster.playing() {
             let end = seat.track(history).end();
             second = second.min(lowest.max(end));
             if end < lowest {
                 (last_seat, lowest) = (Some(seat.name), end);
             }
         }
+        let lowest = lowest.min(history.complete());
         Self { last_seat, lowest, second_lowest: (second < Frame::MAX).then_some(second) }
     }
 

@@ -25,13 +25,15 @@ pub(crate) struct Publisher {
     writer: BatchWriter,
     batch: Vec<u8>,
     news: News,
+    /// Newcomers can take the slots that players have left.
+    allows_drop_in: bool,
 }
 
 impl Publisher {
     /// A publisher that carries on from `history`.
-    pub(crate) fn new(history: History) -> Self {
+    pub(crate) fn new(history: History, allows_drop_in: bool) -> Self {
         let writer = BatchWriter::after(history.tracks().iter().map(Track::last));
-        Self { history, writer, batch: Vec::new(), news: News::default() }
+        Self { history, writer, batch: Vec::new(), news: News::default(), allows_drop_in }
     }
 
     pub(crate) fn history(&self) -> &History {
@@ -51,11 +53,28 @@ impl Publisher {
         self.news.is_from_relay |= input.status() != Status::Present;
     }
 
-    /// Publishes that `slots` are gone for good, each from its next frame on.
+    /// Publishes that the players of `slots` are gone, each from its next frame on.
     pub(crate) fn publish_gone(&mut self, slots: SlotSet) {
-        for slot in slots.iter() {
+        if !self.allows_drop_in {
+            return self.close(slots);
+        }
+        for slot in (slots & self.open_slots()).iter() {
+            self.publish(slot, &SlotInput::vacant());
+        }
+    }
+
+    /// Publishes that `slots` have no more input in this match, whoever may come.
+    pub(crate) fn close(&mut self, slots: SlotSet) {
+        for slot in (slots & self.open_slots()).iter() {
             self.publish(slot, &SlotInput::new(Status::Gone, &[]));
         }
+    }
+
+    /// The slots that have not been closed.
+    pub(crate) fn open_slots(&self) -> SlotSet {
+        Slot::all(self.history.tracks().len())
+            .filter(|&slot| !self.history.track(slot).is_gone())
+            .collect()
     }
 
     /// Fills the tracks of `slots` with substitutes until they all end on one frame, as a seat's

@@ -29,6 +29,10 @@ pub(crate) struct SpectatorStream {
 }
 
 impl SpectatorStream {
+    pub(crate) fn new(first_frame: Frame) -> Self {
+        Self { frontier: first_frame, ..Self::default() }
+    }
+
     /// The first frame that spectators may not see yet.
     pub(crate) fn frontier(&self) -> Frame {
         self.frontier

@@ -52,11 +52,17 @@ struct Lateness {
 }
 
 impl Substitution {
-    /// Substitutes nobody before `respite_until`.
-    pub(crate) fn new(now: Time, respite_until: Time, rules: &Rules, max_per_tick: u32) -> Self {
+    /// Substitutes nobody before `respite_until`. Frames pass at `rate`.
+    pub(crate) fn new(
+        now: Time,
+        respite_until: Time,
+        rules: &Rules,
+        rate: Rate,
+        max_per_tick: u32,
+    ) -> Self {
         Self {
             pacing: rules.pacing,
-            rate: rules.sim_rate_hz,
+            rate,
             grace_frames: rules.input_substitution_grace_frames,
             kind: rules.input_substitution,
             max_per_tick,
@@ -98,21 +104,21 @@ impl Substitution {
         }
         self.begin_tick(now);
         let clock = pace.clock();
-        if let Pace::RunAhead(pace) = pace {
+        if let Some(period) = pace.longest_period() {
             self.held_up.excuse_until(self.respite_until.max(clock.at));
-            self.held_up.update(self.heard, pace.longest_period(), roster, publisher.history());
+            self.held_up.update(self.heard, period, roster, publisher.history());
         }
-        // Nobody is late for a frame that nobody has.
-        let leading_end = roster.leading_end(publisher.history());
+        // Nobody is late for a frame that nobody has, or that lies behind a pause.
+        let leading_end = roster.leading_end(publisher.history()).min(pace.tempo().stop());
         let present_end = present_end(roster, publisher.history());
         let mut deadline = Time::NEVER;
-        for seat in roster.seats() {
+        for seat in roster.playing() {
             let (index, history) = (seat.name.index(), publisher.history());
             let end = seat.track(history).end();
             if seat.track(history).last().status() != Status::Substituted {
                 self.seats[index].streak = None;
             }
-            if end == leading_end {
+            if end >= leading_end {
                 continue;
             }
             let (first_not_late, became_late_at) = match self.pacing {
@@ -216,7 +222,7 @@ impl Substitution {
 
 /// How far all the players who are not being substituted have got.
 fn present_end(roster: &Roster, history: &History) -> Frame {
-    let tracks = roster.seats().iter().map(|seat| seat.track(history));
+    let tracks = roster.playing().map(|seat| seat.track(history));
     let present = tracks.filter(|track| track.last().status() == Status::Present);
     present.map(|track| track.end()).min().unwrap_or_default()
 }

@@ -129,7 +129,7 @@ impl SlotStream {
         rules: &Rules,
     ) -> Result<(), BadBatch> {
         let Rules { max_batch_frames, max_input_bytes, commands, .. } = rules;
-        if input.status() != Status::Present {
+        if input.status() != Status::Present || input.arrival_data().is_some() {
             return Err(BadBatch(malformed("only the relay sets a slot's status")));
         }
         if self.next.since(first) >= *max_batch_frames {

@@ -55,8 +55,7 @@ impl Health {
         }
         let match_stalls = roster.players().any(|player| player.report.stalled);
         let standings = Slot::all(self.trailed.len()).map(|slot| {
-            let owner = || roster.seats().iter().find(|seat| seat.slots.contains(slot));
-            let Some(seat) = roster.seat(slot).or_else(owner) else { return Standing::default() };
+            let Some(seat) = roster.owner_of(slot) else { return Standing::default() };
             let link = seat.connection().and_then(|connection| out.link(connection));
             let (Some(player), Some(link)) = (&seat.player, link) else {
                 return Standing { holdup: Holdup::Link, ..Standing::default() };
@@ -78,7 +77,7 @@ impl Health {
     fn sample(&mut self, roster: &Roster, history: &History) {
         let (complete, leading_end) = (history.complete(), roster.leading_end(history));
         self.samples += 1;
-        for seat in roster.seats() {
+        for seat in roster.playing() {
             let trails = seat.track(history).end() == complete && complete < leading_end;
             self.trailed[seat.name.index()] += u32::from(trails || roster.seats().len() == 1);
         }

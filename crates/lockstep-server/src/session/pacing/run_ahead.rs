@@ -24,6 +24,8 @@ const USUAL_SLACK_PERCENT: u32 = 10;
 #[derive(Debug)]
 pub(crate) struct RunAhead {
     start: Anchor,
+    /// The governor works on the match's own time, in which a higher speed makes every path longer.
+    speed_percent: u32,
     governor: Governor,
     damper: Damper,
     rate_limit: RateLimit,
@@ -42,7 +44,12 @@ struct Setting {
 }
 
 impl RunAhead {
-    pub(super) fn new(rules: &Rules, start: Anchor, directives: &DirectiveLog) -> Self {
+    pub(super) fn new(
+        rules: &Rules,
+        start: Anchor,
+        speed_percent: u32,
+        directives: &DirectiveLog,
+    ) -> Self {
         let mut governor = Governor::new(rules.sim_rate_hz);
         governor.min_rate = rules.min_sim_rate_hz;
         governor.slack_percent = rules.run_ahead_slack_percent;
@@ -52,6 +59,7 @@ impl RunAhead {
         let rate = last.map_or(rules.sim_rate_hz, |it| it.rate);
         Self {
             start,
+            speed_percent,
             governor,
             damper: Damper::new(run_ahead_frames),
             rate_limit: RateLimit::new(start.at),
@@ -66,10 +74,16 @@ impl RunAhead {
         self.start
     }
 
+    /// Goes on at this speed, and from `resumed` after a pause.
+    pub(super) fn set_tempo(&mut self, now: Time, speed_percent: u32, resumed: Option<Anchor>) {
+        (self.start, self.speed_percent) = (resumed.unwrap_or(self.start), speed_percent);
+        self.rate_limit.note_change(now);
+    }
+
     /// How long a frame lasts if nobody holds the match up. With more than the usual slack, players
     /// can brake all the time.
     pub(crate) fn longest_period(&self) -> Duration {
-        let period = self.announced.rate.period();
+        let period = self.announced.rate.at_speed(self.speed_percent).period();
         if self.governor.slack_percent > USUAL_SLACK_PERCENT { period * 11 / 10 } else { period }
     }
 
@@ -104,7 +118,7 @@ impl RunAhead {
             // No player can have run this frame, since the others' inputs for it are sent later.
             directives.push_applied(self.announce(out, roster, decision, history.end()));
         }
-        Some(max_hold.max(rate.period()))
+        Some(max_hold.max(rate.period()) * 100 / self.speed_percent)
     }
 
     fn decide(&mut self, now: Time, links: &impl Links, roster: &Roster) -> Option<Decision> {
@@ -114,7 +128,9 @@ impl RunAhead {
         let bearable_hz = self.rate_limit.bearable_hz(now, rate, faster, reports);
         self.metrics.clear();
         self.metrics.extend(roster.players().map(|player| {
-            let latency = links.link(player.connection).and_then(|link| latency(link, rate));
+            let latency = links
+                .link(player.connection)
+                .and_then(|link| latency(link, rate, self.speed_percent));
             PlayerMetrics::new(player.seat, latency.unwrap_or_default(), bearable_hz)
         }));
         if self.metrics.is_empty() {
@@ -135,9 +151,10 @@ impl RunAhead {
         roster: &Roster,
         Decision { run_ahead_frames, rate, .. }: Decision,
     ) {
+        let real_rate = rate.at_speed(self.speed_percent);
         let has_own_delay = rules.per_player_delay || rules.substitutes();
         let slack_frames = (run_ahead_frames * rules.run_ahead_slack_percent).div_ceil(100);
-        let longest_hold = longest_hold_frames(rules, run_ahead_frames, rate);
+        let longest_hold = longest_hold_frames(rules, run_ahead_frames, real_rate);
 
         let mut shortest_hold = u32::MAX;
         for (player, own) in roster.players().zip(&self.metrics) {
@@ -166,7 +183,7 @@ impl RunAhead {
             self.advice.give(now, out, player, Advice { delay_frames, hold_frames });
         }
         for connection in roster.player_connections() {
-            out.set_pace(connection, link_pace(rate, shortest_hold));
+            out.set_pace(connection, link_pace(real_rate, shortest_hold));
         }
     }
 
@@ -197,8 +214,8 @@ fn longest_hold_frames(rules: &Rules, run_ahead_frames: u32, rate: Rate) -> u32 
 
 /// The round trip, plus one period, plus the mean wait to be sent. A longer hold is not counted: it
 /// is granted only from spare frames, and would otherwise raise the run-ahead that allows it.
-fn latency(link: &Link, rate: Rate) -> Option<Duration> {
+fn latency(link: &Link, rate: Rate, speed_percent: u32) -> Option<Duration> {
     // What a lost datagram held comes with the next one.
     let resend = if is_lossy(link) { rate.period() } else { Duration::ZERO };
-    Some(link.round_trip().high()? + rate.period() * 3 / 2 + resend)
+    Some(link.round_trip().high()? * speed_percent / 100 + rate.period() * 3 / 2 + resend)
 }

@@ -19,10 +19,14 @@ const MAX_LAG: Duration = Duration::from_millis(100);
 const MAX_LAG_FRAMES: u32 = 3;
 /// A link needs more delay once its inputs come this close to being substituted.
 const GRACE_MARGIN_FRAMES: u32 = 2;
+/// At a raised speed, this much of the way from the relay is left to prediction.
+const PREDICTED_FRAMES: u32 = 4;
 
 #[derive(Debug)]
 pub(crate) struct SharedClock {
     anchor: Anchor,
+    /// The rate at a speed of 100%, and at the speed in force.
+    base_rate: Rate,
     rate: Rate,
     trips: PerPlayer<Trips>,
     advice: DelayAdvice,
@@ -38,10 +42,16 @@ struct Trips {
 }
 
 impl SharedClock {
-    pub(super) fn new(config: &SessionConfig, rules: &Rules, anchor: Anchor) -> Self {
+    pub(super) fn new(
+        config: &SessionConfig,
+        rules: &Rules,
+        anchor: Anchor,
+        speed_percent: u32,
+    ) -> Self {
         Self {
             anchor,
-            rate: rules.sim_rate_hz,
+            base_rate: rules.sim_rate_hz,
+            rate: rules.sim_rate_hz.at_speed(speed_percent),
             trips: PerPlayer::new(rules.players()),
             advice: DelayAdvice::new(rules.players()),
             max_advised_frames: config.max_input_delay_frames.into(),
@@ -50,6 +60,18 @@ impl SharedClock {
 
     pub(super) fn anchor(&self) -> Anchor {
         self.anchor
+    }
+
+    /// Goes on at this speed: from `resumed` after a pause, and otherwise from the frame that is due next.
+    pub(super) fn set_tempo(&mut self, now: Time, speed_percent: u32, resumed: Option<Anchor>) {
+        let rate = self.base_rate.at_speed(speed_percent);
+        if let Some(anchor) = resumed {
+            self.anchor = anchor;
+        } else if rate != self.rate && now > self.anchor.at {
+            let frame = self.anchor.frames_due(now, self.rate);
+            self.anchor = Anchor { frame, at: self.anchor.due(frame, self.rate) };
+        }
+        self.rate = rate;
     }
 
     /// A player's inputs up to `end` have arrived.
@@ -74,6 +96,11 @@ impl SharedClock {
         history: &History,
     ) {
         let tolerated = rules.first_delay_frames() + rules.input_substitution_grace_frames;
+        // Above its own rate, a match outruns the prediction that was chosen for it.
+        let longest = roster.player_connections().filter_map(|id| out.round_trip(id)).max();
+        let way_down = self.rate.frames_covering(longest.unwrap_or_default() / 2);
+        let unpredicted =
+            (self.rate > self.base_rate).then(|| way_down.saturating_sub(PREDICTED_FRAMES));
         for player in roster.players() {
             let trip = self.trips.get(player).and_then(|trips| trips.samples.high());
             let trip_frames = trip.map_or(0, |trip| self.rate.frames_covering(trip));
@@ -87,6 +114,7 @@ impl SharedClock {
             let is_at_risk = rules.substitutes()
                 && (is_substituted || trip_frames + GRACE_MARGIN_FRAMES > tolerated);
             let needed = if rules.per_player_delay || is_at_risk { trip_frames } else { 0 };
+            let needed = unpredicted.map_or(needed, |frames| trip_frames + frames);
             let delay_frames = needed.min(self.max_advised_frames);
             self.advice.give(now, out, player, Advice { delay_frames, hold_frames: 0 });
         }

@@ -74,6 +74,11 @@ impl Offers {
         }
     }
 
+    /// Only these slots have players to wait for.
+    pub(crate) fn expect(&mut self, slots: SlotSet) {
+        self.all_slots = slots;
+    }
+
     /// Moves the end of the wait back by `duration`.
     pub(crate) fn postpone(&mut self, duration: Duration) {
         self.since += duration;

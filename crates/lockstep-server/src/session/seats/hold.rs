@@ -10,7 +10,7 @@ use lockstep_proto::history::History;
 use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::{Refusal, RefusalReason};
 
-use super::roster::{Roster, Seat};
+use super::roster::{Part, Roster, Seat};
 use crate::outbox::Links;
 
 /// A game that runs frames sends an input or a report every second, even while it is stalled. After
@@ -65,6 +65,16 @@ impl Hold {
             closest: None,
             lapse: Lapse::Nothing,
         }
+    }
+
+    /// Whether the others have been waiting for this player, or playing on without it, for a while.
+    pub(crate) fn is_missed(&self) -> bool {
+        self.used >= MIN_CONNECTED_HOLD
+    }
+
+    /// Whether its game has lately been running frames, or trying to.
+    pub(crate) fn is_running(&self, now: Time) -> bool {
+        self.ran_at.is_some_and(|at| now < at + IDLE_AFTER)
     }
 
     /// The player has sent a new input. One that a substitute has replaced does not keep the seat.
@@ -199,6 +209,9 @@ impl<'a> Census<'a> {
 
     /// `is_served` is asked only of a connected player who is missed.
     pub(super) fn absence_of(&self, seat: &Seat, is_served: impl FnOnce() -> bool) -> Absence {
+        if seat.part == Part::Done {
+            return Absence::Unnoticed;
+        }
         if seat.player.is_none() {
             // A game may well stop running frames while a player is away, and still be waiting.
             let is_missed = self.heard_at.is_some_and(|at| self.now < at + LINK_SILENCE);
@@ -218,7 +231,7 @@ impl<'a> Census<'a> {
         if !is_substituted && track.end() > self.complete {
             return None;
         }
-        let others = self.roster.seats().iter().filter(|other| {
+        let others = self.roster.playing().filter(|other| {
             other.name != seat.name
                 && (is_substituted || other.track(self.history).end() > track.end())
         });

@@ -7,6 +7,6 @@ mod seating;
 mod tokens;
 
 pub(super) use per_player::PerPlayer;
-pub(super) use roster::{Player, Readiness, Roster, Seat};
+pub(super) use roster::{Part, Player, Readiness, Roster, Seat};
 pub(super) use seating::{Claim, Seating};
 pub(crate) use tokens::Terms;

@@ -17,7 +17,8 @@ use crate::token::SeatId;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Holder {
     pub(crate) id: SeatId,
-    pub(crate) client: ClientId,
+    /// None for a seat from a board, until its client has come.
+    pub(crate) client: Option<ClientId>,
 }
 
 /// Numbers the connections that a session's seats have had. Unlike a connection's ID, a number is
@@ -46,7 +47,19 @@ pub(crate) struct Seat {
     /// None while the client is away.
     pub(crate) player: Option<Player>,
     pub(crate) readiness: Readiness,
+    pub(crate) part: Part,
     pub(super) hold: Hold,
+}
+
+/// A seat's part in the match.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// A newcomer is catching up, and its slots are still vacant.
+    Waiting,
+    /// The match needs its input.
+    Playing,
+    /// Its game has ended, and its slots are closed.
+    Done,
 }
 
 /// What a seat's game has said about loading the match.
@@ -59,6 +72,14 @@ pub(crate) enum Readiness {
 }
 
 impl Seat {
+    pub(crate) fn id(&self) -> Option<SeatId> {
+        self.holder.map(|holder| holder.id)
+    }
+
+    pub(crate) fn hold(&self) -> &Hold {
+        &self.hold
+    }
+
     pub(crate) fn is_loading(&self) -> bool {
         self.readiness == Readiness::Loading
     }
@@ -90,6 +111,19 @@ pub(crate) struct Roster {
 impl Roster {
     pub(crate) fn seats(&self) -> &[Seat] {
         &self.seats
+    }
+
+    /// The seats whose input the match needs.
+    pub(crate) fn playing(&self) -> impl Iterator<Item = &Seat> + Clone {
+        self.seats.iter().filter(|seat| seat.part == Part::Playing)
+    }
+
+    pub(crate) fn seat_with_id(&self, id: SeatId) -> Option<&Seat> {
+        self.seats.iter().find(|seat| seat.id() == Some(id))
+    }
+
+    pub(crate) fn owner_of(&self, slot: Slot) -> Option<&Seat> {
+        self.seat(slot).or_else(|| self.seats.iter().find(|seat| seat.slots.contains(slot)))
     }
 
     pub(crate) fn seat(&self, name: Slot) -> Option<&Seat> {
@@ -137,14 +171,20 @@ impl Roster {
         self.seats.iter().filter(|seat| filter(seat)).map(|seat| seat.name).collect()
     }
 
-    /// The first frame that no seat has an input for.
+    /// The first frame that no playing seat has an input for.
     pub(crate) fn leading_end(&self, history: &History) -> Frame {
-        self.seats.iter().map(|seat| seat.track(history).end()).max().unwrap_or_default()
+        self.playing().map(|seat| seat.track(history).end()).max().unwrap_or_default()
     }
 
     pub(crate) fn note_readiness(&mut self, seat: Slot, readiness: Readiness) {
         if let Some(seat) = self.seat_mut(seat) {
             seat.readiness = readiness;
+        }
+    }
+
+    pub(crate) fn note_part(&mut self, seat: Slot, part: Part) {
+        if let Some(seat) = self.seat_mut(seat) {
+            seat.part = part;
         }
     }
 
@@ -171,7 +211,15 @@ impl Roster {
     pub(super) fn add(&mut self, slots: SlotSet, holder: Option<Holder>, hold: Hold) -> Slot {
         let name = slots.first().unwrap_or_default();
         let (Ok(index) | Err(index)) = self.position(name);
-        let seat = Seat { name, slots, holder, player: None, readiness: Readiness::Unknown, hold };
+        let seat = Seat {
+            name,
+            slots,
+            holder,
+            player: None,
+            readiness: Readiness::Unknown,
+            part: Part::Playing,
+            hold,
+        };
         self.seats.insert(index, seat);
         name
     }
@@ -187,6 +235,12 @@ impl Roster {
             .any(|slot| self.identities.get(&slot).is_none_or(|known| known != identity));
         self.identities.extend(slots.iter().map(|slot| (slot, identity.into())));
         is_new
+    }
+
+    /// Forgets who had the slots that are free now.
+    pub(super) fn forget_former_holders(&mut self) {
+        let taken = self.taken();
+        self.identities.retain(|&slot, _| taken.contains(slot));
     }
 
     /// Adds a spectator, or gives a seat its player, who starts with `delay_frames`.

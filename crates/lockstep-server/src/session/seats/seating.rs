@@ -6,19 +6,23 @@ use lockstep_core::{Slot, SlotSet, Time};
 use lockstep_link::{ConnectionId, MAX_MESSAGE_BYTES};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::link_pace;
+use lockstep_proto::session::Board;
 use lockstep_proto::wire::{ClientId, ToClient};
 use lockstep_proto::{MatchInfo, Refusal, RefusalReason, Rules};
 
 use super::hold::{Census, Hold};
-use super::roster::{Holder, Readiness, Roster, Seat};
+use super::roster::{Holder, Part, Readiness, Roster, Seat};
 use super::tokens::{Terms, Tokens};
 use crate::config::millis;
 use crate::connections::Role;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
 use crate::outbox::{Links, Outbox};
-use crate::refusals::{load_timeout, replaced, seat_released};
+use crate::refusals::{load_timeout, recovering, replaced, seat_released};
 use crate::token::{BootId, Claims, SeatId, Signer};
+
+/// No session gives out seats faster than this.
+const SEATS_PER_MS: u64 = 1024;
 
 /// A client's right to some slots, which has been checked.
 #[derive(Debug)]
@@ -27,6 +31,12 @@ pub(crate) struct Claim {
     holder: Holder,
     /// Whom its join ticket named.
     pub(crate) identity: Option<String>,
+}
+
+impl Claim {
+    pub(crate) fn id(&self) -> SeatId {
+        self.holder.id
+    }
 }
 
 #[derive(Debug)]
@@ -64,6 +74,10 @@ impl Seating {
         }
     }
 
+    pub(crate) fn session(&self) -> SessionId {
+        self.session
+    }
+
     pub(crate) fn terms(&self) -> &Terms {
         &self.terms
     }
@@ -81,7 +95,7 @@ impl Seating {
     /// again, and must not take a second seat.
     pub(crate) fn claim_own(&self, client: ClientId) -> Option<Claim> {
         self.roster.seats().iter().find_map(|seat| {
-            let holder = seat.holder.filter(|holder| holder.client == client)?;
+            let holder = seat.holder.filter(|holder| holder.client == Some(client))?;
             Some(Claim { slots: seat.slots, holder, identity: None })
         })
     }
@@ -96,25 +110,83 @@ impl Seating {
         Ok(())
     }
 
-    /// A new seat with the lowest `count` free slots.
+    /// Checks that `free` slots are enough for a seat with `count`.
+    pub(crate) fn check_room(&self, free: usize, count: usize) -> Result<(), Refusal> {
+        if free >= count {
+            return Ok(());
+        }
+        let detail = format_args!("{free} of its {} slots are free", self.all_slots.len());
+        Err(Refusal::new(RefusalReason::SessionFull, detail))
+    }
+
+    /// A new seat with `count` free slots. Those of the lowest `rank` come first, and those without one
+    /// cannot be had.
     pub(crate) fn claim_free(
         &mut self,
         count: usize,
         client: ClientId,
         identity: Option<String>,
+        rank: impl Fn(Slot) -> Option<u8>,
     ) -> Result<Claim, Refusal> {
-        let free = self.all_slots - self.roster.taken();
-        if free.len() < count {
-            let detail =
-                format_args!("{} of its {} slots are free", free.len(), self.all_slots.len());
-            return Err(Refusal::new(RefusalReason::SessionFull, detail));
-        }
+        let free = self.free_slots();
+        let mut free: Vec<_> = free.iter().filter_map(|slot| Some((rank(slot)?, slot))).collect();
+        free.sort_unstable();
+        self.check_room(free.len(), count)?;
         self.seats_taken += 1;
-        let holder = Holder { id: SeatId(self.seats_taken), client };
-        let slots: SlotSet = free.iter().take(count).collect();
-        self.tokens.successors.insert(slots & self.ever_taken, holder.id);
+        let holder = Holder { id: SeatId(self.seats_taken), client: Some(client) };
+        let slots: SlotSet = free.iter().take(count).map(|&(_, slot)| slot).collect();
+        // A board says who has each slot, so its tokens need not.
+        if !self.terms.features.has_board() {
+            self.tokens.successors.insert(slots & self.ever_taken, holder.id);
+        }
         self.ever_taken = self.ever_taken | slots;
         Ok(Claim { slots, holder, identity })
+    }
+
+    /// Has the roster hold the seats of a board from before a restart or a rematch, and no others.
+    /// Returns the names of the seats that it has dropped, whose players are to ask again.
+    pub(crate) fn follow_board(&mut self, cx: &mut Context, board: &Board) -> SlotSet {
+        let is_listed = |seat: &Seat| {
+            board.seats.iter().any(|it| (Some(it.id), it.slots) == (seat.id(), seat.slots))
+        };
+        let dropped = self.roster.names(|seat| !is_listed(seat));
+        self.expel(cx, dropped, recovering);
+        for entry in &board.seats {
+            if self.roster.seat_with_id(entry.id).is_none() {
+                self.roster.add(
+                    entry.slots,
+                    Some(Holder { id: entry.id, client: None }),
+                    Hold::new(cx.now),
+                );
+            }
+        }
+        // A crash may have lost the newest seats, so their numbers go by the calendar.
+        let newest = board.seats.iter().map(|it| it.id.0).max().unwrap_or(0);
+        self.seats_taken = newest.max(cx.unix_ms() * SEATS_PER_MS);
+        dropped
+    }
+
+    /// Has two slots change owners. Returns the players who have to be welcomed to their new seats, each
+    /// as it was and as it is now.
+    pub(crate) fn swap(&mut self, first: Slot, second: Slot) -> Vec<[Member; 2]> {
+        let both = SlotSet::from(first) | second.into();
+        let names = self.roster.names(|seat| !(seat.slots & both).is_empty());
+        let identity = |name| self.roster.identities().get(&name).cloned();
+        let identities: Vec<_> = names.iter().map(identity).collect();
+        let seats: Vec<_> = names.iter().filter_map(|name| self.roster.remove(name)).collect();
+        let mut moved = Vec::new();
+        for (seat, identity) in seats.into_iter().zip(identities) {
+            let slots = (seat.slots - both) | (both - seat.slots);
+            let name = self.roster.add(slots, seat.holder, seat.hold);
+            self.roster.note_readiness(name, seat.readiness);
+            if let Some(identity) = identity {
+                self.roster.identify(slots, &identity);
+            }
+            if let Some(connection) = seat.connection() {
+                moved.push([seat.name, name].map(|name| Member { connection, seat: Some(name) }));
+            }
+        }
+        moved
     }
 
     /// Learns from a token which seats were given up before a restart. Turns out whoever has taken
@@ -160,12 +232,33 @@ impl Seating {
         let unclaimed = self.roster.slots(|seat| seat.holder.is_none());
         match seat.ok_or_else(seat_released)?.holder {
             Some(holder) if holder.id != token.seat => return Err(seat_released()),
-            Some(holder) if holder.client != client && !takes_over => return Err(replaced()),
+            Some(holder) if holder.client != Some(client) && !takes_over => return Err(replaced()),
             None if !(token.slots - unclaimed).is_empty() => return Err(seat_released()),
             _ => {}
         }
-        let holder = Holder { id: token.seat, client };
+        let holder = Holder { id: token.seat, client: Some(client) };
         Ok(Claim { slots: token.slots, holder, identity: token.identity.clone() })
+    }
+
+    /// The seat `id` in a session with a board, where a seat may have other slots than its token names.
+    pub(crate) fn claim_by_id(
+        &self,
+        id: SeatId,
+        identity: Option<String>,
+        client: ClientId,
+        takes_over: bool,
+    ) -> Result<Claim, Refusal> {
+        let Some(seat) = self.roster.seat_with_id(id) else {
+            return Err(if self.late_loaders.contains(&id) {
+                load_timeout()
+            } else {
+                seat_released()
+            });
+        };
+        if seat.holder.and_then(|it| it.client).is_some_and(|it| it != client) && !takes_over {
+            return Err(replaced());
+        }
+        Ok(Claim { slots: seat.slots, holder: Holder { id, client: Some(client) }, identity })
     }
 
     /// Whether the claim is to a seat that the same client holds now.
@@ -176,10 +269,11 @@ impl Seating {
     /// Gives the claimed slots one seat, and closes any connection that they had. Returns whether the
     /// claim has brought an identity that was not known.
     pub(crate) fn grant(&mut self, cx: &mut Context, claim: &Claim) -> bool {
-        let (mut readiness, mut hold) = (Readiness::Unknown, Hold::new(cx.now));
+        let (mut readiness, mut part, mut hold) =
+            (Readiness::Unknown, Part::Playing, Hold::new(cx.now));
         for seat in claim.slots.iter().filter_map(|slot| self.roster.remove(slot)) {
             if seat.holder.is_some_and(|holder| holder.id == claim.holder.id) {
-                (readiness, hold) = (seat.readiness, seat.hold);
+                (readiness, part, hold) = (seat.readiness, seat.part, seat.hold);
             }
             match seat.connection() {
                 Some(old) if seat.holder == Some(claim.holder) => cx.connections.close(cx.now, old),
@@ -189,13 +283,14 @@ impl Seating {
         }
         let name = self.roster.add(claim.slots, Some(claim.holder), hold);
         self.roster.note_readiness(name, readiness);
+        self.roster.note_part(name, part);
         claim.identity.as_ref().is_some_and(|identity| self.roster.identify(claim.slots, identity))
     }
 
     /// Holds each free slot as a seat of its own, for whoever shows a token for it after a restart.
     /// Returns those slots.
     pub(crate) fn hold_free_slots(&mut self, now: Time) -> SlotSet {
-        let free = self.all_slots - self.roster.taken();
+        let free = self.free_slots();
         for slot in free.iter() {
             self.roster.add(slot.into(), None, Hold::new(now));
         }
@@ -315,6 +410,16 @@ impl Seating {
         if !self.tokens.successors.is_empty() {
             self.expire_tokens();
         }
+    }
+
+    /// The slots that no seat has.
+    pub(crate) fn free_slots(&self) -> SlotSet {
+        self.all_slots - self.roster.taken()
+    }
+
+    /// The match starts without those who have left its lobby.
+    pub(crate) fn forget_former_holders(&mut self) {
+        self.roster.forget_former_holders();
     }
 
     /// Makes every token due for renewal.

@@ -166,7 +166,7 @@ impl Follower {
         };
         let own = self.holds_until;
         let is_coming = supply.snapshots == Snapshots::Soon && supply.history.complete() > own;
-        if need == Need::Quickest && own == Frame::ZERO && is_coming {
+        if need == Need::Quickest && own == supply.first_frame && is_coming {
             return None;
         }
         if let Some(newest) = self.snapshot_to_send(supply, need) {
@@ -191,7 +191,7 @@ impl Follower {
         let (frame, is_doubtful) = supply.snapshot_after(own)?;
         let gain = frame.min(supply.limit_for(self.member)).since(own);
         let gains_enough = gain > supply.rules.sim_rate_hz.frames_in(MIN_SNAPSHOT_GAIN);
-        let is_quicker = own == Frame::ZERO || (gains_enough && !is_doubtful);
+        let is_quicker = own == supply.first_frame || (gains_enough && !is_doubtful);
         let is_only_way = own < supply.window_start() && !self.is_at_the_frontier(supply);
         (is_only_way || (need == Need::Quickest && is_quicker)).then_some(frame)
     }
@@ -213,7 +213,7 @@ impl Follower {
         }
         // A spectator's stream starts at the frontier. So it waits until that has passed the frames
         // which it holds already, and the first of those which the relay holds.
-        let is_before_history = until <= history.start() && history.start() > Frame::ZERO;
+        let is_before_history = until <= history.start() && history.start() > supply.first_frame;
         if until < self.holds_until.min(history.complete()) || is_before_history {
             return None;
         }

@@ -110,7 +110,7 @@ impl Upload {
     }
 
     /// An upload that has been needed `since`. It joins the queue when it is first polled.
-    pub(super) fn new(
+    pub(crate) fn new(
         limits: UploadLimits,
         from: ConnectionId,
         request: ToClient<'static>,
@@ -183,7 +183,7 @@ impl Upload {
 
 /// How a download has ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum End {
+pub(crate) enum End {
     Delivered,
     /// It has given its turn to another transfer.
     Recalled {
@@ -194,7 +194,7 @@ pub(super) enum End {
 
 /// A parcel on its way to a member.
 #[derive(Debug)]
-pub(super) struct Download {
+pub(crate) struct Download {
     to: ConnectionId,
     total_bytes: usize,
     watch: Watch,
@@ -202,7 +202,7 @@ pub(super) struct Download {
 
 impl Download {
     /// `ticket` must have its turn.
-    pub(super) fn start(
+    pub(crate) fn start(
         now: Time,
         lanes: &mut impl TransferLanes,
         ticket: Ticket,
@@ -225,7 +225,7 @@ impl Download {
     }
 
     /// None while it runs.
-    pub(super) fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Option<End> {
+    pub(crate) fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Option<End> {
         let Some(progress) = lanes.link(self.to).and_then(Link::sending) else {
             self.watch.done_bytes = self.total_bytes;
             return Some(End::Delivered);

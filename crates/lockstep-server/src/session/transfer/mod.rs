@@ -16,7 +16,7 @@ mod supply;
 
 pub(super) use catch_up::Request;
 use catch_up::{CatchUp, Next};
-pub(super) use lane::{Upload, UploadLimits};
+pub(super) use lane::{Download, End, Upload, UploadLimits};
 use lockstep_core::{Frame, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::wire::ToClient;

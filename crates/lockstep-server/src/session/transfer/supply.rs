@@ -28,6 +28,8 @@ pub(crate) enum Snapshots {
 pub(crate) struct Supply<'a> {
     pub(crate) history: &'a History,
     pub(crate) rules: &'a Rules,
+    /// A member that lacks the frames from here on has no state of its own.
+    pub(crate) first_frame: Frame,
     pub(crate) snapshots: Snapshots,
     /// The first frame that spectators may not see yet.
     pub(crate) spectator_frontier: Frame,
@@ -43,7 +45,7 @@ impl Supply<'_> {
     /// Whether a member that lacks the frames from `from` on can be served, now or soon.
     pub(crate) fn check(&self, from: Frame) -> Result<(), Refusal> {
         let is_coming = self.is_backfilling || self.snapshots == Snapshots::Soon;
-        let start = self.window_start();
+        let (from, start) = (from.max(self.first_frame), self.window_start());
         if from >= start || self.snapshot_after(from).is_some() || is_coming {
             return Ok(());
         }

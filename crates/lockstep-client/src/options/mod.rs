@@ -1,13 +1,18 @@
 //! What a game may choose about its client.
 
+mod session;
+
 use std::fmt;
 use std::time::Duration;
 
-use lockstep_core::{AdaptiveDelayOptions, EngineOptions, Prediction};
+use lockstep_core::{AdaptiveDelayOptions, EngineOptions, Prediction, Slot};
 use lockstep_link::PublicKey;
 use lockstep_proto::history::Reader;
+use lockstep_proto::limits::SPEEDS_PERCENT;
 use lockstep_proto::wire::Wishes;
-use lockstep_proto::{MatchInfo, Pacing, Rules};
+use lockstep_proto::{MatchInfo, Pacing, Policy, Who};
+
+use crate::Save;
 
 /// The longest that the relay may take to ask for a state after its checksum was sent.
 const STATE_LIFETIME: Duration = Duration::from_secs(6);
@@ -25,6 +30,11 @@ pub struct Options {
     pub(crate) wait_for_ready: bool,
     pub(crate) wishes: Wishes,
     pub(crate) settings: Vec<u8>,
+    /// None unless the game wants a session with a roster.
+    pub(crate) policy: Option<Policy>,
+    pub(crate) player_data: Option<Vec<u8>>,
+    pub(crate) slot: Option<Slot>,
+    pub(crate) save: Option<Save>,
     prediction: Prediction,
     max_prediction_frames: Option<u32>,
     server_authoritative_local_input: Option<bool>,
@@ -50,6 +60,10 @@ impl Default for Options {
             wait_for_ready: false,
             wishes: Wishes::default(),
             settings: Vec::new(),
+            policy: None,
+            player_data: None,
+            slot: None,
+            save: None,
             prediction: Prediction::default(),
             max_prediction_frames: None,
             server_authoritative_local_input: None,
@@ -93,7 +107,8 @@ impl Options {
 
     /// Holds the match's start until [`Client::set_ready`](crate::Client::set_ready), so that the
     /// game can load what the session's settings name. It may block meanwhile. If its lobby is lost,
-    /// it joins another match, and must say again that it is ready. Default off.
+    /// it joins another match, and must say again that it is ready; so too if the settings change, and
+    /// for a rematch. Default off.
     pub fn wait_for_ready(mut self, wait: bool) -> Self {
         self.wait_for_ready = wait;
         self
@@ -194,7 +209,8 @@ impl Options {
         self
     }
 
-    /// How long to try to reach the relay again. Default: a little longer than it holds a seat.
+    /// How long to try to reach the relay again. Default: a little longer than it holds a seat,
+    /// and a pause may last.
     pub fn reconnect_timeout(mut self, timeout: Duration) -> Self {
         self.reconnect_timeout = Some(timeout);
         self
@@ -221,12 +237,15 @@ impl Options {
         }
     }
 
-    pub(crate) fn reconnect_timeout_for(&self, rules: &Rules) -> Duration {
-        self.reconnect_timeout
-            .unwrap_or(Duration::from_millis(rules.seat_hold_ms.into()) + RECONNECT_MARGIN)
+    pub(crate) fn reconnect_timeout_for(&self, info: &MatchInfo) -> Duration {
+        let held_ms = u64::from(info.rules.seat_hold_ms) + u64::from(info.policy().max_pause_ms);
+        self.reconnect_timeout.unwrap_or(Duration::from_millis(held_ms) + RECONNECT_MARGIN)
     }
 
-    pub(crate) fn engine(&self, rules: &Rules, may_predict: bool) -> EngineOptions {
+    pub(crate) fn engine(&self, info: &MatchInfo, may_predict: bool) -> EngineOptions {
+        let rules = &info.rules;
+        let top_speed =
+            if info.policy().speed_by == Who::Nobody { 100 } else { *SPEEDS_PERCENT.end() };
         let mut engine = EngineOptions::default();
         let usual_cap = match rules.pacing {
             Pacing::RunAhead => 0,
@@ -237,8 +256,9 @@ impl Options {
         engine.max_prediction_frames = if may_predict { cap } else { 0 };
         engine.prediction = self.prediction;
         engine.checksum_interval_frames = interval;
-        engine.kept_states =
-            (rules.sim_rate_hz.frames_in(STATE_LIFETIME) / interval.max(1)) as usize + 2;
+        engine.kept_states = (rules.sim_rate_hz.at_speed(top_speed).frames_in(STATE_LIFETIME)
+            / interval.max(1)) as usize
+            + 2;
         engine.server_authoritative_local_input =
             self.server_authoritative_local_input.unwrap_or(rules.substitutes());
         engine

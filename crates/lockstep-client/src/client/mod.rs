@@ -1,6 +1,8 @@
 //! The public face of a client. It owns the [`Transport`], and is the only file that reads a clock or
 //! moves datagrams.
 
+mod session;
+
 use std::fmt;
 use std::io::Write;
 use std::net::ToSocketAddrs;
@@ -18,6 +20,7 @@ use crate::context::Context;
 use crate::event::Events;
 use crate::play::Match;
 use crate::replay::Recorder;
+use crate::session::Session;
 use crate::state::State;
 use crate::transport::NoTransport;
 use crate::{
@@ -87,20 +90,32 @@ impl<G: Game> Client<G> {
     /// Enters a match over any transport.
     ///
     /// # Errors
-    /// If the transport has no randomness, or an option is out of range.
+    /// If the transport has no randomness, an option is out of range, or a save is of another game.
     pub fn with_transport(
         mut transport: impl Transport + 'static,
         entry: Entry<'_>,
         options: Options,
     ) -> Result<Self, Error> {
+        if let Some(save) = &options.save {
+            save.check_game::<G>(&options.game_version)?;
+        }
         let mut rng = ChaCha20Rng::from_seed(transport.entropy()?);
         let request = Request::new(entry, &options, &mut rng)?;
         let mut uplink = Uplink::new(entry, &options, rng)?;
         request.say_if_ready(&mut uplink);
-        let events = Events::default();
+        let (events, session) = (Events::default(), Session::new(&options));
         Ok(Self {
             transport: Mutex::new(Box::new(transport)),
-            cx: Context { now: Time::ZERO, options, request, uplink, events, recorder: None },
+            cx: Context {
+                now: Time::ZERO,
+                options,
+                request,
+                uplink,
+                events,
+                session,
+                recorder: None,
+                outcome: None,
+            },
             state: State::Connecting { since: None },
             buffer: Vec::with_capacity(MAX_DATAGRAM_BYTES),
         })
@@ -189,7 +204,7 @@ impl<G: Game> Client<G> {
         std::iter::from_fn(|| self.next_event())
     }
 
-    /// Says that the game has loaded. See [`Options::wait_for_ready`].
+    /// Says that the game has loaded, and its player is ready. See [`Options::wait_for_ready`].
     pub fn set_ready(&mut self) {
         self.cx.request.set_ready(&mut self.cx.uplink);
     }
@@ -234,7 +249,8 @@ impl<G: Game> Client<G> {
         self.cx.options.choices()
     }
 
-    /// Records the match to `out` from its start; or, after a late join, from the next checksum.
+    /// Records the match to `out` from its start; or, after a late join, from the next checksum. The
+    /// recording ends with the match, so call this again for a rematch.
     ///
     /// # Errors
     /// If the thread that writes cannot be started.
@@ -268,10 +284,10 @@ impl<G: Game> Client<G> {
         self.state.phase(&self.cx)
     }
 
-    /// Whether the match has started, and the client is still in it.
+    /// Whether the match has started and not ended, and the client is still in it.
     #[must_use]
     pub fn is_running(&self) -> bool {
-        matches!(&self.state, State::Joined { current, .. } if current.has_started())
+        matches!(&self.state, State::Joined { current, .. } if current.has_started() && !current.has_ended())
     }
 
     /// Whether the client only watches.
@@ -329,7 +345,13 @@ impl<G: Game> Client<G> {
     pub fn monitor(&self) -> Monitor {
         let monitor = self.state.last_match().map(Match::monitor).unwrap_or_default();
         let network = self.cx.uplink.online().map(|online| online.stats()).unwrap_or_default();
-        Monitor { phase: self.phase(), network, ..monitor }
+        let mut monitor = Monitor { phase: self.phase(), network, ..monitor };
+        if let Some(board) = self.cx.session.board() {
+            for player in &mut monitor.players {
+                player.is_connected = board.seat_at(player.slot).is_some_and(|it| it.is_connected);
+            }
+        }
+        monitor
     }
 
     fn read_clock(&mut self) {

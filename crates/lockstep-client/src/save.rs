@@ -1,0 +1,251 @@
+//! A state that a new session can start from, and its file.
+//!
+//! The file is a magic word, the format's version, a checksum of the rest, the length of the
+//! description, the description, and the compressed state.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, fs};
+
+use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet};
+use lockstep_proto::limits::MAX_FIRST_FRAME;
+use lockstep_proto::session::{Entrant, SaveOffer};
+use lockstep_proto::wire::{self, compress, decompress};
+use lockstep_proto::{Game, MatchInfo};
+use serde::{Deserialize, Serialize};
+
+const MAGIC: &[u8; 8] = b"LKSTPSAV";
+const FORMAT_VERSION: u16 = 1;
+/// The largest state that a game can read.
+const MAX_STATE_BYTES: usize = 1 << 30;
+
+/// A state that a match can start from: one that [`Client::save`](crate::Client::save) took from a
+/// match, with its players and rules, or a custom map. Give it to
+/// [`Options::start_from`](crate::Options::start_from).
+#[derive(Clone, PartialEq, Eq)]
+pub struct Save {
+    about: Description,
+    state: Arc<[u8]>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Description {
+    /// The name of the game's type, which tells apart games that give no version.
+    game: String,
+    /// None if the state was not taken from a match, and so is for any version.
+    game_version: Option<String>,
+    frame: Frame,
+    /// None for a custom map.
+    played: Option<Played>,
+}
+
+/// The match that a save is from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Played {
+    pub(crate) info: MatchInfo,
+    pub(crate) policy: lockstep_proto::Policy,
+    pub(crate) players: Vec<Entrant>,
+    /// The slots of the client that saved.
+    pub(crate) local: SlotSet,
+}
+
+/// Why a save cannot be taken, read, written or used.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum SaveError {
+    /// The client has no state of a match: it has not started, or is replacing a diverged one.
+    #[error("there is no state to save: the match has not started, or is being resynced")]
+    NoState,
+    /// The file does not start like a save.
+    #[error("this is not a lockstep save")]
+    NotASave,
+    /// A later release wrote it.
+    #[error("the save has format version {0}, and this release reads up to {FORMAT_VERSION}")]
+    NewerVersion(u16),
+    /// It was cut short, or is not as it was written.
+    #[error("the save is damaged or cut short")]
+    Damaged,
+    /// It is from another game, or from another version of this one.
+    #[error("the save is of another game or version, {saved:?}, and this is {ours:?}")]
+    #[non_exhaustive]
+    OtherGame {
+        /// The save's game version; or if neither has one, the name of its game's type.
+        saved: String,
+        /// The same of this game.
+        ours: String,
+    },
+    /// The system could not read or write the file.
+    #[error(transparent)]
+    Io(Arc<io::Error>),
+}
+
+impl From<io::Error> for SaveError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(Arc::new(error))
+    }
+}
+
+impl Save {
+    /// A custom map: the state of `game`, for a match that starts at frame 0 with any players.
+    #[must_use]
+    pub fn of<G: Game>(game: &G) -> Self {
+        let mut state = Vec::new();
+        game.write_state(&mut state);
+        let about = Description {
+            game: name_of::<G>(),
+            game_version: None,
+            frame: Frame::ZERO,
+            played: None,
+        };
+        Self { about, state: state.into() }
+    }
+
+    pub(crate) fn of_match<G>(
+        game_version: &str,
+        frame: Frame,
+        state: Vec<u8>,
+        played: Played,
+    ) -> Self {
+        let (game_version, played) = (Some(game_version.into()), Some(played));
+        Self {
+            about: Description { game: name_of::<G>(), game_version, frame, played },
+            state: state.into(),
+        }
+    }
+
+    /// This save with the state of `game` in place of its own, and no longer tied to a game version.
+    /// It is the way to carry a save over to a newer version of a game.
+    #[must_use]
+    pub fn with_state_of<G: Game>(self, game: &G) -> Self {
+        let Self { about, state } = Self::of(game);
+        Self {
+            about: Description { frame: self.about.frame, played: self.about.played, ..about },
+            state,
+        }
+    }
+
+    /// The state, as [`State::write_state`](crate::State::write_state) gave it.
+    #[must_use]
+    pub fn state(&self) -> &[u8] {
+        &self.state
+    }
+
+    /// The state's frame, from which a new match counts on.
+    #[must_use]
+    pub fn frame(&self) -> Frame {
+        self.about.frame
+    }
+
+    /// The version of the game that was played; none for a state that is not tied to one.
+    #[must_use]
+    pub fn game_version(&self) -> Option<&str> {
+        self.about.game_version.as_deref()
+    }
+
+    /// The slots that had a player, each with its player data. A custom map has none.
+    pub fn players(&self) -> impl Iterator<Item = (Slot, &[u8])> {
+        let players = self.about.played.iter().flat_map(|played| &played.players);
+        players.flat_map(|it| it.slots.iter().map(|slot| (slot, it.data.as_slice())))
+    }
+
+    /// The save as a file holds it.
+    #[must_use]
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let mut about = Vec::new();
+        wire::encode(&self.about, &mut about);
+        let body = [&(about.len() as u32).to_le_bytes(), &*about, &compress(&self.state)].concat();
+        let checksum = Checksum::of(&body).0.to_le_bytes();
+        [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &checksum, &body].concat()
+    }
+
+    /// Reads what [`Save::to_bytes`] gave, in this release or an earlier one.
+    ///
+    /// # Errors
+    /// If the bytes are no save, are damaged, or are from a later release.
+    pub fn parse(file: &[u8]) -> Result<Self, SaveError> {
+        let rest = file.strip_prefix(MAGIC).ok_or(SaveError::NotASave)?;
+        let (version, rest) = rest.split_first_chunk().ok_or(SaveError::Damaged)?;
+        match u16::from_le_bytes(*version) {
+            0 => Err(SaveError::Damaged),
+            1..=FORMAT_VERSION => Self::parse_body(rest).ok_or(SaveError::Damaged),
+            newer => Err(SaveError::NewerVersion(newer)),
+        }
+    }
+
+    /// Reads a file.
+    ///
+    /// # Errors
+    /// If it cannot be read, or as [`Save::parse`].
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, SaveError> {
+        Self::parse(&fs::read(path)?)
+    }
+
+    /// Writes a file, and waits for the disk. The file at `path` is replaced only once the new one is
+    /// whole, so a crash or a full disk leaves the earlier save as it was.
+    ///
+    /// # Errors
+    /// If it cannot be written.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), SaveError> {
+        let path = std::path::absolute(path)?;
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+        file.write_all(&self.to_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(&path).map_err(|failure| failure.error)?;
+        Ok(())
+    }
+
+    pub(crate) fn played(&self) -> Option<&Played> {
+        self.about.played.as_ref()
+    }
+
+    pub(crate) fn shared_state(&self) -> Arc<[u8]> {
+        Arc::clone(&self.state)
+    }
+
+    pub(crate) fn offer(&self) -> SaveOffer {
+        SaveOffer {
+            origin: Checkpoint { frame: self.frame(), checksum: Checksum::of(&self.state) },
+            bytes: self.state.len() as u64,
+            seed: self.played().map(|played| played.info.seed),
+        }
+    }
+
+    /// Checks that it is a save of the game `G` at this version.
+    pub(crate) fn check_game<G>(&self, game_version: &str) -> Result<(), SaveError> {
+        let (saved, ours) = match self.game_version() {
+            Some(saved) if !saved.is_empty() || !game_version.is_empty() => {
+                (saved, game_version.into())
+            }
+            _ => (self.about.game.as_str(), name_of::<G>()),
+        };
+        if saved == ours { Ok(()) } else { Err(SaveError::OtherGame { saved: saved.into(), ours }) }
+    }
+
+    fn parse_body(rest: &[u8]) -> Option<Self> {
+        let (checksum, body) = rest.split_first_chunk()?;
+        let (len, rest) =
+            body.split_first_chunk().filter(|_| Checksum::of(body).0.to_le_bytes() == *checksum)?;
+        let (about, state) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+        let about: Description = wire::decode(about).ok()?;
+        let state = decompress(state, MAX_STATE_BYTES).ok()?.into();
+        let has_sound_rules = about.played.as_ref().is_none_or(|it| it.info.rules.check().is_ok());
+        (has_sound_rules && about.frame <= MAX_FIRST_FRAME).then_some(Self { about, state })
+    }
+}
+
+/// The type's own name, without its module and its parameters, which change more often.
+fn name_of<G>() -> String {
+    let path = std::any::type_name::<G>().split('<').next().unwrap_or_default();
+    path.rsplit("::").next().unwrap_or_default().into()
+}
+
+impl fmt::Debug for Save {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Save")
+            .field("frame", &self.frame())
+            .field("game_version", &self.game_version())
+            .field("state_bytes", &self.state.len())
+            .finish_non_exhaustive()
+    }
+}

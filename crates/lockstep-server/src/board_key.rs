@@ -1,0 +1,62 @@
+//! Seals boards, and derives the values that must be the same after a restart and that no member may
+//! be able to work out. Each is an HMAC-SHA-256 under a key from the relay's own.
+
+use hmac::{Hmac, KeyInit, Mac};
+use lockstep_link::SecretKey;
+use lockstep_proto::session::{Board, SEAL_BYTES, Voice};
+use lockstep_proto::wire::ClientId;
+use lockstep_proto::{MatchId, wire};
+use sha2::Sha256;
+
+pub(crate) struct BoardKey(Hmac<Sha256>);
+
+impl BoardKey {
+    pub(crate) fn new(key: &SecretKey) -> Self {
+        Self(
+            Hmac::new_from_slice(&key.derive("lockstep board"))
+                .expect("HMAC takes a key of any length"),
+        )
+    }
+
+    pub(crate) fn seal(&self, board: &Board) -> Vec<u8> {
+        let mut sealed = board.pack();
+        sealed.extend(self.mac(b"seal", &sealed).finalize().into_bytes());
+        sealed
+    }
+
+    /// None unless a relay with this key has sealed it.
+    pub(crate) fn open(&self, sealed: &[u8]) -> Option<Board> {
+        let (packed, seal) = sealed.split_last_chunk::<SEAL_BYTES>()?;
+        self.mac(b"seal", packed).verify_slice(seal).ok()?;
+        Board::unpack(sealed).ok()
+    }
+
+    /// The ID of the match that follows `id` in its session.
+    pub(crate) fn next_match(&self, id: MatchId) -> MatchId {
+        MatchId(self.derive(b"next", &id.0.to_le_bytes()))
+    }
+
+    pub(crate) fn seed_of(&self, id: MatchId) -> u64 {
+        self.derive(b"seed", &id.0.to_le_bytes()) as u64
+    }
+
+    pub(crate) fn voice_of(&self, client: ClientId) -> Voice {
+        Voice(self.derive(b"says", &client.0.to_le_bytes()) as u64)
+    }
+
+    /// Stands for a ticket's identity in one session, whose other members must not learn it.
+    pub(crate) fn pseudonym(&self, session_key: &str, identity: &str) -> u64 {
+        let mut both = Vec::new();
+        wire::encode(&(session_key, identity), &mut both);
+        self.derive(b"name", &both) as u64
+    }
+
+    fn derive(&self, purpose: &[u8; 4], from: &[u8]) -> u128 {
+        let tag = self.mac(purpose, from).finalize().into_bytes();
+        u128::from_le_bytes(std::array::from_fn(|at| tag[at]))
+    }
+
+    fn mac(&self, purpose: &[u8; 4], bytes: &[u8]) -> Hmac<Sha256> {
+        self.0.clone().chain_update(purpose).chain_update(bytes)
+    }
+}

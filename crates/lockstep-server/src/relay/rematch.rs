@@ -1,0 +1,60 @@
+//! Takes a session's members from one match to the next.
+//!
+//! The next match is a session of its own under the same key, whose lobby starts with the same seats.
+//! Each member goes over once it has seen the end, so a spectator behind a broadcast delay misses
+//! nothing. A match's ID gives that of the next, so a token finds its way there even after a restart.
+
+use lockstep_proto::{MatchId, Refusal};
+
+use super::directory::Directory;
+use crate::context::Context;
+use crate::member::SessionId;
+use crate::refusals::everyone_left;
+use crate::session::{Onward, Session};
+
+/// A member who was away can follow its session over this many matches.
+const MAX_MATCHES_MISSED: usize = 8;
+
+/// Does in the next match what a member has asked for in the session `from`.
+pub(super) fn pass_on(
+    cx: &mut Context,
+    directory: &mut Directory,
+    from: SessionId,
+    onward: Onward,
+) -> Result<(), Refusal> {
+    match onward {
+        Onward::Open => find_or_open(cx, directory, from).map(drop),
+        Onward::Move(member) => {
+            let next = find_or_open(cx, directory, from)?;
+            let Some(traveller) = directory.get_mut(from).see_off(cx, member) else {
+                return Ok(());
+            };
+            directory.get_mut(next).receive(cx, traveller)
+        }
+        Onward::Leave(seat) => {
+            if let Some(next) = find_after(cx, directory, directory.get(from).match_id()) {
+                directory.get_mut(next).give_up(seat);
+            }
+            Ok(())
+        }
+    }
+}
+
+/// The first session that holds a later match than `id` of the same series.
+pub(super) fn find_after(cx: &Context, directory: &Directory, id: MatchId) -> Option<SessionId> {
+    let series = std::iter::successors(Some(id), |&id| Some(cx.board_key.next_match(id)));
+    series.skip(1).take(MAX_MATCHES_MISSED).find_map(|id| directory.find(id))
+}
+
+/// The session that follows `from`, whose members have called for a rematch.
+pub(super) fn find_or_open(
+    cx: &mut Context,
+    directory: &mut Directory,
+    from: SessionId,
+) -> Result<SessionId, Refusal> {
+    if let Some(next) = find_after(cx, directory, directory.get(from).match_id()) {
+        return Ok(next);
+    }
+    let (charter, board) = directory.get_mut(from).charter_rematch(cx).ok_or_else(everyone_left)?;
+    directory.open(cx, charter, |cx, id, charter| Session::new(cx, id, charter, Some(board)))
+}

@@ -1,0 +1,369 @@
+//! Lets members into a session: newcomers, players who return, spectators, and the members of the
+//! session's last match.
+
+use lockstep_core::{Checksum, Slot};
+use lockstep_link::ConnectionId;
+use lockstep_proto::limits::max_player_data_bytes;
+use lockstep_proto::session::{Board, Entry, SaveOffer, SeatId, Stage};
+use lockstep_proto::wire::{ClientId, ToRelay};
+use lockstep_proto::{MatchInfo, Policy, Refusal, RefusalReason};
+
+use super::phase::Phase;
+use super::seats::{Claim, Part};
+use super::{Position, Session, checksums};
+use crate::board_key::BoardKey;
+use crate::context::Context;
+use crate::member::Member;
+use crate::outbox::TransferLanes;
+use crate::refusals::{kicked, not_allowed, recovering};
+use crate::report::RelayEvent;
+use crate::token::{Charter, Claims};
+
+/// What a client has said of itself before its request. The default is what silence means.
+#[derive(Debug, Default)]
+pub(crate) struct Introduction<'a> {
+    pub(crate) data: &'a [u8],
+    pub(crate) slot: Option<Slot>,
+    /// The checksum of the save's state that it holds.
+    pub(crate) holds: Option<Checksum>,
+    pub(crate) policy: Policy,
+    pub(crate) save: Option<SaveOffer>,
+    pub(crate) saved_slots: Vec<(Slot, Checksum)>,
+    /// The last board that it has had, if the seal is good.
+    pub(crate) board: Option<Board>,
+}
+
+impl<'a> Introduction<'a> {
+    pub(crate) fn decode(message: &'a [u8], key: &BoardKey) -> Self {
+        let Ok(Some(ToRelay::Introduction {
+            data,
+            slot,
+            holds,
+            policy,
+            save,
+            saved_slots,
+            sealed,
+        })) = ToRelay::decode(message)
+        else {
+            return Self::default();
+        };
+        Self {
+            data,
+            slot,
+            holds,
+            policy,
+            save,
+            saved_slots: saved_slots.iter().collect(),
+            board: key.open(sealed.0),
+        }
+    }
+}
+
+/// A client that asks for a new seat.
+#[derive(Debug)]
+pub(crate) struct Joiner<'a> {
+    pub(crate) connection: ConnectionId,
+    pub(crate) client: ClientId,
+    /// Whom its join ticket named.
+    pub(crate) identity: Option<String>,
+    pub(crate) slots: usize,
+    pub(crate) introduction: Introduction<'a>,
+}
+
+/// A client that asks for the seat of a token.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Returner {
+    pub(crate) connection: ConnectionId,
+    pub(crate) client: ClientId,
+    /// It has not held that seat before.
+    pub(crate) takes_over: bool,
+    pub(crate) holds: Option<Checksum>,
+    pub(crate) position: Position,
+}
+
+/// A member on its way from one match of a session to the next.
+#[derive(Debug)]
+pub(crate) struct Traveller {
+    connection: ConnectionId,
+    /// None for a spectator.
+    seat: Option<(SeatId, ClientId)>,
+    identity: Option<String>,
+    holds: Option<Checksum>,
+}
+
+impl Session {
+    pub(crate) fn join(&mut self, cx: &mut Context, joiner: Joiner<'_>) -> Result<(), Refusal> {
+        let (connection, holds) = (joiner.connection, joiner.introduction.holds);
+        if let Some(claim) = self.seating.claim_own(joiner.client) {
+            return self.seat(cx, connection, claim, holds, Position::START, None).map(drop);
+        }
+        self.check_joiner(cx, &joiner)?;
+        let is_running = match self.phase {
+            Phase::Lobby(_) => false,
+            Phase::Playing(_) if self.current.info().policy().drop_in => true,
+            Phase::Restoring(_) => return Err(recovering()),
+            _ => return Err(Refusal::new(RefusalReason::SessionFull, "the match has started")),
+        };
+        let Joiner {
+            client,
+            identity,
+            slots,
+            introduction: Introduction { data, slot: wish, .. },
+            ..
+        } = joiner;
+        let open = self.current.in_play().publisher.open_slots();
+        let rank = |slot| {
+            open.contains(slot)
+                .then(|| self.life.as_ref().map_or(0, |it| it.rank(data, wish, slot)))
+        };
+        let claim = self.seating.claim_free(slots, client, identity, rank)?;
+        let entry = Entry::new(claim.id(), claim.slots, data.into());
+        let seat = self.seat(cx, connection, claim, holds, Position::START, Some(entry))?;
+        if is_running {
+            self.current.vote().pardon(seat);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn resume(
+        &mut self,
+        cx: &mut Context,
+        token: &Claims,
+        returner: Returner,
+    ) -> Result<(), Refusal> {
+        let Returner { connection, client, takes_over, holds, position } = returner;
+        let claim = if self.life.is_some() {
+            self.claim_on_board(token.seat, token.identity.clone(), client, takes_over)?
+        } else {
+            let quitters = self.seating.unseat_quitters(cx, token);
+            for seat in quitters.iter() {
+                self.current.vote().pardon(seat);
+            }
+            if let Phase::Restoring(offers) = &mut self.phase {
+                offers.withdraw(quitters);
+            }
+            self.seating.claim_by_token(token, client, takes_over)?
+        };
+        let seat = self.seat(cx, connection, claim, holds, position, None)?;
+        if let Phase::Restoring(offers) = &mut self.phase {
+            offers.note_return(seat, takes_over);
+        }
+        // A new process has a new state. The same one is still part of any desync that it was in.
+        if takes_over {
+            self.current.vote().pardon(seat);
+        } else {
+            checksums::remind(
+                &mut cx.connections,
+                self.seating.roster(),
+                self.current.vote(),
+                seat,
+            );
+        }
+        cx.stats.reconnects += 1;
+        Ok(())
+    }
+
+    /// A client asks to watch. It `holds` the state of the save with that checksum.
+    pub(crate) fn spectate(
+        &mut self,
+        cx: &mut Context,
+        connection: ConnectionId,
+        holds: Option<Checksum>,
+        position: Position,
+    ) -> Result<(), Refusal> {
+        if matches!(self.phase, Phase::Restoring(_)) && !position.may_predate_restart {
+            return Err(recovering());
+        }
+        let (roster, limit) = (self.seating.roster(), cx.config.session.max_spectators_per_session);
+        if roster.spectators().len() >= limit as usize {
+            let detail = format_args!("the limit is {limit}");
+            return Err(Refusal::new(RefusalReason::TooManySpectators, detail));
+        }
+        self.current.check_supply(cx, roster, position.from)?;
+        self.welcome(cx, Member { connection, seat: None }, holds, position);
+        Ok(())
+    }
+
+    /// A newcomer has come between two matches. If there is room for it, that opens the next lobby.
+    pub(crate) fn call_rematch_for(
+        &mut self,
+        cx: &mut Context,
+        joiner: &Joiner<'_>,
+    ) -> Result<(), Refusal> {
+        if self.seating.claim_own(joiner.client).is_none() {
+            self.check_joiner(cx, joiner)?;
+            self.seating.check_room(self.seating.free_slots().len(), joiner.slots)?;
+        }
+        self.call_rematch(cx);
+        Ok(())
+    }
+
+    pub(super) fn call_rematch(&mut self, cx: &mut Context) {
+        if let Some(life) = &mut self.life {
+            life.update(cx, self.seating.roster());
+            life.board.stage = Stage::Succeeded;
+        }
+        self.publish_board(cx);
+    }
+
+    /// What the next match is opened with. It is given once.
+    pub(crate) fn charter_rematch(&mut self, cx: &Context) -> Option<(Charter, Board)> {
+        let life = self.life.as_mut().filter(|life| !life.has_chartered_rematch)?;
+        life.has_chartered_rematch = true;
+        let (id, terms) = (cx.board_key.next_match(life.board.id), self.seating.terms());
+        let info = MatchInfo::new(
+            id,
+            self.current.rules().clone(),
+            cx.board_key.seed_of(id),
+            life.board.settings.clone(),
+        );
+        let board = life.board.for_rematch(&info);
+        let (key, game_version) = (terms.key.clone(), terms.game_version.clone());
+        Some((Charter { info, key, game_version, features: terms.features }, board))
+    }
+
+    /// Takes a member out, and keeps its connection for the next match.
+    pub(crate) fn see_off(&mut self, cx: &mut Context, member: Member) -> Option<Traveller> {
+        let (connection, roster) = (member.connection, self.seating.roster());
+        let holder = match member.seat {
+            Some(name) => Some(roster.seat(name)?.holder?),
+            None => None,
+        };
+        let traveller = Traveller {
+            connection,
+            seat: holder.and_then(|it| Some((it.id, it.client?))),
+            identity: member.seat.and_then(|name| roster.identities().get(&name).cloned()),
+            holds: self.life.as_ref()?.held_by(connection),
+        };
+        self.forget(member);
+        cx.connections.cancel_download(connection);
+        if let Some(seat) = self.seating.see_out(cx.now, member) {
+            self.release(seat);
+        }
+        Some(traveller)
+    }
+
+    /// Takes in a member of the session's last match.
+    pub(crate) fn receive(
+        &mut self,
+        cx: &mut Context,
+        traveller: Traveller,
+    ) -> Result<(), Refusal> {
+        let Traveller { connection, seat, identity, holds } = traveller;
+        let Some((id, client)) = seat else {
+            return self.spectate(
+                cx,
+                connection,
+                holds,
+                Position { may_predate_restart: true, ..Position::START },
+            );
+        };
+        let claim = self.claim_on_board(id, identity, client, false)?;
+        self.seat(cx, connection, claim, holds, Position::START, None).map(drop)
+    }
+
+    /// The player of `seat` has left the last match, so its place in this lobby is not held.
+    pub(crate) fn give_up(&mut self, seat: SeatId) {
+        let held = self.seating.roster().seat_with_id(seat).filter(|it| it.player.is_none());
+        if let Some(name) = held.map(|seat| seat.name).filter(|_| self.is_lobby()) {
+            self.release(name);
+        }
+    }
+
+    /// Tells a member what the session is and where it stands, and has it brought up to date.
+    pub(super) fn welcome(
+        &mut self,
+        cx: &mut Context,
+        member: Member,
+        holds: Option<Checksum>,
+        position: Position,
+    ) {
+        self.seating.welcome(cx, self.current.info(), member);
+        self.seating.renew_tokens(cx, self.current.info(), self.phase.boot(cx));
+        // Until a match has been taken up again, a later board may yet come back.
+        if !matches!(self.phase, Phase::Restoring(_)) {
+            self.publish_board(cx);
+            if let Some(life) = &mut self.life {
+                life.greet(cx, member);
+            }
+        }
+        self.phase.greet(&mut cx.connections, &self.current, member);
+        if !self.life.as_mut().is_some_and(|life| life.admit(cx.now, member, holds, position)) {
+            self.current.follow(self.seating.roster(), member, position);
+        }
+    }
+
+    fn check_joiner(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
+        self.seating.check_unseated(joiner.identity.as_ref())?;
+        let Some(board) = self.board() else { return Ok(()) };
+        let pseudonym =
+            joiner.identity.as_ref().map(|it| cx.board_key.pseudonym(&self.terms().key, it));
+        if pseudonym.is_some() && board.kicks.iter().any(|kick| kick.identity == pseudonym) {
+            return Err(kicked());
+        }
+        let (bytes, limit) =
+            (joiner.introduction.data.len(), max_player_data_bytes(self.current.rules().players()));
+        if bytes > limit {
+            return Err(not_allowed(format_args!(
+                "the player data has {bytes} bytes, and the limit is {limit}"
+            )));
+        }
+        Ok(())
+    }
+
+    fn claim_on_board(
+        &self,
+        id: SeatId,
+        identity: Option<String>,
+        client: ClientId,
+        takes_over: bool,
+    ) -> Result<Claim, Refusal> {
+        if self.life.as_ref().is_some_and(|life| life.has_kicked(id)) {
+            return Err(kicked());
+        }
+        // A later board may have the seat.
+        if matches!(self.phase, Phase::Restoring(_))
+            && self.seating.roster().seat_with_id(id).is_none()
+        {
+            return Err(recovering());
+        }
+        self.seating.claim_by_id(id, identity, client, takes_over)
+    }
+
+    /// Gives a client the seat that it has a claim to, and returns the seat's name. A new seat has an
+    /// `entry` for the board.
+    fn seat(
+        &mut self,
+        cx: &mut Context,
+        connection: ConnectionId,
+        claim: Claim,
+        holds: Option<Checksum>,
+        position: Position,
+        entry: Option<Entry>,
+    ) -> Result<Slot, Refusal> {
+        self.current.check_supply(cx, self.seating.roster(), position.from)?;
+        let is_new_client = !self.seating.is_held(&claim);
+        let is_new_identity = self.seating.grant(cx, &claim);
+        let Claim { slots, identity, .. } = claim;
+        let seat = slots.first().unwrap_or_default();
+        if matches!(self.phase, Phase::Playing(_)) {
+            if entry.is_some() {
+                self.seating.roster_mut().note_part(seat, Part::Waiting);
+            } else if self.life.is_none() {
+                self.current.in_play().publisher.level(slots);
+            }
+            if let Some(identity) = identity.filter(|_| is_new_identity) {
+                cx.events.emit(|| RelayEvent::Identified { id: self.match_id(), slots, identity });
+            }
+            // The others see the old process leave, however quickly the new one has come.
+            if is_new_client {
+                self.seating.announce_away(&mut cx.connections);
+            }
+        }
+        if let Some(life) = &mut self.life {
+            life.board.seats.extend(entry);
+        }
+        self.welcome(cx, Member { connection, seat: Some(seat) }, holds, position);
+        Ok(seat)
+    }
+}

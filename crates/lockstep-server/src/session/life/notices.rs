@@ -1,0 +1,126 @@
+//! Sends the board to the members when it has changed: to spectators after the broadcast delay.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use lockstep_core::Time;
+use lockstep_proto::Marker;
+use lockstep_proto::session::{Board, Stage};
+use lockstep_proto::wire::{Rest, ToClient};
+
+use crate::board_key::BoardKey;
+use crate::member::Member;
+use crate::outbox::Outbox;
+use crate::session::seats::Roster;
+
+/// Changes that can wait are sent at no more than this rate, however large the board.
+const BYTES_PER_SECOND: u32 = 16_000;
+/// Past this many boards that wait for spectators, the newest takes the place of the one before it.
+const MAX_DELAYED: usize = 256;
+
+/// What it takes to seal a board now.
+#[derive(Clone, Copy)]
+pub(super) struct Stamp<'a> {
+    pub(super) key: &'a BoardKey,
+    pub(super) now: Time,
+    pub(super) unix_ms: u64,
+}
+
+impl Stamp<'_> {
+    fn seal(self, board: &mut Board) -> Vec<u8> {
+        board.issued_ms = self.unix_ms.max(board.issued_ms + 1);
+        self.key.seal(board)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Notices {
+    delay: Duration,
+    /// What the players were last sent.
+    sent: Board,
+    has_sent: bool,
+    next_send: Time,
+    /// The board that spectators have, while that is not the players'.
+    for_spectators: Option<Vec<u8>>,
+    delayed: VecDeque<(Time, Vec<u8>)>,
+}
+
+impl Notices {
+    pub(super) fn new(board: &Board, delay: Duration) -> Self {
+        Self {
+            delay,
+            sent: board.clone(),
+            has_sent: false,
+            next_send: Time::ZERO,
+            for_spectators: None,
+            delayed: VecDeque::new(),
+        }
+    }
+
+    /// Sends what is due, and returns what has happened since the last board.
+    pub(super) fn poll(
+        &mut self,
+        stamp: Stamp<'_>,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        board: &mut Board,
+    ) -> Vec<Marker> {
+        let now = stamp.now;
+        while let Some((_, sealed)) = self.delayed.pop_front_if(|(at, _)| *at <= now) {
+            out.announce(roster.spectators(), &ToClient::Board { sealed: Rest(&sealed) });
+            self.for_spectators = Some(sealed);
+        }
+        self.sent.issued_ms = board.issued_ms;
+        let is_due = *board != self.sent && (now >= self.next_send || is_urgent(board, &self.sent));
+        if self.has_sent && !is_due {
+            return Vec::new();
+        }
+        let sealed = stamp.seal(board);
+        self.next_send = now + Duration::from_secs(1) * sealed.len() as u32 / BYTES_PER_SECOND;
+        out.announce(roster.player_connections(), &ToClient::Board { sealed: Rest(&sealed) });
+        if self.delay.is_zero() || !board.stage.has_started() {
+            out.announce(roster.spectators(), &ToClient::Board { sealed: Rest(&sealed) });
+        } else {
+            if self.for_spectators.is_none() {
+                // They need the first players now, and must not learn how the match has gone since.
+                let start = Board {
+                    issued_ms: 0,
+                    stage: Stage::Playing,
+                    pause: None,
+                    outcome: None,
+                    ..board.clone()
+                };
+                let start = self.for_spectators.insert(stamp.key.seal(&start));
+                out.announce(roster.spectators(), &ToClient::Board { sealed: Rest(start) });
+            }
+            self.delayed.truncate(MAX_DELAYED - 1);
+            self.delayed.push_back((now + self.delay, sealed));
+        }
+        self.has_sent = true;
+        board.markers_since(&std::mem::replace(&mut self.sent, board.clone()))
+    }
+
+    /// Sends a member who has just been welcomed the board that it may see.
+    pub(super) fn greet(
+        &self,
+        stamp: Stamp<'_>,
+        out: &mut impl Outbox,
+        member: Member,
+        board: &mut Board,
+    ) {
+        let sealed = match self.for_spectators.as_ref().filter(|_| member.seat.is_none()) {
+            Some(sealed) => sealed,
+            None => &stamp.seal(board),
+        };
+        out.tell(member.connection, &ToClient::Board { sealed: Rest(sealed) });
+    }
+}
+
+/// Whether the change must reach the players before any input that follows it.
+fn is_urgent(board: &Board, sent: &Board) -> bool {
+    let seats =
+        |board: &Board| Vec::from_iter(board.seats.iter().map(|seat| (seat.id, seat.plays_from)));
+    (board.stage, board.pause, board.speed, &board.kicks)
+        != (sent.stage, sent.pause, sent.speed, &sent.kicks)
+        || (board.stage.has_started() && seats(board) != seats(sent))
+}
