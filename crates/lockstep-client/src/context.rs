@@ -2,13 +2,14 @@
 //! the parts take this. They hand each part the pieces that it needs.
 
 use lockstep_core::Time;
-use lockstep_proto::Marker;
+use lockstep_proto::{Marker, Refusal};
 
 use crate::connection::{Request, Uplink};
 use crate::event::Events;
 use crate::options::Options;
 use crate::replay::Recorder;
 use crate::session::Session;
+use crate::{Error, Event};
 
 pub(crate) struct Context {
     /// The transport's time in the current call.
@@ -24,6 +25,12 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// A refusal is both an event and the error that the client ends with.
+    pub(crate) fn refused(&mut self, refusal: Refusal) -> Error {
+        self.events.push(Event::Refused { refusal: refusal.clone() });
+        Error::Refused(refusal)
+    }
+
     /// Adds a marker to the replay, if there is one.
     pub(crate) fn record(&mut self, marker: &Marker) {
         if let Some(recorder) = &mut self.recorder {

@@ -217,7 +217,7 @@ impl<G: Game> State<G> {
             }
             ToClient::Welcome { info, slots } => match cx.request.features().conclude() {
                 Ok(()) => self.handle_welcome(cx, info, slots),
-                Err(refusal) => Err(refused(cx, refusal)),
+                Err(refusal) => Err(cx.refused(refusal)),
             },
             ToClient::Token { token } => {
                 if let Some(server_key) = cx.uplink.online().and_then(|it| it.server_key()) {
@@ -282,7 +282,7 @@ impl<G: Game> State<G> {
             online.retry(cx.now);
         } else {
             let cause = cx.request.cause_of(refusal);
-            return Err(refused(cx, cause));
+            return Err(cx.refused(cause));
         }
         Ok(())
     }
@@ -328,7 +328,7 @@ impl<G: Game> State<G> {
         }
         let refusal = refusal.cloned();
         let error = cx.uplink.online().map_or(Error::Unreachable, |it| it.why_unreachable());
-        Err(refusal.map_or(error, |refusal| refused(cx, refusal)))
+        Err(refusal.map_or(error, |refusal| cx.refused(refusal)))
     }
 
     /// Finishes the replay and closes the link, unless the client has ended already.
@@ -353,10 +353,4 @@ impl<G: Game> State<G> {
         }
         cx.recorder = None;
     }
-}
-
-/// A refusal is both an event and the error that the client ends with.
-fn refused(cx: &mut Context, refusal: Refusal) -> Error {
-    cx.events.push(Event::Refused { refusal: refusal.clone() });
-    Error::Refused(refusal)
 }

@@ -203,11 +203,15 @@ impl Replay {
     pub fn end_frame(&self) -> Frame {
         let inputs = self.history.as_ref().map_or(Frame::ZERO, History::complete);
         // Players send inputs ahead, so a match has some for frames after its outcome.
-        let upheld = self.outcome.as_ref().filter(|it| it.agreed.len() > it.disputed.len());
+        let upheld = self
+            .outcome
+            .as_ref()
+            .filter(|it| it.disputed.is_empty() || it.agreed.len() > it.disputed.len());
         upheld.map_or(inputs, |outcome| outcome.frame.min(inputs)).max(self.first_frame())
     }
 
-    /// How the match came out, if the game declared that. A client's own replay has only its own word.
+    /// How the match came out, if the game declared that. A client's own replay has only its own word, and a
+    /// spectator's lists nobody as agreed.
     #[must_use]
     pub fn outcome(&self) -> Option<&Outcome> {
         self.outcome.as_ref()

@@ -33,6 +33,8 @@ const RECONNECT_MARGIN: Duration = Duration::from_secs(10);
 /// A lowered rate is held for this long, and then rises by a tenth at each of these steps.
 const RATE_HOLD: Duration = Duration::from_secs(15 + 6);
 const RATE_STEP: Duration = Duration::from_secs(3);
+/// A lobby with a roster holds a seat for this long.
+const LOBBY_HOLD: Duration = Duration::from_secs(15);
 /// Checksums that are further apart than this are not waited for.
 const MAX_CHECKSUM_WAIT: Duration = Duration::from_secs(60);
 
@@ -46,6 +48,7 @@ pub(crate) fn path_and_calls<G: Game>(peers: &[Peer<G>]) -> (Conditions, Duratio
             _ => monitor.max_prediction_frames,
         };
         client.choices().max_frames_per_call.is_none()
+            && client.speed_percent() <= 100
             && (client.is_spectating()
                 || rules.sim_rate_hz.duration_of(frames) >= LAZY_CALL_INTERVAL * 6)
     };
@@ -53,7 +56,7 @@ pub(crate) fn path_and_calls<G: Game>(peers: &[Peer<G>]) -> (Conditions, Duratio
         let (client, monitor) = (peer.client(), peer.client().monitor());
         client.match_info().is_some_and(|MatchInfo { rules, .. }| {
             !client.is_spectating()
-                && rules.sim_rate_hz.hz() > EAGER_RATE_HZ
+                && rules.sim_rate_hz.at_speed(client.speed_percent()).hz() > EAGER_RATE_HZ
                 && monitor.max_prediction_frames == 0
                 && monitor.input_delay_frames.min(rules.first_delay_frames()) == 0
         })
@@ -93,10 +96,31 @@ impl Mark {
         let monitor = peer.client().monitor();
         let is_present =
             monitor.players.iter().all(|it| !it.is_local || it.status == Status::Present);
-        let ran = monitor.confirmed_frame.since(self.confirmed);
+        let (ran, speed) =
+            (monitor.confirmed_frame.since(self.confirmed), peer.client().speed_percent());
+        if self.phase == monitor.phase && is_waiting_by_choice(peer) {
+            return true;
+        }
         (self.phase, monitor.phase) == (Phase::Running, Phase::Running)
             && is_present
-            && ran + 1 >= info.rules.sim_rate_hz.frames_in(WINDOW) * 19 / 20
+            && ran + 1 >= info.rules.sim_rate_hz.at_speed(speed).frames_in(WINDOW) * 19 / 20
+    }
+}
+
+/// Whether only the players can move the peer's session on: it is paused, or between two matches, or in
+/// a lobby that waits for its host or for a player to be ready.
+pub(crate) fn is_waiting_by_choice<G: Game>(peer: &Peer<G>) -> bool {
+    let client = peer.client();
+    let (Some(roster), Some(info)) = (client.roster(), client.match_info()) else { return false };
+    let is_all_there = roster.players.iter().all(|it| it.is_connected);
+    match client.phase() {
+        Phase::Paused | Phase::Over => true,
+        Phase::Lobby => {
+            let is_full = roster.players.len() == info.rules.players();
+            let is_due = roster.is_starting || (is_full && !info.policy().lobby);
+            is_all_there && !(is_due && roster.players.iter().all(|it| it.is_ready))
+        }
+        _ => false,
     }
 }
 
@@ -131,7 +155,11 @@ pub(crate) fn allowance<G: Game>(host: &Host, peers: &[Peer<G>], frames: u32) ->
         } else {
             Duration::ZERO
         };
+        let has_roster = peer.client().roster().is_some();
+        let held =
+            if has_roster && !peer.client().is_running() { LOBBY_HOLD } else { Duration::ZERO };
         loading
+            + held
             + returning
             + ms(delay)
             + catch_up_time(peer, frames)

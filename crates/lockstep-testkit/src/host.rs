@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use lockstep_core::{Frame, Time};
+use lockstep_core::Time;
 use lockstep_proto::history::{History, JoinError};
 use lockstep_server::{Config, Relay, SecretKey};
 
@@ -105,11 +105,13 @@ impl Host {
     /// What the relay holds of a match, if it is running that match.
     pub(crate) fn history(&self, transcript: &Transcript) -> Option<&History> {
         let history = self.relay.as_ref()?.history(transcript.info.id)?;
-        // While it waits for the players after a restart, it holds an empty one.
-        (history.end() > Frame::ZERO).then_some(history)
+        // While it waits for the players after a restart, it holds an empty one. A match that had ended
+        // by then is not put on record again.
+        let is_on_record = transcript.latest().booted_at == self.booted_at;
+        (is_on_record && history.end() > transcript.info.first_frame()).then_some(history)
     }
 
-    /// The match from frame 0. The relay is ahead of what it has put on record.
+    /// The match from its first frame. The relay is ahead of what it has put on record.
     pub(crate) fn whole_history(&self, transcript: &Transcript) -> Result<History, JoinError> {
         let mut history = transcript.latest().history.clone();
         if let Some(live) = self.history(transcript) {

@@ -20,7 +20,7 @@ mod violation;
 
 pub use conditions::Conditions;
 pub use impaired::{Impaired, ImpairedHandle};
-pub use lockstep_server::{Config, Preset, Relay, SessionConfig};
+pub use lockstep_server::{Config, KickError, Preset, Relay, SessionConfig};
 pub use peer::{Peer, PeerId};
 pub use rng::Rng;
 pub use sim::Sim;

@@ -11,33 +11,50 @@ use crate::record::MAX_HASHED_STATE_BYTES;
 /// The match as it must have gone.
 #[derive(Debug)]
 pub(crate) struct Truth {
-    /// By frame. Where the state is large, only checksum frames have one.
+    first_frame: Frame,
+    /// By frame, from the first. Where the state is large, only checksum frames have one.
     states: Vec<Option<Checksum>>,
     /// By slot.
     pub(crate) slots: Vec<SlotTruth>,
-    /// Whether every player has left.
+    /// Whether every player has left, or the game has an outcome.
     pub(crate) is_over: bool,
+    pub(crate) outcome: Option<Vec<u8>>,
 }
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct SlotTruth {
     /// In the order that they were published, each with its frame.
     pub(crate) commands: Vec<(Frame, Vec<u8>)>,
-    /// The first frame on which the player is gone.
-    pub(crate) gone: Option<Frame>,
+    /// The first frame of each stretch in which nobody plays the slot.
+    pub(crate) gone: Vec<Frame>,
+    /// The frames on which newcomers have dropped in, each with its data.
+    pub(crate) arrivals: Vec<(Frame, Vec<u8>)>,
 }
 
 impl Truth {
-    /// Runs `history`, which must start at frame 0, on `game`.
-    pub(crate) fn of<G: Game>(mut game: G, info: &MatchInfo, history: &History) -> Self {
+    /// Runs `history` on `game`. It must begin where the match does, which may be at the state `origin`.
+    pub(crate) fn of<G: Game>(
+        mut game: G,
+        info: &MatchInfo,
+        origin: Option<&[u8]>,
+        history: &History,
+    ) -> Self {
         let (players, interval) = (info.rules.players(), info.rules.checksum_interval_frames);
         let (mut states, mut slots) = (vec![None], vec![SlotTruth::default(); players]);
+        let first_frame = info.first_frame();
         let (mut reader, mut row) =
-            (history.reader(Frame::ZERO), vec![SlotInput::default(); players]);
+            (history.reader(first_frame), vec![SlotInput::default(); players]);
         let (mut adapter, mut state) = (Adapter::default(), Vec::new());
 
         game.start(info);
-        for frame in Frame::ZERO.until(history.complete()) {
+        if let Some(origin) = origin.filter(|it| game.read_state(it).is_ok()) {
+            state.extend(origin);
+            game.start_from_save(info);
+        }
+        for frame in first_frame.until(history.complete()) {
+            if game.outcome().is_some() {
+                break;
+            }
             reader.read(history, frame + 1, |slot, _, input| row[slot.index()].clone_from(input));
             adapter.wrap(&mut game).advance(frame, &row);
             let is_hashed =
@@ -49,19 +66,29 @@ impl Truth {
             }));
         }
         // Some slots are published further than the last frame that can be run.
-        history.reader(Frame::ZERO).read(history, history.end(), |slot, frame, input| {
-            let slot = &mut slots[slot.index()];
+        let mut was_gone = vec![false; players];
+        history.reader(first_frame).read(history, history.end(), |slot, frame, input| {
+            let (was_gone, slot) = (&mut was_gone[slot.index()], &mut slots[slot.index()]);
             slot.commands.extend(input.commands().map(|(_, bytes)| (frame, bytes.to_vec())));
-            if input.status() == Status::Gone {
-                slot.gone.get_or_insert(frame);
+            slot.arrivals.extend(input.arrival_data().map(|data| (frame, data.to_vec())));
+            let is_gone = input.status() == Status::Gone;
+            if !std::mem::replace(was_gone, is_gone) && is_gone {
+                slot.gone.push(frame);
             }
         });
-        Self { states, slots, is_over: history.is_over() }
+        let outcome = game.outcome();
+        Self {
+            first_frame,
+            states,
+            slots,
+            is_over: history.is_over() || outcome.is_some(),
+            outcome,
+        }
     }
 
     /// The frame of the last state.
     pub(crate) fn end(&self) -> Frame {
-        Frame(self.states.len() as u32 - 1)
+        self.first_frame + (self.states.len() as u32 - 1)
     }
 
     pub(crate) fn slot(&self, slot: Slot) -> &SlotTruth {
@@ -69,7 +96,7 @@ impl Truth {
     }
 
     pub(crate) fn state(&self, frame: Frame) -> Option<Checksum> {
-        self.states.get(frame.0 as usize).copied().flatten()
+        self.states.get(frame.0.checked_sub(self.first_frame.0)? as usize).copied().flatten()
     }
 
     /// Whether the state at `frame` is known, and has another checksum.

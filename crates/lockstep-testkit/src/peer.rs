@@ -4,7 +4,10 @@ use std::fmt;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use lockstep_client::{Client, CommandError, Entry, Error, Event, Frame, Game, Options, Phase};
+use lockstep_client::{
+    Client, CommandError, Entry, Error, Event, Frame, Game, MatchId, Options, Phase, Save,
+    SaveError, SlotSet,
+};
 use lockstep_proto::history::History;
 use lockstep_server::SessionConfig;
 
@@ -38,6 +41,14 @@ impl fmt::Display for PeerId {
     }
 }
 
+/// Where a peer stood in a match.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) id: MatchId,
+    pub(crate) slots: SlotSet,
+    pub(crate) confirmed_frame: Frame,
+}
+
 /// A simulated process with a real client. It starts at 60 calls a second, on a perfect machine, and
 /// its game acts on no event.
 pub struct Peer<G: Game> {
@@ -46,7 +57,16 @@ pub struct Peer<G: Game> {
     held: Vec<G::Input>,
     played: Option<Frame>,
     error: Option<Error>,
+    /// Of the match that it is in.
     pub(crate) record: Record,
+    /// The session's earlier matches that it was in.
+    pub(crate) earlier: Vec<(Place, Record)>,
+    /// The events of all its matches, once there has been more than one.
+    all_events: Option<Vec<(Duration, Event)>>,
+    /// After its last call.
+    place: Option<Place>,
+    /// The peer that first took its seat: itself, or one whose token it has.
+    pub(crate) first_holder: PeerId,
     /// The key of the session that it asked for, or that its token is from.
     pub(crate) key: String,
     pub(crate) options: Options,
@@ -89,6 +109,10 @@ impl<G: Game> Peer<G> {
             played: None,
             error: None,
             record: Record::new(now),
+            earlier: Vec::new(),
+            all_events: None,
+            place: None,
+            first_holder: id,
             key: String::new(),
             options,
             address: id.home(),
@@ -128,7 +152,7 @@ impl<G: Game> Peer<G> {
     /// Every event so far, each with the simulation's time.
     #[must_use]
     pub fn events(&self) -> &[(Duration, Event)] {
-        &self.record.events
+        self.all_events.as_ref().unwrap_or(&self.record.events)
     }
 
     /// The latest error that running frames gave.
@@ -151,13 +175,22 @@ impl<G: Game> Peer<G> {
         send(&mut self.client, &mut self.record, slot, command)
     }
 
-    /// Has the client record a replay. Once it has ended, that must have every frame that it confirmed.
+    /// Has the client record a replay. Once its match has ended, that must have every frame that it
+    /// confirmed.
     ///
     /// # Errors
     /// As [`Client::record`].
     pub fn record_replay(&mut self) -> Result<(), Error> {
         self.tape = Some(Tape::start(&mut self.client)?);
         Ok(())
+    }
+
+    /// Saves the peer's match, for [`Options::start_from`].
+    ///
+    /// # Errors
+    /// As [`Client::save`].
+    pub fn save(&mut self) -> Result<Save, SaveError> {
+        self.client.save(&mut self.game)
     }
 
     /// The path to the relay.
@@ -261,7 +294,7 @@ impl<G: Game> Peer<G> {
         change(&mut self.game);
         self.game.write_state(&mut after);
         // A resync from the start goes back to the state at frame 0, with any change made to that.
-        if before == after || self.client.frame() == Frame::ZERO {
+        if before == after || self.is_at_start() {
             self.record.flawed_from.get_or_insert(self.record.stretches.len() - 1);
         } else {
             self.record.stretch_mut().corrupted_at.push(self.client.frame());
@@ -297,8 +330,8 @@ impl<G: Game> Peer<G> {
     /// Notes that the client will not be called again before `next`.
     pub(crate) fn note_pause(&mut self, now: Duration, next: Duration) {
         note_passage(&mut self.record, self.patience, now, next);
-        let is_in_match =
-            self.runs_frames && matches!(self.record.phase, Phase::Running | Phase::CatchingUp);
+        let is_in_match = self.runs_frames
+            && matches!(self.record.phase, Phase::Running | Phase::CatchingUp | Phase::Paused);
         if !is_in_match || next >= now + self.patience {
             self.record.absences.add(now, next);
         }
@@ -369,7 +402,15 @@ impl<G: Game> Peer<G> {
         self.error = outcome.err().or(self.error.take());
         self.take_events(now);
         self.record.confirm(now, self.client.confirmed_frame());
-        if let Some(tape) = self.tape.take_if(|_| self.record.phase == Phase::Ended) {
+        if let Some(pause) = self.client.paused().filter(|it| self.client.frame() > it.frame)
+            && self.runs_frames
+            && self.record.phase == Phase::Paused
+        {
+            self.record.ran_past_pause.get_or_insert(pause.frame);
+        }
+        if let Some(tape) =
+            self.tape.take_if(|_| matches!(self.record.phase, Phase::Ended | Phase::Over))
+        {
             self.record.replay_end = tape.finish();
         }
 
@@ -387,7 +428,7 @@ impl<G: Game> Peer<G> {
     fn play(&mut self, script: &mut Script<'_, G>, may_command: bool) {
         self.held.resize_with(self.client.slots().len(), G::Input::default);
         let frame = self.client.frame();
-        if frame == Frame::ZERO || self.played.replace(frame) == Some(frame) {
+        if self.is_at_start() || self.played.replace(frame) == Some(frame) {
             return;
         }
         let Self { game, held, client, rng, record, .. } = self;
@@ -396,8 +437,28 @@ impl<G: Game> Peer<G> {
         }
     }
 
+    fn is_at_start(&self) -> bool {
+        self.client.match_info().is_none_or(|info| self.client.frame() == info.first_frame())
+    }
+
     fn take_events(&mut self, now: Duration) {
+        let (slots, confirmed_frame) = (self.client.slots(), self.client.confirmed_frame());
+        let place =
+            self.client.match_info().map(|info| Place { id: info.id, slots, confirmed_frame });
+        let mut left = std::mem::replace(&mut self.place, place)
+            .filter(|it| Some(it.id) != place.map(|it| it.id));
         while let Some(event) = self.client.next_event() {
+            if let Some(left) =
+                left.take_if(|_| matches!(event, Event::Joined { .. }) && self.record.has_started())
+            {
+                self.all_events.get_or_insert_with(|| self.record.events.clone());
+                let next = self.record.hand_over();
+                self.earlier.push((left, std::mem::replace(&mut self.record, next)));
+                self.tape = None;
+            }
+            if let Some(all) = &mut self.all_events {
+                all.push((now, event.clone()));
+            }
             self.record.add_event(now, event);
         }
     }

@@ -49,7 +49,7 @@ pub(crate) struct Leave {
 }
 
 /// Spans of the simulation's time, added in the order of their starts.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Spans(Vec<RangeInclusive<Duration>>);
 
 impl Spans {
@@ -115,6 +115,11 @@ pub(crate) struct Record {
     pub(crate) met_no_session: bool,
     /// When a spectator last was in its session, or asked for it while the relay had it.
     pub(crate) met_session_at: Duration,
+    /// How far its slot had been published when it was first seen to be played by this peer.
+    pub(crate) first_input: Option<Frame>,
+    pub(crate) was_kicked_by_server: bool,
+    /// The first pause whose frame the game did not stop at.
+    pub(crate) ran_past_pause: Option<Frame>,
     pub(crate) leave: Option<Leave>,
     /// Whether the client ended with an error, even if the test has since taken it.
     pub(crate) has_failed: bool,
@@ -153,6 +158,9 @@ impl Record {
             seen_early: None,
             met_no_session: false,
             met_session_at: now,
+            first_input: None,
+            was_kicked_by_server: false,
+            ran_past_pause: None,
             leave: None,
             has_failed: false,
             failed_at_frame: Frame::ZERO,
@@ -160,6 +168,27 @@ impl Record {
             unconfirmed: VecDeque::new(),
             state: Some(Vec::new()),
         }
+    }
+
+    /// The record of the same process in its session's next match. This one ends as if it had left.
+    pub(crate) fn hand_over(&mut self) -> Self {
+        let Self { last_call: at, phase, published, .. } = *self;
+        (self.leave, self.phase) = (Some(Leave { at, phase, published }), Phase::Ended);
+        Self {
+            last_call: at,
+            phase,
+            troubles: self.troubles.clone(),
+            absences: self.absences.clone(),
+            unfit: self.unfit.clone(),
+            cut_off: self.cut_off.clone(),
+            idle: self.idle.clone(),
+            heard: self.heard.clone(),
+            ..Self::new(self.entered_at)
+        }
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.events.iter().any(|(_, event)| *event == Event::Started)
     }
 
     pub(crate) fn states(&self) -> impl DoubleEndedIterator<Item = &Confirmed> {
@@ -187,8 +216,13 @@ impl Record {
         if track.end() > self.published && track.last().status() == Status::Present {
             self.counted_at = now;
         }
-        self.is_released = track.is_gone();
-        self.published = track.end() - u32::from(track.is_gone());
+        self.is_released = track.last().status() == Status::Gone;
+        if !track.last().is_vacant() {
+            self.published = track.end() - u32::from(track.is_gone());
+        }
+        if self.phase == Phase::Running && !self.is_released {
+            self.first_input.get_or_insert(self.published);
+        }
         let is_late = track.last().status() == Status::Substituted && self.unfit.overlaps(now, now);
         let is_hit =
             is_late || self.troubles.overlaps(now, now) || self.absences.overlaps(now, now);

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use lockstep_client::{Checkpoint, Frame, MatchInfo, SlotSet};
+use lockstep_client::{Checkpoint, Frame, Marker, MarkerKind, MatchInfo, Outcome, SlotSet};
 use lockstep_core::SlotInput;
 use lockstep_proto::history::{History, JoinError};
 use lockstep_proto::replay::Record;
-use lockstep_proto::wire::Rest;
+use lockstep_proto::wire::{Rest, compress};
 use lockstep_server::{MatchSetup, RelayEvent};
 
 #[derive(Debug)]
@@ -18,6 +18,12 @@ pub(crate) struct Transcript {
     looked_at: Duration,
     /// When the relay reported its end.
     pub(crate) ended_at: Option<Duration>,
+    /// What it then reported as the outcome.
+    pub(crate) outcome: Option<Outcome>,
+    /// The state of the save that the match starts from.
+    pub(crate) origin: Option<Vec<u8>>,
+    /// Each with the time at which the relay reported it.
+    pub(crate) markers: Vec<(Duration, Marker)>,
     /// One for each relay process that has run the match. Never empty.
     pub(crate) versions: Vec<Version>,
     /// The file that a server would have written.
@@ -32,7 +38,7 @@ pub(crate) struct Version {
     /// When that process started, and when it began to run the match.
     pub(crate) booted_at: Duration,
     pub(crate) started_at: Duration,
-    /// From frame 0, even if the process itself never got the oldest frames back.
+    /// From the first frame, even if the process itself never got the oldest frames back.
     pub(crate) history: History,
     /// The slots whose players offered their histories after the restart.
     pub(crate) restored_from: SlotSet,
@@ -56,13 +62,17 @@ impl Transcript {
         let MatchSetup { info, session_key, game_version, .. } = setup;
         let mut replay = Vec::new();
         Record::Header { info: info.clone(), game_version }.append_to(&mut replay);
-        let first = Version::new(now, booted_at, History::new(info.rules.players()), replay.len());
+        let history = History::starting_at(info.first_frame(), info.rules.players());
+        let first = Version::new(now, booted_at, history, replay.len());
         Self {
             info: info.clone(),
             key: session_key.clone(),
             growth: Vec::new(),
             looked_at: now,
             ended_at: None,
+            outcome: None,
+            origin: None,
+            markers: Vec::new(),
             versions: vec![first],
             header_bytes: replay.len(),
             replay,
@@ -79,7 +89,7 @@ impl Transcript {
 
     /// The furthest that any relay process has published the match.
     pub(crate) fn furthest(&self) -> Frame {
-        self.growth.last().map_or(Frame::ZERO, |it| it.1)
+        self.growth.last().map_or(self.info.first_frame(), |it| it.1)
     }
 
     /// The furthest that the match can have been published at `time`.
@@ -91,7 +101,18 @@ impl Transcript {
     pub(crate) fn has_aged(&self, frame: Frame, age: Duration, now: Duration) -> bool {
         let rate = self.info.rules.sim_rate_hz;
         let mut later = self.growth.iter().rev().take_while(|it| it.1 >= frame);
-        later.any(|&(time, complete)| rate.duration_of(complete.since(frame)) + (now - time) >= age)
+        // Frames are no measure of time in a match that can pause or change its speed.
+        let frames =
+            |complete: Frame| if self.info.setup.is_some() { 0 } else { complete.since(frame) };
+        later.any(|&(time, complete)| rate.duration_of(frames(complete)) + (now - time) >= age)
+    }
+
+    /// Whether the relay's record has the match paused at `time`.
+    pub(crate) fn is_paused_at(&self, time: Duration) -> bool {
+        let mut kinds = self.markers.iter().rev().filter(|it| it.0 <= time).map(|it| &it.1.kind);
+        let last =
+            kinds.find(|it| matches!(it, MarkerKind::Paused { .. } | MarkerKind::Unpaused { .. }));
+        matches!(last, Some(MarkerKind::Paused { .. }))
     }
 
     pub(crate) fn latest(&self) -> &Version {
@@ -113,9 +134,9 @@ impl Transcript {
         // After several crashes, the players may have brought an older version back.
         let histories = self.versions.iter().map(|version| &version.history);
         let source = histories.max_by_key(|history| same_until(history, tail));
-        let mut history = History::new(self.info.rules.players());
+        let mut history = History::starting_at(self.info.first_frame(), self.info.rules.players());
         if let Some(source) = source {
-            let mut reader = source.reader(Frame::ZERO);
+            let mut reader = source.reader(source.start());
             reader.read(source, tail.start(), |slot, _, input| history.push(slot, input));
         }
         let mut version = Version::new(now, booted_at, history, self.replay.len());
@@ -142,8 +163,19 @@ impl Transcript {
                 version.agreed.push(*checkpoint);
                 Record::Checksum { checkpoint: *checkpoint }
             }
-            RelayEvent::MatchEnded { .. } => {
-                self.ended_at = Some(now);
+            RelayEvent::StartsFrom { state, .. } => {
+                Record::Origin { state: Rest(&compress(state)) }.append_to(&mut self.replay);
+                return self.origin = Some(state.clone());
+            }
+            RelayEvent::Marked { marker, .. } => {
+                Record::append_marker(marker, &mut self.replay);
+                return self.markers.push((now, marker.clone()));
+            }
+            RelayEvent::MatchEnded { outcome, .. } => {
+                (self.ended_at, self.outcome) = (Some(now), outcome.clone());
+                if let Some(outcome) = outcome.clone() {
+                    Record::Outcome { outcome }.append_to(&mut self.replay);
+                }
                 Record::End
             }
             _ => return,

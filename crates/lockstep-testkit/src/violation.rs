@@ -43,7 +43,7 @@ pub enum Violation {
         /// How many ran.
         ran: usize,
     },
-    /// Peers saw a leave, the match's end or a run-ahead change on different frames.
+    /// Peers saw a leave, an arrival, a pause, the match's end or a run-ahead change on different frames.
     #[error("{peer} disagrees with the others about frame {frame}")]
     #[non_exhaustive]
     Disagreement {
@@ -134,6 +134,15 @@ pub enum Violation {
         /// The spectator.
         peer: PeerId,
         /// The first such frame.
+        frame: Frame,
+    },
+    /// The relay reported an outcome that the game does not have, or a dispute without cause.
+    #[error(
+        "the relay reported an outcome at frame {frame} that is not the match's, or is disputed"
+    )]
+    #[non_exhaustive]
+    WrongOutcome {
+        /// The frame that it reported.
         frame: Frame,
     },
 }

@@ -4,6 +4,7 @@
 
 mod faults;
 mod hardships;
+mod life;
 mod plan;
 mod setup;
 mod watched;
@@ -69,6 +70,7 @@ impl Failure {
             Violation::WrongDelay { .. } => "WrongDelay",
             Violation::Expelled { .. } => "Expelled",
             Violation::NotFinal { .. } => "NotFinal",
+            Violation::WrongOutcome { .. } => "WrongOutcome",
             Violation::SeenEarly { .. } => "SeenEarly",
             Violation::Failed { peer, .. } => &match sim[*peer].error() {
                 Some(Error::Refused(refusal)) => format!("Failed({:?})", refusal.reason),
@@ -89,16 +91,31 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Runs one seed.
+/// Runs one seed. Unless it is a plain one, that is a match and then the life of a session.
 #[must_use]
 pub fn run(seed: u64) -> Run {
-    match seed.checked_sub(FIRST_PLAIN_SEED) {
-        Some(seed) => play(seed, Plan::plain),
-        None => play(seed, Plan::wide),
+    if let Some(seed) = seed.checked_sub(FIRST_PLAIN_SEED) {
+        return play(seed, Plan::plain, disturb);
     }
+    let mut run = play(seed, Plan::wide, disturb);
+    if run.failure.is_none() {
+        let Run { story, failure } = run_life(seed);
+        run.story.push("the life of a session".into());
+        run.story.extend(story);
+        run.failure = failure;
+    }
+    run
 }
 
-fn play(seed: u64, plan: fn(&mut Rng) -> Plan) -> Run {
+/// Runs only the second half of a seed.
+#[must_use]
+pub fn run_life(seed: u64) -> Run {
+    play(seed, Plan::life, life::disturb)
+}
+
+type Disturb = fn(&mut Sim<Watched>, &Plan, Rng, &mut Vec<String>) -> Result<(), Failure>;
+
+fn play(seed: u64, plan: fn(&mut Rng) -> Plan, disturb: Disturb) -> Run {
     let mut rng = Rng::new(seed);
     let plan = plan(&mut rng);
     let mut story = vec![format!("{plan:?}")];

@@ -75,6 +75,24 @@ impl Plan {
         plan
     }
 
+    /// One small session, whose players do all that a session with a roster allows.
+    pub(super) fn life(rng: &mut Rng) -> Self {
+        let mut plan = Self::plain(rng);
+        plan.style = pick(rng, &[Style::Rough, Style::Tidy, Style::Tidy]);
+        plan.records = rng.one_in(8);
+        plan.shape.has_life = true;
+        plan.shape.state_bytes = pick(rng, &[0, 0, 0, 0, 0, 0, 0, 30_000]);
+        let session = &mut plan.config.session;
+        session.players_per_session = pick(rng, &[1, 2, 2, 3, 3, 4, 4, 6]);
+        session.sim_rate_hz = Some(Rate::new(pick(rng, &[20, 30, 30, 60, 70])));
+        session.seat_hold_ms = pick(rng, &[8000, 15_000, 30_000]);
+        session.load_timeout_ms = 30_000;
+        if plan.shape.state_bytes > 0 {
+            (session.checksum_interval_frames, session.snapshot_chunk_bytes) = (60, 1024);
+        }
+        plan
+    }
+
     pub(super) fn is_crowded(&self) -> bool {
         self.players() > CROWD
     }

@@ -12,7 +12,7 @@ use super::plan::{Plan, Style};
 use super::watched::Watched;
 
 /// Longer than most faults that can meet a peer before it has joined.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(100);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(100);
 
 pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.below(choices.len() as u32) as usize]
@@ -109,7 +109,7 @@ pub(super) fn seat_players(
     }
 }
 
-fn enter(
+pub(super) fn enter(
     sim: &mut Sim<Watched>,
     plan: &Plan,
     entry: Entry<'_>,

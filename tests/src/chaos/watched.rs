@@ -24,13 +24,15 @@ pub(super) struct Shape {
     /// These change on every frame.
     pub(super) extra_input_bytes: usize,
     pub(super) state_bytes: usize,
+    /// Its state also has who has come, and whether the match is won.
+    pub(super) has_life: bool,
 }
 
 impl Shape {
     pub(super) fn game(self) -> Watched {
         let mut rng = Rng::new(0);
         let ballast = (0..self.state_bytes).map(|_| rng.below(256) as u8).collect();
-        Watched { ballast, ..Watched::default() }
+        Watched { ballast, life: self.has_life.then(Life::default), ..Watched::default() }
     }
 
     pub(super) fn play(self, turn: &mut Turn<'_, Watched>) -> Input {
@@ -58,12 +60,53 @@ impl Input {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Watched {
     pub(super) tally: Tally,
+    life: Option<Life>,
     /// Makes the state large. It never changes, and does not compress.
     ballast: Rc<[u8]>,
     /// The digests of the inputs of the frame before.
     previous: Vec<u32>,
     /// Shared with the saved copies, so that a rollback leaves them as they are.
     notes: Rc<RefCell<Notes>>,
+}
+
+/// The number of the order that brings the match to its end.
+pub(super) const LAST_ROUND: u32 = u32::MAX;
+
+/// What a game with a lobby and a winner has beyond a [`Tally`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Life {
+    /// A hash of the settings, and of each player's slot, data and first frame.
+    guests: u32,
+    is_last_round: bool,
+    outcome: Option<Vec<u8>>,
+}
+
+impl Life {
+    fn note(&mut self, frame: Frame, slot: Slot, data: &[u8]) {
+        let start = self.guests ^ frame.0 ^ ((slot.index() as u32) << 24);
+        self.guests =
+            data.iter().fold(start, |hash, &byte| hash.wrapping_mul(31) ^ u32::from(byte));
+    }
+
+    fn start(&mut self, info: &MatchInfo) {
+        self.note(Frame::ZERO, Slot::default(), &info.settings);
+        for (slot, data) in info.players() {
+            self.note(info.first_frame(), slot, data);
+        }
+    }
+
+    /// The last round ends on a frame that depends on the held inputs, so a guess can get it wrong
+    /// either way.
+    fn advance(&mut self, step: &Step<'_, Watched>, digests: &[u32]) {
+        for (slot, data) in step.joined() {
+            self.note(step.frame(), slot, data);
+        }
+        self.is_last_round |= step.commands().iter().any(|(_, order)| order.number == LAST_ROUND);
+        let draw = digests.iter().fold(step.frame().0, |sum, digest| sum.wrapping_add(*digest));
+        if self.is_last_round && draw.is_multiple_of(16) {
+            self.outcome = Some((draw ^ self.guests).to_le_bytes().into());
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -79,7 +122,7 @@ struct Notes {
 impl Watched {
     /// A game like this one, for another process.
     pub(super) fn twin(&self) -> Self {
-        Self { ballast: self.ballast.clone(), ..Self::default() }
+        Self { ballast: self.ballast.clone(), life: self.life.clone(), ..Self::default() }
     }
 
     /// The first frame on which one of the `local` slots was published with an input not proposed for it.
@@ -95,11 +138,30 @@ impl Game for Watched {
 
     fn start(&mut self, info: &MatchInfo) {
         self.tally.start(info);
+        self.notes.borrow_mut().changed.clear();
+        if let Some(life) = &mut self.life {
+            life.start(info);
+        }
+    }
+
+    fn start_from_save(&mut self, info: &MatchInfo) {
+        self.tally.commands.resize(info.rules.players(), 0);
+        self.tally.substituted.resize(info.rules.players(), 0);
+        if let Some(life) = &mut self.life {
+            life.start(info);
+        }
+    }
+
+    fn outcome(&self) -> Option<Vec<u8>> {
+        self.life.as_ref()?.outcome.clone()
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
         self.tally.run(step, Input::digest);
         let inputs: Vec<_> = step.inputs().iter().map(Input::digest).collect();
+        if let Some(life) = &mut self.life {
+            life.advance(step, &inputs);
+        }
         let Notes { start, first_runs, changed } = &mut *self.notes.borrow_mut();
         if first_runs.is_empty() {
             *start = step.frame();
@@ -125,13 +187,21 @@ impl Game for Watched {
 impl State for Watched {
     fn write_state(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.ballast);
-        self.tally.write_state(out);
+        match &self.life {
+            Some(life) => (self.tally.clone(), life.clone()).write_state(out),
+            None => self.tally.write_state(out),
+        }
     }
 
     /// The client starts anew, and what it had proposed may have been withdrawn.
     fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
         self.notes.borrow_mut().first_runs.clear();
         self.previous.clear();
-        self.tally.read_state(bytes.get(self.ballast.len()..).unwrap_or_default())
+        let bytes = bytes.get(self.ballast.len()..).unwrap_or_default();
+        let Some(life) = &mut self.life else { return self.tally.read_state(bytes) };
+        let mut both = <(Tally, Life)>::default();
+        both.read_state(bytes)?;
+        (self.tally, *life) = both;
+        Ok(())
     }
 }

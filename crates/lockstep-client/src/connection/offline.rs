@@ -216,5 +216,9 @@ fn rules_for(options: &Options) -> Result<Rules, Error> {
     rules.commands.max_bytes = CommandLimits::MAX_BYTES;
     rules.commands.bytes_per_second = CommandLimits::MAX_BYTES;
     rules.commands.per_second = u32::MAX;
+    // A replay holds the state of the save, and is read within this limit.
+    let save_bytes = options.save.as_ref().map_or(0, |save| save.state().len());
+    rules.max_snapshot_bytes =
+        rules.max_snapshot_bytes.max(save_bytes.try_into().unwrap_or(u32::MAX));
     Ok(rules)
 }

@@ -6,7 +6,7 @@ use lockstep_core::{Frame, SlotSet, Status, Time};
 use lockstep_proto::limits::MAX_OUTCOME_BYTES;
 use lockstep_proto::session::{Board, Speed, Stage as BoardStage};
 use lockstep_proto::wire::{Rest, ToRelay};
-use lockstep_proto::{Action, Denial, DenialReason, Game, Outcome};
+use lockstep_proto::{Action, Denial, DenialReason, Game, Outcome, Refusal, RefusalReason};
 
 use super::Match;
 use crate::connection::Uplink;
@@ -70,6 +70,10 @@ impl<G: Game> Match<G> {
         let board = Board::unpack(sealed).map_err(Error::protocol)?;
         if !self.has_started() {
             self.set_up(cx, &board)?;
+        } else if self.info.setup.as_ref() != Some(&board.setup) {
+            let detail =
+                "a crash of the relay has lost the match, and its players are back in their lobby";
+            return Err(cx.refused(Refusal::new(RefusalReason::MatchOver, detail)));
         }
         if board.pause.is_some() || !cx.session.is_current() {
             self.tempo.settle_request();
@@ -164,9 +168,7 @@ impl<G: Game> Match<G> {
         if let Some(bytes) = outcome.as_ref().map(Vec::len).filter(|&it| it > MAX_OUTCOME_BYTES) {
             return Err(Error::OutcomeTooLarge { bytes, limit: MAX_OUTCOME_BYTES });
         }
-        // A spectator's word is that of all the players whose inputs it has run.
-        let agreed =
-            if end.is_claim { self.slots } else { self.info.players().map(|it| it.0).collect() };
+        let agreed = if end.is_claim { self.slots } else { SlotSet::EMPTY };
         self.finish_replay(
             cx,
             outcome.map(|bytes| Outcome::new(frame, bytes, agreed, SlotSet::EMPTY)),
@@ -191,7 +193,7 @@ impl<G: Game> Match<G> {
         let outcome = game.outcome();
         let has_run_out =
             self.stage.has_reached_stream() && history.is_over() && frame >= history.complete();
-        let is_claim = outcome.is_some() && self.has_slots_in_play();
+        let is_claim = outcome.is_some() && !self.slots.is_empty();
         (outcome.is_some() || has_run_out).then_some(End { frame, outcome, is_claim })
     }
 

@@ -214,6 +214,7 @@ impl<G: Game> Match<G> {
             }
             ToClient::Loading { slots } => events.push(Event::WaitingForLoad { slots }),
             ToClient::Away { slots } => self.peers.set_away(slots, events),
+            ToClient::Stopped { .. } if self.end.is_some() => {}
             ToClient::Stopped { has_stopped } => self.peers.set_stopped(has_stopped, events),
             ToClient::Standings { standings } => self.peers.set_standings(standings),
             ToClient::Desync { frame, blamed } => {

@@ -67,9 +67,10 @@ impl Peers {
         }
     }
 
-    /// The game has a new state at `frame`, and perhaps a new history.
+    /// The game has a new state at `frame`, and perhaps a new history. The frame before shows who has
+    /// gone by then.
     pub(super) fn skip_to(&mut self, frame: Frame) {
-        (self.followed, self.reader) = (self.followed.max(frame), None);
+        (self.followed, self.reader) = (self.followed.max(frame - 1), None);
     }
 
     /// Announces the seats that were released or taken before `confirmed`.
@@ -116,7 +117,10 @@ impl Peers {
         if !self.released.contains(slot) {
             self.released = self.released | slot.into();
             self.set_away(self.away, events);
-            events.push(Event::SeatReleased { slot, frame });
+            // A newcomer catches up through the frames before its own arrival.
+            if !self.local.contains(slot) {
+                events.push(Event::SeatReleased { slot, frame });
+            }
         }
     }
 

@@ -343,11 +343,7 @@ impl Session {
         }
         let is_possible =
             (self.current.info().first_frame()..=self.history().complete()).contains(&frame);
-        let seat = self
-            .seating
-            .roster()
-            .seat(name)
-            .filter(|seat| is_possible && seat.part != Part::Waiting);
+        let seat = self.seating.roster().seat(name).filter(|_| is_possible);
         if let (Phase::Playing(play), Some(seat)) = (&mut self.phase, seat) {
             play.ending.report(seat, frame, outcome);
             self.current.in_play().publisher.close(seat.slots);

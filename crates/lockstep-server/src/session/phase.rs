@@ -190,6 +190,8 @@ fn start(
     mut life: Option<&mut Life>,
 ) -> Phase {
     cx.stats.matches_started += 1;
+    // The time in the lobby counts against nobody.
+    seating.forgive(cx.now, Duration::MAX);
     let loading = seating.roster().names(|seat| !seat.is_ready());
     seating.note_late_loaders(loading);
     let frame = current.info().first_frame();

@@ -1,5 +1,5 @@
 //! What the relay put on record and told its members fits the match: the history, desyncs, leaves,
-//! the end, run-ahead changes and the replay.
+//! run-ahead changes and the replay.
 
 use lockstep_client::{Checkpoint, Event, Frame};
 use lockstep_proto::replay::Replay;
@@ -63,22 +63,8 @@ pub(super) fn check_leaves(case: &Case<'_>) -> Result<(), Violation> {
                 .stretches
                 .iter()
                 .any(|stretch| stretch.snapshot.is_some_and(|snapshot| frame < snapshot));
-            let is_right = |gone| gone == frame || (gone < frame && is_before_snapshot);
-            if !case.truths_by(*time).any(|truth| truth.slot(slot).gone.is_some_and(is_right)) {
-                return Err(Violation::Disagreement { peer: witness.id, frame });
-            }
-        }
-    }
-    Ok(())
-}
-
-/// A spectator is told that the match has ended only at its last frame.
-pub(super) fn check_endings(case: &Case<'_>) -> Result<(), Violation> {
-    for witness in &case.witnesses {
-        for (time, event) in &witness.record.events {
-            if let &Event::MatchEnded { frame, .. } = event
-                && !case.truths_by(*time).any(|truth| truth.is_over && truth.end() == frame)
-            {
+            let is_right = |&gone: &Frame| gone == frame || (gone < frame && is_before_snapshot);
+            if !case.truths_by(*time).any(|truth| truth.slot(slot).gone.iter().any(is_right)) {
                 return Err(Violation::Disagreement { peer: witness.id, frame });
             }
         }

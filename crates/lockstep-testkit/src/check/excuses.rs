@@ -88,6 +88,11 @@ pub(super) fn left_cut_off_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bo
     left_while_cut_off(case, loss.sender) && had_no_time(case, loss)
 }
 
+/// A command that is given just before the match's end has no frame left to run on.
+pub(super) fn ended_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    case.truth().outcome.is_some() && had_no_time(case, loss)
+}
+
 /// A leave waits one second for commands, and more were waiting than the session's limits allow in one.
 pub(super) fn left_with_too_many_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     let Some(leave) = loss.sender.record.leave else { return false };
@@ -230,7 +235,7 @@ fn its_seat_ran_out(it: &Ending<'_>) -> bool {
     it.case.is_some_and(|case| {
         let mut slots = Slot::all(case.rules().players())
             .filter(|&slot| it.witness.slots.is_empty() || it.witness.slots.contains(slot));
-        slots.any(|slot| case.truths.iter().any(|truth| truth.slot(slot).gone.is_some()))
+        slots.any(|slot| case.truths.iter().any(|truth| !truth.slot(slot).gone.is_empty()))
             && seats::check(case).is_ok()
     })
 }

@@ -5,6 +5,7 @@ mod agreement;
 mod commands;
 pub(crate) mod excuses;
 mod finality;
+mod life;
 mod seats;
 mod states;
 #[cfg(test)]
@@ -26,7 +27,8 @@ use crate::{Peer, PeerId, Violation};
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Witness<'a> {
     pub(crate) id: PeerId,
-    pub(crate) match_id: Option<MatchId>,
+    first_holder: PeerId,
+    match_id: Option<MatchId>,
     key: &'a str,
     slots: SlotSet,
     is_spectator: bool,
@@ -46,6 +48,7 @@ impl<'a> Witness<'a> {
         Self {
             timeout: client.match_info().map_or(choices.connect_timeout, reconnect_timeout),
             id,
+            first_holder: peer.first_holder,
             match_id: client.match_info().map(|info| info.id),
             key: &peer.key,
             slots: client.slots(),
@@ -55,6 +58,25 @@ impl<'a> Witness<'a> {
             is_active: peer.is_active(),
             resyncs: choices.auto_resync,
         }
+    }
+
+    /// The same process in each of its session's earlier matches.
+    pub(crate) fn earlier<G: Game>(id: PeerId, peer: &'a Peer<G>) -> impl Iterator<Item = Self> {
+        peer.earlier.iter().map(move |(place, record)| Self {
+            match_id: Some(place.id),
+            slots: place.slots,
+            confirmed_frame: place.confirmed_frame,
+            record,
+            is_active: false,
+            ..Self::new(id, peer)
+        })
+    }
+
+    /// Whether it was in this match, and not in an earlier start of it that a crash has lost.
+    pub(crate) fn was_in(&self, transcript: &Transcript) -> bool {
+        let started_at = self.record.events.iter().find(|it| it.1 == Event::Started).map(|it| it.0);
+        self.match_id == Some(transcript.info.id)
+            && started_at.is_none_or(|at| at >= transcript.versions[0].started_at)
     }
 
     fn events(&self) -> impl Iterator<Item = &'a Event> + use<'a> {
@@ -93,7 +115,7 @@ impl<'a> Witness<'a> {
     }
 
     fn has_started(&self) -> bool {
-        self.events().any(|event| *event == Event::Started)
+        self.record.has_started()
     }
 
     fn has_held(&self, frame: Frame, checksum: Checksum) -> bool {
@@ -156,7 +178,7 @@ impl<'a> Case<'a> {
         states::check(self)?;
         agreement::check_desyncs(self)?;
         agreement::check_leaves(self)?;
-        agreement::check_endings(self)?;
+        life::check(self)?;
         agreement::check_run_ahead(self)?;
         seats::check(self)?;
         finality::check(self)?;

@@ -1,8 +1,9 @@
 //! Only a player's own fault costs its seat, and only once that has lasted as long as a seat is held.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use lockstep_client::{Event, RefusalReason, Slot};
+use lockstep_client::{Event, Frame, MarkerKind, RefusalReason};
 
 use super::{Case, Witness};
 use crate::Violation;
@@ -13,12 +14,16 @@ const STEP: Duration = Duration::from_millis(50);
 
 pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
     let hold = Duration::from_millis(case.rules().seat_hold_ms.into());
-    for slot in Slot::all(case.rules().players()) {
-        let holders: Vec<_> = case.players().filter(|it| it.slots.contains(slot)).collect();
-        let Some((last, released_at)) = holders.last().zip(released_at(case, slot)) else {
+    let seats: BTreeSet<_> = case.players().map(|it| it.first_holder).collect();
+    for seat in seats {
+        let holders: Vec<_> = case.players().filter(|it| it.first_holder == seat).collect();
+        let Some((last, released_at)) = holders.last().zip(released_at(case, &holders)) else {
             continue;
         };
-        if holders.iter().any(|it| has_left(it, released_at)) || has_failed_otherwise(last) {
+        if holders.iter().any(|it| has_left(it, released_at))
+            || has_failed_otherwise(last)
+            || was_kicked(case, last, released_at)
+        {
             continue;
         }
         // A relay may stop the seat's time while nobody waits, so it need not have run in one piece.
@@ -27,6 +32,7 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
         let moments = std::iter::successors(Some(from), |time| Some(*time + STEP));
         let at_fault = moments
             .take_while(|&time| time <= released_at)
+            .filter(|&time| !case.transcript.is_paused_at(time))
             .filter(|&time| holders.iter().all(|it| was_at_fault(case, it, time)));
         if STEP * at_fault.count() as u32 + RETURN_TIME < hold {
             return Err(Violation::Expelled { peer: last.id });
@@ -35,16 +41,35 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
     Ok(())
 }
 
-/// When any member first heard that the slot's seat was released.
-fn released_at(case: &Case<'_>, slot: Slot) -> Option<Duration> {
+/// When any member first heard that the seat of these processes was released from the running match.
+fn released_at(case: &Case<'_>, holders: &[&Witness<'_>]) -> Option<Duration> {
+    let first = holders.first()?;
+    let has_roster = case.transcript.info.setup.is_some();
+    if has_roster && !holders.iter().any(|it| it.has_started()) {
+        return None;
+    }
+    // Earlier players may have had its slots, and a member may hear of their going long after.
+    let first_input = holders.iter().find_map(|it| it.record.first_input);
+    let own_from = if has_roster { first_input.unwrap_or(Frame::MAX) } else { Frame::ZERO };
     let times = case.witnesses.iter().flat_map(|witness| {
-        let is_news = move |event: &Event| match event {
-            Event::SeatReleased { slot: released, .. } => *released == slot,
-            _ => witness.slots.contains(slot) && is_expulsion(event),
+        let is_news = move |event: &Event| match *event {
+            Event::SeatReleased { slot, frame, .. } => {
+                first.slots.contains(slot) && frame >= own_from
+            }
+            _ => witness.first_holder == first.first_holder && is_expulsion(event),
         };
         witness.record.events.iter().filter(move |it| is_news(&it.1)).map(|it| it.0)
     });
     times.min()
+}
+
+/// Whether the relay has put a kick of the holder's slots on record by `time`.
+fn was_kicked(case: &Case<'_>, holder: &Witness<'_>, time: Duration) -> bool {
+    let mut markers = case.transcript.markers.iter().filter(|it| it.0 <= time);
+    holder.record.was_kicked_by_server
+        || markers.any(
+            |(_, it)| matches!(it.kind, MarkerKind::Kicked { slots, .. } if slots == holder.slots),
+        )
 }
 
 fn is_expulsion(event: &Event) -> bool {

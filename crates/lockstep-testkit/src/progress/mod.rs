@@ -70,6 +70,15 @@ impl Watch {
         }
         let mut is_done =
             !world.peers.iter().any(|it| it.is_active() && it.machine.is_paused(world.now));
+        // Nothing is demanded of a match that its own players hold back, or have sped up.
+        let is_steered = |peer: &Peer<G>| {
+            let client = &peer.client;
+            client.roster().is_some()
+                && (!client.is_running()
+                    || client.paused().is_some()
+                    || client.speed_percent() != 100)
+        };
+        casts.retain(|_, cast| !cast.iter().any(|it| is_steered(&world.peers[it.0])));
         for (id, cast) in casts {
             is_done &= self.judge_match(world, id, &cast)?;
         }
@@ -83,8 +92,9 @@ impl Watch {
         id: MatchId,
         cast: &[PeerId],
     ) -> Result<bool, Violation> {
-        let sent =
-            cast.iter().flat_map(|it| &world.peers[it.0].record.commands[self.marks[it.0].1..]);
+        let sent = cast
+            .iter()
+            .flat_map(|it| world.peers[it.0].record.commands.iter().skip(self.marks[it.0].1));
         let command_bytes = sent.map(|it| it.bytes.len() as u32).sum();
         let watch = self.matches.entry(id).or_default();
         let Some(scene) = watch.scene(world, id, cast, command_bytes) else { return Ok(true) };
@@ -192,11 +202,15 @@ impl Published {
         let mut counts = BTreeMap::new();
         let history = world.transcripts.get(&id).and_then(|it| world.host.whole_history(it).ok());
         if let Some(history) = &history {
-            history.reader(Frame::ZERO).read(history, History::end(history), |slot, _, input| {
-                for (_, bytes) in input.commands() {
-                    *counts.entry((slot, bytes.to_vec())).or_default() += 1;
-                }
-            });
+            history.reader(history.start()).read(
+                history,
+                History::end(history),
+                |slot, _, input| {
+                    for (_, bytes) in input.commands() {
+                        *counts.entry((slot, bytes.to_vec())).or_default() += 1;
+                    }
+                },
+            );
         }
         Self(counts)
     }
@@ -204,7 +218,7 @@ impl Published {
     /// The sizes of those among the peer's first `count` commands that have not been published.
     fn lacks<G: Game>(&self, peer: &Peer<G>, count: usize) -> Vec<usize> {
         let mut sent: BTreeMap<_, usize> = BTreeMap::new();
-        let lacking = peer.record.commands[..count].iter().filter(|command| {
+        let lacking = peer.record.commands.iter().take(count).filter(|command| {
             let key = (command.slot, command.bytes.clone());
             let published = self.0.get(&key).copied().unwrap_or(0);
             let times = sent.entry(key).or_default();

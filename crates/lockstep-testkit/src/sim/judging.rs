@@ -15,7 +15,7 @@ use crate::transcript::Transcript;
 
 impl<G: Game> Sim<G> {
     /// Checks what must hold at any moment: confirmed states, desyncs, the history, the order of
-    /// commands, the frames of leaves, lost seats, and what spectators have seen.
+    /// commands, the frames of leaves, arrivals and pauses, outcomes, lost seats, and what spectators have seen.
     ///
     /// # Errors
     /// With the first thing that does not.
@@ -49,7 +49,8 @@ impl<G: Game> Sim<G> {
     }
 
     /// Heals every path and machine, restarts the relay if it is down, and waits until every peer
-    /// that is still in a match runs at full speed. Then it checks all that [`Sim::check`] does, that
+    /// that is still in a match runs at full speed, or waits for its players in a pause, in a lobby with a
+    /// host or for a rematch. Then it checks all that [`Sim::check`] does, that
     /// every command has run, that every peer that diverged was told, and that none has an error
     /// that [`Peer::take_error`](crate::Peer::take_error) has not taken.
     ///
@@ -154,9 +155,15 @@ impl<G: Game> Sim<G> {
         let latest = latest.map_err(|error| Violation::HistoryChanged(error.to_string()))?;
         let earlier = transcript.versions[..transcript.versions.len() - 1].iter();
         let histories = earlier.map(|it| &it.history).chain([&latest]);
-        let truth = |history| Truth::of((self.new_game)(), &transcript.info, history);
+        let truth = |history| {
+            Truth::of((self.new_game)(), &transcript.info, transcript.origin.as_deref(), history)
+        };
         let mut witnesses = self.witnesses();
-        witnesses.retain(|witness| witness.match_id == Some(transcript.info.id));
+        witnesses.extend(self.peers().flat_map(|id| Witness::earlier(id, &self[id])));
+        witnesses.retain(|witness| witness.was_in(transcript));
+        witnesses.sort_by_key(|witness| witness.id);
+        // In a pause, commands wait and nothing is compared.
+        let settled_since = settled_since.filter(|_| !transcript.is_paused_at(self.now));
         Ok(Case {
             transcript,
             truths: histories.map(truth).collect(),

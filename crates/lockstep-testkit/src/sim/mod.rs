@@ -8,8 +8,10 @@ use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use lockstep_client::{Client, Entry, Frame, Game, MatchId, Options, Phase, PublicKey};
-use lockstep_server::{Config, Relay, RelayEvent, SessionPhase, SessionSummary};
+use lockstep_client::{Client, Entry, Game, MatchId, Options, Phase, PublicKey};
+use lockstep_server::{
+    Config, KickError, Outcome, Relay, RelayEvent, SessionPhase, SessionSummary,
+};
 
 use crate::conditions::Schedule;
 use crate::host::{Host, Waking};
@@ -108,6 +110,11 @@ impl<G: Game> Sim<G> {
             }
             _ => String::new(),
         };
+        if let Entry::Resume(token) = entry
+            && let Some(holder) = self.peers.iter().find(|it| it.client.token() == Some(token))
+        {
+            peer.first_holder = holder.first_holder;
+        }
         self.peers.push(peer);
         self.schedule.push(self.now + self.rng.up_to(Duration::from_secs(1) / 60), Due::Call(id));
         id
@@ -156,6 +163,24 @@ impl<G: Game> Sim<G> {
     pub fn drain_relay(&mut self) {
         let clock = self.host.clock(self.now);
         self.host.relay.iter_mut().for_each(|relay| relay.drain(clock));
+    }
+
+    /// Has the relay kick a player, as the server that embeds it can.
+    ///
+    /// # Errors
+    /// As [`Relay::kick`]. There is no such match while the relay is down.
+    pub fn kick(&mut self, peer: PeerId) -> Result<(), KickError> {
+        let client = &self.peers[peer.0].client;
+        let (info, slot) = client.match_info().zip(client.slot()).ok_or(KickError::NoSuchPlayer)?;
+        self.host.relay.as_mut().ok_or(KickError::NoSuchMatch)?.kick(info.id, slot)?;
+        self[peer].record.was_kicked_by_server = true;
+        Ok(())
+    }
+
+    /// What the relay has reported as the outcome of a match.
+    #[must_use]
+    pub fn outcome(&self, id: MatchId) -> Option<&Outcome> {
+        self.transcripts.get(&id)?.outcome.as_ref()
     }
 
     /// Stops the relay's process for `duration`, while its clock runs on. Its socket keeps the first
@@ -317,7 +342,10 @@ impl<G: Game> Sim<G> {
         let (id, now, booted_at) = (event.match_id(), self.now, self.host.booted_at);
         let relay = self.host.relay.as_ref();
         match (event, self.transcripts.get_mut(&id)) {
-            (RelayEvent::MatchStarted { setup, .. }, None) => {
+            // A lobby from before a crash starts anew if no player has heard of its first start.
+            (RelayEvent::MatchStarted { setup, .. }, known)
+                if known.is_none() || !setup.recovered =>
+            {
                 let transcript = Transcript::new(now, booted_at, setup);
                 self.transcripts.insert(id, transcript);
             }
@@ -369,7 +397,10 @@ fn note_position<G: Game>(
     // A delay that is counted in frames may be short by the rounding.
     let (frame, age) =
         (client.frame(), delay.saturating_sub(transcript.info.rules.sim_rate_hz.period()));
-    if client.is_spectating() && frame > Frame::ZERO && !transcript.has_aged(frame, age, now) {
+    if client.is_spectating()
+        && frame > transcript.info.first_frame()
+        && !transcript.has_aged(frame, age, now)
+    {
         record.seen_early.get_or_insert(frame);
     }
 }

@@ -52,6 +52,10 @@ impl ReplayFile {
         };
         match files::read_replay(&file.path) {
             Ok(bytes) => match Replay::parse(&bytes) {
+                // A crash lost the start before any player heard of it, and the lobby has started anew.
+                Ok(replay) if replay.is_cut_short() && replay.match_info() != info => {
+                    file.start_over("the match has started anew, with other players or settings");
+                }
                 Ok(replay) => file.take_up(&replay)?,
                 Err(error) if error == ReplayError::NoHeader || bytes.is_empty() => {}
                 Err(error) => file.start_over(error),

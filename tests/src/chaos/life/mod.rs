@@ -1,0 +1,162 @@
+//! The second half of a seed: the whole life of a session with a roster. Its members do at random all
+//! that it allows, among the usual faults. Once the network has healed, the session must still work:
+//! its lobby starts, its pause ends, and its match ends with one outcome for all.
+
+mod deeds;
+mod demands;
+
+use std::collections::BTreeSet;
+
+use deeds::Said;
+use lockstep_client::{Chat, Entry, Error, Kicks, Options, RefusalReason, Save, Slot, Who};
+use lockstep_testkit::{PeerId, Rng, Sim, Violation};
+
+use super::Failure;
+use super::faults::Faults;
+use super::plan::{Plan, Style};
+use super::setup::{self, CONNECT_TIMEOUT, pick};
+use super::watched::Watched;
+use crate::{millis, secs};
+
+/// The most members that a seed has at once, which keeps it quick.
+const MAX_MEMBERS: usize = 9;
+
+/// A seed's sessions, and what their members have done.
+struct Life<'a> {
+    sim: &'a mut Sim<Watched>,
+    plan: &'a Plan,
+    rng: Rng,
+    story: &'a mut Vec<String>,
+    /// What every player of the first session is given.
+    options: Options,
+    /// The key and the options of a second session, which goes on from a save.
+    resumed: Option<Options>,
+    /// The slots that somebody has tried to kick.
+    kick_targets: BTreeSet<Slot>,
+    said: Vec<Said>,
+}
+
+pub(super) fn disturb(
+    sim: &mut Sim<Watched>,
+    plan: &Plan,
+    mut rng: Rng,
+    story: &mut Vec<String>,
+) -> Result<(), Failure> {
+    let (options, mut faults) = (draw_options(plan, &mut rng), Faults::new(plan, &mut rng));
+    let mut life = Life {
+        sim,
+        plan,
+        rng,
+        story,
+        options,
+        resumed: None,
+        kick_targets: BTreeSet::new(),
+        said: Vec::new(),
+    };
+    let players = plan.config.session.players_per_session;
+    let missing = if life.rng.one_in(2) { 0 } else { life.rng.below(players.into()) };
+    for _ in missing..players.into() {
+        life.add_player(plan.keys[0], life.options.clone());
+    }
+    let fault_odds = if plan.style == Style::Tidy { 10 } else { 4 };
+    for _ in 0..12 + life.rng.below(20) {
+        let wait = pick(&mut life.rng, &[0, 30, 300, 1000]);
+        life.sim.run(millis(life.rng.below(wait + 1).into()));
+        let now = life.sim.now();
+        let line = if life.rng.one_in(fault_odds) {
+            faults.strike(life.sim, &mut life.rng)
+        } else {
+            life.act()
+        };
+        life.story.extend(line.map(|line| format!("{now:9.3?} {line}")));
+    }
+    life.sim.run(secs(1));
+    faults.restart_the_killed(life.sim, &mut life.rng, life.story);
+    life.tell("everything heals");
+    life.finish()?;
+    life.demand_a_working_session()
+}
+
+fn draw_options(plan: &Plan, rng: &mut Rng) -> Options {
+    let who = |rng: &mut Rng| pick(rng, &[Who::Anyone, Who::Anyone, Who::Host]);
+    let mut options = Options::default()
+        .connect_timeout(CONNECT_TIMEOUT)
+        .max_resyncs(u32::MAX)
+        .lobby(rng.one_in(2))
+        .chat(pick(rng, &[Chat::Players, Chat::Everyone]))
+        .pauses(who(rng), pick(rng, &[1, 100, 100]), secs(pick(rng, &[2, 40, 600])))
+        .speed_changes(who(rng))
+        .kicks(pick(rng, &[Kicks::Nobody, Kicks::Host, Kicks::Majority, Kicks::HostOrMajority]))
+        .drop_in(rng.one_in(2))
+        .rematch(!rng.one_in(4));
+    if rng.one_in(6) {
+        options = options.countdown(secs(2));
+    }
+    if rng.one_in(6) {
+        options = options.start_from(Save::of(&plan.shape.game()));
+    }
+    options
+}
+
+impl Life<'_> {
+    fn tell(&mut self, line: impl std::fmt::Display) {
+        self.story.push(format!("{:9.3?} {line}", self.sim.now()));
+    }
+
+    /// The peers that are still in a session, or on their way in.
+    fn members(&self) -> Vec<PeerId> {
+        let is_in = |id: &PeerId| {
+            self.sim[*id].is_active()
+                && self.sim[*id].client().phase() != lockstep_client::Phase::Leaving
+        };
+        self.sim.peers().filter(is_in).collect()
+    }
+
+    fn add_player(&mut self, key: &str, options: Options) -> PeerId {
+        let Self { sim, plan, rng, .. } = self;
+        let mut options = options.player_data(format!("player {}", sim.peers().count()));
+        if plan.style == Style::Rough {
+            if rng.one_in(8) && plan.config.session.players_per_session > 2 {
+                options = options.local_players(2);
+            }
+            if rng.one_in(4) {
+                options = options.max_prediction_frames(pick(rng, &[0, 8, 20]));
+            }
+        }
+        let path = setup::conditions(plan, rng);
+        let id = setup::enter(sim, plan, Entry::Join(key), path, options);
+        self.tell(format_args!("{id} joins {key}: {path:?}"));
+        id
+    }
+
+    /// Heals the network and checks the invariants. A peer may have ended only with an error that its
+    /// faults or the other members' deeds account for.
+    fn finish(&mut self) -> Result<(), Failure> {
+        while let Err(violation) = self.sim.finish() {
+            let excuse = match violation {
+                Violation::Failed { peer, .. } => {
+                    self.sim.excuse(&violation).or(self.excuse(peer)).map(|it| (peer, it))
+                }
+                _ => None,
+            };
+            let Some((peer, excuse)) = excuse else {
+                return Err(Failure::of(&violation, self.sim));
+            };
+            self.tell(format_args!("{violation}; excused because {excuse}"));
+            self.sim[peer].take_error();
+        }
+        Ok(())
+    }
+
+    fn excuse(&self, peer: PeerId) -> Option<&'static str> {
+        let Some(Error::Refused(refusal)) = self.sim[peer].error() else { return None };
+        let client = self.sim[peer].client();
+        match refusal.reason {
+            RefusalReason::Kicked if !self.kick_targets.is_empty() => Some("it was kicked"),
+            RefusalReason::SessionFull if client.match_info().is_none() => {
+                Some("it came to a session without room")
+            }
+            _ => None,
+        }
+    }
+}
