@@ -13,6 +13,7 @@ mod gauge;
 mod holdup;
 mod hostile;
 mod input_delay;
+mod life;
 mod new_link;
 mod parcels;
 mod prediction;

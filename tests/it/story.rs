@@ -73,10 +73,19 @@ pub(crate) fn until_running<G: Game>(sim: &mut Sim<G>, peer: PeerId, limit: Dura
 
 /// Corrupts a peer's state, again if a rollback undoes it, until the flaw has been confirmed.
 pub(crate) fn diverge(sim: &mut Sim<Tally>, peer: PeerId) {
-    let is_flawed = |sim: &Sim<Tally>| sim[peer].game().commands[0] >= FLAW;
+    diverge_by(sim, peer, |game| game);
+}
+
+/// [`diverge`] for a game that has a [`Tally`] in it.
+pub(crate) fn diverge_by<G: Game + Clone>(
+    sim: &mut Sim<G>,
+    peer: PeerId,
+    tally: fn(&mut G) -> &mut Tally,
+) {
+    let is_flawed = |sim: &Sim<G>| tally(&mut sim[peer].game().clone()).commands[0] >= FLAW;
     while !is_flawed(sim) {
         let frame = sim[peer].client().frame();
-        sim[peer].corrupt(|game| game.commands[0] += FLAW);
+        sim[peer].corrupt(|game| tally(game).commands[0] += FLAW);
         sim.run_until(secs(5), |sim| confirmed(&sim[peer]) > frame).unwrap();
     }
 }

@@ -37,7 +37,7 @@ impl Tally {
     }
 
     /// Runs one frame, of this game or of one that wraps it.
-    pub(crate) fn run<G: Game<Command = Order>>(
+    pub fn run<G: Game<Command = Order>>(
         &mut self,
         step: &Step<'_, G>,
         digest: impl Fn(&G::Input) -> u32,

@@ -3,10 +3,11 @@
 //! The file is a magic word, the format's version, a checksum of the rest, the length of the
 //! description, the description, and the compressed state.
 
-use std::io::{self, Write};
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, fs};
 
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet};
 use lockstep_proto::limits::MAX_FIRST_FRAME;
@@ -19,6 +20,8 @@ const MAGIC: &[u8; 8] = b"LKSTPSAV";
 const FORMAT_VERSION: u16 = 1;
 /// The largest state that a game can read.
 const MAX_STATE_BYTES: usize = 1 << 30;
+/// No save is larger, even if its state does not compress.
+const MAX_FILE_BYTES: u64 = MAX_STATE_BYTES as u64 / 8 * 9;
 
 /// A state that a match can start from: one that [`Client::save`](crate::Client::save) took from a
 /// match, with its players and rules, or a custom map. Give it to
@@ -143,7 +146,8 @@ impl Save {
         self.about.game_version.as_deref()
     }
 
-    /// The slots that had a player, each with its player data. A custom map has none.
+    /// The slots that had a player, each with its player data. A custom map has none, and neither has a
+    /// save from a session without a roster.
     pub fn players(&self) -> impl Iterator<Item = (Slot, &[u8])> {
         let players = self.about.played.iter().flat_map(|played| &played.players);
         players.flat_map(|it| it.slots.iter().map(|slot| (slot, it.data.as_slice())))
@@ -178,7 +182,13 @@ impl Save {
     /// # Errors
     /// If it cannot be read, or as [`Save::parse`].
     pub fn read(path: impl AsRef<Path>) -> Result<Self, SaveError> {
-        Self::parse(&fs::read(path)?)
+        // Anything may have been given for a save, such as a film or a device, so the rest is read last.
+        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        (&file).take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
+        if bytes == MAGIC {
+            (&mut file).take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
+        }
+        Self::parse(&bytes)
     }
 
     /// Writes a file, and waits for the disk. The file at `path` is replaced only once the new one is

@@ -67,6 +67,8 @@ pub struct Peer<G: Game> {
     place: Option<Place>,
     /// The peer that first took its seat: itself, or one whose token it has.
     pub(crate) first_holder: PeerId,
+    /// The match that the token which it started with is for.
+    pub(crate) token_match: Option<MatchId>,
     /// The key of the session that it asked for, or that its token is from.
     pub(crate) key: String,
     pub(crate) options: Options,
@@ -113,6 +115,7 @@ impl<G: Game> Peer<G> {
             all_events: None,
             place: None,
             first_holder: id,
+            token_match: None,
             key: String::new(),
             options,
             address: id.home(),

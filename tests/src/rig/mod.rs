@@ -43,10 +43,19 @@ impl Rig {
     /// A relay under the default config as `change` leaves it, which must be valid. Its key and its
     /// randomness are the same in every rig.
     pub fn new(change: impl FnOnce(&mut Config)) -> Self {
+        Self::with_entropy([2; 32], change)
+    }
+
+    /// A later run of the relay of [`Rig::new`].
+    pub fn restarted(change: impl FnOnce(&mut Config)) -> Self {
+        Self::with_entropy([3; 32], change)
+    }
+
+    fn with_entropy(entropy: [u8; 32], change: impl FnOnce(&mut Config)) -> Self {
         let mut config = Config::default();
         change(&mut config);
         let key = SecretKey::from_secret([1; 32]);
-        let relay = Relay::new(config, &key, SystemTime::UNIX_EPOCH, [2; 32]).unwrap();
+        let relay = Relay::new(config, &key, SystemTime::UNIX_EPOCH, entropy).unwrap();
         let (honest, raw, datagram) = Default::default();
         Self { relay, honest, now: Time::ZERO, raw, rng: Rng::new(1), datagram }
     }

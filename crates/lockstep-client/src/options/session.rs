@@ -62,7 +62,7 @@ impl Options {
     }
 
     /// Lets newcomers take empty and released slots while the match runs. The game learns of each from
-    /// [`Step::joined`](crate::Step::joined). It turns the session's snapshots on. Default off.
+    /// [`Step::joined`](crate::Step::joined). It turns snapshots on, if the relay has checksums. Default off.
     pub fn drop_in(self, on: bool) -> Self {
         self.allow(|policy| policy.drop_in = on)
     }
@@ -80,7 +80,6 @@ impl Options {
         if let Some(played) = save.played() {
             self.wish_for(&played.info);
             self.policy = Some(played.policy);
-            self.slot = self.slot.or(played.local.first());
         }
         self.save = Some(save);
         self.allow(|_| {})

@@ -102,12 +102,15 @@ impl Session {
     pub(crate) fn introduce(&mut self, uplink: &mut Uplink, options: &Options, has_token: bool) {
         self.told = None;
         let Some(policy) = options.policy else { return };
+        let data = options.player_data.as_deref().unwrap_or_default();
+        // Without data to know it by, whoever has the save is taken to be the one who made it.
+        let saver_slot = options.save.as_ref().and_then(|save| save.played()?.local.first());
         let saved_players = options.save.iter().flat_map(Save::players);
         let mut buffer = Vec::new();
         let sealed = self.copy.as_ref().filter(|_| has_token).map_or(&[][..], |it| &it.sealed);
         uplink.queue(&ToRelay::Introduction {
-            data: options.player_data.as_deref().unwrap_or_default(),
-            slot: options.slot,
+            data,
+            slot: options.slot.or(saver_slot.filter(|_| data.is_empty())),
             holds: self.origin.checksum(),
             policy,
             save: options.save.as_ref().filter(|_| !has_token).map(Save::offer),

@@ -93,9 +93,9 @@ fn any_flipped_bit_is_an_error_that_says_where() {
 #[test]
 fn other_files_and_newer_versions_are_named() {
     let mut file = recording();
-    file[8] = 2;
+    file[8] = 3;
     let error = Replay::parse(&file).unwrap_err().to_string();
-    assert_eq!(error, "the replay has format version 2, and this release reads up to 1");
+    assert_eq!(error, "the replay has format version 3, and this release reads up to 2");
     for other in [&b""[..], b"[server]\nport = 7777\n"] {
         assert_eq!(Replay::parse(other).unwrap_err(), ReplayError::NotAReplay);
     }

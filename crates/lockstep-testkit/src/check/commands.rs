@@ -18,7 +18,8 @@ pub(super) struct Loss<'a> {
 pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
     for slot in Slot::all(case.rules().players()) {
         let senders = case.players().filter(|it| it.slots.contains(slot));
-        let senders: Vec<_> = senders.map(|it| (it, sent_by(it, slot))).collect();
+        let mut senders: Vec<_> = senders.map(|it| (it, sent_by(it, slot))).collect();
+        senders.sort_by_key(|(it, _)| it.joined_at());
         let ran = &case.truth().slot(slot).commands;
         if !accounts_for(case, slot, &senders, ran) {
             let sent = senders.iter().map(|(_, sent)| sent.len()).sum();

@@ -215,7 +215,13 @@ fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
                 || it.host.was_out(from, until)
         })
     };
-    let mut holders = it.fellows().filter(|other| !other.is_spectator && other.has_started());
+    // Newcomers may have started another match under the key since.
+    let own = it.case.map(|case| case.transcript.info.id).or(it.witness.match_id);
+    let mut holders = it.fellows().filter(|other| {
+        !other.is_spectator
+            && other.has_started()
+            && own.is_none_or(|id| other.match_id == Some(id))
+    });
     (it.witness.is_spectator || !it.witness.has_started())
         && it.host.down.overlaps(ran_since.unwrap_or(it.witness.record.entered_at), until)
         && holders.all(|holder| !holder.was_there(until) || was_kept_away(holder))

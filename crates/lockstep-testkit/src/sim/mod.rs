@@ -114,6 +114,7 @@ impl<G: Game> Sim<G> {
             && let Some(holder) = self.peers.iter().find(|it| it.client.token() == Some(token))
         {
             peer.first_holder = holder.first_holder;
+            peer.token_match = holder.client.match_info().map(|it| it.id).or(holder.token_match);
         }
         self.peers.push(peer);
         self.schedule.push(self.now + self.rng.up_to(Duration::from_secs(1) / 60), Due::Call(id));
@@ -362,14 +363,14 @@ impl<G: Game> Sim<G> {
     }
 }
 
-/// The peer's match, if that has started. One that was never let in is taken to mean the newest
+/// The peer's match, if that has started. One that was never let in, and has no token, is taken to mean the newest
 /// with its key.
 fn transcript_of<'a, G: Game>(
     transcripts: &'a BTreeMap<MatchId, Transcript>,
     peer: &Peer<G>,
 ) -> Option<&'a Transcript> {
-    match peer.client.match_info() {
-        Some(info) => transcripts.get(&info.id),
+    match peer.client.match_info().map(|info| info.id).or(peer.token_match) {
+        Some(id) => transcripts.get(&id),
         None => {
             let with_key = transcripts.values().filter(|it| it.key == peer.key);
             with_key.max_by_key(|it| it.versions[0].started_at)

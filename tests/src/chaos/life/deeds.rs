@@ -112,7 +112,10 @@ impl Life<'_> {
                 ));
             }
             Deed::Rename => client.set_player_data(format!("renamed {number}"))?,
-            Deed::Unready => client.set_unready(),
+            Deed::Unready => {
+                client.set_unready();
+                self.unready.insert(id);
+            }
             Deed::Ready => client.set_ready(),
             Deed::ChooseSlot => client.choose_slot(slot)?,
             Deed::SetSettings => client.set_settings(number.to_le_bytes())?,
@@ -128,10 +131,11 @@ impl Life<'_> {
             }
             Deed::Kick => {
                 client.kick(slot)?;
-                self.kick_targets.insert(slot);
+                self.note_kick(id, Some(slot));
             }
             Deed::ServerKick if !is_sole_player => {
-                self.kick_targets.extend(client.slot());
+                let slot = client.slot();
+                self.note_kick(id, slot);
                 return Ok(format!("{:?}", self.sim.kick(id)));
             }
             Deed::Leave if !is_sole_player => client.leave(),
@@ -149,6 +153,10 @@ impl Life<'_> {
             _ => return Ok("comes to nothing".into()),
         }
         Ok(format!("(slot {slot})"))
+    }
+
+    fn note_kick(&mut self, asker: PeerId, slot: Option<Slot>) {
+        self.kicks.extend(self.match_of(asker).zip(slot));
     }
 
     pub(super) fn players(&self) -> Vec<PeerId> {

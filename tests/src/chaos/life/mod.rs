@@ -8,7 +8,9 @@ mod demands;
 use std::collections::BTreeSet;
 
 use deeds::Said;
-use lockstep_client::{Chat, Entry, Error, Kicks, Options, RefusalReason, Save, Slot, Who};
+use lockstep_client::{
+    Chat, Entry, Error, Kicks, MatchId, Options, Phase, RefusalReason, Save, Slot, Who,
+};
 use lockstep_testkit::{PeerId, Rng, Sim, Violation};
 
 use super::Failure;
@@ -32,7 +34,9 @@ struct Life<'a> {
     /// The key and the options of a second session, which goes on from a save.
     resumed: Option<Options>,
     /// The slots that somebody has tried to kick.
-    kick_targets: BTreeSet<Slot>,
+    kicks: BTreeSet<(MatchId, Slot)>,
+    /// The players who have said that they are not ready.
+    unready: BTreeSet<PeerId>,
     said: Vec<Said>,
 }
 
@@ -50,7 +54,8 @@ pub(super) fn disturb(
         story,
         options,
         resumed: None,
-        kick_targets: BTreeSet::new(),
+        kicks: BTreeSet::new(),
+        unready: BTreeSet::new(),
         said: Vec::new(),
     };
     let players = plan.config.session.players_per_session;
@@ -106,8 +111,7 @@ impl Life<'_> {
     /// The peers that are still in a session, or on their way in.
     fn members(&self) -> Vec<PeerId> {
         let is_in = |id: &PeerId| {
-            self.sim[*id].is_active()
-                && self.sim[*id].client().phase() != lockstep_client::Phase::Leaving
+            self.sim[*id].is_active() && self.sim[*id].client().phase() != Phase::Leaving
         };
         self.sim.peers().filter(is_in).collect()
     }
@@ -151,8 +155,21 @@ impl Life<'_> {
     fn excuse(&self, peer: PeerId) -> Option<&'static str> {
         let Some(Error::Refused(refusal)) = self.sim[peer].error() else { return None };
         let client = self.sim[peer].client();
+        // A process that was never let in does not know its slots, and one in a lobby may have lost them.
+        let is_own = |&(id, slot): &(MatchId, Slot)| {
+            client.match_info().is_none_or(|info| {
+                info.players().count() == 0 || (info.id == id && client.slots().contains(slot))
+            })
+        };
+        let was_target = self.kicks.iter().any(is_own);
         match refusal.reason {
-            RefusalReason::Kicked if !self.kick_targets.is_empty() => Some("it was kicked"),
+            RefusalReason::Kicked if was_target => Some("it was kicked"),
+            RefusalReason::MatchOver if was_target => {
+                Some("it was kicked from a session that has ended since")
+            }
+            RefusalReason::LoadTimeout if self.unready.contains(&peer) => {
+                Some("it was not ready when its match started")
+            }
             RefusalReason::SessionFull if client.match_info().is_none() => {
                 Some("it came to a session without room")
             }

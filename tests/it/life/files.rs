@@ -1,0 +1,111 @@
+//! Save files and replays, as every later release must read them. The fixtures are never edited.
+
+use std::fs;
+
+use lockstep_client::{Chat, Kicks, MarkerKind, Playback, Save, SaveError, Who};
+
+use super::*;
+use crate::story::finish_with;
+
+const SAVE: &[u8] = include_bytes!("../../fixtures/v1.save");
+const REPLAY: &[u8] = include_bytes!("../../fixtures/v2.replay");
+
+#[test]
+fn make_fixtures() {
+    let options = Options::default()
+        .game_version("duel 1")
+        .settings("caves")
+        .chat(Chat::Players)
+        .pauses(Who::Anyone, 3, secs(60))
+        .speed_changes(Who::Host)
+        .kicks(Kicks::Host)
+        .drop_in(true);
+    let (mut sim, [_, bo]) = playing(Pacing::RunAhead, options.clone(), |_| {});
+    let save = sim[bo].save().unwrap();
+    fs::write("fixtures/v1.save", save.to_bytes()).unwrap();
+    let mut sim = relay(Pacing::Rollback, |_| {});
+    let [ada, bo] = gather(&mut sim, &options.clone().start_from(save));
+    sim.run(secs(2));
+    sim[bo].client_mut().pause().unwrap();
+    sim.run(secs(1));
+    sim[bo].client_mut().send_message("hi").unwrap();
+    sim.run(secs(1));
+    sim[ada].client_mut().unpause().unwrap();
+    sim[ada].client_mut().set_speed_percent(200).unwrap();
+    sim.run(secs(1));
+    sim[ada].client_mut().kick(Slot::new(1)).unwrap();
+    sim.run(secs(1));
+    let cy = join(&mut sim, "Cy", &options);
+    sim.run(secs(2));
+    sim[cy].send_command(&WIN).unwrap();
+    sim.run(secs(2));
+    fs::write("fixtures/v2.replay", sim.replay(match_id(&sim, ada)).unwrap()).unwrap();
+}
+
+#[test]
+fn a_save_of_version_1_goes_on() {
+    let save = Save::parse(SAVE).unwrap();
+    let players: Vec<_> = save.players().map(|(slot, data)| (slot.index(), text(data))).collect();
+    assert_eq!((players, save.game_version()), (named([(0, "Ada"), (1, "Bo")]), Some("duel 1")));
+    assert_eq!(save.to_bytes(), SAVE);
+
+    let mut sim = relay(Pacing::Rollback, |_| {});
+    let peers: [_; 2] =
+        gather(&mut sim, &Options::default().game_version("duel 1").start_from(save.clone()));
+    finish_with(&mut sim, peers);
+    let info = sim[peers[0]].client().match_info().unwrap();
+    assert_eq!(
+        (info.first_frame(), info.rules.pacing, info.policy().pauses_per_player),
+        (save.frame(), Pacing::RunAhead, 3)
+    );
+}
+
+#[test]
+fn a_replay_of_version_2_plays_from_its_save_to_its_outcome() {
+    use MarkerKind::{Kicked, Message, Paused, Speed, Unpaused};
+    let (replay, mut game) = (Replay::parse(REPLAY).unwrap(), Contest::default());
+    let kinds: Vec<_> = replay.markers().iter().map(|it| &it.kind).collect();
+    assert!(matches!(
+        kinds[..],
+        [Paused { .. }, Message { .. }, Unpaused { .. }, Speed { percent: 200, .. }, Kicked { .. }]
+    ));
+    let outcome = replay.outcome().unwrap().clone();
+    let mut playback = Playback::new(replay, &mut game).unwrap();
+    assert_eq!(playback.frame(), Save::parse(SAVE).unwrap().frame());
+    assert!(playback.verify(&mut game).unwrap() >= 5);
+    assert_eq!((playback.frame(), game.outcome()), (outcome.frame, Some(outcome.bytes)));
+    assert_eq!(game.lineup(), [(0, "Ada"), (1, "Cy")]);
+}
+
+#[test]
+fn a_save_that_is_damaged_cut_short_newer_or_none_is_refused_by_name() {
+    for at in 10..SAVE.len() {
+        let mut damaged = SAVE.to_vec();
+        damaged[at] ^= 0x10;
+        for file in [&damaged, &SAVE[..at]] {
+            assert!(matches!(Save::parse(file), Err(SaveError::Damaged)), "at {at}");
+        }
+    }
+    let newer = Save::parse(&[&SAVE[..8], &[2], &SAVE[9..]].concat()).unwrap_err().to_string();
+    assert_eq!(newer, "the save has format version 2, and this release reads up to 1");
+    for other in [&[][..], REPLAY] {
+        assert!(matches!(Save::parse(other), Err(SaveError::NotASave)));
+    }
+}
+
+#[test]
+fn writing_a_save_replaces_the_last_one_whole_or_not_at_all() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, link) = (folder.path().join("game.save"), folder.path().join("link"));
+    let (old, new) = (Save::parse(SAVE).unwrap(), Save::of(&Contest::default()));
+    old.write(&file).unwrap();
+    // A second name for the old file shows whether any of its bytes are ever overwritten.
+    fs::hard_link(&file, &link).unwrap();
+    new.write(&file).unwrap();
+    assert_eq!([&link, &file].map(|it| Save::read(it).unwrap()), [old, new.clone()]);
+
+    let taken = folder.path().join("folder");
+    fs::create_dir(&taken).unwrap();
+    assert!(matches!(new.write(&taken), Err(SaveError::Io(_))));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+}
