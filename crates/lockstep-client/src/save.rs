@@ -34,7 +34,7 @@ pub struct Save {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Description {
-    /// The name of the game's type, which tells apart games that give no version.
+    /// The name of the game's type.
     game: String,
     /// None if the state was not taken from a match, and so is for any version.
     game_version: Option<String>,
@@ -73,7 +73,7 @@ pub enum SaveError {
     #[error("the save is of another game or version, {saved:?}, and this is {ours:?}")]
     #[non_exhaustive]
     OtherGame {
-        /// The save's game version; or if neither has one, the name of its game's type.
+        /// The name of the save's game type if that differs, and otherwise its game version.
         saved: String,
         /// The same of this game.
         ours: String,
@@ -118,7 +118,7 @@ impl Save {
     }
 
     /// This save with the state of `game` in place of its own, and no longer tied to a game version.
-    /// It is the way to carry a save over to a newer version of a game.
+    /// It is the way to carry a save over to a newer version of a game, or to a type with another name.
     #[must_use]
     pub fn with_state_of<G: Game>(self, game: &G) -> Self {
         let Self { about, state } = Self::of(game);
@@ -223,13 +223,13 @@ impl Save {
 
     /// Checks that it is a save of the game `G` at this version.
     pub(crate) fn check_game<G>(&self, game_version: &str) -> Result<(), SaveError> {
-        let (saved, ours) = match self.game_version() {
-            Some(saved) if !saved.is_empty() || !game_version.is_empty() => {
-                (saved, game_version.into())
-            }
-            _ => (self.about.game.as_str(), name_of::<G>()),
-        };
-        if saved == ours { Ok(()) } else { Err(SaveError::OtherGame { saved: saved.into(), ours }) }
+        let version = self.game_version().unwrap_or(game_version);
+        let pairs =
+            [(self.about.game.clone(), name_of::<G>()), (version.into(), game_version.into())];
+        match pairs.into_iter().find(|(saved, ours)| saved != ours) {
+            Some((saved, ours)) => Err(SaveError::OtherGame { saved, ours }),
+            None => Ok(()),
+        }
     }
 
     fn parse_body(rest: &[u8]) -> Option<Self> {

@@ -255,7 +255,9 @@ impl<G: Game> State<G> {
         if left_behind.is_some()
             || !self.last_match().is_some_and(|it| it.has_started() || is_same(it))
         {
-            cx.options.wish_for(&info);
+            if cx.uplink.online().is_some() {
+                cx.options.wish_for(&info);
+            }
             let current = Box::new(Match::new(cx, info, slots)?);
             *self = Self::Joined { current, absent_since: None };
             cx.events.push(Event::Joined { slot: slots.first() });

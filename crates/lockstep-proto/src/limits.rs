@@ -33,6 +33,9 @@ pub const MAX_PAUSE_MS: u32 = 3_600_000;
 /// See [`MAX_PAUSE_MS`].
 pub const MAX_COUNTDOWN_MS: u32 = 60_000;
 
+/// A session that has pauses lets each last at least this long.
+pub const MIN_PAUSE_MS: u32 = 1000;
+
 /// The latest frame that a match can start from, which leaves it as many again.
 pub const MAX_FIRST_FRAME: Frame = Frame(1 << 31);
 

@@ -27,6 +27,8 @@ pub(crate) struct Context {
     pub(crate) rng: ChaCha20Rng,
     pub(crate) stats: RelayStats,
     pub(crate) events: Events,
+    /// The relay opens no more sessions.
+    pub(crate) is_draining: bool,
 }
 
 impl Context {

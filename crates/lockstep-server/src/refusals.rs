@@ -44,3 +44,7 @@ pub(crate) fn kicked() -> Refusal {
 pub(crate) fn not_allowed(detail: impl Display) -> Refusal {
     Refusal::new(RefusalReason::OptionsNotAllowed, detail)
 }
+
+pub(crate) fn seated_already() -> Refusal {
+    Refusal::new(RefusalReason::BadTicket, "the ticket's holder has a seat in this session already")
+}

@@ -19,8 +19,8 @@ pub struct MatchSetup {
     /// Whom each slot's join ticket named; empty on a relay without tickets. After a restart it has
     /// only the players who have come back.
     pub identities: BTreeMap<Slot, String>,
-    /// It began before a restart, so its earlier inputs are what its players say they were, and it
-    /// may have had a result before.
+    /// It, or its lobby, began before a restart. So any earlier inputs are what its players say they
+    /// were, and it may have had a result before.
     pub recovered: bool,
 }
 

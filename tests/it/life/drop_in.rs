@@ -105,3 +105,19 @@ fn a_match_goes_on_through_many_generations_of_players_in_bounded_memory() {
     assert!(session.frame > Frame(18_000) && session.history_bytes < 4000, "{session:?}");
     assert!(sim[newer].client().token().unwrap().to_text().len() < 400);
 }
+
+#[test]
+fn a_player_who_has_missed_the_newcomers_and_is_first_back_after_a_crash_costs_them_nothing() {
+    let mut sim = relay(Pacing::Rollback, crate::story::substitute);
+    let [ada] = gather(&mut sim, &open().players(3).lobby(true));
+    sim[ada].client_mut().start_match().unwrap();
+    sim.run(secs(3));
+    sim[ada].set_conditions(path().downlink_cut());
+    let bo = join(&mut sim, "Bo", &open());
+    sim.run(secs(4));
+    sim[bo].set_conditions(path().with_round_trip_ms(200));
+    sim.restart_relay();
+    sim[ada].set_conditions(path());
+    sim.run(secs(5));
+    finish_with(&mut sim, [ada, bo]);
+}

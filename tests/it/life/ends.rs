@@ -1,7 +1,7 @@
 //! The outcome, and the rematch.
 
 use lockstep_client::DenialReason::NotNow;
-use lockstep_client::{Playback, SlotSet};
+use lockstep_client::{Kicks, Playback, SlotSet, Who};
 use lockstep_testkit::Conditions;
 use lockstep_tests::millis;
 
@@ -35,7 +35,7 @@ fn all_end_on_one_frame_with_one_outcome_although_one_quits_and_one_has_crashed(
         until(&mut sim, secs(1), |sim| !ends(sim, cy).is_empty());
         sim[cy].quit();
         sim[di].kill();
-        sim.run(secs(4));
+        sim.run(secs(6));
 
         let (id, end) = (match_id(&sim, ada), ends(&sim, cy)[0].0);
         for peer in [ada, bo, watcher] {
@@ -186,4 +186,80 @@ fn members_who_do_not_play_again_end_without_an_error() {
     assert!(took >= secs(10), "{took:?}");
     sim.finish().unwrap();
     assert_eq!(sim.relay().unwrap().stats().sessions, 0);
+}
+
+#[test]
+fn a_false_outcome_in_a_countdown_or_a_pause_ends_nothing_and_takes_its_players_say() {
+    let options =
+        Options::default().countdown(secs(8)).pauses(Who::Anyone, 9, secs(60)).kicks(Kicks::Host);
+    for is_paused in [false, true] {
+        let (mut sim, [ada, bo]) = playing(Pacing::RunAhead, options.clone().rematch(true), |_| {});
+        if is_paused {
+            sim.run(secs(7));
+            sim[ada].client_mut().pause().unwrap();
+            sim.run(secs(1));
+        }
+        sim[ada].corrupt(|game| game.winner = Some(Slot::new(0)));
+        sim.run(secs(12));
+        assert_denied(
+            sim[ada].client_mut().kick(Slot::new(1)),
+            NotNow,
+            "has ended for this player",
+        );
+        assert_eq!(sim[bo].client_mut().unpause().is_ok(), is_paused);
+        sim.run(secs(5));
+        assert_eq!((sim[bo].client().phase(), sim[bo].client().is_host()), (Phase::Running, true));
+    }
+}
+
+#[test]
+fn newcomers_who_report_an_outcome_and_go_neither_end_the_match_nor_use_its_slots_up() {
+    let options = Options::default().drop_in(true).players(3).lobby(true);
+    let mut sim = relay(Pacing::RunAhead, |_| {});
+    let ada = join(&mut sim, "Ada", &options);
+    sim[ada].client_mut().start_match().unwrap();
+    for _ in 0..4 {
+        let liar = join(&mut sim, "Bo", &options);
+        until_all(&mut sim, &[liar], Phase::Running, secs(5));
+        sim.run(secs(1));
+        sim[liar].corrupt(|game| game.winner = Some(Slot::new(1)));
+        until_all(&mut sim, &[liar], Phase::Ended, secs(1));
+    }
+    sim.run(secs(5));
+    sim[ada].send_command(&WIN).unwrap();
+    sim.run(secs(1));
+    let outcome = sim.outcome(match_id(&sim, ada)).unwrap();
+    assert_eq!((outcome.agreed, outcome.disputed), (slots([0]), slots([])));
+}
+
+#[test]
+fn a_draining_relay_denies_a_rematch_and_does_not_wait_for_one() {
+    let (mut sim, [ada, bo]) = playing(Pacing::Rollback, again(), |_| {});
+    sim.drain_relay();
+    sim[ada].send_command(&WIN).unwrap();
+    sim.run(secs(1));
+    sim[bo].client_mut().rematch().unwrap();
+    sim.run(secs(1));
+    assert_eq!(
+        count!(sim[bo], Event::Denied { denial, .. } if denial.detail.contains("shutting down")),
+        1
+    );
+    until_all(&mut sim, &[ada, bo], Phase::Ended, secs(31));
+    sim.finish().unwrap();
+}
+
+#[test]
+fn a_ready_button_that_is_pressed_after_the_end_counts_for_the_rematch() {
+    let mut sim = relay(Pacing::Rollback, |_| {});
+    let peers: [_; 2] = gather(&mut sim, &again().wait_for_ready(true));
+    for winner in peers {
+        peers.iter().for_each(|&it| sim[it].client_mut().set_ready());
+        until_all(&mut sim, &peers, Phase::Running, secs(3));
+        sim.run(secs(1));
+        sim[winner].send_command(&WIN).unwrap();
+        until_all(&mut sim, &peers, Phase::Over, secs(1));
+        sim[winner].client_mut().rematch().unwrap();
+    }
+    sim.run(secs(3));
+    until_all(&mut sim, &peers, Phase::Lobby, secs(0));
 }

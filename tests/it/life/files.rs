@@ -11,38 +11,6 @@ const SAVE: &[u8] = include_bytes!("../../fixtures/v1.save");
 const REPLAY: &[u8] = include_bytes!("../../fixtures/v2.replay");
 
 #[test]
-fn make_fixtures() {
-    let options = Options::default()
-        .game_version("duel 1")
-        .settings("caves")
-        .chat(Chat::Players)
-        .pauses(Who::Anyone, 3, secs(60))
-        .speed_changes(Who::Host)
-        .kicks(Kicks::Host)
-        .drop_in(true);
-    let (mut sim, [_, bo]) = playing(Pacing::RunAhead, options.clone(), |_| {});
-    let save = sim[bo].save().unwrap();
-    fs::write("fixtures/v1.save", save.to_bytes()).unwrap();
-    let mut sim = relay(Pacing::Rollback, |_| {});
-    let [ada, bo] = gather(&mut sim, &options.clone().start_from(save));
-    sim.run(secs(2));
-    sim[bo].client_mut().pause().unwrap();
-    sim.run(secs(1));
-    sim[bo].client_mut().send_message("hi").unwrap();
-    sim.run(secs(1));
-    sim[ada].client_mut().unpause().unwrap();
-    sim[ada].client_mut().set_speed_percent(200).unwrap();
-    sim.run(secs(1));
-    sim[ada].client_mut().kick(Slot::new(1)).unwrap();
-    sim.run(secs(1));
-    let cy = join(&mut sim, "Cy", &options);
-    sim.run(secs(2));
-    sim[cy].send_command(&WIN).unwrap();
-    sim.run(secs(2));
-    fs::write("fixtures/v2.replay", sim.replay(match_id(&sim, ada)).unwrap()).unwrap();
-}
-
-#[test]
 fn a_save_of_version_1_goes_on() {
     let save = Save::parse(SAVE).unwrap();
     let players: Vec<_> = save.players().map(|(slot, data)| (slot.index(), text(data))).collect();

@@ -1,7 +1,7 @@
 //! The roster, readiness, slots, settings, the host and the start.
 
 use lockstep_client::DenialReason::{NotAllowed, NotNow, OutOfRange, TooLarge};
-use lockstep_client::{Action, Error, RefusalReason};
+use lockstep_client::{Action, Error, RefusalReason, Who};
 use lockstep_testkit::Conditions;
 use lockstep_tests::millis;
 
@@ -114,7 +114,6 @@ fn new_settings_reach_everyone_and_take_their_readiness_back() {
     // This is on its way while the settings change, and is for the old ones.
     sim[bo].set_conditions(Conditions::round_trip_ms(400)).client_mut().set_ready();
     sim[ada].client_mut().set_settings("caves").unwrap();
-    sim.run(millis(100));
     sim[ada].client_mut().start_match().unwrap();
     sim.run(secs(3));
     assert_eq!(
@@ -194,7 +193,11 @@ fn what_is_not_allowed_or_too_large_is_denied_by_name_and_the_match_goes_on() {
     sim[ada].client_mut().start_match().unwrap();
     finish_with(&mut sim, [ada, bo, watcher]);
     assert_denied(sim[bo].client_mut().choose_slot(Slot::new(5)), NotNow, "has started");
-    for options in [hosted(2).player_data([0; 1025]), hosted(2).countdown(secs(61))] {
+    for options in [
+        hosted(2).player_data([0; 1025]),
+        hosted(2).countdown(secs(61)),
+        hosted(2).pauses(Who::Host, 1, secs(0)),
+    ] {
         assert!(matches!(Client::<Contest>::offline(options), Err(Error::Options { .. })));
     }
 }

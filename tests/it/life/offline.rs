@@ -32,7 +32,7 @@ fn an_offline_game_has_a_lobby_a_pause_a_speed_an_end_and_a_rematch() {
     sim[ada].client_mut().pause().unwrap();
     sim[ada].client_mut().set_speed_percent(200).unwrap();
     let rates = [(); 5].map(|()| frames_in_a_second(&mut sim));
-    assert!(matches!(rates, [0 | 1, 0, 0, _, 119..=121]), "{rates:?}");
+    assert!(matches!(rates, [0 | 1, 0, 0 | 1, _, 119..=121]), "{rates:?}");
 
     let first = match_id(&sim, ada);
     sim[ada].send_command(&WIN).unwrap();
@@ -59,7 +59,7 @@ fn an_offline_game_without_options_ends_at_its_outcome() {
 
 #[test]
 fn an_offline_game_is_taken_online_and_offline_again() {
-    let (mut sim, alone) = offline(Options::default());
+    let (mut sim, alone) = offline(Options::default().pacing(Pacing::RunAhead));
     let save = sim[alone].save().unwrap();
     sim[alone].client_mut().leave();
     let ada = join(&mut sim, "Ada", &Options::default().start_from(save.clone()).players(2));
@@ -67,8 +67,10 @@ fn an_offline_game_is_taken_online_and_offline_again() {
     finish_with(&mut sim, [ada, bo]);
     assert_eq!(sim[bo].game().names[&Slot::new(1)], ("Bo".into(), save.frame()));
 
+    assert_eq!(sim[bo].client().match_info().unwrap().rules.pacing, Pacing::RunAhead);
+
     let save = sim[bo].save().unwrap();
     let (sim, bo) = offline(Options::default().start_from(save.clone()));
     assert_eq!((sim[bo].client().slot(), sim[bo].game().names.len()), (Some(Slot::new(1)), 1));
-    assert!(matches!(sim[bo].client().confirmed_frame().since(save.frame()), 55..=61));
+    assert!(matches!(sim[bo].client().confirmed_frame().since(save.frame()), 65..=71));
 }

@@ -177,3 +177,33 @@ fn a_delayed_spectator_sees_a_pause_and_a_higher_speed_no_sooner_than_the_delay(
     assert_stopped_alike(&sim, &[ada, bo, watcher]);
     sim.check().unwrap();
 }
+
+#[test]
+fn a_pause_does_not_cut_a_countdown_short() {
+    under_both_pacings(|pacing| {
+        let (mut sim, [ada, bo]) = playing(pacing, pausable().countdown(secs(10)), |_| {});
+        sim[ada].client_mut().pause().unwrap();
+        sim.run(secs(1));
+        sim[ada].client_mut().unpause().unwrap();
+        sim.run(secs(3));
+        assert!(
+            sim[bo].client().frame() == Frame::ZERO && sim[bo].client().countdown() > Some(secs(2))
+        );
+        sim.run(secs(3));
+        finish_with(&mut sim, [ada, bo]);
+    });
+}
+
+#[test]
+fn the_phase_is_paused_only_once_the_game_has_stopped() {
+    under_both_pacings(|pacing| {
+        let (mut sim, [ada, bo]) = playing(pacing, pausable(), |_| {});
+        sim[ada].set_conditions(Conditions::round_trip_ms(250));
+        sim.run(secs(3));
+        sim[ada].client_mut().pause().unwrap();
+        until_all(&mut sim, &[bo], Phase::Paused, secs(1));
+        assert_stopped_alike(&sim, &[bo]);
+        until_all(&mut sim, &[ada], Phase::Paused, secs(1));
+        assert_stopped_alike(&sim, &[ada, bo]);
+    });
+}

@@ -204,8 +204,12 @@ impl<G: Game> Client<G> {
         std::iter::from_fn(|| self.next_event())
     }
 
-    /// Says that the game has loaded, and its player is ready. See [`Options::wait_for_ready`].
+    /// Says that the game has loaded, and its player is ready. See [`Options::wait_for_ready`]. After
+    /// the end of a match, it counts for the rematch.
     pub fn set_ready(&mut self) {
+        if self.state.last_match().is_some_and(|it| it.has_ended()) {
+            self.cx.request.set_ready_for_any_match();
+        }
         self.cx.request.set_ready(&mut self.cx.uplink);
     }
 

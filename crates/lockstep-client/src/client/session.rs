@@ -147,7 +147,8 @@ impl<G: Game> Client<G> {
         self.ask(&Request::Unpause)
     }
 
-    /// The pause, while it lasts.
+    /// The pause, from when the client hears of it. The game may have a few frames to run until it
+    /// stops, and [`Client::phase`] says when it has.
     #[must_use]
     pub fn paused(&self) -> Option<Pause> {
         self.cx.session.pause(self.cx.now)
@@ -190,6 +191,8 @@ impl<G: Game> Client<G> {
             .map(|seat| Entrant { slots: seat.slots, data: seat.data.clone() })
             .collect();
         let (mut info, local) = (current.info().clone(), current.slots());
+        // Offline there is nothing to pace, so only the options say how the game is played online.
+        info.rules.pacing = self.cx.options.wishes.pacing.unwrap_or(info.rules.pacing);
         let policy = info.setup.take().unwrap_or_default().policy;
         let played = Played { info, policy, players, local };
         Ok(Save::of_match::<G>(&self.cx.options.game_version, frame, state, played))
@@ -202,9 +205,9 @@ impl<G: Game> Client<G> {
     }
 
     /// After the match, says that this player wants another. The first call takes every member back to
-    /// the lobby, with their slots. The match starts once every slot has a player who has called this,
-    /// or when the host says so. With [`Options::wait_for_ready`](crate::Options::wait_for_ready), call
-    /// [`Client::set_ready`] in that lobby too.
+    /// the lobby, with their slots. The match starts once every slot has a player who is ready, or when
+    /// the host says so. This call makes a player ready; with
+    /// [`Options::wait_for_ready`](crate::Options::wait_for_ready), only [`Client::set_ready`] does.
     ///
     /// # Errors
     /// See [`Denial`].

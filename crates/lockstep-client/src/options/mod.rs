@@ -107,7 +107,7 @@ impl Options {
 
     /// Holds the match's start until [`Client::set_ready`](crate::Client::set_ready), so that the
     /// game can load what the session's settings name. It may block meanwhile. If its lobby is lost,
-    /// it joins another match, and must say again that it is ready; so too if the settings change, and
+    /// it joins another match, and must say again that it is ready; so too if the host changes the settings, and
     /// for a rematch. Default off.
     pub fn wait_for_ready(mut self, wait: bool) -> Self {
         self.wait_for_ready = wait;

@@ -43,7 +43,7 @@ impl Options {
     }
 
     /// Who may [pause](crate::Client::pause), how often each player may in one match, and how long a
-    /// pause lasts if nobody ends it, up to an hour. Default: nobody.
+    /// pause lasts if nobody ends it, from a second to an hour. Default: nobody.
     pub fn pauses(self, by: Who, per_player: u32, longest: Duration) -> Self {
         self.allow(|policy| {
             (policy.pause_by, policy.pauses_per_player) = (by, per_player);

@@ -40,7 +40,7 @@ impl<G: Game> Match<G> {
     }
 
     pub(crate) fn countdown(&self, now: Time, uplink: &Uplink) -> Option<Duration> {
-        let anchor = self.link.clock.filter(|it| it.frame == self.info.first_frame())?;
+        let anchor = self.link.clock?;
         let remaining = anchor.at.since(uplink.estimate_relay_time(now)?);
         (self.pace.clock().is_at_start() && !remaining.is_zero()).then_some(remaining)
     }
@@ -96,7 +96,7 @@ impl<G: Game> Match<G> {
     fn set_up(&mut self, cx: &mut Context, board: &Board) -> Result<(), Error> {
         let is_first = self.info.setup.is_none();
         board.describe(&mut self.info);
-        cx.options.wish_for(&self.info);
+        cx.options.settings.clone_from(&board.settings);
         (cx.options.policy, cx.options.slot) = (Some(board.setup.policy), self.slots.first());
         if is_first {
             let link = std::mem::take(&mut self.link);
@@ -110,7 +110,7 @@ impl<G: Game> Match<G> {
 
     fn report_changes(&mut self, cx: &mut Context, board: &Board, earlier: Option<Board>) {
         // A member who has just come is told of the pause and the speed, but not of old kicks.
-        let speed = Speed { percent: 100, frame: Frame::ZERO };
+        let speed = Speed::NORMAL;
         let earlier = earlier.unwrap_or_else(|| Board {
             pause: None,
             speed,
@@ -120,7 +120,9 @@ impl<G: Game> Match<G> {
         });
         if (board.edition, &board.settings) != (earlier.edition, &earlier.settings) {
             cx.events.push(Event::SettingsChanged);
-            if cx.options.wait_for_ready {
+            // The host has chosen them, and may have said to start since.
+            let is_host = self.slots.first().is_some_and(|slot| board.is_host(slot));
+            if cx.options.wait_for_ready && !is_host {
                 cx.request.set_unready(&mut cx.uplink);
             }
         }

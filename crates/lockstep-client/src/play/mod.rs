@@ -132,7 +132,7 @@ impl<G: Game> Match<G> {
         match self.stage {
             _ if self.has_ended() => Phase::Over,
             Stage::Welcomed | Stage::Lobby => Phase::Lobby,
-            _ if self.is_in_step() && self.tempo.is_paused() => Phase::Paused,
+            _ if self.is_in_step() && self.tempo.has_stopped() => Phase::Paused,
             _ if self.is_in_step() && !is_newcomer => Phase::Running,
             Stage::Fetching | Stage::Playing => Phase::CatchingUp,
         }
@@ -238,8 +238,10 @@ impl<G: Game> Match<G> {
             }
             ToClient::Board { sealed } => self.handle_board(cx, sealed.0)?,
             ToClient::Denied { denial } => {
-                if denial.action == Action::Pause {
-                    self.tempo.settle_request();
+                match denial.action {
+                    Action::Pause => self.tempo.settle_request(),
+                    Action::Rematch => cx.session.forget_rematch(),
+                    _ => {}
                 }
                 events.push(Event::Denied { denial });
             }

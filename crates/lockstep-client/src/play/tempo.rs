@@ -27,6 +27,13 @@ impl Tempo {
         self.paused_at.is_some()
     }
 
+    /// Whether there is a pause, and the game has been told of it.
+    pub(super) fn has_stopped(&self) -> bool {
+        let is_pause =
+            |(_, marker): &(Time, Marker)| matches!(marker.kind, MarkerKind::Paused { .. });
+        self.is_paused() && !self.untold.iter().any(is_pause)
+    }
+
     /// The frame that the game must not run, for now.
     pub(super) fn stop(&self) -> Option<Frame> {
         self.paused_at.or(self.asked_at)

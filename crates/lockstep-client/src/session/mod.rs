@@ -21,7 +21,7 @@ use crate::{Error, Options, Save};
 
 /// A board, and how and when it came.
 #[derive(Debug)]
-struct Copy {
+struct HeldBoard {
     board: Board,
     sealed: Vec<u8>,
     heard_at: Time,
@@ -52,7 +52,7 @@ pub(crate) struct Standing {
 
 #[derive(Debug)]
 pub(crate) struct Session {
-    copy: Option<Copy>,
+    held: Option<HeldBoard>,
     /// None until a board has followed the last welcome.
     told: Option<Told>,
     allowance: Allowance,
@@ -70,7 +70,7 @@ impl Session {
             origin.keep(save.shared_state());
         }
         Self {
-            copy: None,
+            held: None,
             told: None,
             allowance: Allowance::new(REQUESTS_PER_SECOND, REQUEST_BURST),
             messages: Messages::default(),
@@ -82,7 +82,7 @@ impl Session {
 
     /// The board of the match that the client is in.
     pub(crate) fn board(&self) -> Option<&Board> {
-        self.copy.as_ref().map(|copy| &copy.board)
+        self.held.as_ref().map(|held| &held.board)
     }
 
     /// Whether the board has come on the current link, so that the relay takes requests.
@@ -91,7 +91,7 @@ impl Session {
     }
 
     pub(crate) fn pause(&self, now: Time) -> Option<Pause> {
-        let Copy { board, heard_at, .. } = self.copy.as_ref()?;
+        let HeldBoard { board, heard_at, .. } = self.held.as_ref()?;
         let pause = board.pause?;
         let remaining = Duration::from_millis(pause.ends_ms.saturating_sub(board.issued_ms));
         let remaining = remaining.saturating_sub(now.since(*heard_at));
@@ -107,7 +107,7 @@ impl Session {
         let saver_slot = options.save.as_ref().and_then(|save| save.played()?.local.first());
         let saved_players = options.save.iter().flat_map(Save::players);
         let mut buffer = Vec::new();
-        let sealed = self.copy.as_ref().filter(|_| has_token).map_or(&[][..], |it| &it.sealed);
+        let sealed = self.held.as_ref().filter(|_| has_token).map_or(&[][..], |it| &it.sealed);
         uplink.queue(&ToRelay::Introduction {
             data,
             slot: options.slot.or(saver_slot.filter(|_| data.is_empty())),
@@ -125,7 +125,7 @@ impl Session {
     /// The relay has let the client into the match `info`, or has given it other slots there.
     pub(crate) fn welcome(&mut self, info: &MatchInfo) {
         self.told = None;
-        if self.copy.take_if(|copy| copy.board.id != info.id).is_some() {
+        if self.held.take_if(|held| held.board.id != info.id).is_some() {
             self.wants_rematch = false;
         }
     }
@@ -138,7 +138,17 @@ impl Session {
         sealed: &[u8],
     ) -> Option<Board> {
         self.told.get_or_insert_default();
-        self.copy.replace(Copy { board, sealed: sealed.into(), heard_at: now }).map(|it| it.board)
+        self.held
+            .replace(HeldBoard { board, sealed: sealed.into(), heard_at: now })
+            .map(|it| it.board)
+    }
+
+    /// The relay cannot open another match now, so the game has to ask again.
+    pub(crate) fn forget_rematch(&mut self) {
+        self.wants_rematch = false;
+        if let Some(told) = &mut self.told {
+            told.has_called_rematch = false;
+        }
     }
 
     /// Notes a message that has come, and returns whether it is new.
@@ -210,7 +220,9 @@ impl Session {
         options: &Options,
         standing: Standing,
     ) {
-        let (Some(Copy { board, .. }), Some(told)) = (&self.copy, &mut self.told) else { return };
+        let (Some(HeldBoard { board, .. }), Some(told)) = (&self.held, &mut self.told) else {
+            return;
+        };
         let seat = standing.slot.and_then(|slot| board.seat_at(slot));
         let mut ask_once = |is_due: bool, is_told: &mut bool, request| {
             if is_due && !std::mem::replace(is_told, true) {
@@ -219,8 +231,9 @@ impl Session {
         };
         let is_new_link = !told.has_listened;
         ask_once(true, &mut told.has_listened, Request::Listen { client: standing.client });
-        let is_waiting =
-            board.stage == Stage::Playing && seat.is_some_and(|it| it.plays_from.is_none());
+        let is_waiting = board.stage == Stage::Playing
+            && seat.is_some_and(|it| it.plays_from.is_none())
+            && !standing.has_ended;
         let may_enter = is_waiting && standing.is_ready && standing.is_in_step;
         ask_once(may_enter, &mut told.has_entered, Request::Enter);
         let may_call = self.wants_rematch && board.stage == Stage::Over;

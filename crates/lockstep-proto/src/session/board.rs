@@ -68,6 +68,10 @@ pub struct Entry {
     /// The first frame that its player sends input for. None in the lobby, and for a newcomer who is
     /// still catching up.
     pub plays_from: Option<Frame>,
+    /// Its player has reported an outcome, and is out of the match.
+    pub has_finished: bool,
+    /// A keyed hash of whom its join ticket named.
+    pub identity: Option<u64>,
 }
 
 impl Entry {
@@ -84,6 +88,8 @@ impl Entry {
             kick_votes: SlotSet::EMPTY,
             pauses: 0,
             plays_from: None,
+            has_finished: false,
+            identity: None,
         }
     }
 }
@@ -119,6 +125,11 @@ pub struct Speed {
     pub percent: u32,
     /// The frame that the match had reached when that was set.
     pub frame: Frame,
+}
+
+impl Speed {
+    /// The speed that a match starts with.
+    pub const NORMAL: Self = Self { percent: 100, frame: Frame::ZERO };
 }
 
 /// Where a match is in its life.
@@ -157,6 +168,8 @@ pub struct Board {
     pub id: MatchId,
     /// When it was sent, in Unix time. A later board has a higher value.
     pub issued_ms: u64,
+    /// The run of the relay that has sent it.
+    pub boot: u64,
     /// Where the match is in its life.
     pub stage: Stage,
     /// Whether the session has had a match before this one.
@@ -192,6 +205,7 @@ impl Board {
         Self {
             id: info.id,
             issued_ms: 0,
+            boot: 0,
             stage: Stage::Lobby,
             is_rematch: false,
             setup: Setup { policy, origin, lineup: Vec::new() },
@@ -203,7 +217,7 @@ impl Board {
             kicks: Vec::new(),
             pause: None,
             unpaused_by: None,
-            speed: Speed { percent: 100, frame: Frame::ZERO },
+            speed: Speed::NORMAL,
             outcome: None,
         }
     }
@@ -218,11 +232,36 @@ impl Board {
             seats: self
                 .seats
                 .iter()
-                .map(|it| Entry::new(it.id, it.slots, it.data.clone()))
+                .map(|it| Entry {
+                    identity: it.identity,
+                    ..Entry::new(it.id, it.slots, it.data.clone())
+                })
                 .collect(),
             host: self.host,
             kicks: self.kicks.clone(),
             ..Self::new(info, self.setup.policy, map)
+        }
+    }
+
+    /// What the board of a match that has started was like at its start.
+    #[must_use]
+    pub fn at_start(&self) -> Self {
+        let seat = |it: &Entrant| Entry {
+            is_ready: true,
+            is_connected: true,
+            ..Entry::new(SeatId(0), it.slots, it.data.clone())
+        };
+        Self {
+            issued_ms: 0,
+            stage: Stage::Playing,
+            seats: self.setup.lineup.iter().map(seat).collect(),
+            host: None,
+            kicks: Vec::new(),
+            pause: None,
+            unpaused_by: None,
+            speed: Speed::NORMAL,
+            outcome: None,
+            ..self.clone()
         }
     }
 

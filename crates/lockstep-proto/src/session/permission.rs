@@ -56,6 +56,12 @@ struct Check<'a> {
 impl Check<'_> {
     fn for_player(&self, seat: &Entry, request: &Request<'_>) -> Result<(), Denial> {
         let (board, policy) = (self.board, self.board.setup.policy);
+        let is_out = seat.has_finished && board.stage == Stage::Playing;
+        self.that(
+            !is_out || self.action == Action::Rematch,
+            NotNow,
+            "the match has ended for this player",
+        )?;
         match *request {
             Request::SetData { data } => {
                 self.in_lobby()?;

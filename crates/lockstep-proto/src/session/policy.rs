@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::coded_enum::coded_enum;
-use crate::limits::{MAX_COUNTDOWN_MS, MAX_PAUSE_MS};
+use crate::limits::{MAX_COUNTDOWN_MS, MAX_PAUSE_MS, MIN_PAUSE_MS};
 use crate::{Refusal, RefusalReason};
 
 coded_enum! {
@@ -84,6 +84,13 @@ impl Policy {
     /// With the one that is not.
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), Refusal> {
+        if self.pause_by != Who::Nobody && self.max_pause_ms < MIN_PAUSE_MS {
+            let detail = format_args!(
+                "a pause must be allowed {MIN_PAUSE_MS} ms, not {}",
+                self.max_pause_ms
+            );
+            return Err(Refusal::new(RefusalReason::OptionsNotAllowed, detail));
+        }
         let times = [
             ("pause", self.max_pause_ms, MAX_PAUSE_MS),
             ("countdown", self.countdown_ms.unwrap_or(0), MAX_COUNTDOWN_MS),

@@ -71,8 +71,8 @@ pub(super) fn admit(
             let joiner =
                 Joiner { connection, client, identity, slots: local_players.into(), introduction };
             if directory.get(session).awaits_rematch() {
-                directory.get_mut(session).call_rematch_for(cx, &joiner)?;
-                session = rematch::find_or_open(cx, directory, session)?;
+                directory.get(session).check_place_for(cx, &joiner)?;
+                session = rematch::call(cx, directory, session)?;
             }
             directory.get_mut(session).join(cx, joiner)
         }
@@ -117,7 +117,7 @@ pub(super) fn admit(
             if directory.get(session).match_id() == id {
                 position = Position { from, need, may_predate_restart: claims.boot != cx.boot };
                 if let Some(board) = board {
-                    directory.get_mut(session).consider(cx, &claims, board);
+                    directory.get_mut(session).consider(cx, &claims.charter, board);
                 }
             }
             let returner =

@@ -30,7 +30,6 @@ pub(super) struct Directory {
     returns_until: Option<Time>,
     is_crowded: bool,
     timers: Timers,
-    draining: bool,
 }
 
 impl Directory {
@@ -85,15 +84,10 @@ impl Directory {
         &mut self.sessions[id.0]
     }
 
-    /// Adds the session that `build` makes, if there is room for one.
-    pub(super) fn open(
-        &mut self,
-        cx: &mut Context,
-        charter: Charter,
-        build: impl FnOnce(&mut Context, SessionId, Charter) -> Session,
-    ) -> Result<SessionId, Refusal> {
+    /// Checks that another session can be opened.
+    fn check_room(&self, cx: &Context) -> Result<(), Refusal> {
         let limit = cx.config.limits.max_sessions;
-        if self.draining {
+        if cx.is_draining {
             return Err(draining());
         }
         if self.sessions.len() >= limit as usize {
@@ -102,6 +96,17 @@ impl Directory {
                 format_args!("the relay hosts {limit} sessions"),
             ));
         }
+        Ok(())
+    }
+
+    /// Adds the session that `build` makes, if there is room for one.
+    pub(super) fn open(
+        &mut self,
+        cx: &mut Context,
+        charter: Charter,
+        build: impl FnOnce(&mut Context, SessionId, Charter) -> Session,
+    ) -> Result<SessionId, Refusal> {
+        self.check_room(cx)?;
         let id = SessionId(self.sessions.vacant_key());
         self.by_match.insert(charter.info.id, id);
         self.by_key.entry(charter.key.clone()).or_default().push(id);
@@ -140,9 +145,9 @@ impl Directory {
     }
 
     pub(super) fn drain(&mut self, cx: &mut Context) {
-        self.draining = true;
+        cx.is_draining = true;
         for (key, session) in &mut self.sessions {
-            if session.is_filling() || session.awaits_rematch() {
+            if session.is_filling() {
                 session.abandon(cx, &draining());
                 self.timers.wake(key);
             }
@@ -199,8 +204,9 @@ impl Directory {
                 self.by_key.remove(key);
             }
         }
-        // Any other match's tokens name this run, which is enough to refuse them.
-        if session.is_taken_up() || !session.late_loaders().is_empty() {
+        // Any other match's tokens name this run, which is enough to refuse them. A rematch could be
+        // opened again from the match before it.
+        if session.is_taken_up() || session.is_rematch() || !session.late_loaders().is_empty() {
             self.ended.insert(session.match_id(), session.late_loaders());
         }
     }

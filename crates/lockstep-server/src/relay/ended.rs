@@ -29,6 +29,10 @@ impl Ended {
         }
     }
 
+    pub(super) fn contains(&self, id: MatchId) -> bool {
+        self.late_loaders.contains_key(&id)
+    }
+
     /// The answer to a token for `seat`, if its match is known to have ended.
     pub(super) fn refusal(&self, id: MatchId, seat: SeatId) -> Option<Refusal> {
         let was_late = self.late_loaders.get(&id)?.contains(&seat);

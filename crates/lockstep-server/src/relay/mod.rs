@@ -90,6 +90,7 @@ impl Relay {
             boot: BootId(rng.next_u64()),
             stats: RelayStats::default(),
             events: Events::default(),
+            is_draining: false,
             config,
             rng,
         };

@@ -4,11 +4,13 @@
 //! Each member goes over once it has seen the end, so a spectator behind a broadcast delay misses
 //! nothing. A match's ID gives that of the next, so a token finds its way there even after a restart.
 
-use lockstep_proto::{MatchId, Refusal};
+use lockstep_proto::wire::ToClient;
+use lockstep_proto::{Action, Denial, DenialReason, MatchId, Refusal};
 
 use super::directory::Directory;
 use crate::context::Context;
 use crate::member::SessionId;
+use crate::outbox::Outbox;
 use crate::refusals::everyone_left;
 use crate::session::{Onward, Session};
 
@@ -23,7 +25,13 @@ pub(super) fn pass_on(
     onward: Onward,
 ) -> Result<(), Refusal> {
     match onward {
-        Onward::Open => find_or_open(cx, directory, from).map(drop),
+        Onward::Call(member) => {
+            if let Err(Refusal { detail, .. }) = call(cx, directory, from) {
+                let denial = Denial::new(Action::Rematch, DenialReason::NotNow, detail);
+                cx.connections.tell(member.connection, &ToClient::Denied { denial });
+            }
+            Ok(())
+        }
         Onward::Move(member) => {
             let next = find_or_open(cx, directory, from)?;
             let Some(traveller) = directory.get_mut(from).see_off(cx, member) else {
@@ -46,8 +54,18 @@ pub(super) fn find_after(cx: &Context, directory: &Directory, id: MatchId) -> Op
     series.skip(1).take(MAX_MATCHES_MISSED).find_map(|id| directory.find(id))
 }
 
-/// The session that follows `from`, whose members have called for a rematch.
-pub(super) fn find_or_open(
+/// Opens the lobby that follows the match of `from`, and then has its members go there.
+pub(super) fn call(
+    cx: &mut Context,
+    directory: &mut Directory,
+    from: SessionId,
+) -> Result<SessionId, Refusal> {
+    let next = find_or_open(cx, directory, from)?;
+    directory.get_mut(from).hand_over(cx);
+    Ok(next)
+}
+
+fn find_or_open(
     cx: &mut Context,
     directory: &mut Directory,
     from: SessionId,
@@ -56,5 +74,12 @@ pub(super) fn find_or_open(
         return Ok(next);
     }
     let (charter, board) = directory.get_mut(from).charter_rematch(cx).ok_or_else(everyone_left)?;
-    directory.open(cx, charter, |cx, id, charter| Session::new(cx, id, charter, Some(board)))
+    if directory.ended().contains(board.id) {
+        return Err(everyone_left());
+    }
+    let may_have_run = directory.get(from).is_taken_up();
+    directory.open(cx, charter, |cx, id, charter| {
+        let session = Session::new(cx, id, charter, Some(board));
+        if may_have_run { session.into_old_lobby(cx) } else { session }
+    })
 }

@@ -208,20 +208,23 @@ impl Match {
     ) {
         self.players.collect_receipts(out, roster);
         let history = self.publisher.history();
-        let is_attended = roster.players().any(|it| !self.transfers.is_behind(it.connection));
+        let is_attended = !history.is_over()
+            && roster.players().any(|it| !self.transfers.is_behind(it.connection));
         let until =
             self.broadcast.advance(now, self.players.acknowledged(history), is_attended, paused_at);
         self.spectators.advance(out, roster, history, until);
         self.spectators.set_stopped(out, roster, self.broadcast.has_stopped(now));
     }
 
-    /// Records the newest frames, and drops the oldest that nobody needs. Both wait for a backfill.
-    pub(super) fn keep_history(&mut self, cx: &mut Context) {
+    /// Records the newest frames if it `may_record`, and drops the oldest that nobody needs. Both wait for a backfill.
+    pub(super) fn keep_history(&mut self, cx: &mut Context, may_record: bool) {
         if self.is_backfilling() {
             return;
         }
-        let until = self.settled();
-        self.retention.record(cx.now, &mut cx.events, self.publisher.history(), until);
+        if may_record {
+            let until = self.settled();
+            self.retention.record(cx.now, &mut cx.events, self.publisher.history(), until);
+        }
         let wanted = self.transfers.oldest_wanted().unwrap_or(Frame::MAX);
         self.retention.trim(self.publisher.past_mut(), wanted, self.spectators.frontier());
     }

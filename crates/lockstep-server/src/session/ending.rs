@@ -10,12 +10,14 @@ use lockstep_proto::Outcome;
 use lockstep_proto::history::History;
 
 use super::seats::{Part, Roster, Seat};
+use crate::token::SeatId;
 
-/// After the first report, the other players get at least this long for theirs.
+/// After a report, the other players get at least this long for theirs.
 const REPORT_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 struct Report {
+    seat: Option<SeatId>,
     slots: SlotSet,
     frame: Frame,
     bytes: Vec<u8>,
@@ -28,6 +30,7 @@ pub(super) struct Ending {
     since: Option<Time>,
     /// By slot: the latest frame that its player has sent a checksum of, and so has played past.
     confirmed: Vec<Frame>,
+    allows_drop_in: bool,
 }
 
 /// How a match has ended.
@@ -39,8 +42,13 @@ pub(super) struct Verdict {
 }
 
 impl Ending {
-    pub(super) fn new(slots: usize) -> Self {
-        Self { reports: Vec::new(), since: None, confirmed: vec![Frame::ZERO; slots] }
+    pub(super) fn new(slots: usize, allows_drop_in: bool) -> Self {
+        Self {
+            reports: Vec::new(),
+            since: None,
+            confirmed: vec![Frame::ZERO; slots],
+            allows_drop_in,
+        }
     }
 
     pub(super) fn note_checksum(&mut self, slots: SlotSet, frame: Frame) {
@@ -52,18 +60,32 @@ impl Ending {
     /// Takes a seat's report. Its first one stands.
     pub(super) fn report(&mut self, seat: &Seat, frame: Frame, bytes: &[u8]) {
         if !self.has_reported(seat) {
-            self.reports.push(Report { slots: seat.slots, frame, bytes: bytes.into() });
+            self.reports.retain(|earlier| (earlier.slots & seat.slots).is_empty());
+            self.reports.push(Report {
+                seat: seat.id(),
+                slots: seat.slots,
+                frame,
+                bytes: bytes.into(),
+            });
+            self.since = None;
         }
     }
 
-    /// None while the match goes on.
+    /// None while the match goes on. No game is expected to run before `runs_from`.
     pub(super) fn poll(
         &mut self,
         now: Time,
         roster: &Roster,
         history: &History,
-        is_paused: bool,
+        runs_from: Time,
     ) -> Option<Verdict> {
+        // Whoever could come, report and go again and again would soon be a majority.
+        if self.allows_drop_in && !self.reports.is_empty() {
+            let furthest = self.confirmed.iter().copied().max().unwrap_or_default();
+            self.reports.retain(|it| {
+                it.frame >= furthest || it.seat.and_then(|id| roster.seat_with_id(id)).is_some()
+            });
+        }
         if self.reports.is_empty() && !history.is_over() {
             return None;
         }
@@ -76,13 +98,14 @@ impl Ending {
         }
         let verdict = self.verdict(count);
         let is_unopposed = verdict.outcome.as_ref().is_some_and(|it| it.disputed.is_empty());
-        let have_stopped = !is_paused && silent.clone().all(|seat| !seat.hold().is_running(now));
+        let have_stopped = now >= runs_from + REPORT_WAIT
+            && silent.clone().all(|seat| !seat.hold().is_running(now));
         (count == 0 || history.is_over() || verdict.is_majority || (is_unopposed && have_stopped))
             .then_some(verdict)
     }
 
     fn has_reported(&self, seat: &Seat) -> bool {
-        self.reports.iter().any(|report| report.slots == seat.slots)
+        self.reports.iter().any(|report| (report.seat, report.slots) == (seat.id(), seat.slots))
     }
 
     /// The report that most seats have made, and of those the latest, with so many seats `silent`.

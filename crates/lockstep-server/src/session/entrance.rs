@@ -15,7 +15,7 @@ use crate::board_key::BoardKey;
 use crate::context::Context;
 use crate::member::Member;
 use crate::outbox::TransferLanes;
-use crate::refusals::{kicked, not_allowed, recovering};
+use crate::refusals::{everyone_left, kicked, not_allowed, recovering, seated_already};
 use crate::report::RelayEvent;
 use crate::token::{Charter, Claims};
 
@@ -113,11 +113,11 @@ impl Session {
         } = joiner;
         let open = self.current.in_play().publisher.open_slots();
         let rank = |slot| {
-            open.contains(slot)
-                .then(|| self.life.as_ref().map_or(0, |it| it.rank(data, wish, slot)))
+            open.contains(slot).then(|| self.life.as_ref().map(|it| it.rank(data, wish, slot)))
         };
         let claim = self.seating.claim_free(slots, client, identity, rank)?;
-        let entry = Entry::new(claim.id(), claim.slots, data.into());
+        let identity = self.pseudonym(cx, claim.identity.as_deref());
+        let entry = Entry { identity, ..Entry::new(claim.id(), claim.slots, data.into()) };
         let seat = self.seat(cx, connection, claim, holds, Position::START, Some(entry))?;
         if is_running {
             self.current.vote().pardon(seat);
@@ -179,37 +179,33 @@ impl Session {
             let detail = format_args!("the limit is {limit}");
             return Err(Refusal::new(RefusalReason::TooManySpectators, detail));
         }
+        self.check_open()?;
         self.current.check_supply(cx, roster, position.from)?;
         self.welcome(cx, Member { connection, seat: None }, holds, position);
         Ok(())
     }
 
-    /// A newcomer has come between two matches. If there is room for it, that opens the next lobby.
-    pub(crate) fn call_rematch_for(
-        &mut self,
-        cx: &mut Context,
-        joiner: &Joiner<'_>,
-    ) -> Result<(), Refusal> {
-        if self.seating.claim_own(joiner.client).is_none() {
-            self.check_joiner(cx, joiner)?;
-            self.seating.check_room(self.seating.free_slots().len(), joiner.slots)?;
+    /// Checks that a newcomer who has come between two matches would have a place in the next.
+    pub(crate) fn check_place_for(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
+        if self.seating.claim_own(joiner.client).is_some() {
+            return Ok(());
         }
-        self.call_rematch(cx);
-        Ok(())
+        self.check_joiner(cx, joiner)?;
+        self.seating.check_room(self.seating.free_slots().len(), joiner.slots)
     }
 
-    pub(super) fn call_rematch(&mut self, cx: &mut Context) {
+    /// The next match has been opened, so the members are told to go there.
+    pub(crate) fn hand_over(&mut self, cx: &mut Context) {
         if let Some(life) = &mut self.life {
-            life.update(cx, self.seating.roster());
             life.board.stage = Stage::Succeeded;
         }
         self.publish_board(cx);
     }
 
-    /// What the next match is opened with. It is given once.
+    /// What the next match is opened with.
     pub(crate) fn charter_rematch(&mut self, cx: &Context) -> Option<(Charter, Board)> {
-        let life = self.life.as_mut().filter(|life| !life.has_chartered_rematch)?;
-        life.has_chartered_rematch = true;
+        let life = self.life.as_mut()?;
+        life.update(cx, self.seating.roster());
         let (id, terms) = (cx.board_key.next_match(life.board.id), self.seating.terms());
         let info = MatchInfo::new(
             id,
@@ -293,13 +289,28 @@ impl Session {
         }
     }
 
+    fn pseudonym(&self, cx: &Context, identity: Option<&str>) -> Option<u64> {
+        identity.map(|it| cx.board_key.pseudonym(&self.terms().key, it))
+    }
+
+    /// A session that has just been closed is freed at its next poll, and can take nobody until then.
+    fn check_open(&self) -> Result<(), Refusal> {
+        if matches!(self.phase, Phase::Closed) { Err(everyone_left()) } else { Ok(()) }
+    }
+
     fn check_joiner(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
         self.seating.check_unseated(joiner.identity.as_ref())?;
         let Some(board) = self.board() else { return Ok(()) };
-        let pseudonym =
-            joiner.identity.as_ref().map(|it| cx.board_key.pseudonym(&self.terms().key, it));
-        if pseudonym.is_some() && board.kicks.iter().any(|kick| kick.identity == pseudonym) {
-            return Err(kicked());
+        if let identity @ Some(_) = self.pseudonym(cx, joiner.identity.as_deref()) {
+            if board.kicks.iter().any(|kick| kick.identity == identity) {
+                return Err(kicked());
+            }
+            // The roster does not know the holders of seats that are held after a restart or a rematch.
+            if board.seats.iter().any(|it| {
+                it.identity == identity && self.seating.roster().seat_with_id(it.id).is_some()
+            }) {
+                return Err(seated_already());
+            }
         }
         let (bytes, limit) =
             (joiner.introduction.data.len(), max_player_data_bytes(self.current.rules().players()));
@@ -341,6 +352,7 @@ impl Session {
         position: Position,
         entry: Option<Entry>,
     ) -> Result<Slot, Refusal> {
+        self.check_open()?;
         self.current.check_supply(cx, self.seating.roster(), position.from)?;
         let is_new_client = !self.seating.is_held(&claim);
         let is_new_identity = self.seating.grant(cx, &claim);

@@ -33,6 +33,8 @@ pub(super) struct Lobby {
     /// The seats that are held without a link, and until when.
     held: Vec<(Option<SeatId>, Time)>,
     respite_until: Time,
+    /// The match does not start before this time.
+    earliest_start: Time,
 }
 
 #[derive(Debug)]
@@ -63,6 +65,7 @@ impl Lobby {
             loading: None,
             held: Vec::new(),
             respite_until: now,
+            earliest_start: now,
         }
     }
 
@@ -80,6 +83,11 @@ impl Lobby {
         now < until
     }
 
+    /// The lobby is from before a restart. Until this time, a player may yet show that it had started.
+    pub(super) fn wait_until(&mut self, time: Time) {
+        self.earliest_start = time;
+    }
+
     /// A player has done something in the lobby, so its time starts again.
     pub(super) fn note_activity(&mut self, now: Time) {
         self.fills_by = now + self.timeout;
@@ -92,6 +100,9 @@ impl Lobby {
             *until += duration;
         }
         self.fills_by += duration;
+        if self.earliest_start + duration > now {
+            self.earliest_start += duration;
+        }
         if let Some(loading) = &mut self.loading {
             loading.since += duration;
         }
@@ -141,7 +152,9 @@ impl Lobby {
         }
         let loading = self.loading.get_or_insert(Loading { since: now, announced: SlotSet::EMPTY });
         let waited = now.since(loading.since);
-        if (slots.is_empty() && !lacks_save) || waited >= self.load_timeout {
+        if (slots.is_empty() && !lacks_save && now >= self.earliest_start)
+            || waited >= self.load_timeout
+        {
             return Verdict::Start;
         }
         if waited >= QUIET_LOADING && slots != loading.announced && !slots.is_empty() {

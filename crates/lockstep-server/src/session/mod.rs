@@ -39,11 +39,12 @@ use restore::{Offer, Offers};
 pub(crate) use seats::Terms;
 use seats::{Part, Readiness, Seat, Seating};
 
+use crate::config::millis;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
 use crate::refusals::{everyone_left, malformed, recovering};
 use crate::report::{SessionPhase, SessionSummary};
-use crate::token::{Charter, Claims, SeatId};
+use crate::token::{Charter, SeatId};
 
 /// Timeouts, tuning and the spectators' stream run at this interval.
 const TICK: Duration = Duration::from_millis(50);
@@ -57,8 +58,6 @@ pub(crate) struct Session {
     /// None in a session without a board.
     life: Option<Box<Life>>,
     phase: Phase,
-    /// It was opened as a lobby from before a restart.
-    is_old_lobby: bool,
     next_tick: Time,
     polled_at: Time,
 }
@@ -83,7 +82,6 @@ impl Session {
             phase: Phase::Lobby(Lobby::new(cx.now, &cx.config.session, slots, board.is_some())),
             life: board.map(|board| Box::new(Life::new(cx, &info.rules, board))),
             current: Match::new(&cx.config, info),
-            is_old_lobby: false,
             next_tick: cx.now,
             polled_at: cx.now,
         }
@@ -101,33 +99,40 @@ impl Session {
         let mut offers = Offers::new(cx.now, &cx.config, charter.info.rules.players(), until);
         let mut session = Self::new(cx, id, charter, board);
         match session.board() {
-            Some(board) if !board.stage.has_started() => {
-                return Self { is_old_lobby: true, ..session };
-            }
-            Some(board) => offers.expect(board.taken()),
+            Some(board) if !board.stage.has_started() => return session.into_old_lobby(cx),
+            Some(board) => offers.expect(board),
             None => _ = session.seating.hold_free_slots(cx.now),
         }
         Self { phase: Phase::Restoring(offers), ..session }
     }
 
+    /// Marks a lobby as one from before a restart, whose match may have started already.
+    pub(crate) fn into_old_lobby(mut self, cx: &Context) -> Self {
+        if let (Phase::Lobby(lobby), Some(life)) = (&mut self.phase, &mut self.life) {
+            lobby.wait_until(cx.now + millis(cx.config.session.recovery_wait_ms));
+            life.is_old_lobby = true;
+        }
+        self
+    }
+
     /// A player has come back with `board`. If that is from before a restart, and later than what the
     /// session was opened from, the session goes by it.
-    pub(crate) fn consider(&mut self, cx: &mut Context, token: &Claims, board: Board) {
-        let Some(life) = &mut self.life else { return };
+    pub(crate) fn consider(&mut self, cx: &mut Context, charter: &Charter, mut board: Board) {
+        let Some(life) = self.life.as_mut().filter(|_| board.boot != cx.boot.0) else { return };
         let has_started = board.stage.has_started();
         match &mut self.phase {
             Phase::Restoring(offers) if has_started && board.issued_ms > life.board.issued_ms => {
                 offers.withdraw(self.seating.follow_board(cx, &board));
-                offers.expect(board.taken());
+                offers.expect(&board);
                 life.adopt(cx, board);
             }
-            Phase::Lobby(_)
-                if has_started
-                    || (token.boot != cx.boot && life.is_outdated_by(cx.now, &board)) =>
-            {
+            Phase::Lobby(_) if has_started || life.is_outdated_by(cx.now, &board) => {
+                if !has_started {
+                    life.keep_kicks(&mut board);
+                }
                 self.seating.dismiss_all(cx, &recovering());
                 let (id, until) = (self.seating.session(), cx.now + RETURN_WINDOW);
-                *self = Self::reopened(cx, id, token.charter.clone(), Some(board), until);
+                *self = Self::reopened(cx, id, charter.clone(), Some(board), until);
             }
             _ => {}
         }
@@ -152,7 +157,11 @@ impl Session {
 
     /// Whether it goes on from before a restart, so that tokens of that run may ask for it again.
     pub(crate) fn is_taken_up(&self) -> bool {
-        self.is_old_lobby || self.restored_from().is_some()
+        self.life.as_ref().is_some_and(|life| life.is_old_lobby) || self.restored_from().is_some()
+    }
+
+    pub(crate) fn is_rematch(&self) -> bool {
+        self.board().is_some_and(|board| board.is_rematch)
     }
 
     /// Whether it may have been brought back by a player who had missed that it was followed by a rematch.
@@ -263,7 +272,8 @@ impl Session {
             // They were on their way when the match ended.
             (ToRelay::Inputs { .. } | ToRelay::Seek { .. }, Some(_), Phase::Over { .. }) => {}
             (ToRelay::Outcome { frame, outcome }, Some(seat), _) => {
-                self.take_outcome(seat, frame, outcome.0)?
+                self.take_outcome(seat, frame, outcome.0)?;
+                self.publish_board(cx);
             }
             (ToRelay::Request { request }, ..) if has_board => {
                 let request = Request::decode(request.0).map_err(malformed)?;
@@ -334,7 +344,7 @@ impl Session {
         Ok(None)
     }
 
-    /// A player's game has ended, so its slots are closed.
+    /// A player's game has ended, so its slots have no more input from it.
     fn take_outcome(&mut self, name: Slot, frame: Frame, outcome: &[u8]) -> Result<(), Refusal> {
         if outcome.len() > MAX_OUTCOME_BYTES {
             return Err(malformed(format_args!(
@@ -346,7 +356,7 @@ impl Session {
         let seat = self.seating.roster().seat(name).filter(|_| is_possible);
         if let (Phase::Playing(play), Some(seat)) = (&mut self.phase, seat) {
             play.ending.report(seat, frame, outcome);
-            self.current.in_play().publisher.close(seat.slots);
+            self.current.in_play().publisher.publish_gone(seat.slots);
             self.seating.roster_mut().note_part(name, Part::Done);
         }
         Ok(())

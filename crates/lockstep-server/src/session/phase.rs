@@ -108,9 +108,7 @@ impl Phase {
                 }
             },
             Self::Playing(play) => {
-                let is_paused = play.tempo().paused_at.is_some();
-                let verdict =
-                    play.ending.poll(cx.now, seating.roster(), current.history(), is_paused);
+                let verdict = play.poll_end(cx.now, seating.roster(), current.history());
                 let Some(verdict) = verdict else { return };
                 finish(cx, seating, current, life, verdict)
             }
@@ -123,13 +121,15 @@ impl Phase {
                     *served_at = cx.now.max(*served_at);
                 }
                 // Spectators hear the call for a rematch only after the delay.
-                if life.is_some_and(|it| it.awaits_rematch())
+                if life.as_ref().is_some_and(|it| it.awaits_rematch() && !cx.is_draining)
                     && cx.now < *since + millis(config.lobby_timeout_ms)
                     && roster.players().next().is_some()
                 {
                     *served_at = cx.now + delay;
                 }
-                let has_members = roster.spectators().len() + roster.seats().len() > 0;
+                // Those of the match before may still be on their way here.
+                let has_members = roster.spectators().len() + roster.seats().len() > 0
+                    || (life.is_some_and(|it| it.board.is_rematch) && cx.now < *since + delay);
                 if cx.now < until.max(*served_at + LINGER) && has_members {
                     return;
                 }
@@ -168,13 +168,12 @@ impl Phase {
         for (seat, refusal) in expired {
             expel(cx, seating, current, seat.into(), || refusal.clone());
         }
-        if let Some(life) = life {
+        // The record starts with the state of the match's save.
+        let lacks_save = life.is_some_and(|life| {
             life.record_origin(cx, current.info());
-            if life.lacks_save() {
-                return;
-            }
-        }
-        current.keep_history(cx);
+            life.lacks_save()
+        });
+        current.keep_history(cx, !lacks_save);
     }
 }
 
@@ -257,12 +256,12 @@ fn fit_seats_to_history(seating: &mut Seating, current: &mut Match, board: &mut 
         let track = publisher.history().track(name);
         entry.plays_from.take_if(|from| track.end() < *from || track.last().is_vacant());
         let part = match entry.plays_from {
+            _ if entry.has_finished || track.is_gone() => Part::Done,
             None => Part::Waiting,
-            Some(_) if track.is_gone() => Part::Done,
             Some(_) => Part::Playing,
         };
         seating.roster_mut().note_part(name, part);
-        if part == Part::Waiting {
+        if part != Part::Playing {
             unplayed = unplayed | entry.slots;
         }
     }
@@ -293,7 +292,8 @@ fn play(
     start: Anchor,
     respite_until: Time,
 ) -> Phase {
-    let (info, recovered) = (current.info(), current.restored_from().is_some());
+    let is_old_lobby = life.as_ref().is_some_and(|life| life.is_old_lobby);
+    let (info, recovered) = (current.info(), is_old_lobby || current.restored_from().is_some());
     let (players, pacing) = (info.rules.players(), info.rules.pacing);
     tracing::info!(id = %info.id, players, %pacing, recovered, "match started");
     cx.events.emit(|| RelayEvent::MatchStarted {

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use lockstep_core::{Anchor, Frame, Rate, Slot, Time};
 use lockstep_link::ConnectionId;
+use lockstep_proto::history::History;
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{DirectiveLog, Refusal, Rules};
 
 use super::current_match::{InPlay, Match};
-use super::ending::Ending;
+use super::ending::{Ending, Verdict};
 use super::inputs::{Substitution, Validator, vacancies};
 use super::pacing::{Health, Pace, Tempo};
 use super::seats::{Part, PerPlayer, Roster, Seat};
@@ -49,14 +50,26 @@ impl Play {
             substitution: substitution(cx, rules, tempo, respite_until),
             pace: Pace::new(config, rules, start, tempo, current.directives()),
             health: Health::new(start.at, rules.players()),
-            ending: Ending::new(rules.players()),
+            ending: Ending::new(rules.players(), current.info().policy().drop_in),
             allows_drop_in: current.info().policy().drop_in,
             next_tuning: cx.now,
             seats: 0,
         }
     }
 
-    pub(super) fn tempo(&self) -> Tempo {
+    /// None while the match goes on.
+    pub(super) fn poll_end(
+        &mut self,
+        now: Time,
+        roster: &Roster,
+        history: &History,
+    ) -> Option<Verdict> {
+        let runs_from =
+            if self.tempo().paused_at.is_some() { Time::NEVER } else { self.pace.clock().at };
+        self.ending.poll(now, roster, history, runs_from)
+    }
+
+    fn tempo(&self) -> Tempo {
         self.pace.tempo()
     }
 

@@ -19,8 +19,8 @@ use crate::report::{KickError, RelayEvent};
 /// What a member's message calls for in the session's next match.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Onward {
-    /// Open its lobby.
-    Open,
+    /// Open its lobby, as this member has asked.
+    Call(Member),
     /// Take the member there.
     Move(Member),
     /// Do not hold this seat there.
@@ -39,10 +39,7 @@ impl Session {
         let roster = self.seating.roster();
         let seat = roster.owner_of(slot).ok_or(KickError::NoSuchPlayer)?;
         if let Some(life) = &mut self.life {
-            let pseudonym =
-                |identity: &String| cx.board_key.pseudonym(&self.seating.terms().key, identity);
-            let frame = seat.track(self.current.history()).end();
-            life.note_kick(seat, frame, roster.identities().get(&seat.name).map(pseudonym));
+            life.note_kick(seat.name, seat.track(self.current.history()).end());
         }
         let name = seat.name;
         if let Some(connection) = seat.connection() {
@@ -117,8 +114,7 @@ impl Session {
                 return Ok(Some(Onward::Move(member)));
             }
             (Request::Rematch, _) if life.awaits_rematch() => {
-                self.call_rematch(cx);
-                return Ok(Some(Onward::Open));
+                return Ok(Some(Onward::Call(member)));
             }
             (&Request::Kick { slot }, Some(seat)) => {
                 let ids = [seat, slot].map(|slot| life.board.seat_at(slot).map(|it| it.id));
@@ -211,14 +207,14 @@ impl Session {
     fn swap(&mut self, cx: &mut Context, asker: Slot, own: Slot, other: Slot) {
         let Some(life) = &mut self.life else { return };
         let board = &mut life.board;
-        let [first, second] =
-            [own, other].map(|slot| board.seat_at(slot).map(|it| (it.id, it.swap)));
-        let is_agreed =
-            board.is_host(asker) || second.is_none_or(|(_, wish)| wish == Some((other, own)));
-        if first == second || !is_agreed {
-            if let Some(entry) = board.seat_at_mut(asker) {
-                entry.swap = (first != second).then_some((own, other));
-            }
+        let is_same_seat = board.seat_at(own) == board.seat_at(other);
+        let is_wanted_back = board.seat_at(other).is_none_or(|it| it.swap == Some((other, own)));
+        let is_agreed = board.is_host(asker) || is_wanted_back;
+        if let Some(entry) = board.seat_at_mut(asker) {
+            // Asking for one's own slot takes a wish back.
+            entry.swap = (!is_same_seat).then_some((own, other));
+        }
+        if is_same_seat || !is_agreed {
             return;
         }
         for entry in &mut board.seats {

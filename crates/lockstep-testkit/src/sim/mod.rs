@@ -345,7 +345,7 @@ impl<G: Game> Sim<G> {
         match (event, self.transcripts.get_mut(&id)) {
             // A lobby from before a crash starts anew if no player has heard of its first start.
             (RelayEvent::MatchStarted { setup, .. }, known)
-                if known.is_none() || !setup.recovered =>
+                if known.is_none() || relay.is_some_and(|it| it.restored_from(id).is_none()) =>
             {
                 let transcript = Transcript::new(now, booted_at, setup);
                 self.transcripts.insert(id, transcript);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lockstep_core::{SlotSet, Time};
 use lockstep_proto::session::SeatId;
 
-use crate::session::seats::{Roster, Seat};
+use crate::session::seats::{Part, Roster, Seat};
 
 /// How long a vote stands.
 const VOTE_LIFETIME: Duration = Duration::from_secs(30);
@@ -33,7 +33,9 @@ impl KickVotes {
         self.0.retain(|vote| (vote.voter, vote.target) != (voter, target));
         self.0.push(Vote { voter, target, until: now + VOTE_LIFETIME });
         let votes = self.against(roster, target);
-        let counts = |seat: &Seat| seat.player.is_some() && !seat.hold().is_missed();
+        let counts = |seat: &Seat| {
+            seat.player.is_some() && seat.part != Part::Done && !seat.hold().is_missed()
+        };
         votes.len() * 2 > (votes | roster.names(counts)).len()
     }
 

@@ -14,14 +14,14 @@ use kicks::KickVotes;
 use lockstep_core::{Checksum, Frame, Slot, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::limits::RETURN_WINDOW;
-use lockstep_proto::session::{Board, Kick, SeatId, Stage};
+use lockstep_proto::session::{Board, Entry, Kick, SeatId, Stage};
 use lockstep_proto::{MatchInfo, Rules};
 use notices::{Notices, Stamp};
 use origin::{Origin, Served};
 
 use super::current_match::{Match, Position};
 use super::pacing::Health;
-use super::seats::{Roster, Seat};
+use super::seats::{Part, Roster};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
@@ -45,7 +45,8 @@ pub(super) struct Life {
     host_seen_at: Time,
     /// When the board that the session was opened from was issued, and when it was opened.
     opened_from: (u64, Time),
-    pub(super) has_chartered_rematch: bool,
+    /// Its lobby is from before a restart, so its match may have been played before.
+    pub(super) is_old_lobby: bool,
 }
 
 impl Life {
@@ -61,7 +62,7 @@ impl Life {
             health: Health::new(now, rules.players()),
             host_seen_at: now,
             opened_from: (board.issued_ms, now),
-            has_chartered_rematch: false,
+            is_old_lobby: false,
             board,
         }
     }
@@ -99,23 +100,35 @@ impl Life {
         self.origin.as_ref()?.held_by(connection)
     }
 
-    /// How much a newcomer with this `data` and `wish` wants a slot; the lower, the more.
-    pub(super) fn rank(&self, data: &[u8], wish: Option<Slot>, slot: Slot) -> u8 {
+    /// How little a newcomer with this `data` and `wish` wants a slot. Its own in the save comes first.
+    pub(super) fn rank(&self, data: &[u8], wish: Option<Slot>, slot: Slot) -> [bool; 3] {
         let saved = self.board.saved_slots.iter().find(|(it, _)| *it == slot).map(|(_, it)| *it);
-        let was_own = !data.is_empty() && saved == Some(Checksum::of(data));
+        let has_same_data = saved == Some(Checksum::of(data));
+        let was_own = has_same_data && !data.is_empty();
         // A player with data leaves the save's slots to their owners. One without may well be an owner.
-        let is_fitting =
-            if data.is_empty() { saved == Some(Checksum::of(&[])) } else { saved.is_none() };
-        [was_own, wish == Some(slot), is_fitting]
-            .iter()
-            .fold(0, |rank, &holds| rank * 2 + u8::from(!holds))
+        let is_fitting = if data.is_empty() { has_same_data } else { saved.is_none() };
+        [!was_own, wish != Some(slot), !is_fitting]
     }
 
-    /// Notes that a seat is being kicked from `frame` on. `identity` is its ticket's pseudonym.
-    pub(super) fn note_kick(&mut self, seat: &Seat, frame: Frame, identity: Option<u64>) {
-        let kicks = &mut self.board.kicks;
+    /// Notes that the seat with `slot` is being kicked from `frame` on.
+    pub(super) fn note_kick(&mut self, slot: Slot, frame: Frame) {
+        let kick = |seat: &Entry| Kick {
+            seat: seat.id,
+            slots: seat.slots,
+            frame,
+            identity: seat.identity,
+        };
+        let (kick, kicks) = (self.board.seat_at(slot).map(kick), &mut self.board.kicks);
         kicks.drain(..kicks.len().saturating_sub(MAX_KICKS - 1));
-        kicks.extend(seat.id().map(|id| Kick { seat: id, slots: seat.slots, frame, identity }));
+        kicks.extend(kick);
+    }
+
+    /// Carries the kicks of this run over to a board from before the restart.
+    pub(super) fn keep_kicks(&self, board: &mut Board) {
+        let lacking = self.board.kicks.iter().filter(|kick| !board.kicks.contains(kick));
+        board.kicks.extend(Vec::from_iter(lacking.cloned()));
+        board.kicks.drain(..board.kicks.len().saturating_sub(MAX_KICKS));
+        board.seats.retain(|seat| !self.has_kicked(seat.id));
     }
 
     pub(super) fn has_kicked(&self, seat: SeatId) -> bool {
@@ -135,7 +148,7 @@ impl Life {
 
     /// Sends the board to a member who has just been welcomed.
     pub(super) fn greet(&mut self, cx: &mut Context, member: Member) {
-        let stamp = Stamp { key: &cx.board_key, now: cx.now, unix_ms: cx.unix_ms() };
+        let stamp = Stamp { key: &cx.board_key, now: cx.now, unix_ms: cx.unix_ms(), boot: cx.boot };
         self.notices.greet(stamp, &mut cx.connections, member, &mut self.board);
     }
 
@@ -164,6 +177,7 @@ impl Life {
             let Some(seat) = roster.seat_with_id(entry.id) else { return false };
             (entry.slots, entry.is_connected) = (seat.slots, seat.player.is_some());
             entry.is_ready = if has_started { entry.plays_from.is_some() } else { seat.is_ready() };
+            entry.has_finished = seat.part == Part::Done;
             entry.kick_votes = self.votes.against(roster, entry.id);
             true
         });
@@ -172,7 +186,7 @@ impl Life {
 
     /// Sends the board if it has changed.
     pub(super) fn publish(&mut self, cx: &mut Context, roster: &Roster) {
-        let stamp = Stamp { key: &cx.board_key, now: cx.now, unix_ms: cx.unix_ms() };
+        let stamp = Stamp { key: &cx.board_key, now: cx.now, unix_ms: cx.unix_ms(), boot: cx.boot };
         for marker in self.notices.poll(stamp, &mut cx.connections, roster, &mut self.board) {
             if self.board.stage == Stage::Playing {
                 cx.events.emit(|| RelayEvent::Marked { id: self.board.id, marker });
@@ -210,12 +224,14 @@ impl Life {
         }
     }
 
-    /// The host stays while it is connected, or nobody else is. Then the oldest seat succeeds it.
+    /// The host stays while it is there, or nobody else is. Then the oldest seat that is succeeds it.
     fn choose_host(&mut self, now: Time) {
-        let Board { seats, host, .. } = &mut self.board;
+        let Board { seats, host, stage, .. } = &mut self.board;
+        let is_there =
+            |seat: &&Entry| seat.is_connected && !(seat.has_finished && *stage == Stage::Playing);
         let (current, successor) =
-            (seats.iter().find(|it| Some(it.id) == *host), seats.iter().find(|it| it.is_connected));
-        if current.is_some_and(|it| it.is_connected) || successor.is_none() {
+            (seats.iter().find(|it| Some(it.id) == *host), seats.iter().find(is_there));
+        if current.is_some_and(|it| is_there(&it)) || successor.is_none() {
             self.host_seen_at = now;
         }
         if current.is_none() || now >= self.host_seen_at + HOST_HOLD {

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use lockstep_core::Time;
 use lockstep_proto::Marker;
-use lockstep_proto::session::{Board, Stage};
+use lockstep_proto::session::Board;
 use lockstep_proto::wire::{Rest, ToClient};
 
 use crate::board_key::BoardKey;
 use crate::member::Member;
 use crate::outbox::Outbox;
 use crate::session::seats::Roster;
+use crate::token::BootId;
 
 /// Changes that can wait are sent at no more than this rate, however large the board.
 const BYTES_PER_SECOND: u32 = 16_000;
@@ -24,11 +25,13 @@ pub(super) struct Stamp<'a> {
     pub(super) key: &'a BoardKey,
     pub(super) now: Time,
     pub(super) unix_ms: u64,
+    pub(super) boot: BootId,
 }
 
 impl Stamp<'_> {
     fn seal(self, board: &mut Board) -> Vec<u8> {
         board.issued_ms = self.unix_ms.max(board.issued_ms + 1);
+        board.boot = self.boot.0;
         self.key.seal(board)
     }
 }
@@ -82,14 +85,9 @@ impl Notices {
             out.announce(roster.spectators(), &ToClient::Board { sealed: Rest(&sealed) });
         } else {
             if self.for_spectators.is_none() {
-                // They need the first players now, and must not learn how the match has gone since.
-                let start = Board {
-                    issued_ms: 0,
-                    stage: Stage::Playing,
-                    pause: None,
-                    outcome: None,
-                    ..board.clone()
-                };
+                // They need the first players now. After a restart, they must not learn what has
+                // happened since.
+                let start = if self.has_sent { board.clone() } else { board.at_start() };
                 let start = self.for_spectators.insert(stamp.key.seal(&start));
                 out.announce(roster.spectators(), &ToClient::Board { sealed: Rest(start) });
             }

@@ -111,10 +111,9 @@ impl Pace {
         self.top_speed_percent = self.top_speed_percent.max(tempo.speed_percent);
         let resumed = before.paused_at.filter(|_| tempo.paused_at.is_none()).map(|frame| {
             let longest = roster.player_connections().filter_map(|id| out.round_trip(id)).max();
-            Anchor {
-                frame,
-                at: now + (longest.unwrap_or_default() / 2).min(MAX_RESUME_TRIP) + RESUME_MARGIN,
-            }
+            let at = now + (longest.unwrap_or_default() / 2).min(MAX_RESUME_TRIP) + RESUME_MARGIN;
+            // A pause does not cut a countdown short.
+            Anchor { frame, at: at.max(clock.at) }
         });
         match &mut self.method {
             Method::SharedClock(pace) => pace.set_tempo(now, tempo.speed_percent, resumed),

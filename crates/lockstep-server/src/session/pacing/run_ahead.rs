@@ -124,10 +124,10 @@ impl RunAhead {
     fn decide(&mut self, now: Time, links: &impl Links, roster: &Roster) -> Option<Decision> {
         let rate = self.announced.rate;
         let faster = self.governor.one_step_faster(rate);
-        let reports = roster.players().map(|player| (player.seat, player.report));
+        let reports = roster.unfinished_players().map(|player| (player.seat, player.report));
         let bearable_hz = self.rate_limit.bearable_hz(now, rate, faster, reports);
         self.metrics.clear();
-        self.metrics.extend(roster.players().map(|player| {
+        self.metrics.extend(roster.unfinished_players().map(|player| {
             let latency = links
                 .link(player.connection)
                 .and_then(|link| latency(link, rate, self.speed_percent));
@@ -157,7 +157,7 @@ impl RunAhead {
         let longest_hold = longest_hold_frames(rules, run_ahead_frames, real_rate);
 
         let mut shortest_hold = u32::MAX;
-        for (player, own) in roster.players().zip(&self.metrics) {
+        for (player, own) in roster.unfinished_players().zip(&self.metrics) {
             let others = self.metrics.iter().filter(|other| other.slot != own.slot);
             let farthest = others.map(|other| other.latency).max().unwrap_or(own.latency);
             let mut path = (own.latency + farthest) / 2;

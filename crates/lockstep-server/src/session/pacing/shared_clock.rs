@@ -65,8 +65,10 @@ impl SharedClock {
     /// Goes on at this speed: from `resumed` after a pause, and otherwise from the frame that is due next.
     pub(super) fn set_tempo(&mut self, now: Time, speed_percent: u32, resumed: Option<Anchor>) {
         let rate = self.base_rate.at_speed(speed_percent);
-        if let Some(anchor) = resumed {
-            self.anchor = anchor;
+        if let Some(Anchor { frame, at }) = resumed {
+            // A player whose inputs are far ahead must not skip the others there with a short pause.
+            let reached = self.anchor.frames_due(at, self.rate).max(self.anchor.frame + 1) - 1;
+            self.anchor = Anchor { frame: frame.min(reached), at };
         } else if rate != self.rate && now > self.anchor.at {
             let frame = self.anchor.frames_due(now, self.rate);
             self.anchor = Anchor { frame, at: self.anchor.due(frame, self.rate) };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use lockstep_core::{Frame, Slot, SlotSet, Time};
 use lockstep_proto::DirectiveLog;
 use lockstep_proto::history::History;
+use lockstep_proto::session::Board;
 
 use crate::config::{Config, millis};
 
@@ -51,6 +52,8 @@ pub(crate) struct Offers {
     /// How much longer it may still wait because the relay is turning handshakes away.
     crowd_allowance: Duration,
     all_slots: SlotSet,
+    /// Others may have dropped in since, so the wait does not end when these are back.
+    may_have_more: bool,
     offers: Vec<Offer>,
     /// The seats that a new process has taken.
     new_processes: SlotSet,
@@ -68,15 +71,16 @@ impl Offers {
             hopeful_until,
             crowd_allowance: time_to_fill.min(MAX_CROWD_WAIT),
             all_slots: Slot::all(slots).collect(),
+            may_have_more: false,
             offers: Vec::new(),
             new_processes: SlotSet::EMPTY,
             is_dormant: false,
         }
     }
 
-    /// Only these slots have players to wait for.
-    pub(crate) fn expect(&mut self, slots: SlotSet) {
-        self.all_slots = slots;
+    /// Only the players on `board` are known to be in the match.
+    pub(crate) fn expect(&mut self, board: &Board) {
+        (self.all_slots, self.may_have_more) = (board.taken(), board.setup.policy.drop_in);
     }
 
     /// Moves the end of the wait back by `duration`.
@@ -129,7 +133,7 @@ impl Offers {
         if !holders.is_empty() {
             // An empty-handed client does not end the wait early. Its token may be that of a player
             // who quit the lobby, whose successor holds the match.
-            let is_over = has_waited || (expected - holders).is_empty();
+            let is_over = has_waited || ((expected - holders).is_empty() && !self.may_have_more);
             return if is_over { Verdict::TakeUp(take(&mut self.offers)) } else { Verdict::Wait };
         }
         let is_everyone_back = empty_handed == expected;

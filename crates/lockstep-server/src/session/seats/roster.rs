@@ -58,7 +58,7 @@ pub(crate) enum Part {
     Waiting,
     /// The match needs its input.
     Playing,
-    /// Its game has ended, and its slots are closed.
+    /// Its game has ended.
     Done,
 }
 
@@ -136,6 +136,14 @@ impl Roster {
 
     pub(crate) fn players(&self) -> impl Iterator<Item = &Player> + Clone {
         self.seats.iter().filter_map(|seat| seat.player.as_ref())
+    }
+
+    /// The players whose games have not ended.
+    pub(crate) fn unfinished_players(&self) -> impl Iterator<Item = &Player> + Clone {
+        self.seats
+            .iter()
+            .filter(|seat| seat.part != Part::Done)
+            .filter_map(|seat| seat.player.as_ref())
     }
 
     pub(crate) fn player_connections(&self) -> impl Iterator<Item = ConnectionId> + Clone {

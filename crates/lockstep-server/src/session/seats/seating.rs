@@ -18,7 +18,7 @@ use crate::connections::Role;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
 use crate::outbox::{Links, Outbox};
-use crate::refusals::{load_timeout, recovering, replaced, seat_released};
+use crate::refusals::{load_timeout, recovering, replaced, seat_released, seated_already};
 use crate::token::{BootId, Claims, SeatId, Signer};
 
 /// No session gives out seats faster than this.
@@ -104,8 +104,7 @@ impl Seating {
     pub(crate) fn check_unseated(&self, identity: Option<&String>) -> Result<(), Refusal> {
         let is_theirs = |seat: &Seat| self.roster.identities().get(&seat.name) == identity;
         if identity.is_some() && self.roster.seats().iter().any(is_theirs) {
-            let detail = "the ticket's holder has a seat in this session already";
-            return Err(Refusal::new(RefusalReason::BadTicket, detail));
+            return Err(seated_already());
         }
         Ok(())
     }
@@ -121,12 +120,12 @@ impl Seating {
 
     /// A new seat with `count` free slots. Those of the lowest `rank` come first, and those without one
     /// cannot be had.
-    pub(crate) fn claim_free(
+    pub(crate) fn claim_free<Rank: Ord>(
         &mut self,
         count: usize,
         client: ClientId,
         identity: Option<String>,
-        rank: impl Fn(Slot) -> Option<u8>,
+        rank: impl Fn(Slot) -> Option<Rank>,
     ) -> Result<Claim, Refusal> {
         let free = self.free_slots();
         let mut free: Vec<_> = free.iter().filter_map(|slot| Some((rank(slot)?, slot))).collect();
