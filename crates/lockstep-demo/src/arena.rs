@@ -1,6 +1,7 @@
 //! The game's state and rules. All of it is integers, and all of its time is counted in frames.
 
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 
 use lockstep_client::{ByClone, Game, MatchInfo, Slot, Status, Step};
 use serde::{Deserialize, Serialize};
@@ -45,9 +46,9 @@ pub struct Player {
     pub stun_frames: u8,
     /// Whether the relay is filling in for its player.
     pub is_away: bool,
-    /// Whether its player has left for good. Its paint stays.
+    /// Whether its slot is empty. A player who has left keeps its paint, until a newcomer takes the slot.
     pub is_gone: bool,
-    /// How many of its commands have run.
+    /// How many of its slot's commands have run.
     pub commands: u32,
     rest_frames: u8,
     charge: u8,
@@ -91,6 +92,11 @@ impl Game for Arena {
             dice,
             padding: Padding::from_settings(&info.settings),
         };
+        self.seat(info);
+    }
+
+    fn start_from_save(&mut self, info: &MatchInfo) {
+        self.seat(info);
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
@@ -129,8 +135,25 @@ impl Arena {
         self.floor.iter().filter(|&&paint| paint == Some(slot)).count()
     }
 
+    /// The slot with the most paint. A tie goes to one that has a player, and then to the lowest.
+    #[must_use]
+    pub fn leader(&self) -> Option<Slot> {
+        Slot::all(self.players.len()).max_by_key(|&slot| {
+            (self.score(slot), !self.players[slot.index()].is_gone, Reverse(slot))
+        })
+    }
+
+    /// The size of the state's padding.
+    #[must_use]
+    pub fn padding_bytes(&self) -> u32 {
+        self.padding.bytes()
+    }
+
     /// Runs one frame, for this game or for one that wraps it.
     pub(crate) fn play<G: Game<Input = Input, Command = Command>>(&mut self, step: &Step<'_, G>) {
+        for (slot, _) in step.joined() {
+            self.admit(slot);
+        }
         for &(slot, Command::Throw(cell)) in step.commands() {
             self.throw(slot, cell);
         }
@@ -142,6 +165,24 @@ impl Arena {
             }
         }
         self.burn_fuses();
+    }
+
+    /// Shows the figures of those who are there at the start, and no others.
+    fn seat(&mut self, info: &MatchInfo) {
+        self.players.resize_with(info.rules.players(), Player::default);
+        for (index, player) in self.players.iter_mut().enumerate() {
+            player.is_gone = !info.players().any(|(slot, _)| slot.index() == index);
+        }
+    }
+
+    /// Gives a newcomer a fresh figure. It inherits neither the paint nor the bombs of its slot.
+    fn admit(&mut self, slot: Slot) {
+        let (cell, player) = (Cell::random(&mut self.dice), &mut self.players[slot.index()]);
+        *player = Player { cell, commands: player.commands, ..Player::default() };
+        self.bombs.retain(|bomb| bomb.owner != slot);
+        for paint in self.floor.iter_mut().filter(|paint| **paint == Some(slot)) {
+            *paint = None;
+        }
     }
 
     fn throw(&mut self, owner: Slot, cell: Cell) {

@@ -1,14 +1,17 @@
 //! Joins a [`Pilot`] to a client, to make a player that needs no person and heals its own desyncs.
 
-use lockstep_client::{Client, Error, Event, Frame, Phase};
+use lockstep_client::{Client, Error, Event, Frame, MatchId, Phase, Save, SaveError};
 
-use crate::{Arena, Flawed, Input, Pilot};
+use crate::{Arena, Flawed, Input, Pilot, Round};
 
 /// A player or spectator without a screen.
 #[derive(Debug)]
 pub struct Bot {
     client: Client<Flawed>,
     game: Flawed,
+    seed: u64,
+    /// The match that the pilot and the counts are for.
+    played: Option<MatchId>,
     pilot: Pilot,
     last_frame: Frame,
     commands_sent: u32,
@@ -23,7 +26,8 @@ impl Bot {
     #[must_use]
     pub fn new(client: Client<Flawed>, game: Flawed, seed: u64, last_frame: Frame) -> Self {
         let pilot = Pilot::new(seed);
-        Self { client, game, pilot, last_frame, commands_sent: 0, commands_executed: Vec::new() }
+        let (played, commands_sent, commands_executed) = Default::default();
+        Self { client, game, seed, played, pilot, last_frame, commands_sent, commands_executed }
     }
 
     /// Plays the frames that are due. Call it often.
@@ -31,6 +35,7 @@ impl Bot {
     /// # Errors
     /// As [`Client::run_frames`].
     pub fn play(&mut self) -> Result<(), Error> {
+        self.notice_new_match();
         let input = self.choose();
         let Self { client, game, last_frame, commands_executed, .. } = self;
         client.run_frames_with(game, &[input], |game, pass| {
@@ -71,7 +76,15 @@ impl Bot {
         &mut self.client
     }
 
-    /// How many commands the client has taken from this bot.
+    /// Takes a save of the match.
+    ///
+    /// # Errors
+    /// As [`Client::save`].
+    pub fn save(&mut self) -> Result<Save, SaveError> {
+        self.client.save(&mut self.game)
+    }
+
+    /// How many commands the client has taken from this bot in its latest match.
     #[must_use]
     pub fn commands_sent(&self) -> u32 {
         self.commands_sent
@@ -87,15 +100,27 @@ impl Bot {
         }
     }
 
+    /// A rematch counts its frames and commands from the start again.
+    fn notice_new_match(&mut self) {
+        let id = self.client.match_info().map(|info| info.id);
+        if self.client.is_running() && id != self.played {
+            self.played = id;
+            self.pilot = Pilot::new(self.seed);
+            self.commands_sent = 0;
+            self.commands_executed.clear();
+        }
+    }
+
     fn choose(&mut self) -> Input {
         let (Some(slot), Some(info)) = (self.client.slot(), self.client.match_info()) else {
             return Input::default();
         };
         let (arena, frame, rate) = (self.game.arena(), self.client.frame(), info.rules.sim_rate_hz);
+        let last_frame = self.last_frame.min(Round::end_frame(info).unwrap_or(Frame::MAX));
         // A bot that is behind adds its backlog, because its command runs at the match's own frame.
         if self.client.phase() == Phase::Running
             && let Some(command) = self.pilot.command(arena, slot, frame, rate)
-            && frame + self.client.monitor().backlog_frames + Self::QUIET_FRAMES < self.last_frame
+            && frame + self.client.monitor().backlog_frames + Self::QUIET_FRAMES < last_frame
         {
             self.commands_sent += u32::from(self.client.send_command(&command).is_ok());
         }

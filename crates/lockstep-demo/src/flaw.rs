@@ -2,14 +2,14 @@
 
 use lockstep_client::{ByClone, Difference, Frame, Game, MatchInfo, State, StateError, Step};
 
-use crate::{Arena, Command, Input};
+use crate::{Arena, Command, Input, Round};
 
-/// An [`Arena`] that may go wrong on one frame. The default never does.
+/// A [`Round`] that may go wrong on one frame. The default never does.
 ///
 /// The flaw is not serialized with the state, so a snapshot from after that frame cures it.
 #[derive(Debug, Clone, Default)]
 pub struct Flawed {
-    arena: Arena,
+    round: Round,
     flaw: Option<(Frame, u64)>,
 }
 
@@ -17,13 +17,13 @@ impl Flawed {
     /// A game that differs from a sound one from `frame` on, and from one with another `salt`.
     #[must_use]
     pub fn at(frame: Frame, salt: u32) -> Self {
-        Self { arena: Arena::default(), flaw: Some((frame, u64::from(salt) + 1)) }
+        Self { round: Round::default(), flaw: Some((frame, u64::from(salt) + 1)) }
     }
 
     /// The game.
     #[must_use]
     pub fn arena(&self) -> &Arena {
-        &self.arena
+        self.round.arena()
     }
 }
 
@@ -33,30 +33,38 @@ impl Game for Flawed {
     type Rollback = ByClone;
 
     fn start(&mut self, info: &MatchInfo) {
-        self.arena.start(info);
+        self.round.start(info);
+    }
+
+    fn start_from_save(&mut self, info: &MatchInfo) {
+        self.round.start_from_save(info);
+    }
+
+    fn outcome(&self) -> Option<Vec<u8>> {
+        self.round.outcome()
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
-        self.arena.play(step);
+        self.round.play(step);
         // The state at `frame` is the result of the step before it. A flaw at 0 acts like one at 1.
         if let Some((frame, salt)) = self.flaw
             && step.frame() == frame - 1
         {
-            self.arena.dice.0 ^= salt;
+            self.round.arena.dice.0 ^= salt;
         }
     }
 }
 
 impl State for Flawed {
     fn write_state(&self, out: &mut Vec<u8>) {
-        self.arena.write_state(out);
+        self.round.write_state(out);
     }
 
     fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
-        self.arena.read_state(bytes)
+        self.round.read_state(bytes)
     }
 
     fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
-        Arena::differences(left, right)
+        Round::differences(left, right)
     }
 }

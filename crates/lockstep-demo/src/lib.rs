@@ -1,5 +1,6 @@
 //! A small real game on lockstep's public API. Players paint an arena's floor, shove each other and
-//! throw paint bombs. [`Arena`] is the game, [`Pilot`] plays it, and [`Bot`] puts a pilot online.
+//! throw paint bombs. [`Arena`] is the game, [`Round`] gives it an end, [`Pilot`] plays it, and
+//! [`Bot`] puts a pilot online.
 
 // `cargo xtask platforms` builds the game's files (arena, dice, grid, padding) without std.
 extern crate alloc;
@@ -11,6 +12,7 @@ mod flaw;
 mod grid;
 mod padding;
 mod pilot;
+mod round;
 
 pub use arena::{Arena, Bomb, Command, Input, Player};
 pub use bot::Bot;
@@ -18,6 +20,7 @@ pub use flaw::Flawed;
 pub use grid::Cell;
 pub use padding::{MAX_PADDING_BYTES, padding_settings};
 pub use pilot::Pilot;
+pub use round::Round;
 
 /// Changes whenever the rules or the state do. Builds with different versions cannot join the same
 /// match, or play each other's replays.

@@ -25,10 +25,15 @@ pub(crate) struct Padding(Arc<[u8]>);
 
 impl Padding {
     pub(crate) fn from_settings(settings: &[u8]) -> Self {
-        let bytes = settings.try_into().map_or(0, u32::from_le_bytes).min(MAX_PADDING_BYTES);
+        let bytes =
+            settings.first_chunk().copied().map_or(0, u32::from_le_bytes).min(MAX_PADDING_BYTES);
         let mut dice = Dice::default();
         let noise = core::iter::repeat_with(|| dice.roll().to_le_bytes()).flatten();
         Self(noise.take(bytes as usize).collect())
+    }
+
+    pub(crate) fn bytes(&self) -> u32 {
+        self.0.len() as u32
     }
 }
 
