@@ -1,14 +1,15 @@
 //! The flags that all online commands share, and the code that makes a client from them.
 
 use std::fmt;
-use std::fs::File;
 use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use lockstep_client::{Client, Entry, Game, Options, Phase, PublicKey, Recording, UdpTransport};
+use lockstep_client::{Client, Entry, Game, Options, Phase, PublicKey, UdpTransport};
 use lockstep_testkit::{Conditions, Impaired, ImpairedHandle};
+
+use crate::recordings::Recordings;
 
 /// How long a loop without a screen sleeps between calls to its client.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -103,23 +104,13 @@ impl fmt::Debug for Remote {
     }
 }
 
-/// Starts recording, if there is a file to record to.
-pub(crate) fn record<G: Game>(
-    client: &mut Client<G>,
-    path: Option<&PathBuf>,
-) -> Result<Option<Recording>> {
-    let Some(path) = path else { return Ok(None) };
-    let file = File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
-    Ok(Some(client.record(file)?))
-}
-
 /// Gives the seat up, and waits until the relay knows and the recording is written.
-pub(crate) fn leave<G: Game>(client: &mut Client<G>, recording: Option<Recording>) -> Result<()> {
+pub(crate) fn leave<G: Game>(client: &mut Client<G>, recordings: Recordings) -> Result<()> {
     client.leave();
     while client.poll().is_ok() && client.phase() != Phase::Ended {
         sleep(POLL_INTERVAL);
     }
-    recording.map_or(Ok(()), Recording::finish).context("cannot write the recording")
+    recordings.finish()
 }
 
 #[cfg(test)]

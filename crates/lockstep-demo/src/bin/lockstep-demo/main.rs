@@ -3,7 +3,10 @@
 mod bot;
 mod connect;
 mod output;
+mod recordings;
 mod replay;
+mod session;
+mod text;
 mod tui;
 
 use std::process::ExitCode;

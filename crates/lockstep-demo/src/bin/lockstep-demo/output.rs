@@ -4,16 +4,26 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use lockstep_client::{Checksum, Event, Frame, Slot};
-use lockstep_demo::Arena;
+use lockstep_client::{Checksum, Event, Frame, Marker, MarkerKind, Roster, Slot};
+use lockstep_demo::Round;
 use serde::Serialize;
+
+use crate::text::printable;
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that fails.
 pub(crate) fn remark(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
-#[derive(Debug, Serialize)]
+/// One player of a `lobby` line.
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct LobbyPlayer {
+    slot: Slot,
+    name: String,
+    ready: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(crate) enum Line {
     Joined {
@@ -62,6 +72,46 @@ pub(crate) enum Line {
     ResumedFromStart,
     MatchEnded {
         frame: Frame,
+        outcome: Option<Slot>,
+    },
+    Lobby {
+        players: Vec<LobbyPlayer>,
+        host: Option<Slot>,
+    },
+    Chat {
+        /// Only a replay's messages have one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        frame: Option<Frame>,
+        slot: Option<Slot>,
+        text: String,
+    },
+    Paused {
+        frame: Frame,
+        slot: Slot,
+    },
+    Unpaused {
+        frame: Frame,
+        slot: Option<Slot>,
+    },
+    Speed {
+        frame: Frame,
+        percent: u32,
+    },
+    Kicked {
+        frame: Frame,
+        slots: Vec<Slot>,
+    },
+    PlayerJoined {
+        slot: Slot,
+        frame: Frame,
+        name: String,
+    },
+    Saved {
+        frame: Frame,
+    },
+    OrderRefused {
+        order: String,
+        detail: String,
     },
     Summary {
         slot: Option<Slot>,
@@ -87,6 +137,40 @@ impl Line {
         Self::Checksum { frame, value: checksum.to_string() }
     }
 
+    pub(crate) fn match_ended(frame: Frame, outcome: Option<&[u8]>) -> Self {
+        Self::MatchEnded { frame, outcome: outcome.and_then(Round::winner) }
+    }
+
+    pub(crate) fn lobby(roster: &Roster) -> Self {
+        let players = roster.players.iter().map(|player| LobbyPlayer {
+            slot: player.slot,
+            name: printable(&player.data),
+            ready: player.is_ready,
+        });
+        Self::Lobby { players: players.collect(), host: roster.host }
+    }
+
+    pub(crate) fn order_refused(order: &str, detail: impl Display) -> Self {
+        Self::OrderRefused { order: printable(order), detail: printable(format!("{detail:#}")) }
+    }
+
+    /// The line for a replay's marker, if it has one.
+    pub(crate) fn of_marker(marker: &Marker) -> Option<Self> {
+        let frame = marker.frame;
+        Some(match marker.kind {
+            MarkerKind::Paused { by, .. } => Self::Paused { frame, slot: by },
+            MarkerKind::Unpaused { by, .. } => Self::Unpaused { frame, slot: by },
+            MarkerKind::Speed { percent, .. } => Self::Speed { frame, percent },
+            MarkerKind::Kicked { slots, .. } => {
+                Self::Kicked { frame, slots: slots.iter().collect() }
+            }
+            MarkerKind::Message { from, ref bytes, .. } => {
+                Self::Chat { frame: Some(frame), slot: Some(from), text: printable(bytes) }
+            }
+            _ => return None,
+        })
+    }
+
     /// The line for an event, if it has one.
     pub(crate) fn of(event: Event) -> Option<Self> {
         Some(match event {
@@ -110,7 +194,7 @@ impl Line {
             Event::DesyncReport { report, .. } => Self::DesyncReport {
                 frame: report.frame,
                 differences: report
-                    .differences::<Arena>()
+                    .differences::<Round>()
                     .iter()
                     .map(ToString::to_string)
                     .collect(),
@@ -119,7 +203,18 @@ impl Line {
             Event::ResyncFailed => Self::ResyncFailed,
             Event::ResumedFromSnapshot { frame, .. } => Self::ResumedFromSnapshot { frame },
             Event::ResumedFromStart => Self::ResumedFromStart,
-            Event::MatchEnded { frame, .. } => Self::MatchEnded { frame },
+            Event::MatchEnded { frame, outcome, .. } => {
+                Self::match_ended(frame, outcome.as_deref())
+            }
+            Event::Message { from, bytes, .. } => {
+                Self::Chat { frame: None, slot: from, text: printable(bytes) }
+            }
+            Event::Paused { frame, by, .. } => Self::Paused { frame, slot: by },
+            Event::Unpaused { frame, by, .. } => Self::Unpaused { frame, slot: by },
+            Event::SpeedChanged { frame, percent, .. } => Self::Speed { frame, percent },
+            Event::PlayerJoined { slot, frame, data, .. } => {
+                Self::PlayerJoined { slot, frame, name: printable(data) }
+            }
             _ => return None,
         })
     }

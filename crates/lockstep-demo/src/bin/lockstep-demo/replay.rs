@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use lockstep_client::{Playback, Replay};
-use lockstep_demo::{Arena, GAME_VERSION};
+use lockstep_demo::{GAME_VERSION, Round};
 use lockstep_server::files;
 
 use crate::output::{Line, remark};
@@ -15,39 +15,48 @@ pub(crate) struct Args {
     /// A replay from `--record`, or from the server's `--replay-dir`
     file: PathBuf,
 
-    /// Run it without a screen, print its checksums, and fail if one differs or none was recorded
+    /// Run it without a screen, print its checksums, markers and outcome, and fail if a checksum differs or none was recorded
     #[arg(long)]
     verify: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let mut arena = Arena::default();
-    let playback = open(&args.file, &mut arena)
+    let mut round = Round::default();
+    let playback = open(&args.file, &mut round)
         .with_context(|| format!("cannot play {}", args.file.display()))?;
     if args.verify {
-        verify(playback, arena)
+        verify(playback, round)
     } else {
-        tui::show(&mut Theatre::new(playback, arena))
+        tui::show(&mut Theatre::new(playback, round))
     }
 }
 
-fn open(path: &Path, arena: &mut Arena) -> Result<Playback<Arena>> {
+fn open(path: &Path, round: &mut Round) -> Result<Playback<Round>> {
     let replay = Replay::parse(&files::read_replay(path)?)?;
     let version = replay.game_version();
     ensure!(
         version == GAME_VERSION,
         "it is of the game version {version:?}, and this is {GAME_VERSION:?}"
     );
-    Ok(Playback::new(replay, arena)?)
+    Ok(Playback::new(replay, round)?)
 }
 
-fn verify(mut playback: Playback<Arena>, mut arena: Arena) -> Result<()> {
-    while playback.step(&mut arena)? {
+fn verify(mut playback: Playback<Round>, mut round: Round) -> Result<()> {
+    let mut markers = playback.replay().markers().to_vec();
+    markers.sort_by_key(|marker| marker.frame);
+    let mut markers = markers.iter().peekable();
+    while playback.step(&mut round)? {
+        let passed = std::iter::from_fn(|| markers.next_if(|it| it.frame < playback.frame()));
+        passed.filter_map(Line::of_marker).try_for_each(|line| line.print())?;
         if let Some(checkpoint) = playback.checkpoint() {
             Line::checksum(checkpoint.frame, checkpoint.checksum).print()?;
         }
     }
+    markers.filter_map(Line::of_marker).try_for_each(|line| line.print())?;
     let replay = playback.replay();
+    if let Some(outcome) = replay.outcome() {
+        Line::match_ended(outcome.frame, Some(&outcome.bytes)).print()?;
+    }
     let (first_frame, end_frame, cut_short) =
         (replay.first_frame(), replay.end_frame(), replay.is_cut_short());
     if cut_short {

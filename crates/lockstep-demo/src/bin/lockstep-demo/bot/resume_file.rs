@@ -1,12 +1,35 @@
 //! Keeps a seat's token in a file that only its owner can read.
 
+use std::fmt;
 use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use lockstep_client::SeatToken;
+use lockstep_client::{Error, RefusalReason, SeatToken};
 use lockstep_server::files;
 use tempfile::NamedTempFile;
+
+/// The stored token's seat no longer exists.
+#[derive(Debug)]
+pub(super) struct StaleToken;
+
+impl StaleToken {
+    /// Whether `error` means that the seat is gone. A wrong key does: the relay has then been
+    /// restarted without its key file, and has lost its matches.
+    pub(super) fn explains(error: &Error) -> bool {
+        use RefusalReason::{MatchOver, SeatReleased};
+        match error {
+            Error::Refused(refusal) => matches!(refusal.reason, MatchOver | SeatReleased),
+            error => matches!(error, Error::WrongServerKey(_)),
+        }
+    }
+}
+
+impl fmt::Display for StaleToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the stored seat is gone")
+    }
+}
 
 /// The stored token. A file that is missing or blank has none.
 pub(super) fn read(path: &Path) -> Result<Option<SeatToken>> {

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use lockstep_client::{Entry, Frame, InputSubstitution, Pacing};
+use lockstep_client::{Entry, Event, Frame, InputSubstitution, Pacing, Phase};
 use lockstep_demo::{Bot, Flawed};
 use lockstep_server::{Config, Server, ServerThread, random_key};
 use lockstep_testkit::ImpairedHandle;
@@ -13,6 +13,7 @@ use crate::connect::Network;
 pub(super) const SESSION: &str = "demo";
 /// After this long the relay substitutes a frozen bot's input, so that the others play on.
 const GRACE_FRAMES: u32 = 12;
+const BOT_NAMES: [&str; 7] = ["Amber", "Basil", "Coral", "Dune", "Ember", "Fern", "Gale"];
 
 #[derive(Debug)]
 pub(super) struct Host {
@@ -40,12 +41,10 @@ impl Host {
     }
 
     pub(super) fn add_bot(&mut self, network: Network, seed: u64) -> Result<ImpairedHandle> {
-        let (client, path) = network.connect(
-            &self.address(),
-            Entry::Join(SESSION),
-            lockstep_demo::options(),
-            seed,
-        )?;
+        let name = BOT_NAMES[self.bots.len() % BOT_NAMES.len()];
+        let options = lockstep_demo::options().player_data(name);
+        let (client, path) =
+            network.connect(&self.address(), Entry::Join(SESSION), options, seed)?;
         self.bots.push(Bot::new(client, Flawed::default(), seed, Frame::MAX));
         Ok(path)
     }
@@ -54,7 +53,12 @@ impl Host {
     pub(super) fn play(&mut self) {
         for bot in self.bots.iter_mut().skip(self.is_frozen.into()) {
             let _ = bot.play();
-            while bot.next_event().is_some() {}
+            while let Some(event) = bot.next_event() {
+                // The bots are ready for a rematch once the player has called one.
+                if matches!(event, Event::Joined { .. }) && bot.client().phase() == Phase::Lobby {
+                    bot.client_mut().set_ready();
+                }
+            }
         }
     }
 }

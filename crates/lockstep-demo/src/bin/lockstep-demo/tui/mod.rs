@@ -1,9 +1,13 @@
 //! The terminal: its loop and its layout. A [`Scene`] is what it shows.
 
+mod chat;
 mod floor;
 mod host;
 pub(crate) mod launch;
 mod live;
+mod lobby;
+mod names;
+mod overlay;
 mod panel;
 mod steering;
 mod theatre;
@@ -25,6 +29,7 @@ use signal_hook::consts::SIGTERM;
 pub(crate) use theatre::Theatre;
 
 use crate::connect::POLL_INTERVAL;
+use crate::text::printable;
 
 const DRAW_INTERVAL: Duration = Duration::from_millis(16);
 const MIN_COLUMNS: u16 = 80;
@@ -39,9 +44,14 @@ pub(crate) trait Scene {
     /// Runs whatever is due.
     fn update(&mut self) -> Result<()>;
     fn press(&mut self, key: KeyCode) -> Result<()>;
-    fn floor(&self) -> Floor<'_>;
+    fn draw_floor(&self, frame: &mut Frame<'_>, area: Rect);
     fn draw_panel(&self, frame: &mut Frame<'_>, area: Rect);
     fn keys(&self) -> [Keys; 2];
+
+    /// The message that is being typed. While there is one, every key is pressed as it was typed.
+    fn draft(&self) -> Option<&str> {
+        None
+    }
 }
 
 /// Refuses to draw into a pipe or a file.
@@ -74,8 +84,9 @@ fn run(
             && let Some(key) = event::read()?.as_key_press_event()
         {
             match key.code {
-                KeyCode::Char('q' | 'Q') | KeyCode::Esc => break,
                 KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => break,
+                code if scene.draft().is_some() => scene.press(code)?,
+                KeyCode::Char('q' | 'Q') | KeyCode::Esc => break,
                 KeyCode::Char(letter) => scene.press(KeyCode::Char(letter.to_ascii_lowercase()))?,
                 code => scene.press(code)?,
             }
@@ -100,7 +111,7 @@ fn draw(frame: &mut Frame<'_>, scene: &impl Scene) {
         Constraint::Length(Floor::COLUMNS),
         Constraint::Max(MAX_PANEL_COLUMNS),
     ]));
-    frame.render_widget(scene.floor(), floor);
+    scene.draw_floor(frame, floor);
     scene.draw_panel(frame, panel);
 
     let line = |keys: Keys| -> Line<'_> {
@@ -108,5 +119,12 @@ fn draw(frame: &mut Frame<'_>, scene: &impl Scene) {
             .flat_map(|(key, action)| [format!(" {key} ").bold(), format!("{action}  ").dim()])
             .collect()
     };
-    frame.render_widget(Paragraph::new(Vec::from(scene.keys().map(line))), help);
+    let lines = match scene.draft() {
+        Some(draft) => [
+            Line::from_iter([" say: ".bold(), printable(draft).into(), " ".reversed()]),
+            line(vec![("enter", "send"), ("esc", "cancel")]),
+        ],
+        None => scene.keys().map(line),
+    };
+    frame.render_widget(Paragraph::new(Vec::from(lines)), help);
 }

@@ -59,6 +59,10 @@ impl Panel {
             Event::Desync { frame, .. } => format!("desync at {frame}"),
             Event::ResumedFromSnapshot { frame, .. } => format!("snapshot of {frame}"),
             Event::ResyncFailed => "the resync failed".into(),
+            Event::PlayerJoined { slot, .. } => format!("P{slot} has joined"),
+            Event::Paused { by, .. } => format!("P{by} has paused"),
+            Event::Unpaused { .. } => "the pause is over".into(),
+            Event::SpeedChanged { percent, .. } => format!("the speed is {percent}%"),
             Event::MatchEnded { .. } => "the match is over".into(),
             _ => return,
         };
@@ -86,6 +90,8 @@ impl Panel {
             (_, Phase::Lobby) => "waiting for players".into(),
             (_, Phase::CatchingUp) => "catching up".into(),
             (_, Phase::Reconnecting) => "reconnecting".into(),
+            (_, Phase::Paused) => "paused".into(),
+            (_, Phase::Over) => "over".into(),
             (_, Phase::Leaving | Phase::Ended) => "ended".into(),
             _ => format!("{pacing} at {} Hz", monitor.rate.map_or(0, |rate| rate.hz())),
         });

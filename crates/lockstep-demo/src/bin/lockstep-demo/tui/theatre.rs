@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use lockstep_client::{Frame, Playback, PlaybackError, Rate, Slot};
-use lockstep_demo::Arena;
+use lockstep_client::{Frame, Marker, MarkerKind, Playback, PlaybackError, Rate, Slot};
+use lockstep_demo::Round;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
@@ -14,14 +14,15 @@ use ratatui::widgets::{LineGauge, Paragraph};
 use super::floor::Floor;
 use super::panel::{figure, frame_block, score_line};
 use super::{Keys, Scene};
+use crate::text::printable;
 
 const JUMP: Duration = Duration::from_secs(5);
 const MAX_SPEED: u32 = 16;
 
 #[derive(Debug)]
 pub(crate) struct Theatre {
-    playback: Playback<Arena>,
-    arena: Arena,
+    playback: Playback<Round>,
+    round: Round,
     speed: u32,
     /// When the next frame is due; none while paused.
     next_step: Option<Instant>,
@@ -30,8 +31,8 @@ pub(crate) struct Theatre {
 }
 
 impl Theatre {
-    pub(crate) fn new(playback: Playback<Arena>, arena: Arena) -> Self {
-        Self { playback, arena, speed: 1, next_step: Some(Instant::now()), mismatch: None }
+    pub(crate) fn new(playback: Playback<Round>, round: Round) -> Self {
+        Self { playback, round, speed: 1, next_step: Some(Instant::now()), mismatch: None }
     }
 
     fn rate(&self) -> Rate {
@@ -46,7 +47,7 @@ impl Theatre {
     /// A match that desynced is worth watching, so a mismatch is only noted.
     fn seek(&mut self, target: Frame) -> Result<()> {
         loop {
-            match self.playback.seek(&mut self.arena, target) {
+            match self.playback.seek(&mut self.round, target) {
                 Err(PlaybackError::Mismatch { frame, .. }) => {
                     self.mismatch = self.mismatch.or(Some(frame))
                 }
@@ -80,8 +81,8 @@ impl Scene for Theatre {
         Ok(())
     }
 
-    fn floor(&self) -> Floor<'_> {
-        Floor { arena: &self.arena, own: None }
+    fn draw_floor(&self, frame: &mut ratatui::Frame<'_>, area: Rect) {
+        frame.render_widget(Floor { arena: self.round.arena(), own: None }, area);
     }
 
     fn draw_panel(&self, frame: &mut ratatui::Frame<'_>, area: Rect) {
@@ -105,10 +106,14 @@ impl Scene for Theatre {
         lines.extend(
             replay.is_cut_short().then(|| Line::from("the recording was cut short").yellow()),
         );
+        let winner = replay.outcome().and_then(|outcome| Round::winner(&outcome.bytes));
+        lines.extend(winner.map(|slot| figure("winner", format!("P{slot}"))));
         lines.extend([Line::default(), Line::from("slot paint").dim()]);
-        lines.extend(
-            Slot::all(self.arena.players().len()).map(|slot| score_line(slot, &self.arena)),
-        );
+        let arena = self.round.arena();
+        lines.extend(Slot::all(arena.players().len()).map(|slot| score_line(slot, arena)));
+        lines.push(Line::default());
+        let passed = replay.markers().iter().rev().filter(|marker| marker.frame <= at);
+        lines.extend(passed.filter_map(marker_line).take(area.height.into()));
 
         let block = frame_block(format!(
             "replay, {} at {} Hz",
@@ -133,4 +138,16 @@ impl Scene for Theatre {
             vec![("← →", "5 seconds"), ("< >", "one frame"), ("home end", "either end")],
         ]
     }
+}
+
+fn marker_line(marker: &Marker) -> Option<Line<'static>> {
+    let text = match &marker.kind {
+        MarkerKind::Paused { by, .. } => format!("P{by} has paused"),
+        MarkerKind::Unpaused { .. } => "the pause is over".into(),
+        MarkerKind::Speed { percent, .. } => format!("the speed is {percent}%"),
+        MarkerKind::Kicked { slots, .. } => format!("P{} was kicked", slots.first()?),
+        MarkerKind::Message { from, bytes, .. } => format!("P{from}: {}", printable(bytes)),
+        _ => return None,
+    };
+    Some(Line::from_iter([format!("{:>5} ", marker.frame).dim(), text.into()]))
 }
