@@ -3,7 +3,7 @@
 use lockstep_client::{
     Frame, Game, MatchId, MatchInfo, Rate, Rules, Slot, State, Status, SyncTest,
 };
-use lockstep_demo::{Arena, Cell, Command, Input, Pilot, padding_settings};
+use lockstep_demo::{Arena, Cell, Command, Input, Pilot, Round, padding_settings};
 use lockstep_proto::wire::compress;
 
 fn started(settings: Vec<u8>) -> Arena {
@@ -40,6 +40,26 @@ fn a_pilot_turns_about_every_8_frames_and_commands_twice_a_second() {
         minute().filter_map(|frame| pilot.command(&arena, slot, frame, Rate::new(60))).count();
     assert!((420..=480).contains(&turns), "{turns} turns");
     assert!((110..=130).contains(&commands), "{commands} commands");
+}
+
+#[test]
+fn a_round_without_an_end_has_the_arenas_settings_and_bytes() {
+    assert_eq!(Round::settings(100, None), padding_settings(100));
+    let (mut round, mut states) = (Round::default(), [Vec::new(), Vec::new()]);
+    round.start(&MatchInfo::new(MatchId(1), Rules::default(), 5, padding_settings(100)));
+    round.write_state(&mut states[0]);
+    started(padding_settings(100)).write_state(&mut states[1]);
+    assert_eq!(states[0], states[1]);
+}
+
+#[test]
+fn a_rounds_end_is_part_of_its_state() {
+    let (mut round, mut copy, mut state) = (Round::default(), Round::default(), Vec::new());
+    let settings = Round::settings(100, Some(Frame(500)));
+    round.start(&MatchInfo::new(MatchId(1), Rules::default(), 5, settings));
+    round.write_state(&mut state);
+    copy.read_state(&state).unwrap();
+    assert_eq!((copy.frames_left(), copy.arena().padding_bytes()), (Some(500), 100));
 }
 
 #[test]

@@ -3,7 +3,10 @@
 mod arena;
 mod bot;
 mod guide;
+mod life;
+mod orders;
 mod playback;
 mod process;
 mod replay;
+mod saves;
 mod survival;

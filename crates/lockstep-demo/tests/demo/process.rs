@@ -1,7 +1,8 @@
 //! Runs the server and the demo as child processes, and reads what they print.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
+use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
@@ -13,6 +14,8 @@ use tempfile::TempDir;
 
 /// Only a process that hangs takes this long.
 const PATIENCE: Duration = Duration::from_secs(90);
+const PLAY_ON_FRAMES: u64 = 180;
+const CHECKSUM_INTERVAL_FRAMES: u64 = 60;
 const SECRET_FILE: &str = "ticket.secret";
 
 /// The server's program, beside the demo's. Selected like this, it has the features that
@@ -53,8 +56,8 @@ impl Process {
 
     fn demo(configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep-demo"));
-        let mut child =
-            configure(&mut command).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        configure(&mut command).stdin(Stdio::piped());
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let stdout = child.stdout.take().unwrap();
         Self::new(child, stdout)
     }
@@ -89,11 +92,37 @@ impl Process {
         while self.wait_for("checksum")["frame"].as_u64() < Some(frame) {}
     }
 
+    /// The first line of this `event` that `is_wanted`, whether it has come already or is yet to.
+    pub(crate) fn find(&mut self, event: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let is_wanted = |line: &Value| line["event"] == event && is_wanted(line);
+        let earlier = self.lines.iter().find(|line| is_wanted(line)).cloned();
+        earlier
+            .or_else(|| self.read_until(is_wanted))
+            .unwrap_or_else(|| panic!("no such {event} in {:?}", self.lines))
+    }
+
+    /// The first line of this `event`, whether it has come already or is yet to.
+    pub(crate) fn first(&mut self, event: &str) -> Value {
+        self.find(event, |_| true)
+    }
+
+    pub(crate) fn order(&mut self, line: &str) {
+        self.type_bytes(format!("{line}\n").as_bytes());
+    }
+
+    pub(crate) fn type_bytes(&mut self, bytes: &[u8]) {
+        self.child.stdin.as_mut().unwrap().write_all(bytes).unwrap();
+    }
+
+    pub(crate) fn close_input(&mut self) {
+        self.child.stdin = None;
+    }
+
     pub(crate) fn finish(mut self) -> Finished {
         self.read_until(|_| false);
         let stderr = std::io::read_to_string(self.child.stderr.take().unwrap()).unwrap();
         Finished {
-            is_success: self.child.wait().unwrap().success(),
+            code: self.child.wait().unwrap().code(),
             lines: std::mem::take(&mut self.lines),
             stderr,
         }
@@ -109,7 +138,7 @@ impl Drop for Process {
 
 #[derive(Debug)]
 pub(crate) struct Finished {
-    is_success: bool,
+    code: Option<i32>,
     lines: Vec<Value>,
     pub(crate) stderr: String,
 }
@@ -117,13 +146,13 @@ pub(crate) struct Finished {
 impl Finished {
     #[track_caller]
     pub(crate) fn succeeded(self) -> Self {
-        assert!(self.is_success, "{self:?}");
+        assert!(self.code == Some(0), "{self:?}");
         self
     }
 
     #[track_caller]
     pub(crate) fn failed_with(&self, cause: &str) {
-        assert!(!self.is_success && self.stderr.contains(cause), "{self:?}");
+        assert!(self.code == Some(1) && self.stderr.contains(cause), "{self:?}");
     }
 
     pub(crate) fn all(&self, event: &str) -> Vec<&Value> {
@@ -212,10 +241,20 @@ impl Relay {
 
     /// A bot in this relay's folder, with `flags` split at spaces.
     pub(crate) fn bot(&self, flags: &str) -> Process {
+        self.bot_with(flags.split_whitespace())
+    }
+
+    /// A bot that takes orders and loses 5% of its datagrams. It is in the session once this returns.
+    pub(crate) fn player(&self, name: &str, flags: &str) -> Process {
+        let seed: u32 = name.bytes().map(u32::from).sum();
+        let mut bot = self.bot(&format!("--control --loss 5 --name {name} --seed {seed} {flags}"));
+        bot.wait_for("joined");
+        bot
+    }
+
+    pub(crate) fn bot_with(&self, flags: impl IntoIterator<Item: AsRef<OsStr>>) -> Process {
         let fixed = ["bot", "--server", &self.address, "--session", "test"];
-        Process::demo(|command| {
-            command.current_dir(&self.folder).args(fixed).args(flags.split_whitespace())
-        })
+        Process::demo(|command| command.current_dir(&self.folder).args(fixed).args(flags))
     }
 
     /// One bot per seed.
@@ -265,6 +304,23 @@ pub(crate) fn finish_together(
             bots[0].only("summary")["commands_executed"]
         );
     }
+    bots
+}
+
+/// Has the bots quit once all have a checksum for a frame some way past `frame`. They must succeed, and
+/// be in sync.
+pub(crate) fn play_on_and_quit<const N: usize>(
+    mut bots: [Process; N],
+    frame: &Value,
+) -> [Finished; N] {
+    let goal =
+        (frame.as_u64().unwrap() + PLAY_ON_FRAMES).next_multiple_of(CHECKSUM_INTERVAL_FRAMES);
+    for bot in &mut bots {
+        bot.find("checksum", |line| line["frame"] == goal);
+    }
+    bots.iter_mut().for_each(|bot| bot.order("quit"));
+    let bots = bots.map(|bot| bot.finish().succeeded());
+    assert_in_sync(&bots);
     bots
 }
 
