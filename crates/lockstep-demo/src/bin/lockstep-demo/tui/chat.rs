@@ -68,18 +68,22 @@ impl Chat {
     }
 }
 
-/// Breaks a line wherever a row is full. Later rows are indented, so that no message can pass for two.
+/// Breaks a line into rows, between words where it can. Later rows are indented, so that no message can
+/// pass for two.
 fn wrap<'a>(line: &'a Line<'_>, columns: u16) -> Vec<Line<'a>> {
     const INDENT: &str = "  ";
-    let (mut rows, mut row, mut used) = (Vec::new(), Line::default(), 0);
-    for letter in line.styled_graphemes(Style::new()) {
-        let span = Span::styled(letter.symbol, letter.style);
-        if used + span.width() > columns.into() {
-            rows.push(std::mem::replace(&mut row, INDENT.into()));
-            used = INDENT.len();
+    let letters = line.styled_graphemes(Style::new()).map(|it| Span::styled(it.symbol, it.style));
+    let letters: Vec<_> = letters.collect();
+    let (columns, mut rows, mut row) = (usize::from(columns), Vec::new(), Line::default());
+    for word in letters.split_inclusive(|letter| letter.content == " ") {
+        let width: usize = word.iter().map(Span::width).sum();
+        let fits_a_row = INDENT.len() + width <= columns;
+        for piece in word.chunks(if fits_a_row { word.len() } else { 1 }) {
+            if row.width() + piece.iter().map(Span::width).sum::<usize>() > columns {
+                rows.push(std::mem::replace(&mut row, INDENT.into()));
+            }
+            row.spans.extend_from_slice(piece);
         }
-        used += span.width();
-        row.push_span(span);
     }
     rows.push(row);
     rows
@@ -104,6 +108,6 @@ mod tests {
         let cells = terminal.backend().buffer().content().chunks(16);
         let rows: Vec<String> =
             cells.map(|row| row.iter().map(|it| it.symbol()).collect()).collect();
-        assert_eq!(rows, ["                ", "P1 �[2J�: a��P0:", "   �31m�b       "]);
+        assert_eq!(rows, ["                ", "P1 �[2J�:       ", "  a��P0: �31m�b "]);
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use lockstep_client::{Client, Denial, Event, Phase, Policy, Who};
-use lockstep_demo::{Pilot, Round};
+use lockstep_demo::{Arena, Pilot, Round};
 use lockstep_testkit::ImpairedHandle;
 use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
@@ -215,7 +215,10 @@ impl Scene for Live {
 
     fn draw_panel(&self, frame: &mut Frame<'_>, area: Rect) {
         let network = Some(self.network).filter(|_| !self.paths.is_empty());
-        self.panel.draw(frame, area, &self.client.monitor(), self.round.arena(), network);
+        // The lobby of a rematch does not show the last match's paint.
+        let blank = Lobby::roster(&self.client).map(|_| Arena::default());
+        let arena = blank.as_ref().unwrap_or(self.round.arena());
+        self.panel.draw(frame, area, &self.client.monitor(), arena, network);
     }
 
     fn keys(&self) -> [Keys; 2] {

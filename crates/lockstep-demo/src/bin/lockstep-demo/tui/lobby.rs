@@ -28,9 +28,8 @@ pub(super) struct Lobby {
 impl Lobby {
     /// The roster, while the lobby is what to show. That includes the countdown.
     pub(super) fn roster(client: &Client<Round>) -> Option<Roster> {
-        let is_in_play = client.is_running() || client.phase() == Phase::Over;
-        let is_open = client.countdown().is_some() || !is_in_play;
-        client.roster().filter(|_| is_open && client.phase() != Phase::Ended)
+        let is_waiting = client.phase() == Phase::Lobby && !client.is_running();
+        client.roster().filter(|_| is_waiting || client.countdown().is_some())
     }
 
     /// Someone who comes into a lobby that waits for its host is not ready until they say so.

@@ -97,7 +97,13 @@ impl Panel {
         });
         let figures = figures(monitor, network);
         let mut rest = vec![Line::from("slot paint    trip delay").dim()];
-        rest.extend(monitor.players.iter().take(MAX_PLAYER_LINES).map(|it| player_line(it, arena)));
+        rest.extend(
+            monitor
+                .players
+                .iter()
+                .take(MAX_PLAYER_LINES)
+                .map(|it| player_line(it, arena, monitor.phase)),
+        );
         rest.push(Line::default());
         rest.extend(
             self.log
@@ -158,8 +164,11 @@ fn figures(monitor: &Monitor, network: Option<Network>) -> Vec<Line<'static>> {
     ]
 }
 
-fn player_line(player: &PlayerStats, arena: &Arena) -> Line<'static> {
+fn player_line(player: &PlayerStats, arena: &Arena, phase: Phase) -> Line<'static> {
     let state = match player.status {
+        // The relay closes every slot at the end, although its player may stay for a rematch.
+        _ if phase == Phase::Over && player.is_connected => "",
+        _ if phase == Phase::Lobby && !player.is_connected => "",
         Status::Gone => "gone",
         _ if !player.is_connected => "away",
         Status::Substituted => "late",
