@@ -109,10 +109,7 @@ fn is_ready(roster: &Roster) -> bool {
 }
 
 fn player_row(player: &Player, roster: &Roster) -> Row<'static> {
-    let ping = match player.round_trip {
-        trip if trip.is_zero() => "      -".into(),
-        trip => format!("{:>4} ms", trip.as_millis()),
-    };
+    let ping = format!("{:>4} ms", player.round_trip.as_millis());
     let state = match player {
         Player { is_connected: false, .. } => "away".red(),
         Player { is_ready: true, .. } => "ready".green(),
