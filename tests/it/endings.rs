@@ -88,6 +88,20 @@ fn the_last_commands_of_a_player_who_leaves_while_it_reconnects_run() {
 }
 
 #[test]
+fn a_leave_waits_for_a_link_only_while_its_game_calls() {
+    let (mut sim, [leaver, other]) = pair(1, Pacing::Rollback, [path(); 2]);
+    sim.run(secs(3));
+    sim[leaver].set_conditions(path().cut());
+    sim.run(secs(6));
+    send_win(&mut sim, leaver);
+    sim[leaver].set_conditions(path()).client_mut().leave();
+    sim[leaver].freeze(secs(4));
+
+    sim.run(secs(8));
+    assert!(has_won(&sim, other));
+}
+
+#[test]
 fn a_player_who_leaves_and_stays_cut_off_ends_within_4_s() {
     let (mut sim, [leaver, _]) = pair(1, Pacing::Rollback, [path(); 2]);
     sim.run(secs(3));

@@ -240,6 +240,19 @@ fn a_game_does_not_claim_to_have_loaded_a_match_that_replaces_its_own() {
 }
 
 #[test]
+fn the_time_in_the_lobby_does_not_count_against_a_seat() {
+    let (mut sim, [a, b]) = players([120, 20], |session| {
+        (session.players_per_session, session.seat_hold_ms) = (3, 5000);
+    });
+    sim.run(secs(20));
+    sim[a].freeze(secs(2));
+    let third = sim.join(path());
+    sim.run(secs(5));
+    finish_with(&mut sim, [a, b, third]);
+    assert_eq!(count!(sim[b], Event::SeatReleased { .. }), 0);
+}
+
+#[test]
 fn a_lobby_outlasts_a_stopped_relay() {
     let (mut sim, [a, b]) = players([120, 20], |session| {
         (session.players_per_session, session.lobby_timeout_ms) = (3, 15_000);

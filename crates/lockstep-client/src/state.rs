@@ -109,7 +109,7 @@ impl<G: Game> State<G> {
             self.end(cx, Some(error));
         }
         self.update_session(cx);
-        if matches!(self, Self::Leaving { until, .. } if cx.now >= *until) || self.may_leave(cx) {
+        if self.is_time_to_leave(cx) {
             self.leave_now(cx);
         }
     }
@@ -190,9 +190,11 @@ impl<G: Game> State<G> {
         self.end(cx, None);
     }
 
-    /// Whether the link that a leaving client has waited for is there.
-    fn may_leave(&self, cx: &Context) -> bool {
-        matches!(self, Self::Leaving { .. }) && self.can_send(cx)
+    /// Whether a leaving client can send its last commands, or has waited long enough for that.
+    fn is_time_to_leave(&self, cx: &Context) -> bool {
+        let Self::Leaving { until, .. } = *self else { return false };
+        let extra = if cx.uplink.is_alive(cx.now) { ANSWER_WAIT } else { Duration::ZERO };
+        self.can_send(cx) || cx.now >= until + extra
     }
 
     fn can_send(&self, cx: &Context) -> bool {
@@ -293,10 +295,11 @@ impl<G: Game> State<G> {
     fn watch_link(&mut self, cx: &mut Context) -> Result<(), Error> {
         let is_alive = cx.uplink.online_mut().is_none_or(|online| online.maintain(cx.now));
         let idle = cx.uplink.online_mut().map_or(Duration::ZERO, |it| it.note_call(cx.now));
-        if let Self::Connecting { since: Some(since) }
-        | Self::Joined { absent_since: Some(since), .. } = self
+        if let Self::Connecting { since: Some(time) }
+        | Self::Joined { absent_since: Some(time), .. }
+        | Self::Leaving { until: time, .. } = self
         {
-            *since += idle;
+            *time += idle;
         }
         let (since, timeout) = match self {
             Self::Connecting { since } => {

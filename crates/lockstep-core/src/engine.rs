@@ -182,7 +182,8 @@ impl<Saved> Engine<Saved> {
     }
 
     /// Applies any correction, then runs one new frame unless the prediction cap forbids it or the
-    /// game [is over](Simulation::is_over). Returns whether it ran one. `observe` is called after every frame, new or replayed.
+    /// game [is over](Simulation::is_over). Returns whether it ran one. `observe` is called after
+    /// every frame, new or replayed.
     pub fn advance<S>(&mut self, game: &mut S, mut observe: impl FnMut(&S, Pass)) -> bool
     where
         S: Simulation<Saved = Saved>,

@@ -70,18 +70,18 @@ impl Sub<Duration> for Time {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(try_from = "u32", into = "u32"))]
-pub struct Rate {
+pub struct Rate(
     /// Frames in 100 s, so that any whole percentage of a whole rate is exact.
-    centi_hz: u32,
-}
+    u32,
+);
 
 const MICROS_PER_100_SECONDS: u64 = 100 * MICROS_PER_SECOND;
 
 impl Rate {
     /// The lowest rate.
-    pub const MIN: Self = Self { centi_hz: 500 };
+    pub const MIN: Self = Self(500);
     /// The highest rate.
-    pub const MAX: Self = Self { centi_hz: 24_000 };
+    pub const MAX: Self = Self(24_000);
 
     /// The rate of `hz` frames a second.
     ///
@@ -90,7 +90,7 @@ impl Rate {
     #[must_use]
     pub const fn new(hz: u32) -> Self {
         assert!(Self::MIN.hz() <= hz && hz <= Self::MAX.hz(), "a rate must be from 5 to 240 Hz");
-        Self { centi_hz: hz * 100 }
+        Self(hz * 100)
     }
 
     /// How fast frames pass in a match that is played at `percent` of this rate. That can be outside
@@ -98,38 +98,36 @@ impl Rate {
     #[doc(hidden)]
     #[must_use]
     pub const fn at_speed(self, percent: u32) -> Self {
-        Self { centi_hz: self.centi_hz * percent / 100 }
+        Self(self.0 * percent / 100)
     }
 
     /// Frames a second.
     #[must_use]
     pub const fn hz(self) -> u32 {
-        (self.centi_hz + 50) / 100
+        (self.0 + 50) / 100
     }
 
     /// The length of one frame.
     #[must_use]
     pub const fn period(self) -> Duration {
-        Duration::from_micros((MICROS_PER_100_SECONDS as u32 / self.centi_hz) as u64)
+        Duration::from_micros((MICROS_PER_100_SECONDS as u32 / self.0) as u64)
     }
 
     /// The length of `frames` frames, rounded down.
     pub(crate) const fn duration_within(self, frames: u32) -> Duration {
-        Duration::from_micros(frames as u64 * MICROS_PER_100_SECONDS / self.centi_hz as u64)
+        Duration::from_micros(frames as u64 * MICROS_PER_100_SECONDS / self.0 as u64)
     }
 
     /// The length of `frames` frames, rounded up so that [`Rate::frames_in`] gives them back.
     #[must_use]
     pub const fn duration_of(self, frames: u32) -> Duration {
-        Duration::from_micros(
-            (frames as u64 * MICROS_PER_100_SECONDS).div_ceil(self.centi_hz as u64),
-        )
+        Duration::from_micros((frames as u64 * MICROS_PER_100_SECONDS).div_ceil(self.0 as u64))
     }
 
     /// The whole frames that fit in `duration`.
     #[must_use]
     pub fn frames_in(self, duration: Duration) -> u32 {
-        let frames = micros(duration).saturating_mul(self.centi_hz.into()) / MICROS_PER_100_SECONDS;
+        let frames = micros(duration).saturating_mul(self.0.into()) / MICROS_PER_100_SECONDS;
         frames.try_into().unwrap_or(u32::MAX)
     }
 
@@ -137,7 +135,7 @@ impl Rate {
     #[must_use]
     pub fn frames_covering(self, duration: Duration) -> u32 {
         let frames =
-            micros(duration).saturating_mul(self.centi_hz.into()).div_ceil(MICROS_PER_100_SECONDS);
+            micros(duration).saturating_mul(self.0.into()).div_ceil(MICROS_PER_100_SECONDS);
         frames.try_into().unwrap_or(u32::MAX)
     }
 }

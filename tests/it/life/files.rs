@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use lockstep_client::{Chat, Kicks, MarkerKind, Playback, Save, SaveError, Who};
+use lockstep_client::{MarkerKind, Playback, Save, SaveError};
 
 use super::*;
 use crate::story::finish_with;

@@ -57,6 +57,20 @@ fn a_kicked_player_who_is_first_back_after_a_crash_does_not_get_its_seat() {
     finish_with_kicked(&mut sim, cy, [ada, bo]);
 }
 
+#[test]
+fn a_kicked_player_who_is_back_only_after_the_lobby_has_closed_is_told_of_its_kick() {
+    let mut sim = relay(Pacing::Rollback, |_| {});
+    let [ada, bo] = gather(&mut sim, &Options::default().lobby(true).kicks(Kicks::Host));
+    sim[bo].set_conditions(path().cut());
+    sim[ada].client_mut().kick(Slot::new(1)).unwrap();
+    sim.run(secs(1));
+    sim[ada].client_mut().leave();
+    sim.run(secs(7));
+    sim[bo].set_conditions(path());
+    sim.run(secs(3));
+    assert_eq!(refusal(&sim[bo]), Some(RefusalReason::Kicked));
+}
+
 #[track_caller]
 fn finish_with_kicked<const N: usize>(sim: &mut Sim<Contest>, kicked: PeerId, others: [PeerId; N]) {
     until(sim, secs(10), |sim| !sim[kicked].is_active());

@@ -268,8 +268,8 @@ impl<G: Game> Client<G> {
     /// the phase is [`Phase::Ended`], which takes a round trip, and at most 2 s on a bad path.
     ///
     /// A client that has commands to send while it is reconnecting first waits up to 2 s more for the
-    /// relay. If it stays cut off, they are lost, and its seat may stay held. So are commands that the
-    /// session's limits would hold for over a second.
+    /// relay, and up to 7 s once that answers. If it stays cut off, they are lost, and its seat may stay
+    /// held. So are commands that the session's limits would hold for over a second.
     pub fn leave(&mut self) {
         self.read_clock();
         self.state.leave(&mut self.cx);

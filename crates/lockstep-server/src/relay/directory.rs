@@ -8,7 +8,7 @@ use lockstep_proto::session::Board;
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 
-use super::ended::Ended;
+use super::ended::{Ended, LostSeats};
 use super::rematch;
 use crate::context::Context;
 use crate::member::SessionId;
@@ -138,7 +138,7 @@ impl Directory {
     /// Refuses a match's tokens from now on, and its players if they are back already.
     #[cfg(feature = "tokio")]
     pub(super) fn note_ended(&mut self, cx: &mut Context, id: MatchId) {
-        self.ended.insert(id, &[]);
+        self.ended.insert(id, LostSeats::default());
         if let Some(session) = self.find(id) {
             self.get_mut(session).end(cx);
         }
@@ -204,10 +204,12 @@ impl Directory {
                 self.by_key.remove(key);
             }
         }
+        let lost =
+            LostSeats { late: session.late_loaders().into(), kicked: session.kicked().collect() };
         // Any other match's tokens name this run, which is enough to refuse them. A rematch could be
         // opened again from the match before it.
-        if session.is_taken_up() || session.is_rematch() || !session.late_loaders().is_empty() {
-            self.ended.insert(session.match_id(), session.late_loaders());
+        if session.is_taken_up() || session.is_rematch() || !lost.is_empty() {
+            self.ended.insert(session.match_id(), lost);
         }
     }
 

@@ -277,13 +277,16 @@ impl Session {
         self.seating.welcome(cx, self.current.info(), member);
         self.seating.renew_tokens(cx, self.current.info(), self.phase.boot(cx));
         // Until a match has been taken up again, a later board may yet come back.
-        if !matches!(self.phase, Phase::Restoring(_)) {
-            self.publish_board(cx);
-            if let Some(life) = &mut self.life {
-                life.greet(cx, member);
-            }
+        let has_final_board = !matches!(self.phase, Phase::Restoring(_));
+        if let Some(life) = self.life.as_mut().filter(|_| has_final_board) {
+            life.update(cx, self.seating.roster());
+            life.greet(cx, member);
         }
         self.phase.greet(&mut cx.connections, &self.current, member);
+        // This can move the clock, which the member must not hear of before its first board.
+        if has_final_board {
+            self.publish_board(cx);
+        }
         if !self.life.as_mut().is_some_and(|life| life.admit(cx.now, member, holds, position)) {
             self.current.follow(self.seating.roster(), member, position);
         }

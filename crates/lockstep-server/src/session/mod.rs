@@ -195,6 +195,10 @@ impl Session {
         self.seating.late_loaders()
     }
 
+    pub(crate) fn kicked(&self) -> impl Iterator<Item = SeatId> {
+        self.board().into_iter().flat_map(|board| &board.kicks).map(|kick| kick.seat)
+    }
+
     /// How many seats wait for their players to return.
     pub(crate) fn held_seats(&self) -> usize {
         self.seating.roster().seats().iter().filter(|seat| seat.player.is_none()).count()
@@ -215,8 +219,8 @@ impl Session {
             phase: match self.phase {
                 Phase::Lobby(_) => SessionPhase::Lobby,
                 Phase::Restoring(_) => SessionPhase::Recovering,
-                Phase::Playing(_) => SessionPhase::Running,
-                Phase::Over { .. } | Phase::Closed => SessionPhase::Over,
+                Phase::Playing(_) if !self.is_over() => SessionPhase::Running,
+                _ => SessionPhase::Over,
             },
             pacing: rules.pacing,
             players: rules.players(),
@@ -448,6 +452,7 @@ impl Session {
     /// Brings the board up to date, has the match follow it, and sends it if it has changed.
     fn publish_board(&mut self, cx: &mut Context) {
         let (Some(life), roster) = (&mut self.life, self.seating.roster()) else { return };
+        life.board.expire_pause(cx.unix_ms());
         life.update(cx, roster);
         if let Phase::Playing(play) = &mut self.phase {
             play.follow_tempo(cx, roster, self.current.rules(), Tempo::of(Some(&life.board)));

@@ -275,6 +275,11 @@ fn reopen_ended(
     current: &mut Match,
     life: &mut Life,
 ) -> Phase {
+    if life.board.outcome.as_ref().is_some_and(|(end, _)| current.history().complete() < *end) {
+        // Nobody can be shown the end. Those who ask again are led to the next match.
+        let is_succeeded = life.board.stage == Stage::Succeeded;
+        return close(cx, seating, &if is_succeeded { recovering() } else { not_brought_back() });
+    }
     let publisher = current.in_play().publisher;
     publisher.close(publisher.open_slots());
     life.update(cx, seating.roster());

@@ -164,9 +164,8 @@ impl Life {
         self.board.stage != Stage::Succeeded && self.board.seats.len() != roster.seats().len()
     }
 
-    /// Brings the board up to date with the roster and the time.
+    /// Brings the board up to date with the roster.
     pub(super) fn update(&mut self, cx: &Context, roster: &Roster) {
-        self.board.expire_pause(cx.unix_ms());
         // The next lobby is made from this board, also after a restart, so it keeps those who have gone there.
         if self.board.stage == Stage::Succeeded {
             return;
