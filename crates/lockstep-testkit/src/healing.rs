@@ -73,15 +73,17 @@ pub(crate) fn path_and_calls<G: Game>(peers: &[Peer<G>]) -> (Conditions, Duratio
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Mark {
     is_active: bool,
+    is_awake: bool,
     phase: Phase,
     confirmed: Frame,
 }
 
 impl Mark {
-    pub(crate) fn of<G: Game>(peer: &Peer<G>) -> Self {
+    pub(crate) fn of<G: Game>(peer: &Peer<G>, now: Duration) -> Self {
         let client = peer.client();
         Self {
             is_active: peer.is_active(),
+            is_awake: !peer.machine.is_paused(now),
             phase: client.phase(),
             confirmed: client.confirmed_frame(),
         }
@@ -92,10 +94,12 @@ impl Mark {
         if !self.is_active {
             return has_cause_to_end(peer);
         }
-        let Some(info) = peer.client().match_info() else { return false };
+        let Some(info) = peer.client().match_info().filter(|_| self.is_awake) else { return false };
         let monitor = peer.client().monitor();
+        // A newcomer's first frame is published well ahead of the match.
         let is_present =
-            monitor.players.iter().all(|it| !it.is_local || it.status == Status::Present);
+            monitor.players.iter().all(|it| !it.is_local || it.status == Status::Present)
+                && peer.record.first_input.is_none_or(|first| first <= self.confirmed);
         let (ran, speed) =
             (monitor.confirmed_frame.since(self.confirmed), peer.client().speed_percent());
         if self.phase == monitor.phase && is_waiting_by_choice(peer) {
@@ -137,6 +141,20 @@ pub(crate) fn settling_time<G: Game>(peers: &[Peer<G>]) -> Duration {
     let rules = corrupted.filter_map(|peer| Some(&peer.client().match_info()?.rules));
     let intervals = rules.map(|it| it.sim_rate_hz.duration_of(it.checksum_interval_frames));
     WINDOW + intervals.filter(|&it| it <= MAX_CHECKSUM_WAIT).fold(WINDOW, Duration::max)
+}
+
+/// How long the session's limit on bytes still holds a peer's commands back.
+pub(crate) fn command_time<G: Game>(peer: &Peer<G>) -> Duration {
+    let client = peer.client();
+    let Some(MatchInfo { rules, .. }) = client.match_info().filter(|_| peer.is_active()) else {
+        return Duration::ZERO;
+    };
+    let second = Duration::from_secs(1);
+    let last_frame = peer.record.commands.iter().fold(Frame::ZERO, |free_from, command| {
+        let time = second * command.bytes.len() as u32 / rules.commands.bytes_per_second.max(1);
+        free_from.max(command.published) + rules.sim_rate_hz.frames_in(time)
+    });
+    rules.sim_rate_hz.at_speed(client.speed_percent()).duration_of(last_frame.since(client.frame()))
 }
 
 /// How long the peers may take to reach full speed, for what is outstanding now. The match had

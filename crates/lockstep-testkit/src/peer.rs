@@ -380,6 +380,7 @@ impl<G: Game> Peer<G> {
         mut send: impl FnMut(Duration, Vec<u8>),
     ) -> Duration {
         self.fill_socket(now);
+        self.record.note_leave(self.client.phase());
         if let Some(end) = self.machine.begin_pause(now) {
             return end;
         }
@@ -387,8 +388,8 @@ impl<G: Game> Peer<G> {
         if self.is_quitting {
             self.client.leave();
             self.is_killed = true;
+            self.record.note_leave(self.client.phase());
         }
-        self.record.note_leave(self.client.phase());
 
         let outcome = if self.runs_frames && !self.is_quitting {
             self.play(script, may_command);

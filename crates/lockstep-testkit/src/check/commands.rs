@@ -55,6 +55,7 @@ fn may_be_missing(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     case.settled_since.is_none()
         || excuses::died_with_commands(case, loss)
         || excuses::ended_with_commands(case, loss)
+        || excuses::lost_its_seat_with_commands(case, loss)
         || excuses::left_cut_off_with_commands(case, loss)
         || excuses::left_with_too_many_commands(case, loss)
         || excuses::left_just_before_a_crash(case, loss)

@@ -30,6 +30,8 @@ const VOTING_TIME: Duration = Duration::from_secs(2);
 pub(crate) const RETURN_WINDOW: Duration = Duration::from_secs(15);
 /// With substitution, a joiner waits this long for a player who is away with the frames that it needs.
 const SOURCE_WAIT: Duration = Duration::from_secs(10);
+/// The lobby of a session with a roster holds a seat this long.
+const LOBBY_HOLD: Duration = Duration::from_secs(15);
 /// The default of `Options::max_resyncs`.
 const USUAL_RESYNCS: usize = 3;
 
@@ -50,13 +52,17 @@ pub(super) fn adopted_a_wrong_snapshot(case: &Case<'_>, it: &Divergence<'_>) -> 
 }
 
 /// The relay crashed, and its successor did not get back frames that this peer had confirmed before.
-/// A player must have been kept from offering them. A spectator cannot offer any.
+/// A player must have been kept from offering them. A spectator cannot offer any, and is the only one to
+/// get the last frames of a match that has lost all its players.
 pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
     let (frame, checksum) = (it.first_wrong.frame, it.first_wrong.checksum);
     case.restarts().zip(&case.truths).any(|(restart, before)| {
         let was_right = before.state(frame) == Some(checksum);
         let could_not_offer = match it.witness.is_spectator {
-            true => holder_missed_the_restart(case, restart, frame),
+            true => {
+                holder_missed_the_restart(case, restart, frame)
+                    || (it.witness.has_seen_the_end() && before.outcome.is_none())
+            }
             false => was_kept_from(case.host, restart, it.witness),
         };
         frame > restart.kept_until && was_right && could_not_offer
@@ -93,6 +99,13 @@ pub(super) fn ended_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     case.truth().outcome.is_some() && had_no_time(case, loss)
 }
 
+/// A player may leave before it has heard that it has lost its seat. That loss is checked apart.
+pub(super) fn lost_its_seat_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
+    let was_refused = loss.sender.events().any(|event| matches!(event, Event::Refused { .. }));
+    (was_refused || seats::was_kicked(case, loss.sender, loss.sender.record.last_call))
+        && had_no_time(case, loss)
+}
+
 /// A leave waits one second for commands, and more were waiting than the session's limits allow in one.
 pub(super) fn left_with_too_many_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
     let Some(leave) = loss.sender.record.leave else { return false };
@@ -120,22 +133,30 @@ pub(super) fn left_just_before_a_crash(case: &Case<'_>, loss: &Loss<'_>) -> bool
 
 pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> {
     use RefusalReason::{
-        HistoryUnavailable, LobbyTimeout, MatchOver, NoSuchSession, SeatReleased,
-        TooManyConnections, TooManySpectators, TooSlow,
+        HistoryUnavailable, LobbyTimeout, MatchOver, NoSuchSession, Recovering, SeatReleased,
+        SessionFull, TooManyConnections, TooManySpectators, TooSlow,
     };
 
     let is_refusal = |reason| matches!(error, Error::Refused(refusal) if refusal.reason == reason);
     let lacks_history = is_refusal(HistoryUnavailable);
+    let is_not_back = is_refusal(MatchOver) || is_refusal(Recovering);
+    let has_lost_its_place = [SeatReleased, MatchOver, SessionFull].into_iter().any(is_refusal);
     if is_refusal(NoSuchSession) && came_while_there_was_no_session(it) {
         Some("the relay had no session while it asked for one")
     } else if is_refusal(MatchOver) && its_lobby_emptied(it) {
         Some("its lobby lost every player")
-    } else if is_refusal(MatchOver) && its_match_died_with_the_relay(it) {
+    } else if is_not_back && its_match_died_with_the_relay(it) {
         Some("a crash left no process that held its match")
-    } else if is_refusal(MatchOver) && its_match_had_ended(it) {
+    } else if is_not_back && its_lobby_died_with_the_relay(it) {
+        Some("a crash left no process that held its lobby")
+    } else if (is_refusal(MatchOver) || is_refusal(NoSuchSession)) && its_match_had_ended(it) {
         Some("every player had left its match, or had lost its seat")
     } else if is_refusal(SeatReleased) && its_seat_ran_out(it) {
         Some("its own fault lasted as long as a seat is held")
+    } else if has_lost_its_place && its_lobby_seat_ran_out(it) {
+        Some("its own fault lasted as long as a lobby holds a seat")
+    } else if is_refusal(SeatReleased) && joined_a_lobby_that_was_coming_back(it) {
+        Some("it took a slot in a lobby that its own players were still bringing back")
     } else if is_refusal(TooManySpectators) && came_to_a_full_audience(it) {
         Some("the session had all the spectators that it may have")
     } else if is_refusal(TooManyConnections) && came_to_a_full_relay(it) {
@@ -144,6 +165,8 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
         Some("its path had no room for the match's stream")
     } else if matches!(error, Error::Unreachable) && was_cut_off_throughout(it) {
         Some("it was cut off from the relay for as long as it tries to reach it")
+    } else if lacks_history && its_lobby_emptied(it) {
+        Some("its lobby lost every player before one had handed over the save")
     } else if lacks_history && is_past_the_history_limit(it) && had_no_snapshot(it) {
         Some("it needed frames past the history limit, and there was no snapshot")
     } else if lacks_history && needs_frames_lost_in_a_crash(it) && had_no_snapshot(it) {
@@ -195,11 +218,18 @@ fn came_while_there_was_no_session(it: &Ending<'_>) -> bool {
 fn its_lobby_emptied(it: &Ending<'_>) -> bool {
     let record = it.witness.record;
     let mut players = it.fellows().filter(|other| {
-        !other.is_spectator && other.record.first_join().is_some_and(|at| at <= record.last_call)
+        let may_have_shared_it = other.match_id == it.witness.match_id || other.joins() > 1;
+        !other.is_spectator
+            && may_have_shared_it
+            && other.record.first_join().is_some_and(|at| at <= record.last_call)
     });
     it.witness.is_spectator
         && it.case.is_none()
-        && players.all(|player| player.was_hit(record.entered_at, record.last_call))
+        && players.all(|player| {
+            player.record.leave.is_some_and(|leave| leave.at <= record.last_call)
+                || player.record.was_kicked_by_server
+                || player.was_hit(record.entered_at, record.last_call)
+        })
 }
 
 /// The relay crashed, and this peer had no history to offer. Every player who had one was gone, or was
@@ -208,13 +238,6 @@ fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
     let until = it.witness.record.last_call;
     let versions = it.case.iter().flat_map(|case| &case.transcript.versions);
     let ran_since = versions.map(|version| version.started_at).rfind(|&time| time <= until);
-    let was_kept_away = |player: &Witness<'_>| {
-        throughout(until.saturating_sub(RETURN_WINDOW), until, |from, until| {
-            player.was_hit(from, until)
-                || player.record.cut_off.overlaps(from, until)
-                || it.host.was_out(from, until)
-        })
-    };
     // Newcomers may have started another match under the key since.
     let own = it.case.map(|case| case.transcript.info.id).or(it.witness.match_id);
     let mut holders = it.fellows().filter(|other| {
@@ -224,7 +247,30 @@ fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
     });
     (it.witness.is_spectator || !it.witness.has_started())
         && it.host.down.overlaps(ran_since.unwrap_or(it.witness.record.entered_at), until)
-        && holders.all(|holder| !holder.was_there(until) || was_kept_away(holder))
+        && holders.all(|holder| could_not_return(it, holder))
+}
+
+/// This process has only a token, and that cannot bring back a lobby with a roster.
+fn its_lobby_died_with_the_relay(it: &Ending<'_>) -> bool {
+    let is_predecessor =
+        |other: &&Witness<'_>| other.first_holder == it.witness.first_holder && other.joins() > 0;
+    let Some(last) = it.all.iter().rfind(is_predecessor) else { return false };
+    let mut holders =
+        it.fellows().filter(|other| !other.is_spectator && other.match_id == last.match_id);
+    it.witness.joins() == 0
+        && !last.has_started()
+        && last.joined_at().is_some_and(|at| it.host.down.overlaps(at, it.witness.record.last_call))
+        && holders.all(|holder| could_not_return(it, holder))
+}
+
+fn could_not_return(it: &Ending<'_>, player: &Witness<'_>) -> bool {
+    let until = it.witness.record.last_call;
+    !player.was_there(until)
+        || throughout(until.saturating_sub(RETURN_WINDOW), until, |from, until| {
+            player.was_hit(from, until)
+                || player.record.cut_off.overlaps(from, until)
+                || it.host.was_out(from, until)
+        })
 }
 
 /// Whether those seats were lost rightly is checked apart.
@@ -244,6 +290,30 @@ fn its_seat_ran_out(it: &Ending<'_>) -> bool {
         slots.any(|slot| case.truths.iter().any(|truth| !truth.slot(slot).gone.is_empty()))
             && seats::check(case).is_ok()
     })
+}
+
+/// Since it was last let into its lobby, or since the match before that has ended, it was cut off for as
+/// long as a seat is held there.
+fn its_lobby_seat_ran_out(it: &Ending<'_>) -> bool {
+    let record = it.witness.record;
+    let is_welcome = |event: &Event| matches!(event, Event::Joined { .. } | Event::Reconnected);
+    let since = match it.witness.has_started() {
+        true => it.case.and_then(|case| case.transcript.ended_at),
+        false => Some(
+            record.events.iter().rfind(|it| is_welcome(&it.1)).map_or(record.entered_at, |it| it.0),
+        ),
+    };
+    let starts = std::iter::successors(since, |time| Some(*time + SILENCE));
+    starts.take_while(|&start| start + LOBBY_HOLD <= record.last_call).any(|start| {
+        throughout(start, start + LOBBY_HOLD, |from, until| record.cut_off.overlaps(from, until))
+    })
+}
+
+/// A restarted relay goes by a later board than the first, if one comes in time.
+fn joined_a_lobby_that_was_coming_back(it: &Ending<'_>) -> bool {
+    let is_soon_after_a_crash =
+        |at: Duration| it.host.down.overlaps(at.saturating_sub(RETURN_WINDOW), at);
+    !it.witness.has_started() && it.witness.record.first_join().is_some_and(is_soon_after_a_crash)
 }
 
 fn came_to_a_full_audience(it: &Ending<'_>) -> bool {

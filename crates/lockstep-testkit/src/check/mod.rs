@@ -118,6 +118,10 @@ impl<'a> Witness<'a> {
         self.record.has_started()
     }
 
+    fn has_seen_the_end(&self) -> bool {
+        self.events().any(|event| matches!(event, Event::MatchEnded { .. }))
+    }
+
     fn has_held(&self, frame: Frame, checksum: Checksum) -> bool {
         self.record.states().any(|it| (it.frame, it.checksum) == (frame, checksum))
     }
@@ -165,6 +169,8 @@ pub(crate) struct Case<'a> {
     /// One for each of the transcript's versions.
     pub(crate) truths: Vec<Truth>,
     pub(crate) witnesses: Vec<Witness<'a>>,
+    /// The processes of other matches, and those that were never let in.
+    pub(crate) outsiders: Vec<Witness<'a>>,
     pub(crate) host: &'a HostLog,
     pub(crate) now: Duration,
     /// Since when every peer has run at full speed on a healed network, if it has.

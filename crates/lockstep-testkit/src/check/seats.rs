@@ -20,7 +20,10 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
         let Some((last, released_at)) = holders.last().zip(released_at(case, &holders)) else {
             continue;
         };
-        if holders.iter().any(|it| has_left(it, released_at))
+        // A process can give its seat up before it has heard that it is in.
+        let unwelcomed =
+            case.outsiders.iter().filter(|it| it.first_holder == seat && it.joins() == 0);
+        if holders.iter().copied().chain(unwelcomed).any(|it| has_left(it, released_at))
             || has_failed_otherwise(last)
             || was_kicked(case, last, released_at)
         {
@@ -43,11 +46,9 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
 
 /// When any member first heard that the seat of these processes was released from the running match.
 fn released_at(case: &Case<'_>, holders: &[&Witness<'_>]) -> Option<Duration> {
-    let first = holders.first()?;
     let has_roster = case.transcript.info.setup.is_some();
-    if has_roster && !holders.iter().any(|it| it.has_started()) {
-        return None;
-    }
+    // In a lobby with a roster, a seat may have had other slots.
+    let first = holders.iter().find(|it| !has_roster || it.has_started())?;
     // Earlier players may have had its slots, and a member may hear of their going long after.
     let first_input = holders.iter().find_map(|it| it.record.first_input);
     let own_from = if has_roster { first_input.unwrap_or(Frame::MAX) } else { Frame::ZERO };
@@ -56,7 +57,12 @@ fn released_at(case: &Case<'_>, holders: &[&Witness<'_>]) -> Option<Duration> {
             Event::SeatReleased { slot, frame, .. } => {
                 first.slots.contains(slot) && frame >= own_from
             }
-            _ => witness.first_holder == first.first_holder && is_expulsion(event),
+            // After the end, what it loses is its seat in the next lobby.
+            _ => {
+                witness.first_holder == first.first_holder
+                    && is_expulsion(event)
+                    && !witness.has_seen_the_end()
+            }
         };
         witness.record.events.iter().filter(move |it| is_news(&it.1)).map(|it| it.0)
     });
@@ -64,7 +70,7 @@ fn released_at(case: &Case<'_>, holders: &[&Witness<'_>]) -> Option<Duration> {
 }
 
 /// Whether the relay has put a kick of the holder's slots on record by `time`.
-fn was_kicked(case: &Case<'_>, holder: &Witness<'_>, time: Duration) -> bool {
+pub(super) fn was_kicked(case: &Case<'_>, holder: &Witness<'_>, time: Duration) -> bool {
     let mut markers = case.transcript.markers.iter().filter(|it| it.0 <= time);
     holder.record.was_kicked_by_server
         || markers.any(

@@ -46,7 +46,9 @@ fn divergences<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Divergence<'a>> {
 
 fn is_excused(case: &Case<'_>, divergence: &Divergence<'_>) -> bool {
     let Divergence { witness, stretch, index, .. } = *divergence;
-    let is_current = witness.is_active && index + 1 == witness.record.stretches.len();
+    let is_current = witness.is_active
+        && !witness.has_seen_the_end()
+        && index + 1 == witness.record.stretches.len();
     let must_know_since = case.settled_since.filter(|_| is_current);
     // The client sees for itself that it ran other inputs than the relay's.
     let ran_other_inputs = excuses::missed_a_restart(case, divergence);

@@ -115,8 +115,9 @@ impl<G: Game> Sim<G> {
         let mut start = awake_at.fold(self.now.max(self.host.paused_until), Duration::max);
         let frames = self.peers.iter().map(|peer| peer.client.frame().0).max().unwrap_or(0);
         let (mut allowance, mut settled_since) = (Duration::ZERO, self.now);
-        while self.now < settled_since + healing::settling_time(&self.peers) {
-            let marks: Vec<_> = self.peers.iter().map(Mark::of).collect();
+        let command_time = self.peers.iter().map(healing::command_time).max().unwrap_or_default();
+        while self.now < settled_since + command_time + healing::settling_time(&self.peers) {
+            let marks: Vec<_> = self.peers.iter().map(|peer| Mark::of(peer, self.now)).collect();
             let window_start = self.now;
             self.run(healing::WINDOW);
             let Some(peer) = self.peers().find(|&it| !marks[it.0].is_settled(&self[it])) else {
@@ -160,7 +161,7 @@ impl<G: Game> Sim<G> {
         };
         let mut witnesses = self.witnesses();
         witnesses.extend(self.peers().flat_map(|id| Witness::earlier(id, &self[id])));
-        witnesses.retain(|witness| witness.was_in(transcript));
+        let outsiders = witnesses.extract_if(.., |witness| !witness.was_in(transcript)).collect();
         witnesses.sort_by_key(|witness| witness.id);
         // In a pause, commands wait and nothing is compared.
         let settled_since = settled_since.filter(|_| !transcript.is_paused_at(self.now));
@@ -168,6 +169,7 @@ impl<G: Game> Sim<G> {
             transcript,
             truths: histories.map(truth).collect(),
             witnesses,
+            outsiders,
             host: &self.host.log,
             now: self.now,
             settled_since,

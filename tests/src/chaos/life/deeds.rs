@@ -152,6 +152,9 @@ impl Life<'_> {
             Deed::Rematch => client.rematch()?,
             _ => return Ok("comes to nothing".into()),
         }
+        if matches!(deed, Deed::Ready | Deed::Rematch) {
+            self.readied_at.insert(id, self.sim.now());
+        }
         Ok(format!("(slot {slot})"))
     }
 

@@ -3,17 +3,18 @@
 use std::collections::BTreeMap;
 
 use lockstep_client::{Chat, Event, MatchId, Phase, SlotSet};
-use lockstep_testkit::PeerId;
+use lockstep_testkit::{PeerId, Sim};
 
 use super::Life;
 use crate::chaos::Failure;
+use crate::chaos::watched::Watched;
 use crate::{events, secs};
 
 impl Life<'_> {
     pub(super) fn demand_a_working_session(&mut self) -> Result<(), Failure> {
         self.tell("every session is to be played");
-        // A rematch, a start and the end of a pause may have to follow one another.
-        for _ in 0..3 {
+        // A new host, the end of a pause, the match's end, a rematch and a start may follow one another.
+        for _ in 0..6 {
             if self.members().iter().all(|&id| self.sim[id].client().phase() == Phase::Running) {
                 break;
             }
@@ -22,7 +23,9 @@ impl Life<'_> {
         }
         let matches = self.matches();
         for members in matches.values() {
-            self.demand_one_view(members)?;
+            // A host may just have been succeeded, which spectators see only after the broadcast delay.
+            self.sim.run_until(secs(2), |sim| demand_one_view(sim, members).is_ok());
+            demand_one_view(self.sim, members)?;
             for &id in members {
                 self.say(id, None).map_err(|denial| Failure::new("Denied", denial))?;
             }
@@ -44,6 +47,7 @@ impl Life<'_> {
     /// Has every player do what moves its session on. All but one of these calls are denied.
     fn urge_on(&mut self) {
         for id in self.players() {
+            self.readied_at.insert(id, self.sim.now());
             let client = self.sim[id].client_mut();
             client.set_ready();
             let _ = (client.rematch(), client.start_match(), client.unpause());
@@ -62,25 +66,6 @@ impl Life<'_> {
         matches
             .retain(|_, members| members.iter().any(|&id| !self.sim[id].client().is_spectating()));
         matches
-    }
-
-    /// All the members play or watch, and have the same players, host, settings and speed.
-    fn demand_one_view(&self, members: &[PeerId]) -> Result<(), Failure> {
-        let view = |id: PeerId| {
-            let client = self.sim[id].client();
-            let roster = client.roster().map(|it| {
-                (it.host, Vec::from_iter(it.players.into_iter().map(|it| (it.slot, it.data))))
-            });
-            (client.phase(), roster, client.match_info(), client.speed_percent())
-        };
-        let first = view(members[0]);
-        match members.iter().find(|&&id| view(id) != first || first.0 != Phase::Running) {
-            Some(&id) => Err(Failure::new(
-                "View",
-                format!("{id} has {:?}, and {} has {first:?}", view(id), members[0]),
-            )),
-            None => Ok(()),
-        }
     }
 
     /// All the members have ended with what the relay reports, and every player has agreed to that or
@@ -162,5 +147,24 @@ impl Life<'_> {
         !sender.is_spectating()
             || hearer.is_spectating()
             || sender.match_info().is_some_and(|it| it.policy().chat == Chat::Everyone)
+    }
+}
+
+/// All the members play or watch, and have the same players, host, settings and speed.
+fn demand_one_view(sim: &Sim<Watched>, members: &[PeerId]) -> Result<(), Failure> {
+    let view = |id: PeerId| {
+        let client = sim[id].client();
+        let roster = client.roster().map(|it| {
+            (it.host, Vec::from_iter(it.players.into_iter().map(|it| (it.slot, it.data))))
+        });
+        (client.phase(), roster, client.match_info(), client.speed_percent())
+    };
+    let first = view(members[0]);
+    match members.iter().find(|&&id| view(id) != first || first.0 != Phase::Running) {
+        Some(&id) => Err(Failure::new(
+            "View",
+            format!("{id} has {:?}, and {} has {first:?}", view(id), members[0]),
+        )),
+        None => Ok(()),
     }
 }

@@ -5,11 +5,12 @@
 mod deeds;
 mod demands;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use deeds::Said;
 use lockstep_client::{
-    Chat, Entry, Error, Kicks, MatchId, Options, Phase, RefusalReason, Save, Slot, Who,
+    Chat, Entry, Error, Event, Kicks, MatchId, Options, Phase, RefusalReason, Save, Slot, Who,
 };
 use lockstep_testkit::{PeerId, Rng, Sim, Violation};
 
@@ -37,6 +38,8 @@ struct Life<'a> {
     kicks: BTreeSet<(MatchId, Slot)>,
     /// The players who have said that they are not ready.
     unready: BTreeSet<PeerId>,
+    /// When each player last said that it is ready, or wants a rematch.
+    readied_at: BTreeMap<PeerId, Duration>,
     said: Vec<Said>,
 }
 
@@ -56,6 +59,7 @@ pub(super) fn disturb(
         resumed: None,
         kicks: BTreeSet::new(),
         unready: BTreeSet::new(),
+        readied_at: BTreeMap::new(),
         said: Vec::new(),
     };
     let players = plan.config.session.players_per_session;
@@ -155,20 +159,27 @@ impl Life<'_> {
     fn excuse(&self, peer: PeerId) -> Option<&'static str> {
         let Some(Error::Refused(refusal)) = self.sim[peer].error() else { return None };
         let client = self.sim[peer].client();
+        let ended_at = self.sim[peer]
+            .events()
+            .iter()
+            .rfind(|it| matches!(it.1, Event::MatchEnded { .. }))
+            .map(|it| it.0);
         // A process that was never let in does not know its slots, and one in a lobby may have lost them.
         let is_own = |&(id, slot): &(MatchId, Slot)| {
             client.match_info().is_none_or(|info| {
-                info.players().count() == 0 || (info.id == id && client.slots().contains(slot))
+                // One that has seen the end has a seat in the next lobby already.
+                let is_its_match = info.id == id || ended_at.is_some();
+                info.players().count() == 0 || (is_its_match && client.slots().contains(slot))
             })
         };
         let was_target = self.kicks.iter().any(is_own);
         match refusal.reason {
             RefusalReason::Kicked if was_target => Some("it was kicked"),
-            RefusalReason::MatchOver if was_target => {
-                Some("it was kicked from a session that has ended since")
-            }
             RefusalReason::LoadTimeout if self.unready.contains(&peer) => {
                 Some("it was not ready when its match started")
+            }
+            RefusalReason::LoadTimeout if ended_at > self.readied_at.get(&peer).copied() => {
+                Some("it had not agreed to the rematch that the host started")
             }
             RefusalReason::SessionFull if client.match_info().is_none() => {
                 Some("it came to a session without room")

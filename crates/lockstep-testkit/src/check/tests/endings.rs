@@ -72,6 +72,36 @@ fn a_lost_seat_is_excused_only_by_its_players_own_fault() {
 }
 
 #[test]
+fn a_seat_that_is_lost_in_a_lobby_is_excused_only_by_an_absence_as_long_as_the_hold() {
+    let mut sim = new_sim(3, None, |_| {});
+    let [_, first] = [(); 2].map(|()| sim.join_with(path(), Options::default().lobby(true)));
+    sim.run(secs(1));
+    // A process that has only a token cannot ask for another seat.
+    let away = sim.restart(first);
+    sim.run(secs(1));
+    sim[away].freeze(secs(25));
+    sim.run(secs(27));
+    assert_excused(&mut sim, away, "as long as a lobby holds");
+    sim[away].record.cut_off = Spans::default();
+    sim[away].record.cut_off.add(secs(17), secs(27));
+    assert_eq!(excuse(&mut sim, away), None);
+}
+
+#[test]
+fn a_lost_lobby_is_excused_only_by_a_crash() {
+    let mut sim = new_sim(2, None, |_| {});
+    let first = sim.join_with(path(), Options::default().lobby(true));
+    sim.run(secs(1));
+    sim[first].kill();
+    sim.restart_relay();
+    sim.run(secs(1));
+    let second = sim.restart(first);
+    assert_excused(&mut sim, second, "held its lobby");
+    sim.host.log.down = Spans::default();
+    assert_eq!(excuse(&mut sim, second), None);
+}
+
+#[test]
 fn a_player_is_excused_for_finding_its_match_over_only_once_it_is() {
     let (mut sim, [away]) = playing(|session| session.seat_hold_ms = 8000);
     sim[away].freeze(secs(60));

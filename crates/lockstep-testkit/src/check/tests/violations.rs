@@ -1,7 +1,8 @@
 //! Each violation fires, and `finish` waits as long as it must and no longer.
 
-use lockstep_client::{Checkpoint, Checksum, MatchId, Options, Pacing, Rate, Slot};
+use lockstep_client::{Checkpoint, Checksum, MatchId, Options, Pacing, Rate, Slot, SlotSet, Who};
 use lockstep_core::{SlotInput, Status};
+use lockstep_proto::Outcome;
 use lockstep_proto::history::History;
 use lockstep_proto::replay::Record;
 
@@ -252,5 +253,39 @@ fn at_a_low_rate_a_corrupted_peer_has_until_its_next_checksum_to_be_told() {
         corrupt(&mut sim, odd);
         sim.finish().unwrap();
         assert_eq!(has_event(&sim, odd, |it| matches!(it, Event::Desync { .. })), interval == 60);
+    }
+}
+
+#[test]
+fn an_outcome_that_the_game_does_not_have_is_wrong() {
+    let (mut sim, [a, _]) = playing(|_| {});
+    let outcome = Outcome::new(Frame(60), vec![1], sim[a].client().slots(), SlotSet::EMPTY);
+    sim.transcripts.values_mut().for_each(|it| it.outcome = Some(outcome.clone()));
+    assert_fails!(sim, Violation::WrongOutcome { frame: Frame(60) });
+}
+
+#[test]
+fn a_pause_an_arrival_or_an_end_on_another_frame_is_a_disagreement() {
+    let options = Options::default().lobby(true).drop_in(true).pauses(Who::Host, 1, secs(1));
+    for kind in 0..3 {
+        let mut sim = new_sim(2, None, |_| {});
+        let (host, watcher) = (sim.join_with(path(), options.clone()), sim.spectate(path()));
+        sim.run(secs(1));
+        sim[host].client_mut().start_match().unwrap();
+        sim.run(secs(2));
+        sim[host].client_mut().pause().unwrap();
+        let newcomer = sim.join(path());
+        sim.run(secs(5));
+        [host, newcomer].into_iter().for_each(|it| sim[it].client_mut().leave());
+        sim.finish().unwrap();
+        for event in events_mut(&mut sim, watcher) {
+            if let (0, Event::Paused { frame, .. })
+            | (1, Event::PlayerJoined { frame, .. })
+            | (2, Event::MatchEnded { frame, .. }) = (kind, event)
+            {
+                *frame = *frame + 1;
+            }
+        }
+        assert_fails!(sim, Violation::Disagreement { peer, .. } if peer == watcher);
     }
 }
