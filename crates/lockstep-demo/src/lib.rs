@@ -36,4 +36,5 @@ pub fn options() -> lockstep_client::Options {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/determinism.md")]
 #[doc = include_str!("../../../docs/replays.md")]
+#[doc = include_str!("../../../docs/sessions.md")]
 struct Manual;

@@ -8,7 +8,8 @@ use libfuzzer_sys::fuzz_target;
 use lockstep_core::Frame;
 use lockstep_proto::DecodeError;
 use lockstep_proto::history::{BatchReader, History};
-use lockstep_proto::wire::{Parcel, ToClient, ToRelay, decompress};
+use lockstep_proto::session::{Board, Request, SEAL_BYTES};
+use lockstep_proto::wire::{Parcel, ToClient, ToRelay, compress, decompress};
 use lockstep_tests::rig::{KEY, Rig, join_request};
 
 fuzz_target!(|input: (u8, Vec<&[u8]>)| {
@@ -29,7 +30,9 @@ fn decode(slots: usize, bytes: &[u8]) {
             }
         )+};
     }
-    round_trip!(ToRelay, ToClient, Parcel);
+    round_trip!(ToRelay, ToClient, Parcel, Request);
+    _ = Board::unpack(bytes);
+    _ = Board::unpack(&[&compress(bytes)[..], &[0; SEAL_BYTES]].concat());
     _ = BatchReader::new(slots).read::<DecodeError>(bytes, |_, _| Ok(()));
     assert!(decompress(bytes, 1 << 16).map_or(0, |state| state.len()) <= 1 << 16);
     if let Ok(history) = History::from_excerpt(slots, bytes) {

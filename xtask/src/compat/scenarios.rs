@@ -54,6 +54,7 @@ impl Scenarios<'_> {
                 self.run(&name, relay, &with_substitutes, |live| hand_over(live, from, to))?;
             }
         }
+        self.run("roster", new, &four_players, |live| self.roster(live))?;
         self.run("upgrade", old, &four_players, |live| self.upgrade(live))
     }
 
@@ -104,6 +105,21 @@ impl Scenarios<'_> {
     fn late_spectators(&self, live: &mut LiveMatch) -> Result<()> {
         self.start_mixed_match(live)?;
         self.add_late_spectators(live).map(drop)
+    }
+
+    /// An old player is told plainly why it cannot enter a session with a roster.
+    fn roster(&self, live: &mut LiveMatch) -> Result<()> {
+        let host = live.add_bot(self.new, FAR_OFF, "--lobby")?;
+        live.wait_until("the host to join", |it| it[host].count("joined") > 0)?;
+        let old = live.add_bot(self.old, FAR_OFF, "")?;
+        let ending = live.wait_until("the old bot to exit", |it| it[old].has_exited());
+        let said =
+            format!("{:#}", ending.err().context("the old bot has exited without an error")?);
+        ensure!(
+            said.contains("`rosters`; update the game"),
+            "the old bot was not told why: {said}"
+        );
+        Ok(())
     }
 
     /// The old relay is killed in mid-match, and the new one rebuilds the match from its players.

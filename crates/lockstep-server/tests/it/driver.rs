@@ -3,13 +3,13 @@
 use std::net::SocketAddr;
 use std::sync::{Mutex, mpsc};
 
-use lockstep_client::Frame;
+use lockstep_client::{Client, Frame, Game, Options, Playback, Save};
 use lockstep_proto::replay::Replay;
 use lockstep_server::{
-    RefereeError, RefusalReason, SecretKey, Server, ServerError, load_or_create_key,
+    KickError, RefereeError, RefusalReason, SecretKey, Server, ServerError, load_or_create_key,
 };
 
-use crate::player::{Player, Sum, finish, play_to, play_until, quick_config};
+use crate::player::{LAST_SUM, Player, Sum, finish, play_to, play_until, quick_config};
 
 fn bind(address: &str) -> Server {
     Server::bind(address.parse().unwrap(), quick_config(), &SecretKey::from_secret([1; 32]))
@@ -123,11 +123,8 @@ fn a_declining_stuck_or_panicking_referee_costs_no_match_and_no_other_referee() 
     let server =
         bind("127.0.0.1:0").referee(new_game, move |it| report.send(it).unwrap()).spawn().unwrap();
     for key in ["declined", "stuck", "panics", "sound"] {
-        let options = lockstep_client::Options::default().players(1).game_version(key);
-        finish(
-            &mut [Player::new(lockstep_client::Client::join(server.local_addr(), key, options))],
-            30,
-        );
+        let options = Options::default().players(1).game_version(key);
+        finish(&mut [Player::new(Client::join(server.local_addr(), key, options))], 30);
     }
 
     let mut done: Vec<_> =
@@ -137,6 +134,52 @@ fn a_declining_stuck_or_panicking_referee_costs_no_match_and_no_other_referee() 
     release.send(()).unwrap();
     let late = results.recv().unwrap();
     assert_eq!(late.state.unwrap().frames, late.frame.0);
+}
+
+#[test]
+fn a_backend_kicks_a_player_and_gets_the_outcome_which_the_referee_and_the_replay_confirm() {
+    let dir = tempfile::tempdir().unwrap();
+    let ((report, outcomes), (judge, results)) = (mpsc::channel(), mpsc::channel());
+    let server = bind("127.0.0.1:0")
+        .referee(|_| Some(Sum::default()), move |it| judge.send(it).unwrap())
+        .report_outcomes(move |setup, outcome| report.send((setup.info.id, outcome)).unwrap());
+    let server = server.unwrap().record_replays(dir.path()).unwrap().spawn().unwrap();
+    let map = Save::of(&Sum { frames: LAST_SUM - 300, ..Sum::default() });
+    let join = |_| {
+        Client::join(
+            server.local_addr(),
+            "arena",
+            Options::default().players(3).start_from(map.clone()),
+        )
+    };
+    let mut players = [(); 3].map(join).map(Player::new);
+    play_to(&mut players, 10);
+
+    let (id, slot) =
+        (players[2].client.match_info().unwrap().id, players[2].client.slot().unwrap());
+    server.handle().kick(id, slot).unwrap();
+    assert!(matches!(server.handle().kick(id, slot), Err(KickError::NoSuchPlayer)));
+    play_until(&mut players, Player::has_ended);
+    assert_eq!(players[2].refusal.as_ref().unwrap().reason, RefusalReason::Kicked);
+
+    let (ended, Some(outcome)) = outcomes.recv().unwrap() else { panic!("there is no outcome") };
+    assert_eq!((ended, outcome.frame, outcome.agreed.len()), (id, Frame(300), 2));
+    assert_eq!(Some(&outcome.bytes[..]), players[0].client.outcome());
+    assert_eq!(results.recv().unwrap().state.unwrap().outcome().unwrap(), outcome.bytes);
+
+    drop(server);
+    let file = dir
+        .path()
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .map(|it| it.path())
+        .find(|it| it.extension().is_some_and(|it| it == "replay"));
+    let replay = Replay::parse(&std::fs::read(file.unwrap()).unwrap()).unwrap();
+    assert_eq!(replay.outcome(), Some(&outcome));
+    let mut game = Sum::default();
+    Playback::new(replay, &mut game).unwrap().verify(&mut game).unwrap();
+    assert_eq!(game, players[0].game);
 }
 
 #[test]

@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 /// Only a test that has failed waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
+/// A [`Sum`] with so many frames has an outcome. Only one that starts from a save gets there.
+pub(crate) const LAST_SUM: u32 = 1_000_000;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sum {
     pub(crate) frames: u32,
@@ -39,6 +42,10 @@ impl Game for Sum {
         for &input in step.inputs() {
             self.hash = self.hash.wrapping_mul(31).wrapping_add(input.into());
         }
+    }
+
+    fn outcome(&self) -> Option<Vec<u8>> {
+        (self.frames == LAST_SUM).then(|| self.hash.to_le_bytes().into())
     }
 }
 
