@@ -163,6 +163,9 @@ impl<G: Game> State<G> {
             return self.leave_now(cx);
         }
         self.finish_replay(cx);
+        if let Some(online) = cx.uplink.online_mut() {
+            online.note_call(cx.now);
+        }
         *self = match std::mem::replace(self, Self::Connecting { since: None }) {
             Self::Joined { current, .. } => {
                 Self::Leaving { last: current, until: cx.now + LEAVE_WAIT }

@@ -71,6 +71,20 @@ fn a_kicked_player_who_is_back_only_after_the_lobby_has_closed_is_told_of_its_ki
     assert_eq!(refusal(&sim[bo]), Some(RefusalReason::Kicked));
 }
 
+#[test]
+fn a_match_with_a_kick_comes_back_although_the_first_player_to_return_goes_silent() {
+    let (mut sim, [ada, bo, cy]) =
+        playing(Pacing::Rollback, Options::default().kicks(Kicks::Host), |_| {});
+    sim[ada].client_mut().kick(Slot::new(2)).unwrap();
+    until(&mut sim, secs(2), |sim| !sim[cy].is_active());
+    sim[bo].set_conditions(path().cut());
+    sim.restart_relay();
+    until(&mut sim, secs(2), |sim| sim.relay().unwrap().sessions().next().is_some());
+    sim[ada].set_conditions(path().cut());
+    until(&mut sim, secs(25), |sim| sim.relay().unwrap().sessions().next().is_none());
+    finish_with(&mut sim, [ada, bo]);
+}
+
 #[track_caller]
 fn finish_with_kicked<const N: usize>(sim: &mut Sim<Contest>, kicked: PeerId, others: [PeerId; N]) {
     until(sim, secs(10), |sim| !sim[kicked].is_active());

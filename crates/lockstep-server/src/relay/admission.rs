@@ -143,7 +143,9 @@ fn find_match(
     }
     // Those who know that the match has ended may still be waiting for the next.
     let awaits_rematch = board.is_some_and(|it| it.stage.has_ended() && it.setup.policy.rematch);
-    if let Some(refusal) = directory.ended().refusal(id, claims.seat).filter(|_| !awaits_rematch) {
+    if let Some(refusal) = directory.ended().refusal(id, claims.seat)
+        && !(awaits_rematch && claims.boot != cx.boot && directory.expects_returns(cx.now))
+    {
         return Err(refusal);
     }
     if claims.boot == cx.boot {

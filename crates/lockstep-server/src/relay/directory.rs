@@ -207,8 +207,9 @@ impl Directory {
         let lost =
             LostSeats { late: session.late_loaders().into(), kicked: session.kicked().collect() };
         // Any other match's tokens name this run, which is enough to refuse them. A rematch could be
-        // opened again from the match before it.
-        if session.is_taken_up() || session.is_rematch() || !lost.is_empty() {
+        // opened again from the match before it. One that nobody has held may still be brought back.
+        let is_notable = session.is_taken_up() || session.is_rematch() || !lost.is_empty();
+        if is_notable && !session.is_unheld() {
             self.ended.insert(session.match_id(), lost);
         }
     }

@@ -58,6 +58,8 @@ pub(crate) struct Session {
     /// None in a session without a board.
     life: Option<Box<Life>>,
     phase: Phase,
+    /// It is from before a restart, and has had to wait for its players.
+    has_awaited_offers: bool,
     next_tick: Time,
     polled_at: Time,
 }
@@ -82,6 +84,7 @@ impl Session {
             phase: Phase::Lobby(Lobby::new(cx.now, &cx.config.session, slots, board.is_some())),
             life: board.map(|board| Box::new(Life::new(cx, &info.rules, board))),
             current: Match::new(&cx.config, info),
+            has_awaited_offers: false,
             next_tick: cx.now,
             polled_at: cx.now,
         }
@@ -103,7 +106,7 @@ impl Session {
             Some(board) => offers.expect(board),
             None => _ = session.seating.hold_free_slots(cx.now),
         }
-        Self { phase: Phase::Restoring(offers), ..session }
+        Self { phase: Phase::Restoring(offers), has_awaited_offers: true, ..session }
     }
 
     /// Marks a lobby as one from before a restart, whose match may have started already.
@@ -158,6 +161,11 @@ impl Session {
     /// Whether it goes on from before a restart, so that tokens of that run may ask for it again.
     pub(crate) fn is_taken_up(&self) -> bool {
         self.life.as_ref().is_some_and(|life| life.is_old_lobby) || self.restored_from().is_some()
+    }
+
+    /// Whether it is from before a restart, and no player who holds its match has come so far.
+    pub(crate) fn is_unheld(&self) -> bool {
+        self.has_awaited_offers && !self.is_taken_up()
     }
 
     pub(crate) fn is_rematch(&self) -> bool {
