@@ -61,7 +61,8 @@ pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
         let could_not_offer = match it.witness.is_spectator {
             true => {
                 holder_missed_the_restart(case, restart, frame)
-                    || (it.witness.has_seen_the_end() && before.outcome.is_none())
+                    || (before.outcome.is_none()
+                        && it.witness.saw_the_end_at().is_some_and(|at| at <= restart.booted_at))
             }
             false => was_kept_from(case.host, restart, it.witness),
         };
@@ -101,7 +102,11 @@ pub(super) fn ended_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
 
 /// A player may leave before it has heard that it has lost its seat. That loss is checked apart.
 pub(super) fn lost_its_seat_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> bool {
-    let was_refused = loss.sender.events().any(|event| matches!(event, Event::Refused { .. }));
+    let is_over = case.transcript.ended_at.is_some_and(|at| at <= loss.sender.record.last_call);
+    let was_refused = loss.sender.events().any(|event| match event {
+        Event::Refused { refusal, .. } => refusal.reason == RefusalReason::SeatReleased || is_over,
+        _ => false,
+    });
     (was_refused || seats::was_kicked(case, loss.sender, loss.sender.record.last_call))
         && had_no_time(case, loss)
 }
@@ -165,7 +170,7 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
         Some("its path had no room for the match's stream")
     } else if matches!(error, Error::Unreachable) && was_cut_off_throughout(it) {
         Some("it was cut off from the relay for as long as it tries to reach it")
-    } else if lacks_history && its_lobby_emptied(it) {
+    } else if lacks_history && it.witness.starts_from_save && its_lobby_emptied(it) {
         Some("its lobby lost every player before one had handed over the save")
     } else if lacks_history && is_past_the_history_limit(it) && had_no_snapshot(it) {
         Some("it needed frames past the history limit, and there was no snapshot")
@@ -218,7 +223,8 @@ fn came_while_there_was_no_session(it: &Ending<'_>) -> bool {
 fn its_lobby_emptied(it: &Ending<'_>) -> bool {
     let record = it.witness.record;
     let mut players = it.fellows().filter(|other| {
-        let may_have_shared_it = other.match_id == it.witness.match_id || other.joins() > 1;
+        let may_have_shared_it =
+            it.witness.match_id.is_none_or(|id| other.match_id == Some(id)) || other.joins() > 1;
         !other.is_spectator
             && may_have_shared_it
             && other.record.first_join().is_some_and(|at| at <= record.last_call)
@@ -303,6 +309,7 @@ fn its_lobby_seat_ran_out(it: &Ending<'_>) -> bool {
             record.events.iter().rfind(|it| is_welcome(&it.1)).map_or(record.entered_at, |it| it.0),
         ),
     };
+    let since = since.filter(|_| it.fellows().any(|other| other.has_roster));
     let starts = std::iter::successors(since, |time| Some(*time + SILENCE));
     starts.take_while(|&start| start + LOBBY_HOLD <= record.last_call).any(|start| {
         throughout(start, start + LOBBY_HOLD, |from, until| record.cut_off.overlaps(from, until))
@@ -311,9 +318,23 @@ fn its_lobby_seat_ran_out(it: &Ending<'_>) -> bool {
 
 /// A restarted relay goes by a later board than the first, if one comes in time.
 fn joined_a_lobby_that_was_coming_back(it: &Ending<'_>) -> bool {
-    let is_soon_after_a_crash =
-        |at: Duration| it.host.down.overlaps(at.saturating_sub(RETURN_WINDOW), at);
-    !it.witness.has_started() && it.witness.record.first_join().is_some_and(is_soon_after_a_crash)
+    let (record, Some(joined_at)) = (it.witness.record, it.witness.record.first_join()) else {
+        return false;
+    };
+    let came_back_later = |other: &Witness<'_>| {
+        let is_from_before =
+            other.record.first_join().is_some_and(|at| it.host.down.overlaps(at, joined_at));
+        let is_return = |(at, event): &(Duration, Event)| {
+            *event == Event::Reconnected && *at + SILENCE >= joined_at
+        };
+        other.has_roster
+            && !other.is_spectator
+            && is_from_before
+            && other.record.events.iter().any(is_return)
+    };
+    !it.witness.has_started()
+        && record.last_call <= joined_at + RETURN_WINDOW
+        && it.fellows().any(came_back_later)
 }
 
 fn came_to_a_full_audience(it: &Ending<'_>) -> bool {

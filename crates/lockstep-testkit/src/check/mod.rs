@@ -32,6 +32,8 @@ pub(crate) struct Witness<'a> {
     key: &'a str,
     slots: SlotSet,
     is_spectator: bool,
+    has_roster: bool,
+    starts_from_save: bool,
     confirmed_frame: Frame,
     record: &'a Record,
     is_active: bool,
@@ -53,6 +55,8 @@ impl<'a> Witness<'a> {
             key: &peer.key,
             slots: client.slots(),
             is_spectator: client.is_spectating(),
+            has_roster: client.roster().is_some(),
+            starts_from_save: client.match_info().is_some_and(MatchInfo::starts_from_save),
             confirmed_frame: client.confirmed_frame(),
             record: &peer.record,
             is_active: peer.is_active(),
@@ -118,8 +122,8 @@ impl<'a> Witness<'a> {
         self.record.has_started()
     }
 
-    fn has_seen_the_end(&self) -> bool {
-        self.events().any(|event| matches!(event, Event::MatchEnded { .. }))
+    fn saw_the_end_at(&self) -> Option<Duration> {
+        self.record.events.iter().find(|it| matches!(it.1, Event::MatchEnded { .. })).map(|it| it.0)
     }
 
     fn has_held(&self, frame: Frame, checksum: Checksum) -> bool {

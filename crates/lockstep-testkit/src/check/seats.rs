@@ -10,6 +10,8 @@ use crate::Violation;
 
 /// A fault counts for this much longer, because its player needs some time to be back in play.
 pub(super) const RETURN_TIME: Duration = Duration::from_secs(2);
+/// A player has its seat up to this long before it hears so.
+const WELCOME_TIME: Duration = Duration::from_millis(500);
 const STEP: Duration = Duration::from_millis(50);
 
 pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
@@ -61,7 +63,7 @@ fn released_at(case: &Case<'_>, holders: &[&Witness<'_>]) -> Option<Duration> {
             _ => {
                 witness.first_holder == first.first_holder
                     && is_expulsion(event)
-                    && !witness.has_seen_the_end()
+                    && witness.saw_the_end_at().is_none()
             }
         };
         witness.record.events.iter().filter(move |it| is_news(&it.1)).map(|it| it.0)
@@ -69,9 +71,12 @@ fn released_at(case: &Case<'_>, holders: &[&Witness<'_>]) -> Option<Duration> {
     times.min()
 }
 
-/// Whether the relay has put a kick of the holder's slots on record by `time`.
+/// Whether the relay has put a kick of the holder's slots on record since it came, and by `time`.
 pub(super) fn was_kicked(case: &Case<'_>, holder: &Witness<'_>, time: Duration) -> bool {
-    let mut markers = case.transcript.markers.iter().filter(|it| it.0 <= time);
+    let holders = case.players().filter(|it| it.first_holder == holder.first_holder);
+    let seated_at = holders.filter_map(|it| it.record.first_join()).min().unwrap_or_default();
+    let from = seated_at.saturating_sub(WELCOME_TIME);
+    let mut markers = case.transcript.markers.iter().filter(|it| (from..=time).contains(&it.0));
     holder.record.was_kicked_by_server
         || markers.any(
             |(_, it)| matches!(it.kind, MarkerKind::Kicked { slots, .. } if slots == holder.slots),

@@ -46,9 +46,7 @@ fn divergences<'a>(case: &'a Case<'_>) -> impl Iterator<Item = Divergence<'a>> {
 
 fn is_excused(case: &Case<'_>, divergence: &Divergence<'_>) -> bool {
     let Divergence { witness, stretch, index, .. } = *divergence;
-    let is_current = witness.is_active
-        && !witness.has_seen_the_end()
-        && index + 1 == witness.record.stretches.len();
+    let is_current = witness.is_active && index + 1 == witness.record.stretches.len();
     let must_know_since = case.settled_since.filter(|_| is_current);
     // The client sees for itself that it ran other inputs than the relay's.
     let ran_other_inputs = excuses::missed_a_restart(case, divergence);
@@ -58,6 +56,7 @@ fn is_excused(case: &Case<'_>, divergence: &Divergence<'_>) -> bool {
     (ran_other_inputs || had_another_state)
         && must_know_since.is_none_or(|since| {
             was_told(witness, stretch, since)
+                || (ran_other_inputs && witness.saw_the_end_at().is_some())
                 || (had_another_state && !was_outvoted(case, witness, since))
         })
 }

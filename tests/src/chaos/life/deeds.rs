@@ -119,7 +119,10 @@ impl Life<'_> {
             Deed::Ready => client.set_ready(),
             Deed::ChooseSlot => client.choose_slot(slot)?,
             Deed::SetSettings => client.set_settings(number.to_le_bytes())?,
-            Deed::Start => client.start_match()?,
+            Deed::Start => {
+                client.start_match()?;
+                self.start_called_at = Some(self.sim.now());
+            }
             Deed::Say => self.say(id, None)?,
             Deed::Whisper => self.say(id, Some(slot.into()))?,
             Deed::Pause => client.pause()?,

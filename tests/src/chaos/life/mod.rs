@@ -40,6 +40,8 @@ struct Life<'a> {
     unready: BTreeSet<PeerId>,
     /// When each player last said that it is ready, or wants a rematch.
     readied_at: BTreeMap<PeerId, Duration>,
+    /// When a host last called for a start.
+    start_called_at: Option<Duration>,
     said: Vec<Said>,
 }
 
@@ -60,6 +62,7 @@ pub(super) fn disturb(
         kicks: BTreeSet::new(),
         unready: BTreeSet::new(),
         readied_at: BTreeMap::new(),
+        start_called_at: None,
         said: Vec::new(),
     };
     let players = plan.config.session.players_per_session;
@@ -156,6 +159,12 @@ impl Life<'_> {
         Ok(())
     }
 
+    /// When any member first saw a match end.
+    fn first_end(&self) -> Option<Duration> {
+        let events = self.sim.peers().flat_map(|id| self.sim[id].events());
+        events.filter(|it| matches!(it.1, Event::MatchEnded { .. })).map(|it| it.0).min()
+    }
+
     fn excuse(&self, peer: PeerId) -> Option<&'static str> {
         let Some(Error::Refused(refusal)) = self.sim[peer].error() else { return None };
         let client = self.sim[peer].client();
@@ -168,17 +177,19 @@ impl Life<'_> {
         let is_own = |&(id, slot): &(MatchId, Slot)| {
             client.match_info().is_none_or(|info| {
                 // One that has seen the end has a seat in the next lobby already.
-                let is_its_match = info.id == id || ended_at.is_some();
+                let is_its_match = info.id == id || client.outcome().is_some();
                 info.players().count() == 0 || (is_its_match && client.slots().contains(slot))
             })
         };
         let was_target = self.kicks.iter().any(is_own);
+        let was_hurried = ended_at > self.readied_at.get(&peer).copied()
+            && self.start_called_at > self.first_end();
         match refusal.reason {
             RefusalReason::Kicked if was_target => Some("it was kicked"),
             RefusalReason::LoadTimeout if self.unready.contains(&peer) => {
                 Some("it was not ready when its match started")
             }
-            RefusalReason::LoadTimeout if ended_at > self.readied_at.get(&peer).copied() => {
+            RefusalReason::LoadTimeout if was_hurried => {
                 Some("it had not agreed to the rematch that the host started")
             }
             RefusalReason::SessionFull if client.match_info().is_none() => {
