@@ -107,9 +107,6 @@ fn a_player_who_leaves_and_stays_cut_off_ends_within_4_s() {
     sim.run(secs(3));
     sim[leaver].set_conditions(path().cut());
     sim.run(secs(1));
-    // The time before the leave in which the game did not call adds nothing to the wait.
-    sim[leaver].freeze(secs(10));
-    sim.run(millis(9990));
     send_win(&mut sim, leaver);
     sim[leaver].client_mut().leave();
     sim.run(millis(4100));

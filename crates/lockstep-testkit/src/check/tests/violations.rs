@@ -283,7 +283,7 @@ fn a_pause_an_arrival_or_an_end_on_another_frame_is_a_disagreement() {
             | (1, Event::PlayerJoined { frame, .. })
             | (2, Event::MatchEnded { frame, .. }) = (kind, event)
             {
-                *frame = *frame + 1;
+                *frame += 1;
             }
         }
         assert_fails!(sim, Violation::Disagreement { peer, .. } if peer == watcher);
