@@ -99,18 +99,12 @@ pub fn run(seed: u64) -> Run {
     }
     let mut run = play(seed, Plan::wide, disturb);
     if run.failure.is_none() {
-        let Run { story, failure } = run_life(seed);
+        let Run { story, failure } = play(seed, Plan::life, life::disturb);
         run.story.push("the life of a session".into());
         run.story.extend(story);
         run.failure = failure;
     }
     run
-}
-
-/// Runs only the second half of a seed.
-#[must_use]
-pub fn run_life(seed: u64) -> Run {
-    play(seed, Plan::life, life::disturb)
 }
 
 type Disturb = fn(&mut Sim<Watched>, &Plan, Rng, &mut Vec<String>) -> Result<(), Failure>;
