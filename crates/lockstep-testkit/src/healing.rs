@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lockstep_client::{Event, Frame, Game, MatchInfo, Pacing, Phase, Status};
 
-use crate::check::excuses::RETURN_WINDOW;
+use crate::check::excuses::{LOBBY_HOLD, RETURN_WINDOW};
 use crate::host::Host;
 use crate::{Conditions, Peer};
 
@@ -33,8 +33,6 @@ const RECONNECT_MARGIN: Duration = Duration::from_secs(10);
 /// A lowered rate is held for this long, and then rises by a tenth at each of these steps.
 const RATE_HOLD: Duration = Duration::from_secs(15 + 6);
 const RATE_STEP: Duration = Duration::from_secs(3);
-/// A lobby with a roster holds a seat for this long.
-const LOBBY_HOLD: Duration = Duration::from_secs(15);
 /// Checksums that are further apart than this are not waited for.
 const MAX_CHECKSUM_WAIT: Duration = Duration::from_secs(60);
 

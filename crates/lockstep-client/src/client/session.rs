@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use lockstep_core::{Slot, SlotSet};
-use lockstep_proto::session::{Entrant, Request, Stage};
+use lockstep_proto::session::{Entrant, Request};
 use lockstep_proto::wire::Rest;
 use lockstep_proto::{Action, Denial, DenialReason, Game, Marker};
 
@@ -214,9 +214,7 @@ impl<G: Game> Client<G> {
     pub fn rematch(&mut self) -> Result<(), Denial> {
         self.admit(&Request::Rematch)?;
         let is_next_lobby =
-            self.cx.session.board().is_some_and(|it| {
-                it.is_rematch && matches!(it.stage, Stage::Lobby | Stage::Starting)
-            });
+            self.cx.session.board().is_some_and(|it| it.is_rematch && !it.stage.has_started());
         if !is_next_lobby && !self.state.last_match().is_some_and(|it| it.has_ended()) {
             return Err(Denial::new(
                 Action::Rematch,

@@ -73,10 +73,7 @@ impl Offline {
     pub(super) fn pass_time(&mut self, now: Time) {
         self.now = now;
         let now_ms = self.now_ms();
-        if let Some(board) =
-            self.board.as_mut().filter(|it| it.pause.is_some_and(|it| now_ms >= it.ends_ms))
-        {
-            board.unpause(None);
+        if self.board.as_mut().is_some_and(|board| board.expire_pause(now_ms)) {
             self.send_board();
         }
     }

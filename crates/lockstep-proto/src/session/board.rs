@@ -354,11 +354,13 @@ impl Board {
         (self.pause, self.unpaused_by) = (None, by);
     }
 
-    /// Ends a pause whose time is up at `now_ms`.
-    pub fn expire_pause(&mut self, now_ms: u64) {
-        if self.pause.is_some_and(|pause| now_ms >= pause.ends_ms) {
+    /// Ends a pause whose time is up at `now_ms`, and returns whether it has.
+    pub fn expire_pause(&mut self, now_ms: u64) -> bool {
+        let is_up = self.pause.is_some_and(|pause| now_ms >= pause.ends_ms);
+        if is_up {
             self.unpause(None);
         }
+        is_up
     }
 
     /// What has happened since `earlier`, which is a board of the same match.

@@ -31,7 +31,7 @@ pub(crate) const RETURN_WINDOW: Duration = Duration::from_secs(15);
 /// With substitution, a joiner waits this long for a player who is away with the frames that it needs.
 const SOURCE_WAIT: Duration = Duration::from_secs(10);
 /// The lobby of a session with a roster holds a seat this long.
-const LOBBY_HOLD: Duration = Duration::from_secs(15);
+pub(crate) const LOBBY_HOLD: Duration = Duration::from_secs(15);
 /// The default of `Options::max_resyncs`.
 const USUAL_RESYNCS: usize = 3;
 
