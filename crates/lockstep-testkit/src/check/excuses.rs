@@ -61,7 +61,8 @@ pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
         let could_not_offer = match it.witness.is_spectator {
             true => {
                 holder_missed_the_restart(case, restart, frame)
-                    || (before.outcome.is_none()
+                    || (case.has_roster()
+                        && before.outcome.is_none()
                         && it.witness.saw_the_end_at().is_some_and(|at| at <= restart.booted_at))
             }
             false => was_kept_from(case.host, restart, it.witness),
@@ -107,7 +108,8 @@ pub(super) fn lost_its_seat_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> b
         Event::Refused { refusal, .. } => refusal.reason == RefusalReason::SeatReleased || is_over,
         _ => false,
     });
-    (was_refused || seats::was_kicked(case, loss.sender, loss.sender.record.last_call))
+    ((was_refused && case.has_roster())
+        || seats::was_kicked(case, loss.sender, loss.sender.record.last_call))
         && had_no_time(case, loss)
 }
 
@@ -144,7 +146,8 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
 
     let is_refusal = |reason| matches!(error, Error::Refused(refusal) if refusal.reason == reason);
     let lacks_history = is_refusal(HistoryUnavailable);
-    let is_not_back = is_refusal(MatchOver) || is_refusal(Recovering);
+    let is_not_back = is_refusal(MatchOver) || (is_refusal(Recovering) && it.has_roster());
+    let finds_no_match = is_refusal(MatchOver) || (is_refusal(NoSuchSession) && it.has_roster());
     let has_lost_its_place = [SeatReleased, MatchOver, SessionFull].into_iter().any(is_refusal);
     if is_refusal(NoSuchSession) && came_while_there_was_no_session(it) {
         Some("the relay had no session while it asked for one")
@@ -154,7 +157,7 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
         Some("a crash left no process that held its match")
     } else if is_not_back && its_lobby_died_with_the_relay(it) {
         Some("a crash left no process that held its lobby")
-    } else if (is_refusal(MatchOver) || is_refusal(NoSuchSession)) && its_match_had_ended(it) {
+    } else if finds_no_match && its_match_had_ended(it) {
         Some("every player had left its match, or had lost its seat")
     } else if is_refusal(SeatReleased) && its_seat_ran_out(it) {
         Some("its own fault lasted as long as a seat is held")
@@ -226,13 +229,14 @@ fn its_lobby_emptied(it: &Ending<'_>) -> bool {
         let may_have_shared_it =
             it.witness.match_id.is_none_or(|id| other.match_id == Some(id)) || other.joins() > 1;
         !other.is_spectator
-            && may_have_shared_it
+            && (may_have_shared_it || !it.has_roster())
             && other.record.first_join().is_some_and(|at| at <= record.last_call)
     });
     it.witness.is_spectator
         && it.case.is_none()
         && players.all(|player| {
-            player.record.leave.is_some_and(|leave| leave.at <= record.last_call)
+            let has_left = player.record.leave.is_some_and(|leave| leave.at <= record.last_call);
+            (has_left && it.has_roster())
                 || player.record.was_kicked_by_server
                 || player.was_hit(record.entered_at, record.last_call)
         })
@@ -245,7 +249,11 @@ fn its_match_died_with_the_relay(it: &Ending<'_>) -> bool {
     let versions = it.case.iter().flat_map(|case| &case.transcript.versions);
     let ran_since = versions.map(|version| version.started_at).rfind(|&time| time <= until);
     // Newcomers may have started another match under the key since.
-    let own = it.case.map(|case| case.transcript.info.id).or(it.witness.match_id);
+    let own = it
+        .case
+        .map(|case| case.transcript.info.id)
+        .or(it.witness.match_id)
+        .filter(|_| it.has_roster());
     let mut holders = it.fellows().filter(|other| {
         !other.is_spectator
             && other.has_started()
@@ -263,7 +271,8 @@ fn its_lobby_died_with_the_relay(it: &Ending<'_>) -> bool {
     let Some(last) = it.all.iter().rfind(is_predecessor) else { return false };
     let mut holders =
         it.fellows().filter(|other| !other.is_spectator && other.match_id == last.match_id);
-    it.witness.joins() == 0
+    it.has_roster()
+        && it.witness.joins() == 0
         && !last.has_started()
         && last.joined_at().is_some_and(|at| it.host.down.overlaps(at, it.witness.record.last_call))
         && holders.all(|holder| could_not_return(it, holder))
@@ -309,7 +318,7 @@ fn its_lobby_seat_ran_out(it: &Ending<'_>) -> bool {
             record.events.iter().rfind(|it| is_welcome(&it.1)).map_or(record.entered_at, |it| it.0),
         ),
     };
-    let since = since.filter(|_| it.fellows().any(|other| other.has_roster));
+    let since = since.filter(|_| it.has_roster());
     let starts = std::iter::successors(since, |time| Some(*time + SILENCE));
     starts.take_while(|&start| start + LOBBY_HOLD <= record.last_call).any(|start| {
         throughout(start, start + LOBBY_HOLD, |from, until| record.cut_off.overlaps(from, until))

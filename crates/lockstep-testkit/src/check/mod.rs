@@ -159,6 +159,10 @@ pub(crate) struct Ending<'a> {
 }
 
 impl<'a> Ending<'a> {
+    fn has_roster(&self) -> bool {
+        self.fellows().any(|it| it.has_roster)
+    }
+
     /// The peers that asked for the same session, and this one.
     fn fellows(&self) -> impl Iterator<Item = &'a Witness<'a>> + use<'a> {
         let key = self.witness.key;
@@ -201,6 +205,10 @@ impl<'a> Case<'a> {
 
     fn rules(&self) -> &'a Rules {
         &self.transcript.info.rules
+    }
+
+    fn has_roster(&self) -> bool {
+        self.transcript.info.setup.is_some()
     }
 
     /// The match as it stands now.

@@ -48,7 +48,7 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
 
 /// When any member first heard that the seat of these processes was released from the running match.
 fn released_at(case: &Case<'_>, holders: &[&Witness<'_>]) -> Option<Duration> {
-    let has_roster = case.transcript.info.setup.is_some();
+    let has_roster = case.has_roster();
     // In a lobby with a roster, a seat may have had other slots.
     let first = holders.iter().find(|it| !has_roster || it.has_started())?;
     // Earlier players may have had its slots, and a member may hear of their going long after.

@@ -56,7 +56,7 @@ fn is_excused(case: &Case<'_>, divergence: &Divergence<'_>) -> bool {
     (ran_other_inputs || had_another_state)
         && must_know_since.is_none_or(|since| {
             was_told(witness, stretch, since)
-                || (ran_other_inputs && witness.saw_the_end_at().is_some())
+                || (ran_other_inputs && case.has_roster() && witness.saw_the_end_at().is_some())
                 || (had_another_state && !was_outvoted(case, witness, since))
         })
 }
