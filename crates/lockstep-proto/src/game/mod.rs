@@ -3,6 +3,7 @@
 mod adapter;
 mod diff;
 mod rollback;
+mod state;
 mod step;
 mod sync_test;
 
@@ -14,10 +15,11 @@ use lockstep_core::{Slot, StateError};
 pub use rollback::{ByBytes, ByClone, NoRollback, Rollback};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use state::State;
 pub use step::Step;
 pub use sync_test::{SyncError, SyncTest, SyncTestInputs};
 
-use crate::{MatchInfo, codec};
+use crate::MatchInfo;
 
 /// A deterministic game: the same state and the same [`Step`] give the same next state, on every
 /// machine.
@@ -92,41 +94,4 @@ pub fn start_game<G: Game>(
         game.start_from_save(info);
     }
     Ok(())
-}
-
-/// A state as bytes, for checksums and snapshots. Every type with `Serialize` and `Deserialize` has
-/// this already; implement it for one that has not, such as an ECS world. To keep field names in
-/// desync reports, pass all three methods on to a serde copy of the state.
-pub trait State {
-    /// Appends the whole state to `out`. Equal states must give equal bytes on every machine.
-    fn write_state(&self, out: &mut Vec<u8>);
-
-    /// Replaces the state by one from [`State::write_state`].
-    ///
-    /// # Errors
-    /// If the bytes are not a state of this game.
-    fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError>;
-
-    /// Where two written states differ, up to the first 32 places. The default gives the offset of
-    /// the first byte that differs; a serde state gives its fields.
-    #[must_use]
-    fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
-        diff::first_byte(left, right).into_iter().collect()
-    }
-}
-
-impl<T: Serialize + DeserializeOwned> State for T {
-    fn write_state(&self, out: &mut Vec<u8>) {
-        codec::put(self, out);
-    }
-
-    fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
-        *self = codec::whole_state(bytes).map_err(StateError::new)?;
-        Ok(())
-    }
-
-    fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
-        let fields = diff::fields::<T>(left, right).filter(|fields| !fields.is_empty());
-        fields.unwrap_or_else(|| diff::first_byte(left, right).into_iter().collect())
-    }
 }
