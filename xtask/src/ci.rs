@@ -7,7 +7,8 @@ use crate::shell::{self, cargo, cargo_outside};
 use crate::{api, compat};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
-const OUTSIDE: [&str; 4] = ["crates/examples/bevy", "tests/fuzz", "xtask/bench", "xtask/no-std"];
+const OUTSIDE: [&str; 5] =
+    ["crates/examples/bevy", "crates/examples/physics", "tests/fuzz", "xtask/bench", "xtask/no-std"];
 
 /// Builds, each with the crates that it must not depend on.
 const LEFT_OUT: [(&str, &str); 7] = [
@@ -40,7 +41,7 @@ enum Check {
     Features,
     /// The published crates can be packaged
     Packages,
-    /// The other workspaces: their lints, the no_std proof, and the Bevy example's tests
+    /// The other workspaces: their lints, the no_std proof, and the examples' tests
     Outside,
     /// Earlier releases play with today's code, and their examples compile against it
     Compat,
@@ -92,5 +93,6 @@ fn outside() -> anyhow::Result<()> {
     for path in OUTSIDE {
         shell::run(&mut cargo_outside(path, "clippy -- -D warnings"))?;
     }
-    shell::run(&mut cargo_outside("crates/examples/bevy", "test --test rollback"))
+    shell::run(&mut cargo_outside("crates/examples/bevy", "test --test rollback"))?;
+    shell::run(&mut cargo_outside("crates/examples/physics", "test --test it"))
 }

@@ -1,0 +1,12 @@
+//! The yard by itself, and in matches full of faults.
+
+mod faults;
+mod rules;
+
+use lockstep_testkit::Rng;
+use physics::Pad;
+
+/// A player who moves the sticks about three times a second.
+fn wander(held: Pad, rng: &mut Rng) -> Pad {
+    if rng.one_in(20) { Pad::from(rng.below(u32::MAX).to_le_bytes()) } else { held }
+}
