@@ -2,7 +2,8 @@
 //!
 //! A player is sent a datagram as soon as it can confirm another frame with it, and otherwise within
 //! a frame. With two players that is at once. With more, a gap between datagrams keeps it to about
-//! once a frame. Run-ahead pacing may allow a longer hold, to group frames.
+//! once a frame. Run-ahead pacing may allow a longer hold, to group frames. Under rollback, an input
+//! that has changed is never held, since each frame that it waits is a frame to run again.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -20,6 +21,10 @@ use crate::session::seats::{PerPlayer, Player, Roster};
 
 /// With more seats, datagrams are large and some input is always waiting, so none is sent early.
 const CROWD_SEATS: usize = 32;
+/// Changes are sent at once this many times a frame, and at most so many in a row. Analog sticks change
+/// on every frame, and would otherwise cost a datagram for each pair of players.
+const CHANGES_PER_FRAME: u32 = 2;
+const CHANGE_BURST: u32 = 6;
 /// A hold ends at least this far short of a frame, since a timer fires late.
 const TIMER_LATENESS: Duration = Duration::from_micros(1500);
 /// The most datagrams to one player whose acknowledgement is watched for.
@@ -46,6 +51,8 @@ struct Subscriber {
     /// Since when an input that it needs has been held.
     waiting_since: Option<Time>,
     last_sent: Time,
+    /// When the datagrams that were sent early for a change are paid for.
+    changes_paid_at: Time,
     is_lossy: bool,
     /// Marks in its live lane, each with the frames that were complete when it was made.
     receipts: VecDeque<(u64, Frame)>,
@@ -135,6 +142,7 @@ impl PlayerStream {
         let (news, ends) = (publisher.take_news(), Ends::of(roster, publisher.history()));
         // Under run-ahead, a player who may be substituted runs no frame before its own input is back.
         let needs_own = rules.substitutes() && rules.pacing == Pacing::RunAhead;
+        let hurries = rules.pacing != Pacing::RunAhead && roster.seats().len() <= CROWD_SEATS;
 
         let mut deadline = Time::NEVER;
         for seat in roster.seats() {
@@ -149,7 +157,8 @@ impl PlayerStream {
                 let gap = subscriber.min_gap(rules, roster.seats().len()).unwrap_or(self.max_hold);
                 due = due.min(subscriber.last_sent + gap);
             }
-            if due > now {
+            let is_urgent = hurries && news.surprises(seat.slots);
+            if due > now && !(is_urgent && subscriber.pay_for_change(now, rules)) {
                 deadline = deadline.min(due);
                 continue;
             }
@@ -188,6 +197,16 @@ impl Subscriber {
             3..=CROWD_SEATS if may_stall => Some(rules.sim_rate_hz.period() / 2),
             _ => None,
         }
+    }
+
+    /// Whether a change may be sent at once.
+    fn pay_for_change(&mut self, now: Time, rules: &Rules) -> bool {
+        let price = rules.sim_rate_hz.period() / CHANGES_PER_FRAME;
+        let can_pay = self.changes_paid_at < now + price * CHANGE_BURST;
+        if can_pay {
+            self.changes_paid_at = self.changes_paid_at.max(now) + price;
+        }
+        can_pay
     }
 
     fn note_sent(&mut self, now: Time, link: Option<&Link>, confirmable: Frame, complete: Frame) {

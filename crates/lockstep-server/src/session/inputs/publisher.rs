@@ -8,6 +8,8 @@ use lockstep_proto::history::{BatchWriter, History, Track};
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct News {
     slots: SlotSet,
+    /// Those of them with an input that is no repeat of the one before.
+    changed: SlotSet,
     /// Some of it is a substitute or a leave, which even the slot's own player has not seen.
     is_from_relay: bool,
 }
@@ -16,6 +18,11 @@ impl News {
     /// Whether it has anything that the player of `own` slots does not know.
     pub(super) fn concerns(self, own: SlotSet) -> bool {
         self.is_from_relay || !(self.slots - own).is_empty()
+    }
+
+    /// Whether it has anything that the player of `own` slots has most likely guessed wrong.
+    pub(super) fn surprises(self, own: SlotSet) -> bool {
+        !(self.changed - own).is_empty()
     }
 }
 
@@ -47,6 +54,11 @@ impl Publisher {
 
     /// Publishes a slot's next frame.
     pub(super) fn publish(&mut self, slot: Slot, input: &SlotInput) {
+        let last = self.history.track(slot).last();
+        let is_same = (input.status(), input.held()) == (last.status(), last.held());
+        if !is_same || input.commands().next().is_some() {
+            self.news.changed = self.news.changed | slot.into();
+        }
         self.history.push(slot, input);
         self.writer.push(slot.index(), input);
         self.news.slots = self.news.slots | slot.into();
