@@ -7,8 +7,13 @@ use crate::shell::{self, cargo, cargo_outside};
 use crate::{api, compat};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
-const OUTSIDE: [&str; 5] =
-    ["crates/examples/bevy", "crates/examples/physics", "tests/fuzz", "xtask/bench", "xtask/no-std"];
+const OUTSIDE: [&str; 5] = [
+    "crates/examples/bevy",
+    "crates/examples/physics",
+    "tests/fuzz",
+    "xtask/bench",
+    "xtask/no-std",
+];
 
 /// Builds, each with the crates that it must not depend on.
 const LEFT_OUT: [(&str, &str); 7] = [

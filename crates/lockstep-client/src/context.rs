@@ -7,6 +7,7 @@ use lockstep_proto::{Marker, Refusal};
 use crate::connection::{Request, Uplink};
 use crate::event::Events;
 use crate::options::Options;
+use crate::presentation::Reports;
 use crate::replay::Recorder;
 use crate::session::Session;
 use crate::{Error, Event};
@@ -18,6 +19,7 @@ pub(crate) struct Context {
     pub(crate) request: Request,
     pub(crate) uplink: Uplink,
     pub(crate) events: Events,
+    pub(crate) effects: Reports,
     pub(crate) session: Session,
     pub(crate) recorder: Option<Recorder>,
     /// What the last match ended with, until another starts.

@@ -11,6 +11,7 @@ mod monitor;
 mod options;
 mod pacing;
 mod play;
+mod presentation;
 mod replay;
 mod save;
 mod session;
@@ -31,15 +32,16 @@ pub use lockstep_core::{
 pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::{
-    Action, ByBytes, ByClone, Chat, DecodeError, Denial, DenialReason, Difference, Game, Holdup,
-    InputSubstitution, Kicks, Marker, MarkerKind, MatchId, MatchInfo, NoRollback, Outcome, Pacing,
-    Policy, Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest,
+    Action, ByBytes, ByClone, Chat, DecodeError, Denial, DenialReason, Difference, Effects, Game,
+    Holdup, InputSubstitution, Kicks, Marker, MarkerKind, MatchId, MatchInfo, NoRollback, Outcome,
+    Pacing, Policy, Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest,
     SyncTestInputs, UnknownName, Who,
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 #[doc(hidden)]
 pub use options::Choices;
 pub use options::Options;
+pub use presentation::{EffectId, EffectReport, EffectStage, Smoother};
 pub use replay::{Playback, PlaybackError, Recording};
 pub use save::{Save, SaveError};
 /// For a game with no other dependency: derive from here, and add

@@ -42,6 +42,10 @@ pub struct Monitor {
     pub confirmed_frame: Frame,
     /// The frames between reading a local input and running it.
     pub input_delay_frames: u32,
+    /// How many of those keep rollbacks within [`Options::time_budget`](crate::Options::time_budget).
+    pub budget_delay_frames: u32,
+    /// How many frames apart the client saves the game, as its costs suggest.
+    pub save_interval_frames: u32,
     /// The most frames that the game runs on predicted input.
     pub max_prediction_frames: u32,
     /// Whether local input counts as confirmed only once the relay has published it.

@@ -10,7 +10,7 @@ use lockstep_proto::{Game, MatchInfo, Refusal, RefusalReason};
 
 use crate::context::Context;
 use crate::play::Match;
-use crate::{Error, Event, Phase, SeatToken, SlotSet};
+use crate::{Error, Event, Phase, SeatToken, SlotSet, Transport};
 
 /// A client that leaves while it cannot send waits this long for a link, if it has commands to send.
 const LEAVE_WAIT: Duration = Duration::from_secs(2);
@@ -129,14 +129,14 @@ impl<G: Game> State<G> {
         game: &mut G,
         inputs: Option<&[G::Input]>,
         on_frame: impl FnMut(&G, Pass),
-        read_clock: &mut dyn FnMut() -> Time,
+        transport: &dyn Transport,
     ) -> Result<u32, Error> {
         let Some(current) = self.current() else { return self.check().map(|()| 0) };
         // A bad input is the game's mistake, and does not end the client.
         if let Some(inputs) = inputs {
             current.hold(inputs)?;
         }
-        let outcome = current.run_frames(cx, game, on_frame, read_clock);
+        let outcome = current.run_frames(cx, game, on_frame, transport);
         let outcome = outcome.inspect_err(|error| self.end(cx, Some(error.clone())))?;
         self.notice_end(cx, game).map(|()| outcome)
     }
@@ -250,8 +250,9 @@ impl<G: Game> State<G> {
         let is_left_behind = |it: &&mut Match<G>| {
             it.has_started() && it.info().id != info.id && it.info().policy().rematch
         };
-        let left_behind = self.current().filter(is_left_behind);
-        if let Some(last) = left_behind.as_ref().filter(|it| !it.has_ended()) {
+        let mut left_behind = self.current().filter(is_left_behind);
+        if let Some(last) = left_behind.as_mut().filter(|it| !it.has_ended()) {
+            last.cancel_effects(cx);
             last.finish_replay(cx, None);
             cx.request.set_unready(&mut cx.uplink);
         }
@@ -345,6 +346,9 @@ impl<G: Game> State<G> {
             return;
         }
         self.finish_replay(cx);
+        if let Some(last) = self.followed() {
+            last.cancel_effects(cx);
+        }
         if let Some(online) = cx.uplink.online_mut() {
             online.close(cx.now);
         }

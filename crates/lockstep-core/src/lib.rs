@@ -5,7 +5,6 @@
 extern crate alloc;
 
 mod budget;
-mod checkpoints;
 mod clock;
 mod delay;
 mod engine;
@@ -23,12 +22,11 @@ mod timeline;
 #[doc(hidden)]
 pub use budget::CommandBudget;
 pub use budget::CommandLimits;
-pub use checkpoints::Checkpoint;
 pub use clock::{Anchor, SharedClock};
 #[doc(hidden)]
 pub use delay::Damper;
 pub use delay::{AdaptiveDelay, AdaptiveDelayOptions};
-pub use engine::{Engine, EngineOptions, EngineStats, Prediction};
+pub use engine::{Checkpoint, Engine, EngineOptions, EngineStats, Prediction};
 pub use filter::MedianFilter;
 pub use ids::{Checksum, CommandId, Frame, MAX_SLOTS, OutOfRange, Slot, SlotSet, SlotSetIter};
 pub use input::{SlotInput, Status};

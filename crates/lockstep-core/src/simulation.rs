@@ -43,6 +43,26 @@ pub trait Simulation {
     fn is_over(&self) -> bool {
         false
     }
+
+    /// Runs `frame` exactly as it has run before, only to get past it.
+    #[doc(hidden)]
+    fn replay(&mut self, frame: Frame, inputs: &[SlotInput]) {
+        self.advance(frame, inputs);
+    }
+
+    /// Exchanges the state with `saved` if that takes no copy, and returns whether it did.
+    #[doc(hidden)]
+    fn swap(&mut self, saved: &mut Self::Saved) -> bool {
+        let _ = saved;
+        false
+    }
+
+    /// The bytes of `saved`, if it is a state as [`Simulation::write_state`] gives it.
+    #[doc(hidden)]
+    fn as_bytes(saved: &Self::Saved) -> Option<&[u8]> {
+        let _ = saved;
+        None
+    }
 }
 
 /// How a frame was just run. This differs between peers, so use it only for things such as sound
@@ -54,7 +74,7 @@ pub struct Pass {
     pub frame: Frame,
     /// Some input was a guess, so a rollback may undo the frame.
     pub predicted: bool,
-    /// The frame had been run before, and a rollback ran it again.
+    /// The frame had been run before, and a rollback undid it.
     pub resimulated: bool,
 }
 

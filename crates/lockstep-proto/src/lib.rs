@@ -25,15 +25,15 @@ pub use coded_enum::UnknownName;
 #[doc(hidden)]
 pub use directive::{Directive, DirectiveLog};
 #[doc(hidden)]
-pub use game::{Adapter, Typed, start_game};
+pub use game::{Adapter, Hooks, Note, NoteSink, Stopwatch, Typed, Work, restore_game, start_game};
 pub use game::{
-    ByBytes, ByClone, Difference, Game, NoRollback, Rollback, State, Step, SyncError, SyncTest,
-    SyncTestInputs,
+    ByBytes, ByClone, Difference, Effects, Game, NoRollback, Rollback, State, Step, SyncError,
+    SyncTest, SyncTestInputs,
 };
 pub use refusal::{Refusal, RefusalReason};
 pub use rules::{InputSubstitution, MatchId, MatchInfo, Pacing, Rules};
 #[doc(hidden)]
-pub use runner::{BadInputs, Runner};
+pub use runner::{BadInputs, Runner, Saved};
 pub use session::{
     Action, Chat, Denial, DenialReason, Kicks, Marker, MarkerKind, Outcome, Policy, Who,
 };

@@ -6,9 +6,11 @@ use core::fmt;
 use lockstep_core::{Checkpoint, Engine, EngineOptions, Frame, InputError, Pass, Slot, Stamper};
 
 use crate::history::{History, Reader};
-use crate::{Adapter, Game, Rollback};
+use crate::{Adapter, Game, Hooks, Rollback};
 
-type Saved<G> = <<G as Game>::Rollback as Rollback<G>>::Saved;
+/// A saved state of the game `G`.
+#[doc(hidden)]
+pub type Saved<G> = <<G as Game>::Rollback as Rollback<G>>::Saved;
 
 /// The history's inputs do not fit what the game has run, from this frame on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,6 +59,11 @@ impl<G: Game> Runner<G> {
     #[must_use]
     pub fn engine(&self) -> &Engine<Saved<G>> {
         &self.engine
+    }
+
+    /// The engine, to tune it and to take its copies.
+    pub fn engine_mut(&mut self) -> &mut Engine<Saved<G>> {
+        &mut self.engine
     }
 
     /// The codec of the game's inputs.
@@ -109,19 +116,30 @@ impl<G: Game> Runner<G> {
 
     /// Corrects any wrong prediction, and runs one new frame if it can. Returns whether it ran one.
     /// `on_frame` sees the game after every frame, new or run again.
-    pub fn advance(&mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass)) -> bool {
+    pub fn advance(
+        &mut self,
+        game: &mut G,
+        hooks: Hooks<'_>,
+        on_frame: &mut impl FnMut(&G, Pass),
+    ) -> bool {
         if self.is_halted() {
             return false;
         }
-        let mut game = self.adapter.wrap(game);
+        let mut game = self.adapter.wrap_with(game, hooks);
         self.engine.advance(&mut game, |game, pass| on_frame(game.game(), pass))
     }
 
     /// Corrects any wrong prediction without running a new frame, and undoes the predicted frames from
     /// `until` on.
-    pub fn correct(&mut self, game: &mut G, until: Frame, on_frame: &mut impl FnMut(&G, Pass)) {
+    pub fn correct(
+        &mut self,
+        game: &mut G,
+        until: Frame,
+        hooks: Hooks<'_>,
+        on_frame: &mut impl FnMut(&G, Pass),
+    ) {
         if !self.is_halted() {
-            let mut game = self.adapter.wrap(game);
+            let mut game = self.adapter.wrap_with(game, hooks);
             self.engine.correct_until(&mut game, until, |game, pass| on_frame(game.game(), pass));
         }
     }
@@ -137,12 +155,17 @@ impl<G: Game> Runner<G> {
     ///
     /// # Errors
     /// If the frame cannot be run.
-    pub fn step(&mut self, game: &mut G, history: &History) -> Result<bool, BadInputs> {
+    pub fn step(
+        &mut self,
+        game: &mut G,
+        history: &History,
+        hooks: Hooks<'_>,
+    ) -> Result<bool, BadInputs> {
         let frame = self.engine.frame();
         if frame >= history.complete() || game.outcome().is_some() {
             return Ok(false);
         }
-        let has_run = self.feed(history).is_ok() && self.advance(game, &mut |_, _| {});
+        let has_run = self.feed(history).is_ok() && self.advance(game, hooks, &mut |_, _| {});
         if has_run { Ok(true) } else { Err(BadInputs(frame)) }
     }
 

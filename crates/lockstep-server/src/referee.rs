@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use lockstep_core::{Checkpoint, Frame};
 use lockstep_proto::history::History;
-use lockstep_proto::{Game, MatchId, Runner, start_game};
+use lockstep_proto::{Game, Hooks, MatchId, Runner, start_game};
 
 use crate::session::RefereeNews;
 use crate::{MatchSetup, Relay, RelayEvent};
@@ -204,7 +204,7 @@ impl<G: Game> Followed<G> {
         let part =
             History::from_excerpt(self.setup.info.rules.players(), excerpt).map_err(missing)?;
         self.history.extend(&part).map_err(missing)?;
-        while self.runner.step(&mut self.game, &self.history).map_err(missing)? {
+        while self.runner.step(&mut self.game, &self.history, Hooks::default()).map_err(missing)? {
             if let Some(checkpoint) = self.runner.take_checkpoint() {
                 tell(News::Checkpoint(checkpoint));
             }

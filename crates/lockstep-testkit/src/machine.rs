@@ -12,7 +12,8 @@ const MIN_CALL_INTERVAL: Duration = Duration::from_micros(100);
 pub(crate) struct Machine {
     pub(crate) call_interval: Duration,
     pub(crate) call_jitter: Duration,
-    pub(crate) frame_cost: Duration,
+    /// The time after each call in which the game draws.
+    pub(crate) draw_cost: Duration,
     /// The pauses that begin in place of the next call.
     pub(crate) freeze: Duration,
     pub(crate) sleep: Duration,
@@ -30,7 +31,7 @@ impl Machine {
         Self {
             call_interval: Duration::from_secs(1) / 60,
             call_jitter: Duration::ZERO,
-            frame_cost: Duration::ZERO,
+            draw_cost: Duration::ZERO,
             freeze: Duration::ZERO,
             sleep: Duration::ZERO,
             asleep_until: Duration::ZERO,
@@ -56,9 +57,13 @@ impl Machine {
         self.port.wires().drift_ppm.unsigned_abs()
     }
 
+    pub(crate) fn frame_cost(&self) -> Duration {
+        self.port.wires().frame_cost
+    }
+
     /// The longest time between two calls that run a frame each.
     pub(crate) fn longest_gap(&self) -> Duration {
-        (self.call_interval + self.call_jitter).max(self.frame_cost)
+        (self.call_interval + self.call_jitter).max(self.frame_cost() + self.draw_cost)
     }
 
     /// Begins a freeze or a sleep, if one is waiting, and returns when that ends.
@@ -79,20 +84,11 @@ impl Machine {
         Some(self.asleep_until)
     }
 
-    /// Spends the time of one frame.
-    pub(crate) fn run_frame(&self) {
-        if !self.frame_cost.is_zero() {
-            let mut wires = self.port.wires();
-            let end = wires.sim_time + self.frame_cost;
-            wires.run_clock(end);
-        }
-    }
-
     /// Ends the call that began at `start`, and returns when the next is.
     pub(crate) fn end_call(&mut self, start: Duration) -> Duration {
         let wires = self.port.wires();
         let due = start - self.lateness + wires.real_time(self.call_interval);
         self.lateness = self.rng.up_to(self.call_jitter);
-        (due + self.lateness).max(wires.sim_time).max(start + MIN_CALL_INTERVAL)
+        (due + self.lateness).max(wires.sim_time + self.draw_cost).max(start + MIN_CALL_INTERVAL)
     }
 }

@@ -229,7 +229,19 @@ impl<G: Game> Peer<G> {
     /// Sets how long the machine takes to run one frame. The client's clock moves on by that much
     /// with each frame, also inside a call.
     pub fn set_frame_cost(&mut self, cost: Duration) -> &mut Self {
-        self.machine.frame_cost = cost;
+        self.port.wires().frame_cost = cost;
+        self
+    }
+
+    /// Sets how long the machine takes to save the game, and to load it.
+    pub fn set_copy_cost(&mut self, cost: Duration) -> &mut Self {
+        self.port.wires().copy_cost = cost;
+        self
+    }
+
+    /// Sets how long the game draws after each call, before it can make the next.
+    pub fn set_draw_cost(&mut self, cost: Duration) -> &mut Self {
+        self.machine.draw_cost = cost;
         self
     }
 
@@ -393,10 +405,7 @@ impl<G: Game> Peer<G> {
 
         let outcome = if self.runs_frames && !self.is_quitting {
             self.play(script, may_command);
-            let on_frame = |game: &G, pass| {
-                self.machine.run_frame();
-                self.record.observe(game, pass);
-            };
+            let on_frame = |game: &G, pass| self.record.observe(game, pass);
             self.client.run_frames_with(&mut self.game, &self.held, on_frame).map(drop)
         } else {
             self.client.poll()

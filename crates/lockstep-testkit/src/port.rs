@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use lockstep_client::Transport;
+use lockstep_proto::Work;
 
 use crate::conditions::Schedule;
 
@@ -20,6 +21,9 @@ pub(crate) struct Wires {
     /// The simulation's time at which that clock was last moved.
     pub(crate) sim_time: Duration,
     pub(crate) drift_ppm: i64,
+    /// How long the game takes for a frame, and for a save or a load.
+    pub(crate) frame_cost: Duration,
+    pub(crate) copy_cost: Duration,
     /// What is on its way to the socket.
     pub(crate) incoming: Schedule<Vec<u8>>,
     socket: VecDeque<Vec<u8>>,
@@ -65,6 +69,8 @@ impl Port {
             local_time: Duration::ZERO,
             sim_time: Duration::ZERO,
             drift_ppm: 0,
+            frame_cost: Duration::ZERO,
+            copy_cost: Duration::ZERO,
             incoming: Schedule::new(),
             socket: VecDeque::new(),
             outbox: Vec::new(),
@@ -93,6 +99,13 @@ impl Transport for Port {
 
     fn entropy(&mut self) -> io::Result<[u8; 32]> {
         Ok(self.entropy)
+    }
+
+    fn simulate_work(&self, work: Work) {
+        let mut wires = self.wires();
+        let cost = if work == Work::Frame { wires.frame_cost } else { wires.copy_cost };
+        let end = wires.sim_time + cost;
+        wires.run_clock(end);
     }
 }
 

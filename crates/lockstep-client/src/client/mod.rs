@@ -1,6 +1,7 @@
 //! The public face of a client. It owns the [`Transport`], and is the only file that reads a clock or
 //! moves datagrams.
 
+mod presentation;
 mod session;
 
 use std::fmt;
@@ -19,6 +20,7 @@ use crate::connection::{Request, Uplink};
 use crate::context::Context;
 use crate::event::Events;
 use crate::play::Match;
+use crate::presentation::Reports;
 use crate::replay::Recorder;
 use crate::session::Session;
 use crate::state::State;
@@ -112,6 +114,7 @@ impl<G: Game> Client<G> {
                 request,
                 uplink,
                 events,
+                effects: Reports::default(),
                 session,
                 recorder: None,
                 outcome: None,
@@ -136,7 +139,7 @@ impl<G: Game> Client<G> {
 
     /// [`Client::run_frames`] with one input for each of [`Client::slots`], in order. While there are
     /// none, any number is ignored. `on_frame` sees the game after every frame, new or run again, which
-    /// is the place to start and cancel sounds.
+    /// is the place to feed a [`Smoother`](crate::Smoother).
     ///
     /// # Errors
     /// See [`Error`].
@@ -156,8 +159,8 @@ impl<G: Game> Client<G> {
         // The caller cannot have known of slots that this very call has brought.
         let slots = self.slots().len();
         let inputs = (slots == known || slots == inputs.len()).then_some(inputs);
-        let mut read_clock = || Time::ZERO + inside(&mut self.transport).now();
-        let frames = self.state.run_frames(&mut self.cx, game, inputs, on_frame, &mut read_clock);
+        let transport = &**inside(&mut self.transport);
+        let frames = self.state.run_frames(&mut self.cx, game, inputs, on_frame, transport);
         self.transmit();
         frames
     }

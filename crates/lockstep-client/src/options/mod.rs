@@ -16,6 +16,9 @@ use crate::Save;
 
 /// The longest that the relay may take to ask for a state after its checksum was sent.
 const STATE_LIFETIME: Duration = Duration::from_secs(6);
+const MAX_INSTANT_REPLAY: Duration = Duration::from_secs(3600);
+/// No call is meant to take longer.
+const MAX_TIME_BUDGET: Duration = Duration::from_secs(1);
 /// A relay holds a seat from when it notices the loss, which is later than the client does.
 const RECONNECT_MARGIN: Duration = Duration::from_secs(10);
 
@@ -42,6 +45,8 @@ pub struct Options {
     pub(crate) input_delay_frames: Option<u32>,
     pub(crate) adaptive_input_delay: Option<AdaptiveDelayOptions>,
     pub(crate) max_frames_per_call: Option<u32>,
+    pub(crate) time_budget: Option<Duration>,
+    pub(crate) instant_replay: Duration,
     pub(crate) max_backlog_frames: u32,
     pub(crate) auto_resync: bool,
     pub(crate) max_resyncs: u32,
@@ -70,6 +75,8 @@ impl Default for Options {
             input_delay_frames: None,
             adaptive_input_delay: None,
             max_frames_per_call: None,
+            time_budget: None,
+            instant_replay: STATE_LIFETIME,
             max_backlog_frames: 60,
             auto_resync: true,
             max_resyncs: 3,
@@ -144,8 +151,8 @@ impl Options {
         self
     }
 
-    /// The most frames run on predicted input before the game stalls, up to 256. Each costs a saved
-    /// state, and may be run again. Default: 8 plus the session's substitution grace under
+    /// The most frames run on predicted input before the game stalls, up to 256. Each may cost a
+    /// saved state, and be run again. Default: 8 plus the session's substitution grace under
     /// rollback, and 0 under run-ahead.
     pub fn max_prediction_frames(mut self, frames: u32) -> Self {
         self.max_prediction_frames = Some(frames);
@@ -172,6 +179,21 @@ impl Options {
     /// more for 10 ms, or for half of the usual time between calls if that is longer.
     pub fn max_frames_per_call(mut self, frames: u32) -> Self {
         self.max_frames_per_call = Some(frames.clamp(1, Reader::FEED_AHEAD_FRAMES / 2));
+        self
+    }
+
+    /// How long a call to run frames should take. If rollbacks would take longer, the client trades them
+    /// for input delay, up to 250 ms, and takes that back when it can. It also limits catching up. A call
+    /// always runs the frames that fall due, and one more if the game is behind. Default: none.
+    pub fn time_budget(mut self, budget: Duration) -> Self {
+        self.set_time_budget(Some(budget));
+        self
+    }
+
+    /// How far back [`Client::instant_replay`](crate::Client::instant_replay) can go. It costs a serialized
+    /// state for each checksum in that time, up to 64 MiB. Default, and at least, 6 s.
+    pub fn instant_replay(mut self, length: Duration) -> Self {
+        self.instant_replay = length.clamp(STATE_LIFETIME, MAX_INSTANT_REPLAY);
         self
     }
 
@@ -216,6 +238,10 @@ impl Options {
         self
     }
 
+    pub(crate) fn set_time_budget(&mut self, budget: Option<Duration>) {
+        self.time_budget = budget.map(|it| it.min(MAX_TIME_BUDGET));
+    }
+
     /// If a lobby is lost, whoever is back first creates it again, and must make it as it was.
     pub(crate) fn wish_for(&mut self, MatchInfo { rules, settings, .. }: &MatchInfo) {
         self.wishes = Wishes {
@@ -256,7 +282,7 @@ impl Options {
         engine.max_prediction_frames = if may_predict { cap } else { 0 };
         engine.prediction = self.prediction;
         engine.checksum_interval_frames = interval;
-        engine.kept_states = (rules.sim_rate_hz.at_speed(top_speed).frames_in(STATE_LIFETIME)
+        engine.kept_states = (rules.sim_rate_hz.at_speed(top_speed).frames_in(self.instant_replay)
             / interval.max(1)) as usize
             + 2;
         engine.server_authoritative_local_input =

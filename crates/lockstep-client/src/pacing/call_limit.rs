@@ -5,7 +5,7 @@ use std::time::Duration;
 use lockstep_core::Time;
 
 use super::FrameClock;
-use crate::Options;
+use crate::{Options, Transport};
 
 /// Unless the game has set a limit, a call may always run this much of the match, however long that
 /// takes. So a machine that can outrun the match does.
@@ -21,27 +21,37 @@ pub(crate) struct CallLimit<'a> {
     always_allowed: u32,
     max_frames: u32,
     max_head_frames: u32,
+    /// No frame begins after this time of the transport's clock.
     deadline: Time,
-    read_clock: &'a mut dyn FnMut() -> Time,
+    transport: &'a dyn Transport,
 }
 
 impl<'a> CallLimit<'a> {
-    /// The limit of a call that began at `now`.
+    /// The limit of a call that began at `now`, for a game whose frames take `frame_cost`.
     pub(crate) fn new(
         now: Time,
         options: &Options,
         clock: &FrameClock,
-        read_clock: &'a mut dyn FnMut() -> Time,
+        frame_cost: Duration,
+        transport: &'a dyn Transport,
     ) -> Self {
-        let chosen = options.max_frames_per_call;
-        let usual = clock.rate().frames_in(ALWAYS_ALLOWED).max(ALWAYS_ALLOWED_FRAMES);
+        let (chosen, rate) = (options.max_frames_per_call, clock.rate());
+        let usual = rate.frames_in(ALWAYS_ALLOWED).max(ALWAYS_ALLOWED_FRAMES);
+        let max_frames = chosen.unwrap_or(MAX_FRAMES);
+        let (always_allowed, time) = match options.time_budget {
+            // One frame more than falls due lets a game catch up, whatever its budget.
+            Some(budget) => {
+                let due = rate.frames_in(clock.call_gap() + rate.period() / 2).max(1);
+                (max_frames.min(due + 1), budget.saturating_sub(frame_cost))
+            }
+            None => (chosen.unwrap_or(usual), (clock.call_gap() / 2).clamp(MIN_TIME, MAX_TIME)),
+        };
         Self {
-            always_allowed: chosen.unwrap_or(usual),
-            max_frames: chosen.unwrap_or(MAX_FRAMES),
-            max_head_frames: chosen
-                .unwrap_or(usual.max(clock.rate().frames_in(clock.call_gap() * 2))),
-            deadline: now + (clock.call_gap() / 2).clamp(MIN_TIME, MAX_TIME),
-            read_clock,
+            always_allowed,
+            max_frames,
+            max_head_frames: chosen.unwrap_or(usual.max(rate.frames_in(clock.call_gap() * 2))),
+            deadline: now + time,
+            transport,
         }
     }
 
@@ -52,8 +62,8 @@ impl<'a> CallLimit<'a> {
     }
 
     /// Whether a call that has run so many `frames` may run another.
-    pub(crate) fn allows_more(&mut self, frames: u32) -> bool {
+    pub(crate) fn allows_more(&self, frames: u32) -> bool {
         frames < self.always_allowed
-            || (frames < self.max_frames && (self.read_clock)() < self.deadline)
+            || (frames < self.max_frames && Time::ZERO + self.transport.now() < self.deadline)
     }
 }

@@ -25,7 +25,11 @@ pub(crate) struct Call {
     pub(crate) is_blocked: bool,
     /// The clock made a frame 10% longer, because few inputs were in hand.
     pub(crate) has_braked: bool,
-    /// How far the game is behind the head.
+    /// How far the head is past the known inputs, if it has moved.
+    pub(crate) guessed_frames: u32,
+    /// The time that the call took.
+    pub(crate) busy: Duration,
+    /// How far the game is behind the head, beyond its trail.
     pub(crate) behind_head: u32,
     /// How far the head is behind the clock.
     pub(crate) behind_clock: u32,
@@ -172,6 +176,6 @@ impl Load {
             window.metrics.tick(call.has_braked || window.has_stalled);
         }
         window.waited += self.idle_since.map_or(Duration::ZERO, |since| now.since(since));
-        self.idle_since = (call.frames == 0 || call.is_blocked).then_some(now);
+        self.idle_since = (call.frames == 0 || call.is_blocked).then_some(now + call.busy);
     }
 }

@@ -1,13 +1,18 @@
 //! When frames are due, how far ahead input is stamped, and whether this machine keeps up. This file
 //! applies the relay's directives to those parts, each on its frame.
 
+mod budget;
 mod call_gaps;
 mod call_limit;
+mod costs;
 mod frame_clock;
 mod input_delay;
 mod load_report;
 
+pub(crate) use budget::Guessing;
+use budget::Trail;
 pub(crate) use call_limit::CallLimit;
+pub(crate) use costs::{Costs, Meter};
 use frame_clock::FrameClock;
 pub(crate) use input_delay::InputDelay;
 pub(crate) use load_report::Call;
@@ -25,6 +30,7 @@ use crate::{Event, Options};
 pub(crate) struct Pace {
     clock: FrameClock,
     delay: InputDelay,
+    trail: Trail,
     load: Load,
     directives: DirectiveLog,
 }
@@ -47,6 +53,7 @@ impl Pace {
         Self {
             clock,
             delay: InputDelay::new(rules, options),
+            trail: Trail::default(),
             load: Load::new(options.max_backlog_frames),
             directives: DirectiveLog::default(),
         }
@@ -66,6 +73,26 @@ impl Pace {
 
     pub(crate) fn delay_mut(&mut self) -> &mut InputDelay {
         &mut self.delay
+    }
+
+    /// The frames by which the game stays behind the head, to keep to its time budget.
+    pub(crate) fn trail_frames(&self) -> u32 {
+        self.trail.frames()
+    }
+
+    /// The frame that the game should be at.
+    pub(crate) fn goal(&self) -> Frame {
+        self.clock.head() - self.trail.frames()
+    }
+
+    pub(crate) fn fit_trail(
+        &mut self,
+        now: Time,
+        options: &Options,
+        costs: &Costs,
+        guessing: Guessing,
+    ) {
+        self.trail.update(now, options.time_budget, costs, &self.clock, guessing);
     }
 
     pub(crate) fn load(&self) -> &Load {

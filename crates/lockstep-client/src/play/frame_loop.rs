@@ -1,12 +1,12 @@
 //! One call's frames. First the game catches up to the head. Then the head moves on as frames fall
-//! due, and local input is stamped at each.
+//! due, and local input is stamped at each. A game with a time budget may trail the head throughout.
 
 use lockstep_core::{Frame, Pass, Slot, SlotSet};
 use lockstep_proto::history::{History, Reader};
-use lockstep_proto::{BadInputs, Game, Rules, Runner};
+use lockstep_proto::{BadInputs, Game, Hooks, Rules, Runner};
 
 use super::local_input::LocalInput;
-use super::presence::Presence;
+use super::presence::{Presence, is_near};
 use crate::Event;
 use crate::connection::LinkState;
 use crate::event::Events;
@@ -29,6 +29,7 @@ pub(super) struct FrameLoop<'a, G: Game> {
     pub(super) stop: Frame,
     pub(super) presence: &'a Presence,
     pub(super) limit: CallLimit<'a>,
+    pub(super) hooks: Hooks<'a>,
     pub(super) inputs: &'a mut LocalInput<G>,
     pub(super) pace: &'a mut Pace,
     pub(super) runner: &'a mut Runner<G>,
@@ -36,37 +37,60 @@ pub(super) struct FrameLoop<'a, G: Game> {
 }
 
 impl<G: Game> FrameLoop<'_, G> {
-    pub(super) fn run(mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass)) -> Call {
-        let is_sidelined = !self.slots.is_empty() && !self.has_slots_in_play;
-        if !self.is_playing || is_sidelined || self.inputs.is_substituted(self.history) {
+    /// Moves the head on past frames that nobody waits for this client on.
+    pub(super) fn place_head(&mut self) {
+        if !self.is_playing || self.is_sidelined() || self.inputs.is_substituted(self.history) {
             self.pace.clock_mut().skip_to(self.history.complete());
         } else if self.slots.is_empty() {
             self.pace.clock_mut().stay_close_to(self.history.complete());
         }
+    }
 
+    /// The head, if the frames before it are too old to be shown. Those before `seen` have been.
+    pub(super) fn catching_up_to(&self, seen: Frame) -> Option<Frame> {
+        let frame = self.runner.engine().frame().max(seen);
+        let is_live = self.is_playing && is_near(frame, self.head(), self.pace.clock().rate());
+        (!is_live).then(|| self.head())
+    }
+
+    pub(super) fn run(mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass)) -> Call {
         let mut call = Call::default();
         self.feed();
         if self.head() > self.stop {
-            self.runner.correct(game, self.stop, on_frame);
+            self.runner.correct(game, self.stop, self.hooks, on_frame);
             self.pace.clock_mut().restart_at(self.stop);
         }
-        while self.runner.engine().frame() < self.head() && self.advance(game, on_frame, &mut call)
-        {
-        }
-        if self.is_playing && !is_sidelined && self.pace.clock().is_head_due() {
+        self.run_until(self.pace.goal(), game, on_frame, &mut call);
+        if self.is_playing && !self.is_sidelined() && self.pace.clock().is_head_due() {
             self.move_head(game, on_frame, &mut call);
         }
+        // A game that trails a head which cannot move closes up, as far as that takes no guess.
+        if call.frames == 0 && (call.is_blocked || self.is_sidelined() || self.head() >= self.stop)
+        {
+            let end = self.head().min(self.history.complete());
+            self.run_until(end.min(self.runner.engine().frame() + 1), game, on_frame, &mut call);
+        }
         if call.frames == 0 {
-            self.runner.correct(game, Frame::MAX, on_frame);
+            self.runner.correct(game, Frame::MAX, self.hooks, on_frame);
         }
         // A game that waits for its outcome to be confirmed is waiting for input.
-        call.is_blocked |= is_sidelined || game.outcome().is_some();
+        call.is_blocked |= self.is_sidelined() || game.outcome().is_some();
 
         if !self.runner.is_halted() {
-            call.behind_head = self.head().since(self.runner.engine().frame());
+            call.behind_head = self.pace.goal().since(self.runner.engine().frame());
         }
         call.behind_clock = self.pace.clock().frames_due().since(self.head());
         call
+    }
+
+    fn run_until(
+        &mut self,
+        end: Frame,
+        game: &mut G,
+        on_frame: &mut impl FnMut(&G, Pass),
+        call: &mut Call,
+    ) {
+        while self.runner.engine().frame() < end && self.advance(game, on_frame, call) {}
     }
 
     fn move_head(&mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass), call: &mut Call) {
@@ -93,14 +117,18 @@ impl<G: Game> FrameLoop<'_, G> {
                 return;
             }
             // A game that is halted, or still catching up, does not hold the head back.
-            let is_at_head = self.runner.engine().frame() == head && !self.runner.is_halted();
-            if is_at_head && (head >= end || !self.advance(game, on_frame, call)) {
+            let is_at_goal = self.runner.engine().frame() + self.pace.trail_frames() == head;
+            if is_at_goal
+                && !self.runner.is_halted()
+                && (head >= end || !self.advance(game, on_frame, call))
+            {
                 return;
             }
             // The clock brakes only for the others' inputs. Braking lets them get ahead, but it
             // cannot bring this client's own input back sooner.
             call.has_braked |= self.pace.clock_mut().tick(others_end.unwrap_or(Frame::MAX));
             call.has_moved_head = true;
+            call.guessed_frames = self.head().since(known_end);
         }
     }
 
@@ -111,7 +139,8 @@ impl<G: Game> FrameLoop<'_, G> {
         on_frame: &mut impl FnMut(&G, Pass),
         call: &mut Call,
     ) -> bool {
-        if !self.limit.allows_more(call.frames) || !self.runner.advance(game, on_frame) {
+        if !self.limit.allows_more(call.frames) || !self.runner.advance(game, self.hooks, on_frame)
+        {
             return false;
         }
         call.frames += 1;
@@ -139,6 +168,10 @@ impl<G: Game> FrameLoop<'_, G> {
     fn may_move_head(&self) -> bool {
         let (frame, rate) = (self.runner.engine().frame(), self.pace.clock().rate());
         self.slots.is_empty() || self.presence.takes_part(frame, self.head(), rate)
+    }
+
+    fn is_sidelined(&self) -> bool {
+        !self.slots.is_empty() && !self.has_slots_in_play
     }
 
     fn head(&self) -> Frame {

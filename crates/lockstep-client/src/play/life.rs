@@ -165,6 +165,7 @@ impl<G: Game> Match<G> {
         let Some(end) = self.find_end(cx, game) else { return Ok(false) };
         let End { frame, outcome, .. } = end.clone();
         self.tempo.tell(Time::NEVER, frame, &mut cx.events);
+        self.cancel_effects(cx);
         cx.outcome.clone_from(&outcome);
         cx.events.push(Event::MatchEnded { frame, outcome: outcome.clone() });
         if let Some(bytes) = outcome.as_ref().map(Vec::len).filter(|&it| it > MAX_OUTCOME_BYTES) {

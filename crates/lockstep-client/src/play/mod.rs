@@ -2,21 +2,22 @@
 //! go to the game, and the inputs and checksums go to the relay. This file connects the parts that do
 //! so.
 
+mod call;
 mod frame_loop;
 mod life;
 mod local_input;
 mod peers;
 mod presence;
+mod presentation;
 mod recovery;
 mod reports;
 mod stage;
 mod tempo;
 
-use frame_loop::FrameLoop;
 use life::End;
 use local_input::LocalInput;
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
-use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
+use lockstep_core::{CommandError, Frame, Slot, SlotSet};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Need, ToClient};
 use lockstep_proto::{Action, Directive, Game, Marker, MatchInfo, Rollback, Runner};
@@ -28,7 +29,8 @@ use tempo::Tempo;
 use crate::connection::{Download, LinkState, Position, Uplink};
 use crate::context::Context;
 use crate::history::LocalHistory;
-use crate::pacing::{CallLimit, InputDelay, Pace};
+use crate::pacing::{Costs, InputDelay, Pace};
+use crate::presentation::EffectTracker;
 use crate::sync::{Checksums, Desyncs, Resync, send_offer};
 use crate::{Error, Event, Monitor, Phase, PlayerStats};
 
@@ -43,6 +45,8 @@ pub(crate) struct Match<G: Game> {
     presence: Presence,
     pace: Pace,
     runner: Runner<G>,
+    costs: Costs,
+    effects: EffectTracker,
     confirmed: Frame,
     checksums: Checksums,
     desyncs: Desyncs,
@@ -75,6 +79,8 @@ impl<G: Game> Match<G> {
             presence: Presence::default(),
             pace: Pace::new(cx.now, &cx.options, &cx.uplink, &info, slots),
             runner,
+            costs: Costs::default(),
+            effects: EffectTracker::new(rules.sim_rate_hz, info.first_frame()),
             confirmed: info.first_frame(),
             checksums: Checksums::new(slots.is_empty()),
             desyncs: Desyncs::new(slots),
@@ -143,7 +149,7 @@ impl<G: Game> Match<G> {
         self.stage == Stage::Playing
             && self.link.is_live()
             && !self.runner.is_halted()
-            && self.frame() >= self.pace.clock().head()
+            && self.frame() >= self.pace.goal()
     }
 
     pub(crate) fn players(&self) -> Vec<PlayerStats> {
@@ -152,10 +158,17 @@ impl<G: Game> Match<G> {
 
     pub(crate) fn monitor(&self) -> Monitor {
         let (engine, delay) = (self.runner.engine(), self.pace.delay());
+        let trail_frames = self.pace.trail_frames();
         Monitor {
             frame: engine.frame(),
             confirmed_frame: self.confirmed,
-            input_delay_frames: if self.slots.is_empty() { 0 } else { delay.frames(&self.link) },
+            input_delay_frames: if self.slots.is_empty() {
+                0
+            } else {
+                delay.frames(&self.link) + trail_frames
+            },
+            budget_delay_frames: trail_frames,
+            save_interval_frames: self.costs.save_interval_frames(),
             max_prediction_frames: engine.options().max_prediction_frames,
             server_authoritative_local_input: engine.options().server_authoritative_local_input,
             run_ahead_frames: delay.run_ahead_frames(),
@@ -318,66 +331,6 @@ impl<G: Game> Match<G> {
         self.pace.delay_mut()
     }
 
-    pub(crate) fn run_frames(
-        &mut self,
-        cx: &mut Context,
-        game: &mut G,
-        mut on_frame: impl FnMut(&G, Pass),
-        read_clock: &mut dyn FnMut() -> Time,
-    ) -> Result<u32, Error> {
-        if !self.has_started() || self.has_ended() || cx.session.origin.is_lacking_for(&self.info) {
-            return Ok(0);
-        }
-        if !self.resync.has_first_state() {
-            cx.session.start_game(game, &self.info)?;
-            self.resync.keep_first_state(game);
-        }
-        if self.resync.take_need_to_start_over(&self.link, &self.history, self.runner.is_halted()) {
-            self.start_over(cx);
-        }
-        let (runner, link) = (&mut self.runner, &mut self.link);
-        if self.resync.poll(&mut cx.uplink, &mut cx.events, link, &self.history, runner, game)? {
-            self.pace.catch_up_to(self.frame());
-            self.checksums.forget_own();
-            self.confirmed = self.frame();
-            self.peers.skip_to(self.confirmed);
-        }
-
-        self.pace.begin_call(cx.now, &mut cx.uplink, self.link.clock);
-        let limit = CallLimit::new(cx.now, &cx.options, self.pace.clock(), read_clock);
-        let (has_slots_in_play, stop) = (self.has_slots_in_play(), self.stop(cx));
-        let frame_loop = FrameLoop {
-            rules: &self.info.rules,
-            history: self.history.get(),
-            link: &self.link,
-            slots: self.slots,
-            is_playing: self.stage == Stage::Playing,
-            has_slots_in_play,
-            stop,
-            presence: &self.presence,
-            limit,
-            inputs: &mut self.inputs,
-            pace: &mut self.pace,
-            runner: &mut self.runner,
-            events: &mut cx.events,
-        };
-        let call = frame_loop.run(game, &mut on_frame);
-        // The others may be waiting for these inputs, as this client is for theirs.
-        self.send_inputs(&mut cx.uplink, if call.is_blocked { 0 } else { self.link.hold_frames });
-
-        self.take_offline_echo(cx)?;
-
-        self.confirm();
-        self.report_checksums(cx);
-        if !self.runner.is_halted() {
-            self.peers.follow(&self.info, self.history.get(), self.confirmed, &mut cx.events);
-        }
-        self.tempo.tell(cx.now, self.confirmed, &mut cx.events);
-        self.report_presence(cx, call);
-        self.report_load(cx, call);
-        Ok(call.frames)
-    }
-
     /// Whether there are commands that have not been published, or an outcome that has not been sent.
     pub(crate) fn has_last_words(&self) -> bool {
         if self.has_ended() { self.owes_outcome() } else { self.inputs.has_commands() }
@@ -394,25 +347,6 @@ impl<G: Game> Match<G> {
         let end = self.inputs.next_frame().unwrap_or_default() + rules.sim_rate_hz.hz();
         self.inputs.stamp_waiting_commands(end.min(allowed), self.runner.adapter());
         self.send_inputs(uplink, 0);
-    }
-
-    /// Offline, inputs are published as soon as they are sent.
-    fn take_offline_echo(&mut self, cx: &mut Context) -> Result<(), Error> {
-        let mut bytes = Vec::new();
-        while cx.uplink.online().is_none() && cx.uplink.next_message(&mut bytes)? {
-            if let Some(message) = ToClient::decode(&bytes).map_err(Error::protocol)? {
-                self.handle(cx, message)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn confirm(&mut self) {
-        // A halted game's frames belong to a history that may have been replaced.
-        if !self.runner.is_halted() {
-            let run = self.runner.engine().confirmed_frame();
-            self.confirmed = self.confirmed.max(run.min(self.history().complete()));
-        }
     }
 
     /// Whether the relay takes inputs on the current link.

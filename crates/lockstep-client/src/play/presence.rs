@@ -49,6 +49,7 @@ impl Presence {
     }
 }
 
-fn is_near(frame: Frame, head: Frame, rate: Rate) -> bool {
+/// Whether a game at `frame` shows the live match.
+pub(super) fn is_near(frame: Frame, head: Frame, rate: Rate) -> bool {
     head.since(frame) <= rate.frames_covering(MAX_LAG)
 }

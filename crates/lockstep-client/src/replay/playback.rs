@@ -5,9 +5,10 @@ use std::fmt;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, StateError};
 use lockstep_proto::replay::Replay;
-use lockstep_proto::{BadInputs, Game, Runner, start_game};
+use lockstep_proto::{BadInputs, Effects, Game, Hooks, Note, Runner, restore_game, start_game};
 
 use super::keyframes::Keyframes;
+use crate::presentation::Notepad;
 
 /// Why a replay cannot be played, or does not play as it was recorded.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +43,9 @@ pub enum PlaybackError {
     /// The game could not read the replay's snapshot, or a state that it wrote itself.
     #[error(transparent)]
     State(#[from] StateError),
+    /// The client holds no state for an [instant replay](crate::Client::instant_replay) to start from.
+    #[error("the client holds no recent state to replay from")]
+    NothingToReplay,
 }
 
 /// A position in a replay of the game `G`. Pass the same game to every call.
@@ -64,6 +68,8 @@ pub struct Playback<G: Game> {
     /// The latest frame that has been run, and how many recorded checksums up to it were met.
     furthest: Frame,
     verified_checksums: usize,
+    /// The effects of the last step.
+    notes: Vec<Note>,
 }
 
 impl<G: Game> Playback<G> {
@@ -82,7 +88,7 @@ impl<G: Game> Playback<G> {
             return Err(PlaybackError::MissingSave);
         }
         start_game(game, info, replay.origin())?;
-        replay.snapshot().map_or(Ok(()), |state| game.read_state(state))?;
+        replay.snapshot().map_or(Ok(()), |state| restore_game(game, state))?;
 
         let mut playback = Self {
             runner: Runner::confirmed_only(replay.match_info().rules.players(), 0),
@@ -91,6 +97,7 @@ impl<G: Game> Playback<G> {
             checkpoint: None,
             furthest: first,
             verified_checksums: 0,
+            notes: Vec::new(),
         };
         playback.restart_at(first);
         playback.check(game, true)?;
@@ -128,7 +135,11 @@ impl<G: Game> Playback<G> {
     pub fn step(&mut self, game: &mut G) -> Result<bool, PlaybackError> {
         let Some(history) = self.replay.history() else { return Ok(false) };
         let bad_inputs = |BadInputs(frame)| PlaybackError::BadInputs(frame);
-        if !self.runner.step(game, history).map_err(bad_inputs)? {
+        let notepad = Notepad::default();
+        let hooks = Hooks { stopwatch: None, notes: Some(&|note| notepad.add(note)) };
+        let has_run = self.runner.step(game, history, hooks).map_err(bad_inputs)?;
+        self.notes = notepad.take();
+        if !has_run {
             return Ok(false);
         }
         self.keyframes.offer(self.frame(), || written(game));
@@ -145,10 +156,11 @@ impl<G: Game> Playback<G> {
     pub fn seek(&mut self, game: &mut G, frame: Frame) -> Result<(), PlaybackError> {
         let (start, state) = self.keyframes.before(frame);
         if !(start..=frame).contains(&self.frame()) {
-            game.read_state(state)?;
+            restore_game(game, state)?;
             self.restart_at(start);
         }
         while self.frame() < frame && self.step(game)? {}
+        self.notes.clear();
         Ok(())
     }
 
@@ -181,6 +193,16 @@ impl<G: Game> Playback<G> {
         }
         self.verified_checksums += usize::from(is_new);
         Ok(())
+    }
+}
+
+impl<G: Effects> Playback<G> {
+    /// The effects of the frame that the last [`Playback::step`] ran. A seek has none.
+    ///
+    /// # Panics
+    /// If the effect's type cannot be read without field names.
+    pub fn effects(&self) -> impl Iterator<Item = G::Effect> {
+        self.notes.iter().map(Note::read::<G>)
     }
 }
 

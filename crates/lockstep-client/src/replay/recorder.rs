@@ -9,6 +9,7 @@ use lockstep_proto::replay::Record;
 use lockstep_proto::wire::{Rest, compress};
 use lockstep_proto::{Marker, MatchInfo, Outcome};
 
+use super::clip::append_inputs;
 use super::recording::Chunk;
 
 /// The match that is recorded.
@@ -116,12 +117,8 @@ impl Recorder {
             self.cut();
         }
         let Some(next) = self.next.as_mut().filter(|_| self.out.is_some()) else { return };
-        while *next < history.complete() {
-            let until = history.complete().min(*next + history.max_excerpt_frames());
-            Record::Inputs { excerpt: Rest(&history.excerpt(*next, until)) }
-                .append_to(&mut self.chunk);
-            *next = until;
-        }
+        append_inputs(history, *next..history.complete(), &mut self.chunk);
+        *next = history.complete().max(*next);
     }
 
     fn write(&mut self, is_last: bool) {

@@ -11,7 +11,7 @@ use lockstep_core::{Checksum, Slot, SlotSet, Time};
 use lockstep_proto::limits::{REQUEST_BURST, REQUESTS_PER_SECOND};
 use lockstep_proto::session::{Allowance, Board, Request, Stage, Voice};
 use lockstep_proto::wire::{ClientId, List, Rest, ToRelay};
-use lockstep_proto::{Action, Denial, DenialReason, Game, MatchInfo, start_game};
+use lockstep_proto::{Action, Denial, DenialReason, Game, MatchInfo, restore_game, start_game};
 use messages::{MAX_KEPT, Messages};
 use origin::Origin;
 pub use roster::{Pause, Player, Roster};
@@ -163,7 +163,7 @@ impl Session {
         info: &MatchInfo,
     ) -> Result<(), Error> {
         match &self.blank_state {
-            Some(state) => game.read_state(state)?,
+            Some(state) => restore_game(game, state)?,
             None if info.policy().rematch => game.write_state(self.blank_state.insert(Vec::new())),
             None => {}
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, StateError, Time};
 use lockstep_proto::wire::ToRelay;
-use lockstep_proto::{Game, Runner};
+use lockstep_proto::{Game, Runner, restore_game};
 
 use crate::connection::{LinkState, Uplink};
 use crate::event::Events;
@@ -57,6 +57,11 @@ impl Resync {
     /// Whether the game has been set up for this match.
     pub(crate) fn has_first_state(&self) -> bool {
         self.first_state.is_some()
+    }
+
+    /// The state at the match's first frame.
+    pub(crate) fn first_state(&self) -> Option<&[u8]> {
+        self.first_state.as_deref()
     }
 
     /// The game has just been set up.
@@ -153,7 +158,7 @@ impl Resync {
             }
             Step::Rerun | Step::RerunAfterFetch if is_live && start == self.first_frame => {
                 if let Some(state) = &self.first_state {
-                    game.read_state(state)?;
+                    restore_game(game, state)?;
                 }
                 Some((self.first_frame, Event::ResumedFromStart))
             }
@@ -189,7 +194,7 @@ impl Resync {
 
 /// Gives the game a snapshot, and checks that it then writes the state that was agreed on.
 fn adopt<G: Game>(game: &mut G, agreed: Checksum, state: &[u8]) -> Result<(), StateError> {
-    game.read_state(state)?;
+    restore_game(game, state)?;
     let mut written = Vec::with_capacity(state.len());
     game.write_state(&mut written);
     if Checksum::of(&written) == agreed {

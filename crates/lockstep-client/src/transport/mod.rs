@@ -5,6 +5,7 @@ mod udp;
 use std::io;
 use std::time::{Duration, Instant};
 
+use lockstep_proto::Work;
 pub use udp::UdpTransport;
 
 /// Carries a client's datagrams. It may lose, repeat or reorder them, and no call may block.
@@ -12,7 +13,8 @@ pub use udp::UdpTransport;
 /// Implement it to play over Steam, a WebSocket or a simulated network. Later releases add only
 /// methods that have a default.
 pub trait Transport: Send {
-    /// The time since any fixed moment. It never goes back.
+    /// The time since any fixed moment. It never goes back. It should run on during a call, since the
+    /// client times the game's frames and saves with it.
     fn now(&self) -> Duration;
 
     /// Sends a datagram of at most [`MAX_DATAGRAM_BYTES`](crate::MAX_DATAGRAM_BYTES), or drops it.
@@ -38,6 +40,12 @@ pub trait Transport: Send {
     fn try_another_address(&mut self) -> bool {
         false
     }
+
+    /// The game has done `work`. The testkit moves its clock on here.
+    #[doc(hidden)]
+    fn simulate_work(&self, work: Work) {
+        let _ = work;
+    }
 }
 
 impl<T: Transport + ?Sized> Transport for Box<T> {
@@ -59,6 +67,10 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
 
     fn try_another_address(&mut self) -> bool {
         T::try_another_address(self)
+    }
+
+    fn simulate_work(&self, work: Work) {
+        T::simulate_work(self, work);
     }
 }
 

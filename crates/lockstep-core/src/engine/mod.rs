@@ -1,74 +1,22 @@
 //! The rollback engine: runs frames on known or guessed input, and replays them when a guess was
 //! wrong.
 
+mod checkpoints;
+mod options;
+mod saves;
+
 use alloc::borrow::ToOwned;
 use alloc::vec::Vec;
 use core::fmt;
+use core::ops::Range;
 
-use crate::checkpoints::Checkpoints;
+pub use checkpoints::Checkpoint;
+use checkpoints::Checkpoints;
+pub use options::{EngineOptions, EngineStats, Prediction};
+use saves::Saves;
+
 use crate::timeline::{Extent, Timeline};
-use crate::{Checkpoint, Frame, InputError, MAX_SLOTS, Pass, Simulation, Slot, SlotInput, Status};
-
-/// How the engine guesses held input that has not arrived. Commands are never guessed.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Prediction {
-    /// The player still holds what they held.
-    #[default]
-    RepeatLast,
-    /// The player holds nothing.
-    Neutral,
-    /// The game's own `predict` decides.
-    Game,
-}
-
-/// How an [`Engine`] behaves.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EngineOptions {
-    /// The most frames run past the last confirmed one before the engine stalls. Each costs a saved
-    /// state. With 0 it runs confirmed frames only, and never saves or loads. Default 8, at most
-    /// [`Engine::WINDOW_FRAMES`].
-    pub max_prediction_frames: u32,
-    /// How missing input is guessed. Default: repeat the last.
-    pub prediction: Prediction,
-    /// The frames between checksums, each of which serializes the state; 0 for none. Default 60.
-    pub checksum_interval_frames: u32,
-    /// How many confirmed checksum states stay available to [`Engine::state_at`]. Default 4.
-    pub kept_states: usize,
-    /// A proposal counts as a guess until the relay's version is provided, so that the engine can
-    /// always roll back to an override. The engine then predicts about a round trip further.
-    /// Default off.
-    pub server_authoritative_local_input: bool,
-}
-
-impl Default for EngineOptions {
-    fn default() -> Self {
-        Self {
-            max_prediction_frames: 8,
-            prediction: Prediction::default(),
-            checksum_interval_frames: 60,
-            kept_states: 4,
-            server_authoritative_local_input: false,
-        }
-    }
-}
-
-/// What an [`Engine`] has done so far.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EngineStats {
-    /// Rollbacks, each of which loads one state.
-    pub rollbacks: u64,
-    /// Frames that were run again.
-    pub resimulated_frames: u64,
-    /// States saved.
-    pub saves: u64,
-    /// The depth of the latest rollback.
-    pub last_rollback_frames: u32,
-    /// The depth of the deepest rollback.
-    pub max_rollback_frames: u32,
-}
+use crate::{Frame, InputError, MAX_SLOTS, Pass, Simulation, Slot, SlotInput, Status};
 
 /// Runs a [`Simulation`] whose saved states are `Saved`. The game is borrowed per call.
 pub struct Engine<Saved> {
@@ -76,11 +24,12 @@ pub struct Engine<Saved> {
     timeline: Timeline,
     frame: Frame,
     confirmed: Frame,
+    /// The first frame that has never been run.
+    furthest: Frame,
     /// The earliest frame that ran on an input now known to be wrong.
     mispredicted: Option<Frame>,
-    /// The state before each frame that ran on a guess, in a ring indexed by frame.
-    saves: Vec<Option<Saved>>,
-    checkpoints: Checkpoints,
+    saves: Saves<Saved>,
+    checkpoints: Checkpoints<Saved>,
     guess: Vec<u8>,
     stats: EngineStats,
 }
@@ -101,9 +50,10 @@ impl<Saved> Engine<Saved> {
             timeline: Timeline::new(slots, Frame::ZERO),
             frame: Frame::ZERO,
             confirmed: Frame::ZERO,
+            furthest: Frame::ZERO,
             mispredicted: None,
-            saves: (0..options.max_prediction_frames).map(|_| None).collect(),
-            checkpoints: Checkpoints::default(),
+            saves: Saves::new(options.max_prediction_frames),
+            checkpoints: Checkpoints::new(&options),
             guess: Vec::new(),
             stats: EngineStats::default(),
             options,
@@ -113,8 +63,16 @@ impl<Saved> Engine<Saved> {
     /// Forgets all input, and goes on from a game whose state the caller has put at `frame`.
     pub fn restart_at(&mut self, frame: Frame) {
         self.timeline = Timeline::new(self.timeline.extents.len(), frame);
-        self.checkpoints = Checkpoints::default();
-        (self.frame, self.confirmed, self.mispredicted) = (frame, frame, None);
+        self.saves.clear();
+        self.checkpoints = Checkpoints::new(&self.options);
+        (self.frame, self.confirmed, self.furthest) = (frame, frame, frame);
+        self.mispredicted = None;
+    }
+
+    /// Saves only every so many frames, and replays those between when a rollback needs them.
+    #[doc(hidden)]
+    pub fn set_save_interval(&mut self, frames: u32) {
+        self.saves.set_interval(frames);
     }
 
     /// The next frame to run, which is also the frame that the game's state is at.
@@ -123,7 +81,7 @@ impl<Saved> Engine<Saved> {
         self.frame
     }
 
-    /// The frames before this one ran on final input, and will never run again.
+    /// The frames before this one ran on final input, and will never be rolled back.
     #[must_use]
     pub fn confirmed_frame(&self) -> Frame {
         self.confirmed
@@ -193,10 +151,11 @@ impl<Saved> Engine<Saved> {
         let can_advance =
             self.frame < known + self.options.max_prediction_frames && !game.is_over();
         if can_advance {
-            self.save_if_guessing(game, known);
-            self.run(game, known, false, &mut observe);
+            self.checkpoints.copy_first(self.frame, game);
+            self.save_if_due(game, known);
+            self.run(game, known, &mut observe);
         }
-        self.confirm(known);
+        self.confirm(game, known);
         can_advance
     }
 
@@ -223,17 +182,24 @@ impl<Saved> Engine<Saved> {
             self.mispredicted = Some(self.mispredicted.map_or(until, |frame| frame.min(until)));
         }
         self.roll_back(game, known, until, &mut observe);
-        self.confirm(known);
+        self.confirm(game, known);
     }
 
     /// Appends the state at [`Engine::confirmed_frame`] to `out`, and leaves the game as it was.
     #[doc(hidden)]
-    pub fn write_confirmed(&self, game: &mut impl Simulation<Saved = Saved>, out: &mut Vec<u8>) {
+    pub fn write_confirmed(
+        &mut self,
+        game: &mut impl Simulation<Saved = Saved>,
+        out: &mut Vec<u8>,
+    ) {
         if self.confirmed == self.frame {
             return game.write_state(out);
         }
-        let current = game.save(None);
-        game.load(self.saved_at(self.confirmed));
+        let (current, (base, saved)) = (game.save(None), self.saves.oldest());
+        game.load(saved);
+        for frame in base.until(self.confirmed) {
+            game.replay(frame, self.timeline.row_mut(frame));
+        }
         game.write_state(out);
         game.load(&current);
     }
@@ -253,6 +219,19 @@ impl<Saved> Engine<Saved> {
     #[must_use]
     pub fn state_at(&self, frame: Frame) -> Option<&[u8]> {
         self.checkpoints.state_at(frame)
+    }
+
+    /// The frames that [`Engine::state_at`] has a state for, oldest first.
+    #[doc(hidden)]
+    pub fn kept_frames(&self) -> impl Iterator<Item = Frame> {
+        self.checkpoints.kept_frames()
+    }
+
+    /// Takes the saved state at a recent confirmed checksum frame, or at the frame that the engine
+    /// started from. See [`EngineOptions::kept_copies`].
+    #[doc(hidden)]
+    pub fn take_copy(&mut self, frame: Frame) -> Option<Saved> {
+        self.checkpoints.take_copy(frame)
     }
 
     #[inline]
@@ -291,11 +270,6 @@ impl<Saved> Engine<Saved> {
         self.timeline.known_until(!self.options.server_authoritative_local_input)
     }
 
-    fn saved_at(&self, frame: Frame) -> &Saved {
-        let saved = self.saves[frame.0 as usize % self.saves.len()].as_ref();
-        saved.expect("an unconfirmed frame ran on a guess, so it was saved")
-    }
-
     /// Goes back to any wrong guess, and runs the frames from there up to `until` again.
     fn roll_back<S>(
         &mut self,
@@ -307,40 +281,58 @@ impl<Saved> Engine<Saved> {
         S: Simulation<Saved = Saved>,
     {
         let Some(from) = self.mispredicted.take() else { return };
-        game.load(self.saved_at(from));
-        self.checkpoints.rewind(from);
-
         let depth = until.since(from);
         self.stats.rollbacks += 1;
         self.stats.resimulated_frames += u64::from(depth);
         self.stats.last_rollback_frames = depth;
         self.stats.max_rollback_frames = self.stats.max_rollback_frames.max(depth);
 
-        self.frame = from;
-        while self.frame < until && !game.is_over() {
-            // The state at `from` is the one just loaded, so its save still stands.
-            if self.frame > from {
-                self.save_if_guessing(game, known);
+        self.checkpoints.rewind(from);
+        let (base, mut saved) = self.saves.take_last_until(from);
+        self.frame = base;
+        // The frames that are final run on the saved state itself, before it is loaded. So one copy
+        // both loads it and brings it up to date.
+        let settled = known.min(until);
+        if self.saves.is_sparse() && base < settled && game.swap(&mut saved) {
+            self.run_again(game, known, from..settled, observe);
+            game.swap(&mut saved);
+        }
+        game.load(&saved);
+        self.saves.put(self.frame, saved);
+        self.run_again(game, known, from..until, observe);
+    }
+
+    /// Runs the frames up to the end of `changed`. Those before its start run as they did before.
+    fn run_again<S>(
+        &mut self,
+        game: &mut S,
+        known: Frame,
+        changed: Range<Frame>,
+        observe: &mut impl FnMut(&S, Pass),
+    ) where
+        S: Simulation<Saved = Saved>,
+    {
+        while self.frame < changed.end && !game.is_over() {
+            self.save_if_due(game, known);
+            if self.frame < changed.start {
+                game.replay(self.frame, self.timeline.row_mut(self.frame));
+                self.frame += 1;
+                self.stats.replayed_frames += 1;
+            } else {
+                self.run(game, known, observe);
             }
-            self.run(game, known, true, observe);
         }
     }
 
-    fn save_if_guessing(&mut self, game: &impl Simulation<Saved = Saved>, known: Frame) {
-        if self.frame >= known {
-            let index = self.frame.0 as usize % self.saves.len();
-            self.saves[index] = Some(game.save(self.saves[index].take()));
+    fn save_if_due(&mut self, game: &impl Simulation<Saved = Saved>, known: Frame) {
+        if self.frame >= known && self.saves.is_due(self.frame) {
+            self.saves.save(self.frame, game);
             self.stats.saves += 1;
         }
     }
 
-    fn run<S>(
-        &mut self,
-        game: &mut S,
-        known: Frame,
-        resimulated: bool,
-        observe: &mut impl FnMut(&S, Pass),
-    ) where
+    fn run<S>(&mut self, game: &mut S, known: Frame, observe: &mut impl FnMut(&S, Pass))
+    where
         S: Simulation<Saved = Saved>,
     {
         let frame = self.frame;
@@ -357,16 +349,19 @@ impl<Saved> Engine<Saved> {
         game.advance(frame, inputs);
         self.frame += 1;
 
+        let pass = Pass { frame, predicted: frame >= known, resimulated: frame < self.furthest };
+        self.furthest = self.furthest.max(self.frame);
         if self.frame.0.is_multiple_of(self.options.checksum_interval_frames) {
-            self.checkpoints.capture(self.frame, |out| game.write_state(out));
+            self.checkpoints.capture(self.frame, game, pass.predicted);
         }
-        observe(game, Pass { frame, predicted: frame >= known, resimulated });
+        observe(game, pass);
     }
 
-    fn confirm(&mut self, known: Frame) {
+    fn confirm(&mut self, game: &mut impl Simulation<Saved = Saved>, known: Frame) {
         self.confirmed = self.confirmed.max(known.min(self.frame));
-        self.checkpoints.confirm(self.confirmed, self.options.kept_states);
-        self.timeline.discard_before(self.confirmed);
+        self.checkpoints.confirm(game, self.confirmed);
+        let needed = self.saves.confirm(self.confirmed, self.frame);
+        self.timeline.discard_before(needed);
     }
 }
 

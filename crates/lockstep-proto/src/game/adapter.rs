@@ -6,6 +6,8 @@ use core::fmt;
 
 use lockstep_core::{CommandError, Frame, Simulation, Slot, SlotInput, StateError};
 
+use super::rollback::READS_ITS_OWN;
+use super::{Hooks, NoteSink, Work, restore_game};
 use crate::{DecodeError, Game, Rollback, Step, codec};
 
 /// Encodes and decodes a game's inputs and commands, in buffers that last from frame to frame.
@@ -31,7 +33,12 @@ impl<G: Game> Default for Adapter<G> {
 impl<G: Game> Adapter<G> {
     /// Wraps `game` as a [`Simulation`] that an engine can run.
     pub fn wrap<'a>(&'a mut self, game: &'a mut G) -> Typed<'a, G> {
-        Typed { adapter: self, game }
+        self.wrap_with(game, Hooks::default())
+    }
+
+    /// [`Adapter::wrap`], with `hooks`.
+    pub fn wrap_with<'a>(&'a mut self, game: &'a mut G, hooks: Hooks<'a>) -> Typed<'a, G> {
+        Typed { adapter: self, game, hooks }
     }
 
     /// Replaces `out` by the bytes of `input`. The neutral input has none.
@@ -89,6 +96,7 @@ impl<G: Game> fmt::Debug for Adapter<G> {
 pub struct Typed<'a, G: Game> {
     adapter: &'a mut Adapter<G>,
     game: &'a mut G,
+    hooks: Hooks<'a>,
 }
 
 impl<G: Game> Typed<'_, G> {
@@ -97,23 +105,43 @@ impl<G: Game> Typed<'_, G> {
     pub fn game(&self) -> &G {
         self.game
     }
+
+    fn run(&mut self, frame: Frame, raw: &[SlotInput], notes: Option<NoteSink<'_>>) {
+        self.adapter.decode(raw);
+        let Adapter { inputs, commands, .. } = &*self.adapter;
+        let step = Step { frame, raw, inputs, commands, notes };
+        self.hooks.time(Work::Frame, || self.game.advance(&step));
+    }
 }
 
 impl<G: Game> Simulation for Typed<'_, G> {
     type Saved = <G::Rollback as Rollback<G>>::Saved;
 
     fn advance(&mut self, frame: Frame, raw: &[SlotInput]) {
-        self.adapter.decode(raw);
-        let Adapter { inputs, commands, .. } = &*self.adapter;
-        self.game.advance(&Step { frame, raw, inputs, commands });
+        self.run(frame, raw, self.hooks.notes);
+    }
+
+    fn replay(&mut self, frame: Frame, raw: &[SlotInput]) {
+        self.run(frame, raw, None);
     }
 
     fn save(&self, reuse: Option<Self::Saved>) -> Self::Saved {
-        G::Rollback::save(self.game, reuse)
+        self.hooks.time(Work::Save, || G::Rollback::save(self.game, reuse))
     }
 
     fn load(&mut self, saved: &Self::Saved) {
-        G::Rollback::load(self.game, saved);
+        self.hooks.time(Work::Load, || match Self::as_bytes(saved) {
+            Some(bytes) => restore_game(self.game, bytes).expect(READS_ITS_OWN),
+            None => G::Rollback::load(self.game, saved),
+        });
+    }
+
+    fn swap(&mut self, saved: &mut Self::Saved) -> bool {
+        G::Rollback::swap(self.game, saved)
+    }
+
+    fn as_bytes(saved: &Self::Saved) -> Option<&[u8]> {
+        G::Rollback::as_bytes(saved)
     }
 
     fn write_state(&self, out: &mut Vec<u8>) {
@@ -121,7 +149,7 @@ impl<G: Game> Simulation for Typed<'_, G> {
     }
 
     fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
-        self.game.read_state(bytes)
+        restore_game(self.game, bytes)
     }
 
     fn predict(&self, slot: Slot, held: &mut Vec<u8>) {

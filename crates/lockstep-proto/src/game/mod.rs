@@ -2,6 +2,8 @@
 
 mod adapter;
 mod diff;
+mod effects;
+mod hooks;
 mod rollback;
 mod state;
 mod step;
@@ -11,6 +13,8 @@ use alloc::vec::Vec;
 
 pub use adapter::{Adapter, Typed};
 pub use diff::Difference;
+pub use effects::{Effects, Note, NoteSink};
+pub use hooks::{Hooks, Stopwatch, Work};
 use lockstep_core::{Slot, StateError};
 pub use rollback::{ByBytes, ByClone, NoRollback, Rollback};
 use serde::Serialize;
@@ -56,6 +60,13 @@ pub trait Game: State + Sized {
         let _ = info;
     }
 
+    /// Carries over what is no part of the state, such as a `#[serde(skip)]` handle to level data. It is
+    /// called on a game that serde has just read from bytes, for a snapshot or the like, with the `old`
+    /// game that it replaces. By default nothing is kept.
+    fn keep_from(&mut self, old: &mut Self) {
+        let _ = old;
+    }
+
     /// How the match has come out, once this state ends it: opaque bytes such as the winner's slot,
     /// at most 1,024 of them. No frame runs from such a state, and the match ends when it is confirmed.
     /// It is asked before every frame, and must depend on nothing but the state. By default a match
@@ -79,6 +90,14 @@ pub trait Game: State + Sized {
     }
 }
 
+/// Replaces the state of `game`, which keeps what [`Game::keep_from`] says.
+///
+/// # Errors
+/// If the game cannot read `state`.
+pub fn restore_game<G: Game>(game: &mut G, state: &[u8]) -> Result<(), StateError> {
+    game.replace_state(state, G::keep_from)
+}
+
 /// Puts `game` at the first frame of a match. `origin` is the state of the save that it starts from.
 ///
 /// # Errors
@@ -90,7 +109,7 @@ pub fn start_game<G: Game>(
 ) -> Result<(), StateError> {
     game.start(info);
     if let Some(state) = origin {
-        game.read_state(state)?;
+        restore_game(game, state)?;
         game.start_from_save(info);
     }
     Ok(())

@@ -4,6 +4,8 @@ use alloc::vec::Vec;
 
 use crate::State;
 
+pub(super) const READS_ITS_OWN: &str = "a game must be able to read the state that it wrote";
+
 /// A way to save and load the game `G`. Implement it for a cheaper copy than the ready-made ones.
 pub trait Rollback<G> {
     /// A saved state.
@@ -17,6 +19,21 @@ pub trait Rollback<G> {
 
     /// Returns to a saved state.
     fn load(game: &mut G, saved: &Self::Saved);
+
+    /// Exchanges the game's state with `saved`, if that takes no copy, and returns whether it did. The
+    /// answer must always be the same. A game whose copies are costly then needs fewer of them. The
+    /// default returns false.
+    fn swap(game: &mut G, saved: &mut Self::Saved) -> bool {
+        let _ = (game, saved);
+        false
+    }
+
+    /// The bytes of `saved`, if it is a state as [`State::write_state`] gives it.
+    #[doc(hidden)]
+    fn as_bytes(saved: &Self::Saved) -> Option<&[u8]> {
+        let _ = saved;
+        None
+    }
 }
 
 /// Rolls back with `Clone`, without serializing.
@@ -35,6 +52,11 @@ impl<G: Clone> Rollback<G> for ByClone {
     fn load(game: &mut G, saved: &G) {
         game.clone_from(saved);
     }
+
+    fn swap(game: &mut G, saved: &mut G) -> bool {
+        core::mem::swap(game, saved);
+        true
+    }
 }
 
 /// Rolls back through [`State`], for a game that is not `Clone`.
@@ -52,7 +74,11 @@ impl<G: State> Rollback<G> for ByBytes {
     }
 
     fn load(game: &mut G, saved: &Vec<u8>) {
-        game.read_state(saved).expect("a game must be able to read the state that it wrote");
+        game.read_state(saved).expect(READS_ITS_OWN);
+    }
+
+    fn as_bytes(saved: &Vec<u8>) -> Option<&[u8]> {
+        Some(saved)
     }
 }
 

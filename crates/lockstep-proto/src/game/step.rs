@@ -4,6 +4,7 @@ use core::fmt;
 
 use lockstep_core::{Frame, Slot, SlotInput, Status};
 
+use super::{Effects, Note, NoteSink};
 use crate::Game;
 
 /// One frame's inputs and commands. Once the frame is confirmed, all of it is the same on every
@@ -13,6 +14,8 @@ pub struct Step<'a, G: Game> {
     pub(super) raw: &'a [SlotInput],
     pub(super) inputs: &'a [G::Input],
     pub(super) commands: &'a [(Slot, G::Command)],
+    /// None if nobody would see this run of the frame.
+    pub(super) notes: Option<NoteSink<'a>>,
 }
 
 impl<'a, G: Game> Step<'a, G> {
@@ -50,6 +53,26 @@ impl<'a, G: Game> Step<'a, G> {
     /// The match's slots, in order.
     pub fn slots(&self) -> impl Iterator<Item = Slot> + Clone + use<G> {
         Slot::all(self.raw.len())
+    }
+}
+
+impl<G: Effects> Step<'_, G> {
+    /// Notes that `effect` happens on this frame. The client reports it at once as predicted, and later
+    /// as confirmed or cancelled.
+    pub fn emit(&self, effect: G::Effect) {
+        self.note(&effect, false);
+    }
+
+    /// Like [`Step::emit`], but the client reports the effect only when it is confirmed. That suits what
+    /// cannot be taken back, such as a fanfare.
+    pub fn emit_when_confirmed(&self, effect: G::Effect) {
+        self.note(&effect, true);
+    }
+
+    fn note(&self, effect: &G::Effect, waits: bool) {
+        if let Some(notes) = self.notes {
+            notes(Note::new::<G>(self.frame, effect, waits));
+        }
     }
 }
 

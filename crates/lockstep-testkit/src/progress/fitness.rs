@@ -59,7 +59,7 @@ impl Fitness {
             return Self::Absent;
         }
         let (hz, gap) = (load.rules.sim_rate_hz.hz(), machine.longest_gap());
-        let busy_percent = (machine.frame_cost * hz).as_millis() / 10;
+        let busy_percent = (machine.frame_cost() * hz).as_millis() / 10;
         let prediction_frames = peer.client.monitor().max_prediction_frames;
         let (room, loss) = (room(peer, load), path.loss_percent);
         let is_capped = (peer.client.choices().max_frames_per_call)
@@ -69,7 +69,7 @@ impl Fitness {
             && loss <= 30
             && path.max_datagram_bytes.is_none_or(|max| max >= ABLE_DATAGRAM_BYTES)
             && busy_percent <= 50
-            && machine.frame_cost * prediction_frames <= ABLE_ROLLBACK_TIME
+            && machine.frame_cost() * prediction_frames <= ABLE_ROLLBACK_TIME
             && gap <= ABLE_CALL_GAP
             && machine.drift_ppm() <= ABLE_DRIFT_PPM
             && !is_capped;

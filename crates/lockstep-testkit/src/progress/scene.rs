@@ -119,7 +119,7 @@ impl<G: Game> Scene<'_, G> {
         let on_the_wire = thinnest.into_iter().flatten().min().map_or(Duration::ZERO, |rate| {
             Duration::from_secs(bytes as u64) * BANDWIDTH_DIVISOR / rate
         });
-        let per_frame = machine.frame_cost * 3 + machine.longest_gap() / FRAMES_PER_CALL;
+        let per_frame = machine.frame_cost() * 3 + machine.longest_gap() / FRAMES_PER_CALL;
         exchange * (EXCHANGES + windows) + on_the_wire + per_frame * self.complete().0
     }
 

@@ -67,6 +67,8 @@ impl<G: Game> Sim<G> {
         for peer in &mut self.peers {
             peer.set_conditions(path)
                 .set_frame_cost(Duration::ZERO)
+                .set_copy_cost(Duration::ZERO)
+                .set_draw_cost(Duration::ZERO)
                 .set_runs_frames(true)
                 .set_call_jitter(Duration::ZERO)
                 .set_call_interval(call_interval);

@@ -1,0 +1,96 @@
+//! Keeps a call's rollbacks within the game's time budget.
+//!
+//! A game that cannot afford them *trails* the head by some frames. Its own input is still stamped at
+//! the head, so the others notice nothing. For its player each such frame is one of input delay, and
+//! makes every rollback one frame shallower.
+
+use std::time::Duration;
+
+use lockstep_core::{Damper, MedianFilter, Time};
+use lockstep_proto::Work;
+
+use super::{Costs, FrameClock};
+
+/// It is well short of the lag at which a game no longer counts as live.
+const MAX_TRAIL: Duration = Duration::from_millis(250);
+/// Each step holds or skips a frame, so steps come no closer than this.
+const STEP_INTERVAL: Duration = Duration::from_millis(50);
+/// Guesses cost nothing while they are right, so the trail grows only this long after a rollback.
+const ROLLBACK_MEMORY: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub(crate) struct Trail {
+    frames: u32,
+    next_step: Time,
+    wanted: Damper,
+    /// How far the head has lately been past the known inputs, as the time that those frames last.
+    depths: MedianFilter,
+    /// The engine's count of rollbacks, and until when the last one counts.
+    rollbacks: (u64, Time),
+}
+
+impl Default for Trail {
+    fn default() -> Self {
+        Self {
+            frames: 0,
+            next_step: Time::ZERO,
+            wanted: Damper::new(0),
+            depths: MedianFilter::default(),
+            rollbacks: (0, Time::ZERO),
+        }
+    }
+}
+
+/// How far a call has left the head past the known inputs, and the engine's count of rollbacks.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Guessing {
+    pub(crate) depth_frames: u32,
+    pub(crate) rollbacks: u64,
+}
+
+impl Trail {
+    pub(crate) fn frames(&self) -> u32 {
+        self.frames
+    }
+
+    /// Fits the trail to `budget`, after a call that has moved the head.
+    pub(super) fn update(
+        &mut self,
+        now: Time,
+        budget: Option<Duration>,
+        costs: &Costs,
+        clock: &FrameClock,
+        guessing: Guessing,
+    ) {
+        let needed = budget.map_or(0, |budget| self.needed(now, budget, costs, clock, guessing));
+        let wanted = self.wanted.update(now, needed);
+        if wanted != self.frames && now >= self.next_step {
+            self.frames = if wanted > self.frames { self.frames + 1 } else { self.frames - 1 };
+            self.next_step = now + STEP_INTERVAL;
+        }
+    }
+
+    fn needed(
+        &mut self,
+        now: Time,
+        budget: Duration,
+        costs: &Costs,
+        clock: &FrameClock,
+        Guessing { depth_frames, rollbacks }: Guessing,
+    ) -> u32 {
+        let rate = clock.rate();
+        self.depths.push(rate.duration_of(depth_frames));
+        let depth = rate.frames_in(self.depths.high().unwrap_or_default() + rate.period() / 2);
+        if rollbacks > self.rollbacks.0 {
+            self.rollbacks = (rollbacks, now + ROLLBACK_MEMORY);
+        }
+
+        let new_frames = rate.frames_in(clock.call_gap() + rate.period() / 2).max(1);
+        let saves = new_frames.div_ceil(costs.save_interval_frames());
+        let spare = budget
+            .saturating_sub(costs.of(Work::Frame) * new_frames + costs.of(Work::Save) * saves);
+        let affordable = (1..=depth).take_while(|&it| costs.of_rollback(it) <= spare).count();
+        let needed = (depth - affordable as u32).min(rate.frames_in(MAX_TRAIL));
+        if now < self.rollbacks.1 { needed } else { needed.min(self.frames) }
+    }
+}

@@ -1,0 +1,46 @@
+//! What a match gives the screen beside its state: effects, and a clip of its last seconds.
+
+use std::time::Duration;
+
+use lockstep_core::Frame;
+use lockstep_proto::Game;
+use lockstep_proto::replay::Replay;
+
+use super::Match;
+use crate::Options;
+use crate::context::Context;
+use crate::replay::clip;
+
+impl<G: Game> Match<G> {
+    /// The game will run no more frames of this match.
+    pub(crate) fn cancel_effects(&mut self, cx: &mut Context) {
+        self.effects.cancel_all(&mut cx.effects);
+    }
+
+    /// A replay that has as much as possible of the last `length` of the match, and the frame at which that
+    /// begins.
+    pub(crate) fn clip_of_last(
+        &self,
+        options: &Options,
+        length: Duration,
+    ) -> Option<(Replay, Frame)> {
+        let (engine, history, rate) =
+            (self.runner.engine(), self.history(), self.pace.clock().rate());
+        let end = self.confirmed.min(history.complete());
+        let start = end - rate.frames_in(length.min(options.instant_replay));
+
+        // A game that has dropped its first checksum's state would have to run too far from the start.
+        let first = self.info.first_frame();
+        let reach =
+            rate.frames_in(options.instant_replay) + self.info.rules.checksum_interval_frames;
+        let first_state = self.resync.first_state().filter(|_| end.since(first) <= reach);
+        let kept = engine.kept_frames().filter_map(|frame| Some((frame, engine.state_at(frame)?)));
+        let states = first_state.map(|state| (first, state)).into_iter().chain(kept);
+        let usable = states.filter(|(frame, _)| (history.start()..=end).contains(frame));
+        let (from, state) =
+            usable.reduce(|best, next| if next.0 <= start { next } else { best })?;
+
+        let file = clip(&self.info, &options.game_version, state, history, from..end);
+        Some((Replay::parse(&file).ok()?, start))
+    }
+}
