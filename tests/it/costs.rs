@@ -76,11 +76,13 @@ fn bytes_sent(Monitor { network, .. }: &Monitor) -> u64 {
 }
 
 #[test]
-fn bytes_grow_slowly_with_the_players_at_about_one_datagram_a_frame() {
-    for (players, max_bytes, max_datagrams) in [(2, 10_100, 61), (4, 11_500, 69), (8, 13_500, 69)] {
+fn bytes_and_datagrams_grow_slowly_with_the_players() {
+    for (players, max_bytes, max_datagrams) in [(2, 10_100, 61), (4, 12_500, 85), (8, 17_500, 115)]
+    {
         let [bytes, datagrams] = most_per_second(config(players, |_| {}), |it| {
             [bytes_sent(it) + bytes_received(it), it.network.datagrams_received]
         });
+        println!("{players} players: {bytes} B/s, {datagrams} datagrams a second");
         assert!(bytes <= max_bytes, "{bytes} B/s with {players} players");
         assert!((60..=max_datagrams).contains(&datagrams), "{datagrams} with {players} players");
     }

@@ -1,19 +1,24 @@
 //! Scenarios with the real client, link and relay on a simulated network, one file per capability.
 
+mod budget;
 mod busy;
 mod client_calls;
 mod command_pair;
 mod costs;
 mod desyncs;
+mod effects;
 mod endings;
 mod fault_simulation;
 mod features;
+mod first_bad_frame;
 mod frame_loop;
 mod gauge;
 mod holdup;
 mod hostile;
 mod input_delay;
+mod instant_replay;
 mod life;
+mod local_data;
 mod new_link;
 mod parcels;
 mod prediction;
@@ -24,10 +29,12 @@ mod relay_crash;
 mod relay_limits;
 mod restarts;
 mod run_ahead;
+mod saving;
 mod seats;
 mod session_limits;
 mod sessions;
 mod shared_clock;
+mod smoothing;
 mod snapshots;
 mod spectators;
 mod story;

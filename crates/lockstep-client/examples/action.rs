@@ -1,14 +1,13 @@
-//! An action game: taps that are never lost, sound that survives a rollback, and two players on one
+//! An action game: taps that are never lost, sounds that play once, and two players on one
 //! couch.
 //!
 //! It runs offline. To play two against two, start `lockstep-server` and run it twice with the
 //! argument `127.0.0.1:7777`.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lockstep_client::{
-    ByClone, Client, Error, Frame, Game, MatchInfo, Options, Pass, SlotSet, Step,
+    ByClone, Client, EffectStage, Effects, Error, Frame, Game, MatchInfo, Options, Slot, Step,
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +31,15 @@ struct Fighter {
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Brawl {
     fighters: Vec<Fighter>,
-    /// Who landed a punch in the latest frame. The rules only note it, and never make a sound.
-    landed: SlotSet,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Punch {
+    by: Slot,
+}
+
+impl Effects for Brawl {
+    type Effect = Punch;
 }
 
 impl Game for Brawl {
@@ -46,7 +52,6 @@ impl Game for Brawl {
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
-        self.landed = SlotSet::EMPTY;
         for (slot, pad) in step.slots().zip(step.inputs()) {
             let x = self.fighters[slot.index()].x;
             let in_reach =
@@ -57,7 +62,7 @@ impl Game for Brawl {
             if pad.punch && fighter.cooldown_frames == 0 && in_reach > 1 {
                 fighter.cooldown_frames = COOLDOWN_FRAMES;
                 fighter.hits += 1;
-                self.landed = self.landed | slot.into();
+                step.emit(Punch { by: slot });
             }
         }
     }
@@ -65,26 +70,6 @@ impl Game for Brawl {
     /// The pads are read more often than frames run, so a tap may be over before the next frame.
     fn merge_inputs(older: Pad, newer: Pad) -> Pad {
         Pad { stick: newer.stick, punch: older.punch || newer.punch }
-    }
-}
-
-/// The sounds started on each frame that may yet be run again.
-#[derive(Default)]
-struct Mixer(BTreeMap<Frame, SlotSet>);
-
-impl Mixer {
-    fn hear(&mut self, game: &Brawl, pass: Pass) {
-        let started = self.0.insert(pass.frame, game.landed).unwrap_or_default();
-        for slot in (game.landed - started).iter() {
-            println!("frame {}: player {slot} lands a punch", pass.frame);
-        }
-        for slot in (started - game.landed).iter() {
-            println!("frame {}: player {slot} missed after all, so the sound is cut", pass.frame);
-        }
-    }
-
-    fn forget_before(&mut self, confirmed: Frame) {
-        self.0.retain(|&frame, _| frame >= confirmed);
     }
 }
 
@@ -100,12 +85,19 @@ fn main() -> Result<(), Error> {
         Some(relay) => Client::join(relay, "action", options.players(2 * COUCH_PLAYERS))?,
         None => Client::offline(options)?,
     };
-    let (mut game, mut mixer, mut reading) = (Brawl::default(), Mixer::default(), 0);
+    let (mut game, mut reading) = (Brawl::default(), 0);
     while client.confirmed_frame() < Frame(300) {
         reading += 1;
         let pads: [Pad; COUCH_PLAYERS] = std::array::from_fn(|pad| read_pad(pad, reading));
-        client.run_frames_with(&mut game, &pads, |game, pass| mixer.hear(game, pass))?;
-        mixer.forget_before(client.confirmed_frame());
+        client.run_frames_with(&mut game, &pads, |_, _| {})?;
+        for report in client.effects() {
+            let (frame, by) = (report.frame, report.effect.by);
+            if report.is_new {
+                println!("frame {frame}: player {by} lands a punch");
+            } else if report.stage == EffectStage::Cancelled {
+                println!("frame {frame}: player {by} missed after all, so the sound is cut");
+            }
+        }
         std::thread::sleep(Duration::from_millis(4));
     }
     println!("hits: {:?}", game.fighters.iter().map(|fighter| fighter.hits).collect::<Vec<_>>());

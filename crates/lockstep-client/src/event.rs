@@ -1,10 +1,11 @@
 //! What a client tells its game.
 
 use std::collections::VecDeque;
-use std::fmt;
 
 use lockstep_core::{Checksum, Frame, Rate, Slot, SlotSet};
-use lockstep_proto::{Denial, Difference, Refusal, State};
+use lockstep_proto::{Denial, Refusal};
+
+use crate::DesyncReport;
 
 /// Something that has happened. Events are for the screen and for decisions such as leaving. They
 /// come at different frames on different peers, so they must never change the simulation.
@@ -121,7 +122,7 @@ pub enum Event {
         /// The frame at which that showed.
         frame: Frame,
     },
-    /// A resync was not possible, or has been tried too often.
+    /// A resync was not possible, has been tried too often, or has left an undecided desync as it was.
     ResyncFailed,
     /// The game has confirmed a state with an [outcome](crate::Game::outcome), or has run the last
     /// frame of a match that every player has left. The client leaves, unless the session has a
@@ -199,38 +200,6 @@ pub enum Event {
         /// What, and why.
         denial: Denial,
     },
-}
-
-/// The two sides' serialized states at a desync.
-#[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct DesyncReport {
-    /// The states' frame.
-    pub frame: Frame,
-    /// Whose state `theirs` is; none for the referee's.
-    pub slot: Option<Slot>,
-    /// This client's state.
-    pub ours: Vec<u8>,
-    /// The other side's state.
-    pub theirs: Vec<u8>,
-}
-
-impl DesyncReport {
-    /// Where the states of the game `G` differ, with ours on the left. It decodes both, so on a large
-    /// state it is work for another thread.
-    #[must_use]
-    pub fn differences<G: State>(&self) -> Vec<Difference> {
-        G::differences(&self.ours, &self.theirs)
-    }
-}
-
-impl fmt::Debug for DesyncReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DesyncReport")
-            .field("frame", &self.frame)
-            .field("slot", &self.slot)
-            .finish_non_exhaustive()
-    }
 }
 
 /// A game that takes no events loses the oldest, routine ones first.

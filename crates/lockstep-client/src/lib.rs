@@ -6,6 +6,7 @@ mod context;
 mod entry;
 mod error;
 mod event;
+mod file;
 mod history;
 mod monitor;
 mod options;
@@ -23,7 +24,7 @@ mod transport;
 pub use client::Client;
 pub use entry::Entry;
 pub use error::Error;
-pub use event::{DesyncReport, Event};
+pub use event::Event;
 pub use lockstep_core::{
     AdaptiveDelayOptions, Checkpoint, Checksum, CommandError, CommandLimits, DivergenceCause,
     EngineStats, Frame, MAX_SLOTS, OutOfRange, Pass, Prediction, Rate, Slot, SlotSet, SlotSetIter,
@@ -49,5 +50,6 @@ pub use save::{Save, SaveError};
 #[doc(no_inline)]
 pub use serde;
 pub use session::{Pause, Player, Roster};
+pub use sync::{DesyncFinding, DesyncReport, DesyncReportError};
 pub use token::{InvalidToken, SeatToken};
 pub use transport::{Transport, UdpTransport};

@@ -1,7 +1,6 @@
 //! A state that a new session can start from, and its file.
 //!
-//! The file is a magic word, the format's version, a checksum of the rest, the length of the
-//! description, the description, and the compressed state.
+//! The file's body is the length of the description, the description, and the compressed state.
 
 use std::fmt;
 use std::fs::File;
@@ -16,10 +15,9 @@ use lockstep_proto::wire::{self, compress, decompress};
 use lockstep_proto::{Game, MatchInfo};
 use serde::{Deserialize, Serialize};
 
-const MAGIC: &[u8; 8] = b"LKSTPSAV";
-const FORMAT_VERSION: u16 = 1;
-/// The largest state that a game can read.
-const MAX_STATE_BYTES: usize = 1 << 30;
+use crate::file::{Flaw, Format, MAX_STATE_BYTES};
+
+const FORMAT: Format = Format { magic: b"LKSTPSAV", version: 1 };
 /// No save is larger, even if its state does not compress.
 const MAX_FILE_BYTES: u64 = MAX_STATE_BYTES as u64 / 8 * 9;
 
@@ -64,7 +62,7 @@ pub enum SaveError {
     #[error("this is not a lockstep save")]
     NotASave,
     /// A later release wrote it.
-    #[error("the save has format version {0}, and this release reads up to {FORMAT_VERSION}")]
+    #[error("the save has format version {0}, and this release reads up to {newest}", newest = FORMAT.version)]
     NewerVersion(u16),
     /// It was cut short, or is not as it was written.
     #[error("the save is damaged or cut short")]
@@ -159,8 +157,7 @@ impl Save {
         let mut about = Vec::new();
         wire::encode(&self.about, &mut about);
         let body = [&(about.len() as u32).to_le_bytes(), &*about, &compress(&self.state)].concat();
-        let checksum = Checksum::of(&body).0.to_le_bytes();
-        [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &checksum, &body].concat()
+        FORMAT.seal(&body)
     }
 
     /// Reads what [`Save::to_bytes`] gave, in this release or an earlier one.
@@ -168,13 +165,12 @@ impl Save {
     /// # Errors
     /// If the bytes are no save, are damaged, or are from a later release.
     pub fn parse(file: &[u8]) -> Result<Self, SaveError> {
-        let rest = file.strip_prefix(MAGIC).ok_or(SaveError::NotASave)?;
-        let (version, rest) = rest.split_first_chunk().ok_or(SaveError::Damaged)?;
-        match u16::from_le_bytes(*version) {
-            0 => Err(SaveError::Damaged),
-            1..=FORMAT_VERSION => Self::parse_body(rest).ok_or(SaveError::Damaged),
-            newer => Err(SaveError::NewerVersion(newer)),
-        }
+        let body = FORMAT.open(file).map_err(|flaw| match flaw {
+            Flaw::OtherFormat => SaveError::NotASave,
+            Flaw::NewerVersion(version) => SaveError::NewerVersion(version),
+            Flaw::Damaged => SaveError::Damaged,
+        })?;
+        Self::parse_body(body).ok_or(SaveError::Damaged)
     }
 
     /// Reads a file.
@@ -184,8 +180,8 @@ impl Save {
     pub fn read(path: impl AsRef<Path>) -> Result<Self, SaveError> {
         // Anything may have been given for a save, such as a film or a device, so the rest is read last.
         let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-        (&file).take(MAGIC.len() as u64).read_to_end(&mut bytes)?;
-        if bytes == MAGIC {
+        (&file).take(FORMAT.magic.len() as u64).read_to_end(&mut bytes)?;
+        if bytes == FORMAT.magic {
             (&mut file).take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
         }
         Self::parse(&bytes)
@@ -232,10 +228,8 @@ impl Save {
         }
     }
 
-    fn parse_body(rest: &[u8]) -> Option<Self> {
-        let (checksum, body) = rest.split_first_chunk()?;
-        let (len, rest) =
-            body.split_first_chunk().filter(|_| Checksum::of(body).0.to_le_bytes() == *checksum)?;
+    fn parse_body(body: &[u8]) -> Option<Self> {
+        let (len, rest) = body.split_first_chunk()?;
         let (about, state) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
         let about: Description = wire::decode(about).ok()?;
         let state = decompress(state, MAX_STATE_BYTES).ok()?.into();

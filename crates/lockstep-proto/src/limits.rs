@@ -54,6 +54,9 @@ pub const MAX_VISITOR_BYTES: usize = 64 << 10;
 /// uploading states.
 pub const MAX_REPORTED_DESYNCS: usize = 4;
 
+/// With checksums further apart than this, a desync's frames are not run again.
+pub const MAX_TRACE_FRAMES: u32 = 600;
+
 /// A link that has been silent for this long counts as lost.
 pub const LINK_SILENCE: Duration = Duration::from_millis(500);
 

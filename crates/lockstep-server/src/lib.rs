@@ -18,7 +18,7 @@ mod ticket;
 mod timers;
 mod token;
 
-pub use config::{Config, ConfigError, CreatorLimits, Limits, Preset, SessionConfig};
+pub use config::{Config, ConfigError, CreatorLimits, Limits, Preset, SessionConfig, TieBreaker};
 pub use lockstep_core::{
     Checkpoint, Checksum, CommandLimits, Frame, OutOfRange, Rate, Slot, SlotSet, SlotSetIter,
     StateError, Status, Time,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use lockstep_core::Time;
 use lockstep_link::{ConnectionId, Link};
-use lockstep_proto::wire::ToClient;
+use lockstep_proto::wire::{Features, ToClient};
 
 use crate::connections::{Claim, Ticket};
 
@@ -20,6 +20,9 @@ const LOSSY_PERCENT: u8 = 2;
 pub(crate) trait Links {
     /// None once the connection has ended.
     fn link(&self, id: ConnectionId) -> Option<&Link>;
+
+    /// Whether the connection is open, and its client has said that it has `features`.
+    fn supports(&self, id: ConnectionId, features: Features) -> bool;
 
     /// The typical round trip, once it has been measured.
     fn round_trip(&self, id: ConnectionId) -> Option<Duration> {

@@ -3,6 +3,7 @@
 mod check;
 mod conditions;
 mod healing;
+mod hearing;
 mod host;
 mod impaired;
 mod machine;
@@ -20,7 +21,7 @@ mod violation;
 
 pub use conditions::Conditions;
 pub use impaired::{Impaired, ImpairedHandle};
-pub use lockstep_server::{Config, KickError, Preset, Relay, SessionConfig};
+pub use lockstep_server::{Config, KickError, Preset, Relay, SessionConfig, TieBreaker};
 pub use peer::{Peer, PeerId};
 pub use rng::Rng;
 pub use sim::Sim;

@@ -20,6 +20,7 @@ pub(crate) struct Machine {
     pub(crate) asleep_until: Duration,
     paused_until: Duration,
     pub(crate) next_call: Duration,
+    pub(crate) calls: u64,
     /// How much the jitter has put that call off.
     lateness: Duration,
     port: Port,
@@ -37,6 +38,7 @@ impl Machine {
             asleep_until: Duration::ZERO,
             paused_until: Duration::ZERO,
             next_call: now,
+            calls: 0,
             lateness: Duration::ZERO,
             port,
             rng,
@@ -86,6 +88,7 @@ impl Machine {
 
     /// Ends the call that began at `start`, and returns when the next is.
     pub(crate) fn end_call(&mut self, start: Duration) -> Duration {
+        self.calls += 1;
         let wires = self.port.wires();
         let due = start - self.lateness + wires.real_time(self.call_interval);
         self.lateness = self.rng.up_to(self.call_jitter);

@@ -1,10 +1,12 @@
 //! The truth about a match, found without the engine: a plain loop feeds what the relay published to
 //! a fresh game.
 
+use std::sync::Mutex;
+
 use lockstep_client::{Checksum, Frame, Game, MatchInfo, Slot};
 use lockstep_core::{Simulation, SlotInput, Status};
-use lockstep_proto::Adapter;
 use lockstep_proto::history::History;
+use lockstep_proto::{Adapter, Hooks, Note, restore_game};
 
 use crate::record::MAX_HASHED_STATE_BYTES;
 
@@ -14,6 +16,7 @@ pub(crate) struct Truth {
     first_frame: Frame,
     /// By frame, from the first. Where the state is large, only checksum frames have one.
     states: Vec<Option<Checksum>>,
+    pub(crate) effects: Vec<Note>,
     /// By slot.
     pub(crate) slots: Vec<SlotTruth>,
     /// Whether every player has left, or the game has an outcome.
@@ -45,9 +48,12 @@ impl Truth {
         let (mut reader, mut row) =
             (history.reader(first_frame), vec![SlotInput::default(); players]);
         let (mut adapter, mut state) = (Adapter::default(), Vec::new());
+        let effects = Mutex::new(Vec::new());
+        let note = |note| effects.lock().expect("no push panics").push(note);
+        let hooks = Hooks { stopwatch: None, notes: Some(&note) };
 
         game.start(info);
-        if let Some(origin) = origin.filter(|it| game.read_state(it).is_ok()) {
+        if let Some(origin) = origin.filter(|it| restore_game(&mut game, it).is_ok()) {
             state.extend(origin);
             game.start_from_save(info);
         }
@@ -56,7 +62,7 @@ impl Truth {
                 break;
             }
             reader.read(history, frame + 1, |slot, _, input| row[slot.index()].clone_from(input));
-            adapter.wrap(&mut game).advance(frame, &row);
+            adapter.wrap_with(&mut game, hooks).advance(frame, &row);
             let is_hashed =
                 state.len() <= MAX_HASHED_STATE_BYTES || (frame.0 + 1).is_multiple_of(interval);
             states.push(is_hashed.then(|| {
@@ -80,6 +86,7 @@ impl Truth {
         Self {
             first_frame,
             states,
+            effects: effects.into_inner().expect("no push panics"),
             slots,
             is_over: history.is_over() || outcome.is_some(),
             outcome,

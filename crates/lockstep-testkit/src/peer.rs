@@ -5,9 +5,10 @@ use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use lockstep_client::{
-    Client, CommandError, Entry, Error, Event, Frame, Game, MatchId, Options, Phase, Save,
-    SaveError, SlotSet,
+    Client, CommandError, EffectReport, Effects, Entry, Error, Event, Frame, Game, MatchId,
+    Options, Phase, Save, SaveError, SlotSet,
 };
+use lockstep_proto::Note;
 use lockstep_proto::history::History;
 use lockstep_server::SessionConfig;
 
@@ -63,6 +64,8 @@ pub struct Peer<G: Game> {
     pub(crate) earlier: Vec<(Place, Record)>,
     /// The events of all its matches, once there has been more than one.
     all_events: Option<Vec<(Duration, Event)>>,
+    /// The reports of effects, of all its matches.
+    effects: Vec<(Duration, EffectReport<Note>)>,
     /// After its last call.
     place: Option<Place>,
     /// The peer that first took its seat: itself, or one whose token it has.
@@ -113,6 +116,7 @@ impl<G: Game> Peer<G> {
             record: Record::new(now),
             earlier: Vec::new(),
             all_events: None,
+            effects: Vec::new(),
             place: None,
             first_holder: id,
             token_match: None,
@@ -156,6 +160,12 @@ impl<G: Game> Peer<G> {
     #[must_use]
     pub fn events(&self) -> &[(Duration, Event)] {
         self.all_events.as_ref().unwrap_or(&self.record.events)
+    }
+
+    /// How often the client has been called, which is how many pictures the game has drawn.
+    #[must_use]
+    pub fn calls(&self) -> u64 {
+        self.machine.calls
     }
 
     /// The latest error that running frames gave.
@@ -414,6 +424,7 @@ impl<G: Game> Peer<G> {
         self.record.has_failed = outcome.is_err() && self.record.phase == Phase::Ended;
         self.error = outcome.err().or(self.error.take());
         self.take_events(now);
+        self.take_effects(now);
         self.record.confirm(now, self.client.confirmed_frame());
         if let Some(pause) = self.client.paused().filter(|it| self.client.frame() > it.frame)
             && self.runs_frames
@@ -454,6 +465,17 @@ impl<G: Game> Peer<G> {
         self.client.match_info().is_none_or(|info| self.client.frame() == info.first_frame())
     }
 
+    fn take_effects(&mut self, now: Duration) {
+        let reports: Vec<_> = std::iter::from_fn(|| self.client.next_note()).collect();
+        // A match that was left behind has had its last effects cancelled.
+        let mut own = reports.as_slice();
+        if let Some((place, earlier)) = self.earlier.last_mut() {
+            own = earlier.hearing.take_last(place.confirmed_frame, own);
+        }
+        self.record.hearing.note_call(&self.client, own);
+        self.effects.extend(reports.into_iter().map(|report| (now, report)));
+    }
+
     fn take_events(&mut self, now: Duration) {
         let (slots, confirmed_frame) = (self.client.slots(), self.client.confirmed_frame());
         let place =
@@ -474,6 +496,13 @@ impl<G: Game> Peer<G> {
             }
             self.record.add_event(now, event);
         }
+    }
+}
+
+impl<G: Effects> Peer<G> {
+    /// Every report of an effect so far, each with the simulation's time.
+    pub fn effects(&self) -> impl Iterator<Item = (Duration, EffectReport<G::Effect>)> {
+        self.effects.iter().map(|(time, report)| (*time, report.read::<G>()))
     }
 }
 

@@ -7,6 +7,8 @@ use std::time::Duration;
 use lockstep_client::{Checksum, Event, Frame, Game, Pass, Phase, Slot, Status};
 use lockstep_proto::history::Track;
 
+use crate::hearing::Hearing;
+
 /// A larger state is compared with the oracle's only at checksums, to keep the run quick.
 pub(crate) const MAX_HASHED_STATE_BYTES: usize = 8 << 10;
 
@@ -89,6 +91,7 @@ pub(crate) struct Record {
     pub(crate) stretches: Vec<Stretch>,
     pub(crate) commands: Vec<Command>,
     pub(crate) events: Vec<(Duration, Event)>,
+    pub(crate) hearing: Hearing,
     /// The stretch in which the test changed something that a resync does not put right.
     pub(crate) flawed_from: Option<usize>,
     /// When its datagrams were lost or slow, or its process did not run.
@@ -145,6 +148,7 @@ impl Record {
             stretches: vec![Stretch::default()],
             commands: Vec::new(),
             events: Vec::new(),
+            hearing: Hearing::default(),
             flawed_from: None,
             troubles: Spans::default(),
             absences: Spans::default(),
@@ -268,6 +272,7 @@ impl Record {
     }
 
     pub(crate) fn add_event(&mut self, at: Duration, event: Event) {
+        self.hearing.note_event(&event);
         match event {
             Event::Checksum { frame, checksum, .. } => {
                 self.stretch_mut().states.push(Confirmed { at, frame, checksum })

@@ -145,6 +145,17 @@ pub enum Violation {
         /// The frame that it reported.
         frame: Frame,
     },
+    /// An effect was reported wrongly, too often, or not at all.
+    #[error("for {peer}, an effect of frame {frame} {fault}")]
+    #[non_exhaustive]
+    Effect {
+        /// The peer.
+        peer: PeerId,
+        /// The effect's frame.
+        frame: Frame,
+        /// What was wrong, in words.
+        fault: &'static str,
+    },
 }
 
 /// The same as `Display`, because `unwrap` prints an error with `Debug`.

@@ -72,6 +72,7 @@ impl Failure {
             Violation::NotFinal { .. } => "NotFinal",
             Violation::WrongOutcome { .. } => "WrongOutcome",
             Violation::SeenEarly { .. } => "SeenEarly",
+            Violation::Effect { .. } => "Effect",
             Violation::Failed { peer, .. } => &match sim[*peer].error() {
                 Some(Error::Refused(refusal)) => format!("Failed({:?})", refusal.reason),
                 Some(error @ (Error::Unreachable | Error::ResyncFailed)) => {
@@ -111,7 +112,8 @@ type Disturb = fn(&mut Sim<Watched>, &Plan, Rng, &mut Vec<String>) -> Result<(),
 
 fn play(seed: u64, plan: fn(&mut Rng) -> Plan, disturb: Disturb) -> Run {
     let mut rng = Rng::new(seed);
-    let plan = plan(&mut rng);
+    let mut plan = plan(&mut rng);
+    plan.cost_seed = (plan.style != Style::Plain).then_some(!seed << 16);
     let mut story = vec![format!("{plan:?}")];
     let (shape, game) = (plan.shape, plan.shape.game());
     let mut sim =

@@ -35,6 +35,8 @@ pub(super) struct Plan {
     pub(super) shares_address: bool,
     /// Whether every peer records a replay.
     pub(super) records: bool,
+    /// With a peer's number, it chooses what the game costs on that peer. None leaves it free.
+    pub(super) cost_seed: Option<u64>,
 }
 
 impl Plan {
@@ -47,6 +49,7 @@ impl Plan {
             shape,
             shares_address: false,
             records: false,
+            cost_seed: None,
         }
     }
 

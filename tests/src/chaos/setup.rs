@@ -120,6 +120,19 @@ pub(super) fn enter(
     if let Some(first) = sim.peers().next().filter(|_| plan.shares_address) {
         sim[id].share_address_with(first);
     }
+    if let Some(seed) = plan.cost_seed {
+        let mut rng = Rng::new(seed + sim.peers().count() as u64);
+        if rng.one_in(2) {
+            // They are too small to matter, but have the client save every 2 to 16 frames.
+            let copy_cost = Duration::from_micros(pick(&mut rng, &[20, 40]));
+            sim[id]
+                .set_copy_cost(copy_cost)
+                .set_frame_cost(Duration::from_micros(pick(&mut rng, &[0, 20])));
+        }
+        // It shows once the machine is made slow.
+        let budget = rng.one_in(3).then_some(Duration::from_millis(10));
+        sim[id].client_mut().set_time_budget(budget);
+    }
     if plan.records {
         sim[id].record_replay().expect("the system has a thread to spare");
     }

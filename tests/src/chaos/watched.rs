@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use lockstep_client::{
-    ByClone, Frame, Game, MatchInfo, Slot, SlotSet, State, StateError, Status, Step,
+    ByClone, Effects, Frame, Game, MatchInfo, Slot, SlotSet, State, StateError, Status, Step,
 };
 use lockstep_testkit::{Rng, Turn};
 use serde::{Deserialize, Serialize};
@@ -111,15 +111,27 @@ impl Life {
 
 #[derive(Debug, Default)]
 struct Notes {
-    /// The frame of `first_runs[0]`, which is 0 or a snapshot's.
-    start: Frame,
     /// By frame and slot, the input with which the frame first ran, unless that may be a guess.
-    first_runs: Vec<Vec<Option<u32>>>,
+    first_runs: BTreeMap<Frame, Vec<Option<u32>>>,
     /// The first frame on which a slot that was present ran again with another input.
     changed: BTreeMap<Slot, Frame>,
 }
 
 impl Watched {
+    /// The first slots make noises on frames that depend on their input, so a wrong guess adds, moves or
+    /// removes some. Each command makes one that waits to be confirmed.
+    fn make_noise(&self, step: &Step<'_, Self>, digests: &[u32]) {
+        let pitch = self.tally.mix;
+        for (slot, digest) in step.slots().zip(digests).take(4) {
+            if digest.wrapping_add(step.frame().0).is_multiple_of(19) {
+                step.emit(Noise { slot, pitch });
+            }
+        }
+        for &(slot, _) in step.commands() {
+            step.emit_when_confirmed(Noise { slot, pitch });
+        }
+    }
+
     /// A game like this one, for another process.
     pub(super) fn twin(&self) -> Self {
         Self { ballast: self.ballast.clone(), life: self.life.clone(), ..Self::default() }
@@ -128,6 +140,22 @@ impl Watched {
     /// The first frame on which one of the `local` slots was published with an input not proposed for it.
     pub(super) fn moved_input(&self, local: SlotSet) -> Option<Frame> {
         local.iter().filter_map(|slot| self.notes.borrow().changed.get(&slot).copied()).min()
+    }
+}
+
+/// An effect.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Noise {
+    slot: Slot,
+    /// Any wrong guess changes it.
+    pitch: u64,
+}
+
+impl Effects for Watched {
+    type Effect = Noise;
+
+    fn key(noise: &Noise) -> impl Serialize {
+        noise.slot
     }
 }
 
@@ -162,11 +190,9 @@ impl Game for Watched {
         if let Some(life) = &mut self.life {
             life.advance(step, &inputs);
         }
-        let Notes { start, first_runs, changed } = &mut *self.notes.borrow_mut();
-        if first_runs.is_empty() {
-            *start = step.frame();
-        }
-        if let Some(first_run) = first_runs.get(step.frame().since(*start) as usize) {
+        self.make_noise(step, &inputs);
+        let Notes { first_runs, changed } = &mut *self.notes.borrow_mut();
+        if let Some(first_run) = first_runs.get(&step.frame()) {
             for (slot, (first, now)) in step.slots().zip(first_run.iter().zip(&inputs)) {
                 if first.is_some_and(|it| it != *now) && step.status(slot) == Status::Present {
                     changed.entry(slot).or_insert(step.frame());
@@ -178,7 +204,8 @@ impl Game for Watched {
                 input != 0 && self.previous.get(index).is_some_and(|it| *it != input)
             };
             let inputs = inputs.iter().enumerate();
-            first_runs.push(inputs.map(|(index, &it)| is_new(index, it).then_some(it)).collect());
+            let new = inputs.map(|(index, &it)| is_new(index, it).then_some(it));
+            first_runs.insert(step.frame(), new.collect());
         }
         self.previous = inputs;
     }

@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, ensure};
 use lockstep_server::{Config, Rate, Relay, SecretKey, Time};
 
-use crate::game::Script;
-use crate::meter::Meter;
+use crate::game::{Kind, Script};
+use crate::meter::{Meter, thread_cpu};
 use crate::peers::{Library, Peer, Work};
 use crate::port::{Address, Port, Queue, RELAY};
 
@@ -19,6 +19,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Setup {
+    pub game: Kind,
+    /// For GGRS and Fortress. lockstep has no such option.
+    pub saves_sparsely: bool,
     pub players: usize,
     pub sessions: usize,
     /// All of them watch the first session.
@@ -41,6 +44,8 @@ pub struct Setup {
 impl Setup {
     pub fn new(players: usize) -> Self {
         Self {
+            game: Kind::Free,
+            saves_sparsely: false,
             players,
             sessions: 1,
             spectators: 0,
@@ -108,6 +113,7 @@ impl Sum for Counts {
             allocations: a.allocations + b.allocations,
             work: Work {
                 saves: a.work.saves + b.work.saves,
+                loads: a.work.loads + b.work.loads,
                 resimulated_frames: a.work.resimulated_frames + b.work.resimulated_frames,
             },
             datagrams_sent: a.datagrams_sent + b.datagrams_sent,
@@ -189,6 +195,7 @@ impl World {
             let before = std::mem::replace(&mut node.counted_work, now);
             let work = Work {
                 saves: now.saves - before.saves,
+                loads: now.loads - before.loads,
                 resimulated_frames: now.resimulated_frames - before.resimulated_frames,
             };
             Counts { work, ..std::mem::take(&mut node.counts) }
@@ -272,7 +279,12 @@ impl World {
         let node = &mut self.nodes[address];
         if self.is_playing {
             let (input, mut meter) = (node.script.at(node.frame), Meter::default());
+            // A long call is often interrupted. For a short one, this clock takes too long to read.
+            let cpu_before = (self.setup.game != Kind::Free).then(thread_cpu).transpose()?;
             let frames = u64::from(meter.measure(|| node.peer.tick(input))?);
+            if let Some(before) = cpu_before {
+                meter.time = thread_cpu()? - before;
+            }
             node.frame += frames;
             node.counts.ticks += 1;
             node.counts.stalls += u64::from(frames == 0);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use lockstep_proto::{Effects, Game, Note};
 
 use super::Client;
-use crate::{EffectReport, Playback, PlaybackError};
+use crate::{EffectReport, Frame, Playback, PlaybackError, Rate};
 
 impl<G: Effects> Client<G> {
     /// Takes the reports of the game's [`Effects`], oldest first.
@@ -26,6 +26,14 @@ impl<G: Game> Client<G> {
     #[doc(hidden)]
     pub fn next_note(&mut self) -> Option<EffectReport<Note>> {
         self.cx.effects.pop()
+    }
+
+    /// The frame that the match has reached on this machine and its rate, for the testkit. None while the
+    /// match is being fetched.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn live_frame(&self) -> Option<(Frame, Rate)> {
+        self.state.last_match()?.live_frame()
     }
 
     /// Changes [`Options::time_budget`](crate::Options::time_budget), as when the display's rate changes.

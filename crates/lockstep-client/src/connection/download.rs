@@ -3,14 +3,15 @@
 
 use std::time::Duration;
 
-use lockstep_core::{Checkpoint, Frame, Slot, Time};
+use lockstep_core::{Checkpoint, Time};
 use lockstep_link::{Link, Progress};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Parcel, Rest, decompress};
 use lockstep_proto::{DecodeError, Rules};
 
 use crate::event::Events;
-use crate::{Error, Event};
+use crate::sync::Evidence;
+use crate::{DesyncFinding, Error, Event};
 
 /// Room for a parcel of history, beyond the largest snapshot.
 const HISTORY_PARCEL_BYTES: usize = 64 << 20;
@@ -26,7 +27,7 @@ pub(crate) enum Arrival {
     /// The state of the save that the match starts from.
     Origin(Vec<u8>),
     /// The other side's state at a desync.
-    TheirState { frame: Frame, slot: Option<Slot>, state: Vec<u8> },
+    TheirState(Evidence),
 }
 
 #[derive(Debug, Default)]
@@ -78,7 +79,19 @@ fn unpack(parcel: &[u8], rules: &Rules) -> Result<Option<Arrival>, DecodeError> 
             Arrival::History(History::from_excerpt(rules.players(), excerpt.0)?)
         }
         Some(Parcel::Evidence { frame, slot, state }) => {
-            Arrival::TheirState { frame, slot, state: inflate(state)? }
+            let (finding, state) = (DesyncFinding::Untraced, inflate(state)?);
+            Arrival::TheirState(Evidence { checksum_frame: frame, frame, finding, slot, state })
+        }
+        Some(Parcel::Traced { frame, first, unrepeated: slots, slot, state }) => {
+            Arrival::TheirState(Evidence {
+                checksum_frame: frame,
+                frame: first.unwrap_or(frame),
+                finding: first.map_or(DesyncFinding::Unrepeated { slots }, |_| {
+                    DesyncFinding::FirstDifference
+                }),
+                slot,
+                state: inflate(state)?,
+            })
         }
         Some(Parcel::Origin { state }) => Arrival::Origin(inflate(state)?),
         _ => return Ok(None),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use lockstep_core::{AdaptiveDelayOptions, EngineOptions, Prediction, Slot};
 use lockstep_link::PublicKey;
 use lockstep_proto::history::Reader;
-use lockstep_proto::limits::SPEEDS_PERCENT;
+use lockstep_proto::limits::{MAX_TRACE_FRAMES, SPEEDS_PERCENT};
 use lockstep_proto::wire::Wishes;
 use lockstep_proto::{MatchInfo, Pacing, Policy, Who};
 
@@ -16,6 +16,8 @@ use crate::Save;
 
 /// The longest that the relay may take to ask for a state after its checksum was sent.
 const STATE_LIFETIME: Duration = Duration::from_secs(6);
+/// A desync is traced from a saved state if the news of it comes before this many more checksums.
+const KEPT_COPIES: usize = 4;
 const MAX_INSTANT_REPLAY: Duration = Duration::from_secs(3600);
 /// No call is meant to take longer.
 const MAX_TIME_BUDGET: Duration = Duration::from_secs(1);
@@ -285,6 +287,8 @@ impl Options {
         engine.kept_states = (rules.sim_rate_hz.at_speed(top_speed).frames_in(self.instant_replay)
             / interval.max(1)) as usize
             + 2;
+        engine.kept_copies =
+            if (2..=MAX_TRACE_FRAMES).contains(&interval) { KEPT_COPIES } else { 0 };
         engine.server_authoritative_local_input =
             self.server_authoritative_local_input.unwrap_or(rules.substitutes());
         engine

@@ -9,7 +9,7 @@ use std::time::Duration;
 use lockstep_core::{Damper, MedianFilter, Time};
 use lockstep_proto::Work;
 
-use super::{Costs, FrameClock};
+use super::{Costs, FrameClock, SaveInterval};
 
 /// It is well short of the lag at which a game no longer counts as live.
 const MAX_TRAIL: Duration = Duration::from_millis(250);
@@ -41,11 +41,15 @@ impl Default for Trail {
     }
 }
 
-/// How far a call has left the head past the known inputs, and the engine's count of rollbacks.
+/// How much a game is guessing, and at what price.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Guessing {
+pub(crate) struct Guessing<'a> {
+    /// How far the head is past the known inputs.
     pub(crate) depth_frames: u32,
+    /// The engine's count of rollbacks.
     pub(crate) rollbacks: u64,
+    pub(crate) costs: &'a Costs,
+    pub(crate) saving: &'a SaveInterval,
 }
 
 impl Trail {
@@ -58,11 +62,10 @@ impl Trail {
         &mut self,
         now: Time,
         budget: Option<Duration>,
-        costs: &Costs,
         clock: &FrameClock,
-        guessing: Guessing,
+        guessing: Guessing<'_>,
     ) {
-        let needed = budget.map_or(0, |budget| self.needed(now, budget, costs, clock, guessing));
+        let needed = budget.map_or(0, |budget| self.needed(now, budget, clock, guessing));
         let wanted = self.wanted.update(now, needed);
         if wanted != self.frames && now >= self.next_step {
             self.frames = if wanted > self.frames { self.frames + 1 } else { self.frames - 1 };
@@ -74,9 +77,8 @@ impl Trail {
         &mut self,
         now: Time,
         budget: Duration,
-        costs: &Costs,
         clock: &FrameClock,
-        Guessing { depth_frames, rollbacks }: Guessing,
+        Guessing { depth_frames, rollbacks, costs, saving }: Guessing<'_>,
     ) -> u32 {
         let rate = clock.rate();
         self.depths.push(rate.duration_of(depth_frames));
@@ -86,10 +88,11 @@ impl Trail {
         }
 
         let new_frames = rate.frames_in(clock.call_gap() + rate.period() / 2).max(1);
-        let saves = new_frames.div_ceil(costs.save_interval_frames());
+        let saves = new_frames.div_ceil(saving.frames());
         let spare = budget
             .saturating_sub(costs.of(Work::Frame) * new_frames + costs.of(Work::Save) * saves);
-        let affordable = (1..=depth).take_while(|&it| costs.of_rollback(it) <= spare).count();
+        let affordable =
+            (1..=depth).take_while(|&it| saving.rollback_cost(costs, it) <= spare).count();
         let needed = (depth - affordable as u32).min(rate.frames_in(MAX_TRAIL));
         if now < self.rollbacks.1 { needed } else { needed.min(self.frames) }
     }

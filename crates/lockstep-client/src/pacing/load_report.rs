@@ -14,6 +14,10 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// A machine that seldom waits, and runs less than this share of the frames that it had time for,
 /// is too slow.
 const SLOW_SHARE: f32 = 0.96;
+/// A machine that spends less than this share of its time in calls is not the reason for its waits.
+const BUSY_SHARE: f32 = 0.5;
+/// A call that takes as long as so many frames uses up half of the others' usual prediction.
+const LONG_CALL_FRAMES: u32 = 4;
 
 /// How one call to run frames went.
 #[derive(Debug, Clone, Copy, Default)]
@@ -42,6 +46,9 @@ struct Window {
     start: Time,
     /// The time after calls that had nothing more to run.
     waited: Duration,
+    /// The time inside calls, and the longest of them.
+    busy: Duration,
+    longest_call: Duration,
     /// The time that braking added.
     braked: Duration,
     has_stalled: bool,
@@ -49,8 +56,26 @@ struct Window {
 
 impl Window {
     fn new(start: Time) -> Self {
-        let (waited, braked) = (Duration::ZERO, Duration::ZERO);
-        Self { metrics: FrameMetrics::new(start), start, waited, braked, has_stalled: false }
+        let [waited, busy, longest_call, braked] = [Duration::ZERO; 4];
+        Self {
+            metrics: FrameMetrics::new(start),
+            start,
+            waited,
+            busy,
+            longest_call,
+            braked,
+            has_stalled: false,
+        }
+    }
+
+    /// Whether the machine's own work has made the match slow, however long it has also waited for others:
+    /// it could not have held the rate, or a call has been long enough to stall them.
+    fn is_swamped(&self, elapsed: Duration, measured_hz: u32, rate: Rate) -> bool {
+        let busy_share = self.busy.div_duration_f32(elapsed).min(1.0);
+        let has_stalled_others = self.longest_call >= rate.duration_of(LONG_CALL_FRAMES);
+        let usable_share = if has_stalled_others { 1.0 } else { busy_share };
+        busy_share > BUSY_SHARE
+            && (measured_hz as f32) < rate.hz() as f32 * usable_share * SLOW_SHARE
     }
 }
 
@@ -124,8 +149,9 @@ impl Load {
         let (elapsed, measured_hz) = (now.since(window.start), window.metrics.measured_hz(now));
         let idle_share = (window.waited + window.braked).div_duration_f32(elapsed);
         let expected_hz = rate.hz() as f32 * (1.0 - idle_share);
-        let is_slow =
-            (measured_hz as f32) < expected_hz * SLOW_SHARE && window.waited < elapsed / 10;
+        let is_swamped = window.is_swamped(elapsed, measured_hz, rate);
+        let is_slow = is_swamped
+            || ((measured_hz as f32) < expected_hz * SLOW_SHARE && window.waited < elapsed / 10);
         let overloaded = is_slow && self.was_slow;
         self.was_slow = is_slow;
 
@@ -135,7 +161,7 @@ impl Load {
             logic_rate_hz,
             stalled: window.has_stalled,
             overloaded,
-            behind: self.is_behind,
+            behind: self.is_behind || (overloaded && is_swamped),
         };
         *window = Window::new(now);
         if overloaded && is_blamed {
@@ -168,6 +194,8 @@ impl Load {
             self.window = (call.has_moved_head || call.is_blocked).then(|| Window::new(now));
             return;
         };
+        window.busy += call.busy;
+        window.longest_call = window.longest_call.max(call.busy);
         if call.has_braked {
             window.braked += rate.duration_of(call.frames) / 10;
         }

@@ -8,6 +8,7 @@ mod costs;
 mod frame_clock;
 mod input_delay;
 mod load_report;
+mod save_interval;
 
 pub(crate) use budget::Guessing;
 use budget::Trail;
@@ -21,6 +22,7 @@ use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Anchor, Frame, SlotSet, Time};
 use lockstep_proto::wire::Report;
 use lockstep_proto::{Directive, DirectiveLog, MatchInfo, Pacing};
+pub(crate) use save_interval::SaveInterval;
 
 use crate::connection::Uplink;
 use crate::event::Events;
@@ -85,14 +87,8 @@ impl Pace {
         self.clock.head() - self.trail.frames()
     }
 
-    pub(crate) fn fit_trail(
-        &mut self,
-        now: Time,
-        options: &Options,
-        costs: &Costs,
-        guessing: Guessing,
-    ) {
-        self.trail.update(now, options.time_budget, costs, &self.clock, guessing);
+    pub(crate) fn fit_trail(&mut self, now: Time, options: &Options, guessing: Guessing<'_>) {
+        self.trail.update(now, options.time_budget, &self.clock, guessing);
     }
 
     pub(crate) fn load(&self) -> &Load {

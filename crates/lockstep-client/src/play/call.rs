@@ -21,6 +21,7 @@ impl<G: Game> Match<G> {
         on_frame: impl FnMut(&G, Pass),
         transport: &dyn Transport,
     ) -> Result<u32, Error> {
+        self.investigate(cx, game, transport);
         if !self.has_started() || self.has_ended() || cx.session.origin.is_lacking_for(&self.info) {
             return Ok(0);
         }
@@ -101,13 +102,17 @@ impl<G: Game> Match<G> {
 
     /// Fits the saves and the trail to what the game's work costs.
     fn tune(&mut self, cx: &Context, call: Call) {
-        let stats = self.runner.engine().stats();
-        self.costs.review(call.frames, stats);
-        self.runner.engine_mut().set_save_interval(self.costs.save_interval_frames());
+        let (costs, rollbacks) = (&self.costs, self.runner.engine().stats().rollbacks);
+        self.saving.review(costs, call, self.pace.trail_frames(), rollbacks);
+        self.runner.engine_mut().set_save_interval(self.saving.frames());
         if call.has_moved_head {
-            let guessing =
-                Guessing { depth_frames: call.guessed_frames, rollbacks: stats.rollbacks };
-            self.pace.fit_trail(cx.now, &cx.options, &self.costs, guessing);
+            let guessing = Guessing {
+                depth_frames: call.guessed_frames,
+                rollbacks,
+                costs,
+                saving: &self.saving,
+            };
+            self.pace.fit_trail(cx.now, &cx.options, guessing);
         }
     }
 

@@ -48,9 +48,9 @@ impl<G: Game> FrameLoop<'_, G> {
 
     /// The head, if the frames before it are too old to be shown. Those before `seen` have been.
     pub(super) fn catching_up_to(&self, seen: Frame) -> Option<Frame> {
-        let frame = self.runner.engine().frame().max(seen);
-        let is_live = self.is_playing && is_near(frame, self.head(), self.pace.clock().rate());
-        (!is_live).then(|| self.head())
+        let (frame, head) = (self.runner.engine().frame().max(seen), self.head().min(self.stop));
+        let is_live = self.is_playing && is_near(frame, head, self.pace.clock().rate());
+        (!is_live).then_some(head)
     }
 
     pub(super) fn run(mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass)) -> Call {

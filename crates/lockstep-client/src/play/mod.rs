@@ -3,6 +3,7 @@
 //! so.
 
 mod call;
+mod desyncs;
 mod frame_loop;
 mod life;
 mod local_input;
@@ -29,7 +30,7 @@ use tempo::Tempo;
 use crate::connection::{Download, LinkState, Position, Uplink};
 use crate::context::Context;
 use crate::history::LocalHistory;
-use crate::pacing::{Costs, InputDelay, Pace};
+use crate::pacing::{Costs, InputDelay, Pace, SaveInterval};
 use crate::presentation::EffectTracker;
 use crate::sync::{Checksums, Desyncs, Resync, send_offer};
 use crate::{Error, Event, Monitor, Phase, PlayerStats};
@@ -46,10 +47,11 @@ pub(crate) struct Match<G: Game> {
     pace: Pace,
     runner: Runner<G>,
     costs: Costs,
+    saving: SaveInterval,
     effects: EffectTracker,
     confirmed: Frame,
     checksums: Checksums,
-    desyncs: Desyncs,
+    desyncs: Desyncs<G>,
     resync: Resync,
     /// The relay has blamed this client for a desync, and no resync has begun since.
     is_blamed: bool,
@@ -80,6 +82,7 @@ impl<G: Game> Match<G> {
             pace: Pace::new(cx.now, &cx.options, &cx.uplink, &info, slots),
             runner,
             costs: Costs::default(),
+            saving: SaveInterval::new(G::Rollback::SWAP.is_some()),
             effects: EffectTracker::new(rules.sim_rate_hz, info.first_frame()),
             confirmed: info.first_frame(),
             checksums: Checksums::new(slots.is_empty()),
@@ -168,7 +171,7 @@ impl<G: Game> Match<G> {
                 delay.frames(&self.link) + trail_frames
             },
             budget_delay_frames: trail_frames,
-            save_interval_frames: self.costs.save_interval_frames(),
+            save_interval_frames: self.saving.frames(),
             max_prediction_frames: engine.options().max_prediction_frames,
             server_authoritative_local_input: engine.options().server_authoritative_local_input,
             run_ahead_frames: delay.run_ahead_frames(),
@@ -185,6 +188,7 @@ impl<G: Game> Match<G> {
     /// A new link has opened. Returns what to ask for on it.
     pub(crate) fn begin_link(&mut self, is_recording: bool) -> Position {
         self.link = LinkState::default();
+        self.desyncs.forget_promised_state();
         // A replay cannot skip frames, and a resync brings a state of its own.
         let needs_inputs = is_recording || !self.resync.is_idle();
         Position {
@@ -206,7 +210,7 @@ impl<G: Game> Match<G> {
 
     pub(crate) fn handle(&mut self, cx: &mut Context, message: ToClient<'_>) -> Result<(), Error> {
         let (uplink, events) = (&mut cx.uplink, &mut cx.events);
-        let (rules, history, engine) = (&self.info.rules, self.history.get(), self.runner.engine());
+        let (rules, history) = (&self.info.rules, self.history.get());
         match message {
             ToClient::Inputs { batch } => self.history.append(&mut self.link, batch.0)?,
             ToClient::History { excerpt } => self.join_stream(cx, excerpt.0)?,
@@ -230,23 +234,19 @@ impl<G: Game> Match<G> {
             ToClient::Stopped { .. } if self.end.is_some() => {}
             ToClient::Stopped { has_stopped } => self.peers.set_stopped(has_stopped, events),
             ToClient::Standings { standings } => self.peers.set_standings(standings),
-            ToClient::Desync { frame, blamed } => {
-                self.is_blamed |= !(blamed & self.slots).is_empty() && self.resync.is_idle();
-                self.checksums.retract_agreed();
-                self.desyncs.handle_desync(events, frame, blamed, engine.state_at(frame));
-            }
+            ToClient::Desync { frame, blamed } => self.handle_desync(cx, frame, blamed),
             ToClient::Agreed { checkpoint } => {
                 self.checksums.handle_agreed(events, &mut self.runner, checkpoint);
             }
             ToClient::CannotHeal => self.resync.handle_cannot_heal(&self.link),
-            ToClient::SendState { frame } => {
-                let state = engine.state_at(frame).or(self.desyncs.state_at(frame));
-                self.link.upload.send_state(uplink, rules, frame, state);
-            }
+            ToClient::SendState { frame } => self.send_state(cx, frame),
+            ToClient::SendTrace { frame } => self.send_trace(cx, frame),
             ToClient::SendHistory { from, until } => {
+                self.desyncs.forget_promised_state();
                 self.link.upload.send_history(uplink, rules, history, from, until);
             }
             ToClient::SendOrigin => {
+                self.desyncs.forget_promised_state();
                 self.link.upload.send_origin(uplink, rules, cx.session.origin.of(&self.info))
             }
             ToClient::Board { sealed } => self.handle_board(cx, sealed.0)?,

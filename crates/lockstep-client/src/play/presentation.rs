@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use lockstep_core::Frame;
+use lockstep_core::{Frame, Rate};
 use lockstep_proto::Game;
 use lockstep_proto::replay::Replay;
 
 use super::Match;
+use super::stage::Stage;
 use crate::Options;
 use crate::context::Context;
 use crate::replay::clip;
@@ -15,6 +16,10 @@ impl<G: Game> Match<G> {
     /// The game will run no more frames of this match.
     pub(crate) fn cancel_effects(&mut self, cx: &mut Context) {
         self.effects.cancel_all(&mut cx.effects);
+    }
+
+    pub(crate) fn live_frame(&self) -> Option<(Frame, Rate)> {
+        (self.stage == Stage::Playing).then(|| (self.pace.clock().head(), self.pace.clock().rate()))
     }
 
     /// A replay that has as much as possible of the last `length` of the match, and the frame at which that
@@ -29,13 +34,12 @@ impl<G: Game> Match<G> {
         let end = self.confirmed.min(history.complete());
         let start = end - rate.frames_in(length.min(options.instant_replay));
 
-        // A game that has dropped its first checksum's state would have to run too far from the start.
-        let first = self.info.first_frame();
+        // From an older state, the game would have to run too far.
         let reach =
             rate.frames_in(options.instant_replay) + self.info.rules.checksum_interval_frames;
-        let first_state = self.resync.first_state().filter(|_| end.since(first) <= reach);
+        let given = self.resync.given_states().filter(|(frame, _)| end.since(*frame) <= reach);
         let kept = engine.kept_frames().filter_map(|frame| Some((frame, engine.state_at(frame)?)));
-        let states = first_state.map(|state| (first, state)).into_iter().chain(kept);
+        let states = given.chain(kept);
         let usable = states.filter(|(frame, _)| (history.start()..=end).contains(frame));
         let (from, state) =
             usable.reduce(|best, next| if next.0 <= start { next } else { best })?;

@@ -52,8 +52,9 @@ impl<G: Game> Match<G> {
                     self.handle_conflict(cx, conflict);
                 }
             }
-            Arrival::TheirState { frame, slot, state } => {
-                self.desyncs.handle_their_state(&mut cx.events, frame, slot, state);
+            Arrival::TheirState(evidence) => {
+                self.desyncs.take_evidence(evidence);
+                self.report_desyncs(cx);
             }
         }
     }

@@ -18,6 +18,9 @@ const MAX_UNMATCHED: usize = 1024;
 pub(crate) struct Checksums {
     is_spectator: bool,
     last: Option<Checkpoint>,
+    /// The latest frame that a player has voted on, and the first such frame since it has had a new state.
+    newest_vote: Frame,
+    fresh_vote: Option<Frame>,
     /// A spectator's checksums, and the players', each until the other has come.
     own: VecDeque<Checkpoint>,
     agreed: VecDeque<Checkpoint>,
@@ -50,6 +53,10 @@ impl Checksums {
                 halt(events, runner, frame);
             }
         } else if votes {
+            if frame > self.newest_vote {
+                self.newest_vote = frame;
+                self.fresh_vote.get_or_insert(frame);
+            }
             uplink.queue(&ToRelay::Checksum { checkpoint });
         }
     }
@@ -84,6 +91,12 @@ impl Checksums {
     /// The state has been replaced, so its checksums no longer count.
     pub(crate) fn forget_own(&mut self) {
         self.own.clear();
+        self.fresh_vote = None;
+    }
+
+    /// Whether the game's present state has had no vote before the one on `frame`.
+    pub(crate) fn is_first_vote(&self, frame: Frame) -> bool {
+        self.fresh_vote.is_some_and(|first| frame <= first)
     }
 }
 

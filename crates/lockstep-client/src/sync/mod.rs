@@ -3,9 +3,13 @@
 mod checksums;
 mod desync;
 mod offer;
+mod report;
+mod rerun;
 mod resync;
 
 pub(crate) use checksums::Checksums;
-pub(crate) use desync::Desyncs;
+pub(crate) use desync::{Answer, Desyncs, Evidence};
 pub(crate) use offer::send_offer;
+pub use report::{DesyncFinding, DesyncReport, DesyncReportError};
+pub(crate) use rerun::{Lead, Loan};
 pub(crate) use resync::Resync;

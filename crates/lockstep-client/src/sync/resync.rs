@@ -37,6 +37,7 @@ pub(crate) struct Resync {
     first_frame: Frame,
     /// The state at that frame, once the game has been set up.
     first_state: Option<Vec<u8>>,
+    snapshot: Option<(Frame, Vec<u8>)>,
     attempts: u32,
     max_attempts: u32,
     last_attempt: Time,
@@ -59,9 +60,16 @@ impl Resync {
         self.first_state.is_some()
     }
 
-    /// The state at the match's first frame.
-    pub(crate) fn first_state(&self) -> Option<&[u8]> {
-        self.first_state.as_deref()
+    /// The states that the game was given rather than ran to: its first, and the latest snapshot.
+    pub(crate) fn given_states(&self) -> impl Iterator<Item = (Frame, &[u8])> {
+        let first = self.first_state.as_deref().map(|state| (self.first_frame, state));
+        first
+            .into_iter()
+            .chain(self.snapshot.as_ref().map(|(frame, state)| (*frame, state.as_slice())))
+    }
+
+    pub(crate) fn state_at(&self, frame: Frame) -> Option<&[u8]> {
+        self.given_states().find(|(at, _)| *at == frame).map(|(_, state)| state)
     }
 
     /// The game has just been set up.
@@ -175,7 +183,11 @@ impl Resync {
         if let Some((frame, event)) = resumed {
             runner.restart_at(frame);
             events.push(event);
-            (self.step, self.is_untold) = (Step::Idle, true);
+            self.snapshot = match std::mem::take(&mut self.step) {
+                Step::Adopt(_, state) => Some((frame, state)),
+                _ => None,
+            };
+            self.is_untold = true;
         }
         if self.is_untold && is_live {
             self.is_untold = false;

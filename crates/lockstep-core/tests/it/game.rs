@@ -43,6 +43,11 @@ impl Simulation for Hasher {
         *self = *saved;
     }
 
+    fn swap(&mut self, saved: &mut Self) -> bool {
+        std::mem::swap(self, saved);
+        true
+    }
+
     fn write_state(&self, out: &mut Vec<u8>) {
         out.extend(self.bytes());
     }

@@ -92,11 +92,15 @@ fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, m
 
         // Only an override that is still to come can make a confirmed state wrong.
         let is_final = options.server_authoritative_local_input || !overrides;
+        let confirmed = engine.confirmed_frame();
+        if dice.below(20) == 0 {
+            engine.set_save_interval([1, 2, 3, 16][dice.below(4)]);
+        }
         let observe = |game: &Hasher, pass: Pass| {
+            assert!(pass.frame >= confirmed, "a confirmed frame is never shown again");
             guesses += u64::from(pass.predicted);
             assert!(pass.predicted || !is_final || *game == state_at(pass.frame + 1));
         };
-        let confirmed = engine.confirmed_frame();
         if engine.frame() < start + end && dice.below(4) > 0 {
             engine.advance(&mut game, observe);
         } else {
@@ -104,6 +108,9 @@ fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, m
         }
         assert!(engine.confirmed_frame() >= confirmed);
         assert!(engine.frame().since(engine.confirmed_frame()) <= options.max_prediction_frames);
+        let mut state = Vec::new();
+        engine.write_confirmed(&mut game, &mut state);
+        assert!(!is_final || state == state_at(engine.confirmed_frame()).bytes());
         checkpoints.extend(std::iter::from_fn(|| engine.take_checkpoint()));
     }
     for (slot, track) in tracks.iter().enumerate() {
@@ -125,7 +132,10 @@ fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, m
         let bytes = state_at(frame).bytes();
         assert_eq!(engine.state_at(frame), (age < options.kept_states).then_some(&bytes[..]));
     }
-    assert!(engine.stats().saves <= guesses, "only a frame that runs on a guess is saved");
+    assert!(
+        engine.stats().saves <= guesses + engine.stats().replayed_frames,
+        "only a guess is saved"
+    );
 }
 
 proptest! {

@@ -137,7 +137,7 @@ impl<G: Game> Simulation for Typed<'_, G> {
     }
 
     fn swap(&mut self, saved: &mut Self::Saved) -> bool {
-        G::Rollback::swap(self.game, saved)
+        G::Rollback::SWAP.map(|swap| swap(self.game, saved)).is_some()
     }
 
     fn as_bytes(saved: &Self::Saved) -> Option<&[u8]> {

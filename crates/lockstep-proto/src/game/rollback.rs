@@ -14,19 +14,15 @@ pub trait Rollback<G> {
     /// Whether the game may be saved at all. If not, it never predicts.
     const ENABLED: bool = true;
 
+    /// Exchanges the game's state with a saved one, if that can be done without a copy. A game whose
+    /// copies are costly then needs fewer of them.
+    const SWAP: Option<fn(&mut G, &mut Self::Saved)> = None;
+
     /// Copies the state. `reuse` is an old copy, whose memory the new one may take over.
     fn save(game: &G, reuse: Option<Self::Saved>) -> Self::Saved;
 
     /// Returns to a saved state.
     fn load(game: &mut G, saved: &Self::Saved);
-
-    /// Exchanges the game's state with `saved`, if that takes no copy, and returns whether it did. The
-    /// answer must always be the same. A game whose copies are costly then needs fewer of them. The
-    /// default returns false.
-    fn swap(game: &mut G, saved: &mut Self::Saved) -> bool {
-        let _ = (game, saved);
-        false
-    }
 
     /// The bytes of `saved`, if it is a state as [`State::write_state`] gives it.
     #[doc(hidden)]
@@ -42,6 +38,7 @@ pub enum ByClone {}
 
 impl<G: Clone> Rollback<G> for ByClone {
     type Saved = G;
+    const SWAP: Option<fn(&mut G, &mut G)> = Some(core::mem::swap);
 
     fn save(game: &G, reuse: Option<G>) -> G {
         let Some(mut saved) = reuse else { return game.clone() };
@@ -51,11 +48,6 @@ impl<G: Clone> Rollback<G> for ByClone {
 
     fn load(game: &mut G, saved: &G) {
         game.clone_from(saved);
-    }
-
-    fn swap(game: &mut G, saved: &mut G) -> bool {
-        core::mem::swap(game, saved);
-        true
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Refusal, RefusalReason};
 
 /// The name of each feature, by its bit. A released bit never changes its meaning.
-const NAMES: [&str; 1] = ["rosters"];
+const NAMES: [&str; 2] = ["rosters", "traces"];
 
 /// A set of features, with one bit for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,13 +21,21 @@ impl Features {
     pub const NONE: Self = Self(0);
     /// The session has a [`Board`](crate::session::Board), with all that rests on one.
     pub const BOARD: Self = Self(1);
+    /// The client can run a desync's frames again, to find the first that differs. No session requires it.
+    pub const TRACES: Self = Self(2);
     /// What this release has.
     pub const SUPPORTED: Self = Self((1 << NAMES.len()) - 1);
 
     /// Whether these include [`Features::BOARD`].
     #[must_use]
     pub fn has_board(self) -> bool {
-        self.0 & Self::BOARD.0 != 0
+        self.has(Self::BOARD)
+    }
+
+    /// Whether these include all of `others`.
+    #[must_use]
+    pub fn has(self, others: Self) -> bool {
+        others.lacking_from(self).is_none()
     }
 
     /// Checks that a relay that supports `relay` has all of these.

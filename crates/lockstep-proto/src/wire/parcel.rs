@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use lockstep_core::{Checkpoint, Frame, Slot};
+use lockstep_core::{Checkpoint, Frame, Slot, SlotSet};
 
 use super::{Rest, messages};
 use crate::DecodeError;
@@ -40,6 +40,20 @@ messages! {
         },
         /// The state of the save that the match starts from, in either direction.
         5 => Origin {
+            /// The state.
+            state: Rest<'a>,
+        },
+        /// To a client, in place of [`Parcel::Evidence`]: the same, after both sides have sent a trace.
+        6 => Traced {
+            /// The desync's frame.
+            frame: Frame,
+            /// The first frame at which the traces differ, which is then the state's; none if one of them did
+            /// not end as its match did.
+            first: Option<Frame>,
+            /// The seats whose traces did not.
+            unrepeated: SlotSet,
+            /// Whose state it is; none for the referee's.
+            slot: Option<Slot>,
             /// The state.
             state: Rest<'a>,
         },

@@ -114,7 +114,7 @@ messages! {
         14 => SendOffer,
         /// Asks for a [`Parcel::State`](super::Parcel::State).
         15 => SendState {
-            /// A checksum frame.
+            /// A checksum frame, or a frame of a trace that the client has sent.
             frame: Frame,
         },
         /// Asks for a [`Parcel::History`](super::Parcel::History).
@@ -161,5 +161,10 @@ messages! {
         },
         /// Asks for a [`Parcel::Origin`](super::Parcel::Origin).
         23 => SendOrigin,
+        /// Asks for a [`ToRelay::Trace`](super::ToRelay::Trace).
+        24 => SendTrace {
+            /// The frame of a desync.
+            frame: Frame,
+        },
     }
 }

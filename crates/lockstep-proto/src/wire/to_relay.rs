@@ -192,5 +192,13 @@ messages! {
             /// What the game says of it.
             outcome: Rest<'a>,
         },
+        /// The client has run the frames before a desync again, from its state at the checksum before.
+        22 => Trace {
+            /// The desync's frame.
+            frame: Frame,
+            /// The checksum of that first state, and of each after it up to the desync's. There are none if
+            /// the client cannot run the frames.
+            checksums: List<'a, Checksum>,
+        },
     }
 }

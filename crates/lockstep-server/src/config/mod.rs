@@ -9,7 +9,7 @@ mod validate;
 pub use limits::{CreatorLimits, Limits};
 pub use preset::Preset;
 use serde::{Deserialize, Serialize};
-pub use session::SessionConfig;
+pub use session::{SessionConfig, TieBreaker};
 pub use validate::ConfigError;
 
 /// A relay's settings. Start from `Config::default()`, and change what you need.

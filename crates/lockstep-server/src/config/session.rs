@@ -7,6 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::correct::make_playable;
 
+/// Whose state stands when the players' states differ, and no side has a majority.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum TieBreaker {
+    /// Nobody is blamed, and the sides play on apart.
+    #[default]
+    Nobody,
+    /// The host's side, or without a host the side of the lowest slot, unless another side is larger. A
+    /// host who cheats can so decide a match of two.
+    Host,
+}
+
 /// How sessions are played.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +38,9 @@ pub struct SessionConfig {
     pub checksum_interval_frames: u32,
     /// After a desync, send each side the other's state. Default on.
     pub desync_reports: bool,
+    /// Whose state stands when no side of a desync has a majority. Naming a side also turns
+    /// `snapshot_late_join` on, to heal the others. Default: nobody's.
+    pub tie_breaker: TieBreaker,
 
     /// Under rollback, the frames between reading an input and running it. More means shallower
     /// rollbacks, and more lag. Default 2.
@@ -107,6 +123,7 @@ impl Default for SessionConfig {
             start_delay_ms: 500,
             checksum_interval_frames: rules.checksum_interval_frames,
             desync_reports: true,
+            tie_breaker: TieBreaker::default(),
             input_delay_frames: rules.input_delay_frames,
             per_player_delay: rules.per_player_delay,
             max_input_delay_frames: 60,
@@ -139,6 +156,12 @@ impl Default for SessionConfig {
 }
 
 impl SessionConfig {
+    pub(super) fn has_snapshots(&self) -> bool {
+        let breaks_ties =
+            self.tie_breaker != TieBreaker::Nobody && self.checksum_interval_frames > 0;
+        self.snapshot_late_join || breaks_ties
+    }
+
     /// What the clients of a session with these settings are told.
     #[must_use]
     pub fn rules(&self) -> Rules {
@@ -154,7 +177,7 @@ impl SessionConfig {
         rules.input_substitution = self.input_substitution;
         rules.input_substitution_grace_frames =
             if substitutes { self.input_substitution_grace_frames } else { 0 };
-        rules.snapshot_late_join = self.snapshot_late_join;
+        rules.snapshot_late_join = self.has_snapshots();
         rules.min_run_ahead_frames = self.min_run_ahead_frames;
         rules.run_ahead_slack_percent = self.run_ahead_slack_percent;
         rules.min_sim_rate_hz = self.min_sim_rate_hz.map_or(rate, |min| min.min(rate));

@@ -100,7 +100,7 @@ impl Config {
             "a player who is only late loses the seat for good; use several seconds",
         );
         warn_if(
-            session.history_limit_frames > 0 && !session.snapshot_late_join,
+            session.history_limit_frames > 0 && !session.has_snapshots(),
             "session.history_limit_frames",
             "past this frame no spectator or restarted game can enter; turn snapshot_late_join on, or use 0",
         );

@@ -12,7 +12,7 @@ use backlog::Backlog;
 pub(crate) use backlog::too_slow;
 use lockstep_core::Time;
 use lockstep_link::{ConnectionId, Link};
-use lockstep_proto::wire::{FeatureSets, ToClient};
+use lockstep_proto::wire::{FeatureSets, Features, ToClient};
 use lockstep_proto::{Refusal, RefusalReason};
 use slab::Slab;
 use turns::Turns;
@@ -64,6 +64,8 @@ pub(crate) struct Connection {
     pub(crate) role: Role,
     /// A visitor's introduction, as it came, until its request does.
     pub(crate) introduction: Vec<u8>,
+    /// What its release can do.
+    pub(crate) features: Features,
     upload: Upload,
     backlog: Backlog,
     network: IpAddr,
@@ -156,6 +158,7 @@ impl Connections {
             link,
             role,
             introduction: Vec::new(),
+            features: Features::NONE,
             upload: Upload::None,
             backlog: Backlog::default(),
             network,
@@ -263,6 +266,10 @@ impl Connections {
 impl Links for Connections {
     fn link(&self, id: ConnectionId) -> Option<&Link> {
         self.get(id).map(|it| &it.link)
+    }
+
+    fn supports(&self, id: ConnectionId, features: Features) -> bool {
+        self.get(id).is_some_and(|it| it.features.has(features))
     }
 }
 

@@ -294,7 +294,7 @@ impl Relay {
             };
             match (&mut connection.role, message) {
                 (Role::Visitor { features: said, .. }, ToRelay::Features { features }) => {
-                    *said = Some(features)
+                    (*said, connection.features) = (Some(features), features.supported);
                 }
                 (Role::Visitor { .. }, ToRelay::Introduction { .. }) => {
                     connection.introduction.clone_from(&self.message);

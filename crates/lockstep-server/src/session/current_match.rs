@@ -3,10 +3,10 @@
 //! It exists from the lobby on, since members learn its ID and seed when they join, and it lasts until
 //! its spectators have seen the end. Taking inputs in between is the job of `play`.
 
-use lockstep_core::{Checkpoint, Frame, Slot, SlotSet, Time};
+use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::session::Board;
-use lockstep_proto::wire::{Need, ToClient};
+use lockstep_proto::wire::{List, Need, ToClient};
 use lockstep_proto::{DirectiveLog, MatchInfo, Refusal, Rules};
 
 use super::checksums::{self, Finding, Vote};
@@ -76,7 +76,7 @@ impl Match {
             broadcast: Broadcast::new(&config.session, &info),
             spectators: SpectatorStream::new(info.first_frame()),
             retention: Retention::new(config, &info),
-            vote: Vote::new(&info.rules),
+            vote: Vote::new(&config.session, &info.rules),
             transfers: Transfers::new(&config.session, &info),
             restored: None,
             info,
@@ -181,6 +181,15 @@ impl Match {
         }
     }
 
+    pub(super) fn hear_trace(
+        &mut self,
+        member: Member,
+        frame: Frame,
+        checksums: List<'_, Checksum>,
+    ) {
+        self.transfers.hear_trace(member, frame, checksums);
+    }
+
     pub(super) fn hear_referee(&mut self, now: Time, roster: &Roster, news: RefereeNews<'_>) {
         match news {
             RefereeNews::Following(is_refereed) => self.vote.set_refereed(is_refereed),
@@ -270,7 +279,7 @@ impl Match {
                 Finding::Desync { sides, .. } => {
                     cx.stats.desyncs += 1;
                     self.spectators.retract_agreed();
-                    self.transfers.exchange(cx.now, sides);
+                    self.transfers.exchange(cx.now, &mut cx.connections, roster, sides);
                 }
                 Finding::StillSplit(_) => {}
             }

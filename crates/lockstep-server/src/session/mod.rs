@@ -311,7 +311,14 @@ impl Session {
                 if let (Phase::Playing(play), Some(seat)) = (phase, roster.seat(seat)) {
                     play.ending.note_checksum(seat.slots, checkpoint.frame);
                 }
+                let board = self.life.as_ref().map(|life| &life.board);
+                current.vote().set_host(
+                    roster.names(|it| board.is_some_and(|board| board.is_host(it.name))).first(),
+                );
                 current.cast(now, roster, seat, checkpoint);
+            }
+            (ToRelay::Trace { frame, checksums }, Some(_), _) => {
+                current.hear_trace(member, frame, checksums)
             }
             (ToRelay::Delay { frames }, Some(seat), _) => {
                 roster.note_delay(seat, frames.min(current.rules().max_delay_frames()));

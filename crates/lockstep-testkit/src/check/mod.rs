@@ -3,6 +3,7 @@
 
 mod agreement;
 mod commands;
+mod effects;
 pub(crate) mod excuses;
 mod finality;
 mod life;
@@ -196,7 +197,8 @@ impl<'a> Case<'a> {
         agreement::check_run_ahead(self)?;
         seats::check(self)?;
         finality::check(self)?;
-        agreement::check_replay(self)
+        agreement::check_replay(self)?;
+        effects::check(self)
     }
 
     pub(crate) fn check_commands(&self) -> Result<(), Violation> {

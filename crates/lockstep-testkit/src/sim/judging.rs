@@ -15,7 +15,8 @@ use crate::transcript::Transcript;
 
 impl<G: Game> Sim<G> {
     /// Checks what must hold at any moment: confirmed states, desyncs, the history, the order of
-    /// commands, the frames of leaves, arrivals and pauses, outcomes, lost seats, and what spectators have seen.
+    /// commands, the frames of leaves, arrivals and pauses, outcomes, lost seats,
+    /// effects, and what spectators have seen.
     ///
     /// # Errors
     /// With the first thing that does not.

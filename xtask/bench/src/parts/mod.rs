@@ -1,6 +1,7 @@
 //! The measurements, each with its targets.
 
 mod compare;
+mod game;
 mod hold;
 mod load;
 mod scale;
@@ -16,7 +17,10 @@ pub struct Cases {
     /// The matches in each comparison. Each has other tick phases, which change the rollbacks
     #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u64).range(1..))]
     matches: u64,
-    /// In `client`, `stalls` and `uneven`, compare only sessions of this size
+    /// The same for `game`, whose matches take far longer
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u64).range(1..))]
+    game_matches: u64,
+    /// In `game`, `client`, `stalls` and `uneven`, compare only sessions of this size
     #[arg(long, value_parser = PossibleValuesParser::new(["2", "4", "8"]).try_map(|it| it.parse::<usize>()))]
     players: Option<usize>,
     /// In `load`, the numbers of clients
@@ -32,6 +36,8 @@ impl Cases {
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Part {
+    /// The whole CPU of a client with a real game, beside the other libraries
+    Game,
     /// A client's CPU, bytes, allocations and rollbacks, beside the other libraries
     Client,
     /// Saves when the delay covers the latency
@@ -57,6 +63,7 @@ pub enum Part {
 impl Part {
     pub fn run(self, cases: &Cases, report: &mut Report) -> Result<()> {
         match self {
+            Self::Game => game::run(cases, report),
             Self::Client => compare::client(cases, report),
             Self::Saves => compare::saves(cases, report),
             Self::Stalls => compare::stalls(cases, report),

@@ -7,15 +7,15 @@ use anyhow::{Result, bail};
 use fortress_rollback::network::codec;
 use fortress_rollback::{
     Config, DesyncDetection, FortressEvent, FortressRequest, Message, NonBlockingSocket,
-    P2PSession, PlayerHandle, ProtocolConfig, SessionBuilder, SessionState,
+    P2PSession, PlayerHandle, ProtocolConfig, SaveMode, SessionBuilder, SessionState,
 };
 
 use super::{CHECKSUM_INTERVAL_FRAMES, PREDICTION_WINDOW, Peer, Work};
-use crate::game::{Input, Mix};
+use crate::game::{Input, Mix, Rules};
 use crate::port::{Address, Port};
 use crate::world::Setup;
 
-impl Config for Mix {
+impl<R: Rules> Config for Mix<R> {
     type Input = Input;
     type State = Self;
     type Address = Address;
@@ -32,14 +32,15 @@ impl NonBlockingSocket<Address> for Port {
     }
 }
 
-pub struct Player {
-    session: P2PSession<Mix>,
+pub struct Player<R: Rules> {
+    session: P2PSession<Mix<R>>,
     handle: PlayerHandle,
-    game: Mix,
+    game: Mix<R>,
+    state: Vec<u8>,
     work: Work,
 }
 
-impl Player {
+impl<R: Rules> Player<R> {
     pub fn new(setup: &Setup, address: Address, port: Port) -> Result<Self> {
         let origin = Instant::now();
         let protocol = ProtocolConfig {
@@ -50,6 +51,11 @@ impl Player {
             .with_num_players(setup.players)?
             .with_fps(setup.rate_hz as usize)?
             .with_input_delay(setup.delay_frames.into())?
+            .with_save_mode(if setup.saves_sparsely {
+                SaveMode::Sparse
+            } else {
+                SaveMode::EveryFrame
+            })
             .with_max_prediction_window(PREDICTION_WINDOW)
             .with_desync_detection_mode(DesyncDetection::On { interval: CHECKSUM_INTERVAL_FRAMES })
             .with_protocol_config(protocol)
@@ -58,11 +64,17 @@ impl Player {
             builder = builder.add_remote_player(player, player)?;
         }
         let (session, handle) = (builder.start_p2p_session(port)?, PlayerHandle::new(address));
-        Ok(Self { session, handle, game: Mix::default(), work: Work::default() })
+        Ok(Self {
+            session,
+            handle,
+            game: Mix::new(setup.players),
+            state: Vec::new(),
+            work: Work::default(),
+        })
     }
 }
 
-impl Peer for Player {
+impl<R: Rules> Peer for Player<R> {
     fn connect(&mut self) -> Result<bool> {
         self.session.poll_remote_clients();
         Ok(self.session.current_state() == SessionState::Running)
@@ -74,11 +86,12 @@ impl Peer for Player {
         for request in self.session.advance_frame()? {
             match request {
                 FortressRequest::SaveGameState { cell, frame } => {
-                    cell.save(frame, Some(self.game.clone()), Some(self.game.0.into()));
+                    cell.save(frame, Some(self.game.clone()), Some(self.game.digest.into()));
                     self.work.saves += 1;
                 }
                 FortressRequest::LoadGameState { cell, frame } => {
                     self.game = cell.load_or_err(frame)?;
+                    self.work.loads += 1;
                 }
                 FortressRequest::AdvanceFrame { inputs } => {
                     self.game.run(inputs.iter().map(|input| input.0));
@@ -94,6 +107,12 @@ impl Peer for Player {
             }
         }
         let frames = (self.session.current_frame() - before) as u32;
+        if frames > 0
+            && (self.session.current_frame().as_i32() as u32)
+                .is_multiple_of(CHECKSUM_INTERVAL_FRAMES)
+        {
+            self.game.checksum(&mut self.state);
+        }
         self.work.resimulated_frames += u64::from(runs - frames);
         Ok(frames)
     }

@@ -7,11 +7,11 @@ use ggrs::{
 };
 
 use super::{CHECKSUM_INTERVAL_FRAMES, PREDICTION_WINDOW, Peer, Work};
-use crate::game::{Input, Mix};
+use crate::game::{Input, Mix, Rules};
 use crate::port::{Address, Port};
 use crate::world::Setup;
 
-impl Config for Mix {
+impl<R: Rules> Config for Mix<R> {
     type Input = Input;
     type InputPredictor = PredictRepeatLast;
     type State = Self;
@@ -29,19 +29,21 @@ impl NonBlockingSocket<Address> for Port {
     }
 }
 
-pub struct Player {
-    session: P2PSession<Mix>,
+pub struct Player<R: Rules> {
+    session: P2PSession<Mix<R>>,
     handle: usize,
-    game: Mix,
+    game: Mix<R>,
+    state: Vec<u8>,
     work: Work,
 }
 
-impl Player {
+impl<R: Rules> Player<R> {
     pub fn new(setup: &Setup, address: Address, port: Port) -> Result<Self> {
         let mut builder = SessionBuilder::new()
             .with_num_players(setup.players)?
             .with_fps(setup.rate_hz as usize)?
             .with_input_delay(setup.delay_frames.into())
+            .with_sparse_saving_mode(setup.saves_sparsely)
             .with_max_prediction_window(PREDICTION_WINDOW)
             .with_desync_detection_mode(DesyncDetection::On { interval: CHECKSUM_INTERVAL_FRAMES });
         for player in 0..setup.players {
@@ -50,11 +52,17 @@ impl Player {
             builder = builder.add_player(kind, player)?;
         }
         let session = builder.start_p2p_session(port)?;
-        Ok(Self { session, handle: address, game: Mix::default(), work: Work::default() })
+        Ok(Self {
+            session,
+            handle: address,
+            game: Mix::new(setup.players),
+            state: Vec::new(),
+            work: Work::default(),
+        })
     }
 }
 
-impl Peer for Player {
+impl<R: Rules> Peer for Player<R> {
     fn connect(&mut self) -> Result<bool> {
         self.session.poll_remote_clients();
         Ok(self.session.current_state() == SessionState::Running)
@@ -66,11 +74,12 @@ impl Peer for Player {
         for request in self.session.advance_frame()? {
             match request {
                 GgrsRequest::SaveGameState { cell, frame } => {
-                    cell.save(frame, Some(self.game.clone()), Some(self.game.0.into()));
+                    cell.save(frame, Some(self.game.clone()), Some(self.game.digest.into()));
                     self.work.saves += 1;
                 }
                 GgrsRequest::LoadGameState { cell, .. } => {
                     self.game = cell.load().context("GGRS loads a state that it did not save")?;
+                    self.work.loads += 1;
                 }
                 GgrsRequest::AdvanceFrame { inputs } => {
                     self.game.run(inputs.iter().map(|input| input.0));
@@ -86,6 +95,11 @@ impl Peer for Player {
             }
         }
         let frames = (self.session.current_frame() - before) as u32;
+        if frames > 0
+            && (self.session.current_frame() as u32).is_multiple_of(CHECKSUM_INTERVAL_FRAMES)
+        {
+            self.game.checksum(&mut self.state);
+        }
         self.work.resimulated_frames += u64::from(runs - frames);
         Ok(frames)
     }

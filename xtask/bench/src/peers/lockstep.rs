@@ -1,24 +1,37 @@
 //! A lockstep client, with encryption.
 
+use std::cell::Cell;
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use lockstep_client::{Client, Entry, Event, Monitor, Options, Transport};
 
 use super::{MAX_PREDICTION_FRAMES, Peer, Work};
-use crate::game::{Input, Mix};
+use crate::game::{Input, Kind, Mix, Rules};
 use crate::port::{Address, Port, RELAY};
 use crate::world::Setup;
+
+/// A call that was interrupted must not seem to end after the next has begun.
+const MAX_CALL: Duration = Duration::from_millis(16);
 
 struct Socket {
     port: Port,
     seed: u64,
+    /// For a game with a cost: the virtual time of the current call, and when it really began.
+    call: Option<Cell<(Duration, Instant)>>,
 }
 
 impl Transport for Socket {
+    /// Within a call it runs on with real time, as any real clock does, so the client can time the game.
     fn now(&self) -> Duration {
-        instant::get()
+        let now = instant::get();
+        let Some(call) = &self.call else { return now };
+        if call.get().0 != now {
+            call.set((now, Instant::now()));
+            return now;
+        }
+        now + call.get().1.elapsed().min(MAX_CALL)
     }
 
     fn send(&mut self, datagram: &[u8]) {
@@ -39,20 +52,22 @@ impl Transport for Socket {
     }
 }
 
-pub struct Member {
-    client: Client<Mix>,
-    game: Mix,
+pub struct Member<R: Rules = ()> {
+    client: Client<Mix<R>>,
+    game: Mix<R>,
     delay_frames: u32,
 }
 
-impl Member {
+impl<R: Rules> Member<R> {
     pub fn new(setup: &Setup, address: Address, port: Port) -> Result<Self> {
         let session = address / setup.players;
         let key = session.to_string();
         let entry = if session < setup.sessions { Entry::Join(&key) } else { Entry::Spectate("0") };
         let options = Options::default().max_prediction_frames(MAX_PREDICTION_FRAMES);
-        let client = Client::with_transport(Socket { port, seed: address as u64 }, entry, options)?;
-        Ok(Self { client, game: Mix::default(), delay_frames: setup.delay_frames.into() })
+        let call = (setup.game != Kind::Free).then(|| Cell::new((Duration::MAX, Instant::now())));
+        let client =
+            Client::with_transport(Socket { port, seed: address as u64, call }, entry, options)?;
+        Ok(Self { client, game: Mix::new(setup.players), delay_frames: setup.delay_frames.into() })
     }
 
     pub fn stalled_frames(&self) -> u64 {
@@ -60,7 +75,7 @@ impl Member {
     }
 }
 
-impl Peer for Member {
+impl<R: Rules> Peer for Member<R> {
     fn connect(&mut self) -> Result<bool> {
         self.client.poll()?;
         Ok(self.client.match_info().is_some())
@@ -79,6 +94,10 @@ impl Peer for Member {
     fn work(&self) -> Work {
         let Monitor { engine, input_delay_frames, .. } = self.client.monitor();
         assert!(input_delay_frames <= self.delay_frames, "more delay would be an unfair advantage");
-        Work { saves: engine.saves, resimulated_frames: engine.resimulated_frames }
+        Work {
+            saves: engine.saves,
+            loads: engine.rollbacks,
+            resimulated_frames: engine.resimulated_frames + engine.replayed_frames,
+        }
     }
 }

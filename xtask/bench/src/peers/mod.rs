@@ -6,8 +6,9 @@ mod lockstep;
 
 use anyhow::Result;
 pub use lockstep::Member;
+use physics::Yard;
 
-use crate::game::Input;
+use crate::game::{Grind, Input, Kind, Rules};
 use crate::port::{Address, Port};
 use crate::world::Setup;
 
@@ -35,10 +36,23 @@ impl Library {
     }
 
     pub fn peer(self, setup: &Setup, address: Address, port: Port) -> Result<Box<dyn Peer>> {
+        match setup.game {
+            Kind::Free => self.peer_for::<()>(setup, address, port),
+            Kind::Grind => self.peer_for::<Grind>(setup, address, port),
+            Kind::Physics => self.peer_for::<Yard>(setup, address, port),
+        }
+    }
+
+    fn peer_for<R: Rules>(
+        self,
+        setup: &Setup,
+        address: Address,
+        port: Port,
+    ) -> Result<Box<dyn Peer>> {
         Ok(match self {
-            Self::Lockstep => Box::new(Member::new(setup, address, port)?),
-            Self::Ggrs => Box::new(ggrs::Player::new(setup, address, port)?),
-            Self::Fortress => Box::new(fortress::Player::new(setup, address, port)?),
+            Self::Lockstep => Box::new(Member::<R>::new(setup, address, port)?),
+            Self::Ggrs => Box::new(ggrs::Player::<R>::new(setup, address, port)?),
+            Self::Fortress => Box::new(fortress::Player::<R>::new(setup, address, port)?),
         })
     }
 }
@@ -47,6 +61,7 @@ impl Library {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Work {
     pub saves: u64,
+    pub loads: u64,
     pub resimulated_frames: u64,
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet, Time};
 use lockstep_proto::Rules;
 
+use crate::config::{SessionConfig, TieBreaker};
 use crate::session::seats::Roster;
 
 /// How long a ballot waits for votes that could change its outcome.
@@ -69,18 +70,29 @@ pub(crate) struct Vote {
     undecided: Option<Split>,
     /// A referee plays along. Ballots wait for its checksum, which outweighs all the players'.
     is_refereed: bool,
+    breaks_ties: bool,
+    /// The seat whose side wins a tie, if that is not the lowest.
+    host: Option<Slot>,
     findings: VecDeque<Finding>,
 }
 
 impl Vote {
-    pub(crate) fn new(rules: &Rules) -> Self {
+    pub(crate) fn new(config: &SessionConfig, rules: &Rules) -> Self {
         let frames = rules.sim_rate_hz.frames_in(VOTING_TIME * 2);
         let ballots = frames / rules.checksum_interval_frames.max(1);
-        Self { max_ballots: MIN_BALLOTS.max(ballots as usize), ..Self::default() }
+        Self {
+            max_ballots: MIN_BALLOTS.max(ballots as usize),
+            breaks_ties: config.tie_breaker == TieBreaker::Host,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn set_refereed(&mut self, is_refereed: bool) {
         self.is_refereed = is_refereed;
+    }
+
+    pub(crate) fn set_host(&mut self, seat: Option<Slot>) {
+        self.host = seat;
     }
 
     /// The oldest finding that has not been taken.
@@ -227,7 +239,10 @@ impl Vote {
         let connected = roster.names(|seat| seat.player.is_some()) - diverged;
         let ballot = &mut self.ballots[index];
         let weight = |side: &Side| (side.has_referee, (side.seats - diverged).len());
-        ballot.sides.sort_by_key(|side| std::cmp::Reverse(weight(side)));
+        let host = self.host.filter(|&it| seated.contains(it)).or(seated.first());
+        let wins_ties =
+            |side: &Side| self.breaks_ties && host.is_some_and(|it| side.seats.contains(it));
+        ballot.sides.sort_by_key(|side| std::cmp::Reverse((weight(side), wins_ties(side))));
         let voted =
             ballot.sides.iter().fold(SlotSet::EMPTY, |all, side| all | side.seats) - diverged;
         let Some(&leader) = ballot.sides.first() else { return };
@@ -243,7 +258,7 @@ impl Vote {
         let frame = ballot.frame;
         let dissent =
             ballot.sides[1..].iter().find(|side| weight(side).1 > 0).map(|&side| [leader, side]);
-        let agreed = leads(voted).then_some(leader.checkpoint.checksum);
+        let agreed = (leads(voted) || wins_ties(&leader)).then_some(leader.checkpoint.checksum);
         if agreed.is_some() && agreed != ballot.agreed {
             self.findings.push_back(Finding::Agreed(leader.checkpoint));
         }

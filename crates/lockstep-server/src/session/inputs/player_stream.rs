@@ -25,6 +25,8 @@ const CROWD_SEATS: usize = 32;
 /// on every frame, and would otherwise cost a datagram for each pair of players.
 const CHANGES_PER_FRAME: u32 = 2;
 const CHANGE_BURST: u32 = 6;
+/// On such a link, the default prediction has no frame to spare for a wait.
+const LONG_ROUND_TRIP: Duration = Duration::from_millis(150);
 /// A hold ends at least this far short of a frame, since a timer fires late.
 const TIMER_LATENESS: Duration = Duration::from_micros(1500);
 /// The most datagrams to one player whose acknowledgement is watched for.
@@ -53,7 +55,8 @@ struct Subscriber {
     last_sent: Time,
     /// When the datagrams that were sent early for a change are paid for.
     changes_paid_at: Time,
-    is_lossy: bool,
+    /// Its link is lossy or long enough to use its prediction up.
+    has_poor_link: bool,
     /// Marks in its live lane, each with the frames that were complete when it was made.
     receipts: VecDeque<(u64, Frame)>,
 }
@@ -190,8 +193,8 @@ impl Subscriber {
     /// The least time between datagrams that let it confirm a frame. None if they are held as long
     /// as any other.
     fn min_gap(&self, rules: &Rules, seats: usize) -> Option<Duration> {
-        // Waiting stalls a player who does not predict, or who has used its prediction up on a loss.
-        let may_stall = rules.pacing == Pacing::RunAhead || self.is_lossy;
+        // Waiting stalls a player who does not predict, or who has used its prediction up.
+        let may_stall = rules.pacing == Pacing::RunAhead || self.has_poor_link;
         match seats {
             ..=2 => Some(Duration::ZERO),
             3..=CROWD_SEATS if may_stall => Some(rules.sim_rate_hz.period() / 2),
@@ -212,7 +215,8 @@ impl Subscriber {
     fn note_sent(&mut self, now: Time, link: Option<&Link>, confirmable: Frame, complete: Frame) {
         (self.confirmable, self.waiting_since, self.last_sent) = (confirmable, None, now);
         let Some(link) = link else { return };
-        self.is_lossy = is_lossy(link);
+        let is_long = link.round_trip().median().is_some_and(|it| it >= LONG_ROUND_TRIP);
+        self.has_poor_link = is_long || is_lossy(link);
         if self.receipts.len() == MAX_RECEIPTS {
             self.receipts.pop_back();
         }

@@ -2,7 +2,8 @@
 //!
 //! A snapshot passes three stages. `catch_up` orders one for a member who needs it, `state_fetch`
 //! gets it from a donor and checks it, and `queue` delivers it. [`Transfers::poll`] runs them in that
-//! order, and hands each one's results to the next.
+//! order, and hands each one's results to the next. After a desync, `reports` gets each side's state for
+//! the same queue.
 
 mod cache;
 mod catch_up;
@@ -10,19 +11,22 @@ mod headway;
 mod lane;
 mod order;
 mod queue;
+mod reports;
 mod search;
 mod state_fetch;
 mod supply;
+mod trace;
 
 pub(super) use catch_up::Request;
 use catch_up::{CatchUp, Next};
 pub(super) use lane::{Download, End, Upload, UploadLimits};
-use lockstep_core::{Frame, Time};
+use lockstep_core::{Checksum, Frame, Time};
 use lockstep_link::ConnectionId;
-use lockstep_proto::wire::ToClient;
+use lockstep_proto::wire::{List, ToClient};
 use lockstep_proto::{MatchInfo, Refusal};
 use order::{Order, Purpose};
 use queue::{Content, News, Queue};
+use reports::Reports;
 use state_fetch::{Fetched, StateFetch};
 pub(super) use supply::{Snapshots, Supply};
 
@@ -30,7 +34,7 @@ use super::checksums::{Side, Vote};
 use super::seats::Roster;
 use crate::config::SessionConfig;
 use crate::member::Member;
-use crate::outbox::TransferLanes;
+use crate::outbox::{Outbox, TransferLanes};
 use crate::report::Events;
 
 /// How a member's catching up has ended.
@@ -54,6 +58,7 @@ pub(super) struct Sources<'a> {
 pub(super) struct Transfers {
     catch_up: CatchUp,
     fetch: StateFetch,
+    reports: Reports,
     queue: Queue,
 }
 
@@ -62,6 +67,7 @@ impl Transfers {
         Self {
             catch_up: CatchUp::default(),
             fetch: StateFetch::new(config, info),
+            reports: Reports::new(config, info),
             queue: Queue::new(&info.rules),
         }
     }
@@ -84,12 +90,29 @@ impl Transfers {
     }
 
     /// Orders each side's state at a desync, for the other side.
-    pub(super) fn exchange(&mut self, now: Time, sides: [Side; 2]) {
-        self.fetch.exchange(now, sides);
+    pub(super) fn exchange(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        sides: [Side; 2],
+    ) {
+        self.fetch.distrust(sides[0].checkpoint.frame);
+        self.reports.open(now, out, roster, sides);
+    }
+
+    pub(super) fn hear_trace(
+        &mut self,
+        member: Member,
+        frame: Frame,
+        checksums: List<'_, Checksum>,
+    ) {
+        self.reports.hear_trace(member, frame, checksums);
     }
 
     pub(super) fn hear_referee(&mut self, frame: Frame, state: Option<&[u8]>) {
         self.fetch.hear_referee(frame, state);
+        self.reports.hear_referee(frame, state);
     }
 
     /// Drops all that was meant for a member who has gone.
@@ -146,7 +169,9 @@ impl Transfers {
             }
         }
 
-        for Fetched { member, purpose, state } in self.fetch.poll(now, lanes, events, sources) {
+        let mut fetched = self.reports.poll(now, lanes, events, sources.roster);
+        fetched.extend(self.fetch.poll(now, lanes, events, sources));
+        for Fetched { member, purpose, state } in fetched {
             match (state, purpose) {
                 (Some(state), _) => self.queue.push(now, member, Content::State(purpose, state)),
                 (None, Purpose::CatchUp) => self.catch_up.fall_back(member),

@@ -1,10 +1,8 @@
-//! Gets states from those who have them: a snapshot for the members who have ordered one, and each
-//! side's state after a desync.
+//! Gets a snapshot from those who have its state, for the members who have ordered one.
 
 use lockstep_core::{Frame, SlotSet, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::MatchInfo;
-use lockstep_proto::limits::MAX_REPORTED_DESYNCS;
 use lockstep_proto::wire::{Parcel, Rest};
 
 use super::Sources;
@@ -17,7 +15,6 @@ use crate::member::Member;
 use crate::outbox::{Outcome, TransferLanes};
 use crate::report::Events;
 use crate::session::checksums::Side;
-use crate::session::seats::Roster;
 
 /// A member's state, or none if there is none to be had.
 #[derive(Debug)]
@@ -34,17 +31,6 @@ pub(super) struct StateFetch {
     /// One search serves all the orders.
     search: Option<Search>,
     cache: Cache,
-    reports: Vec<Report>,
-    /// How many more desyncs get a report.
-    reports_left: usize,
-}
-
-/// The state of one side of a desync, for seats on the other side.
-#[derive(Debug)]
-struct Report {
-    of: Side,
-    for_seats: SlotSet,
-    search: Search,
 }
 
 impl StateFetch {
@@ -54,8 +40,6 @@ impl StateFetch {
             orders: Vec::new(),
             search: None,
             cache: Cache::new(info.rules.sim_rate_hz),
-            reports: Vec::new(),
-            reports_left: if config.desync_reports { MAX_REPORTED_DESYNCS } else { 0 },
         }
     }
 
@@ -79,27 +63,18 @@ impl StateFetch {
         self.cache.oldest_frame().into_iter().chain(fetching).min()
     }
 
-    /// Fetches each side's state for the other.
-    pub(super) fn exchange(&mut self, now: Time, [first, second]: [Side; 2]) {
-        self.cache.distrust(first.checkpoint.frame);
-        let Some(left) = self.reports_left.checked_sub(1) else { return };
-        self.reports_left = left;
-        // The first side is the larger, and may have over a hundred seats. They would all get the same
-        // report, so only one does.
-        let recipient = first.seats.iter().take(1).collect();
-        for (of, for_seats) in [(first, second.seats), (second, recipient)] {
-            self.reports.push(Report { of, for_seats, search: Search::new(now, self.limits) });
-        }
+    /// The players' states differ from `frame` on.
+    pub(super) fn distrust(&mut self, frame: Frame) {
+        self.cache.distrust(frame);
     }
 
     pub(super) fn hear_referee(&mut self, frame: Frame, state: Option<&[u8]>) {
-        let for_reports = self.reports.iter_mut().map(|report| &mut report.search);
-        for search in self.search.iter_mut().chain(for_reports) {
+        if let Some(search) = &mut self.search {
             search.hear_referee(frame, state);
         }
     }
 
-    /// Moves every search on, and returns what has been settled.
+    /// Moves the search on, and returns what has been settled.
     pub(super) fn poll(
         &mut self,
         now: Time,
@@ -108,15 +83,6 @@ impl StateFetch {
         &Sources { roster, vote, spectator_frontier, .. }: &Sources<'_>,
     ) -> Vec<Fetched> {
         let mut fetched = Vec::new();
-        self.reports.retain_mut(|report| {
-            let wanted = Some(report.of);
-            let outcome = report.search.poll(now, lanes, events, roster, wanted, Rank::Background);
-            if let Outcome::Done(found) = &outcome {
-                fetched.extend(report.settle(found, roster));
-            }
-            matches!(outcome, Outcome::Pending)
-        });
-
         self.cache.expire(now, spectator_frontier);
         if self.search.is_none() && self.orders.is_empty() {
             return fetched;
@@ -169,17 +135,4 @@ impl StateFetch {
 
 fn settle(Order { member, purpose, .. }: Order, state: Option<StateParcel>) -> Fetched {
     Fetched { member, purpose, state }
-}
-
-impl Report {
-    fn settle(&self, found: &Found, roster: &Roster) -> impl Iterator<Item = Fetched> {
-        let frame = found.checkpoint.frame;
-        let parcel = Parcel::Evidence { frame, slot: found.donor, state: Rest(&found.compressed) };
-        let state = StateParcel { frame, bytes: parcel.to_vec().into() };
-        self.for_seats.iter().filter_map(|seat| roster.player(seat)).map(move |player| Fetched {
-            member: Member { connection: player.connection, seat: Some(player.seat) },
-            purpose: Purpose::DesyncReport,
-            state: Some(state.clone()),
-        })
-    }
 }

@@ -1,0 +1,152 @@
+//! After a desync, gets each side's state for the other: at the first frame that differs if the players
+//! can find that, and otherwise at the checksum.
+
+use lockstep_core::{Checksum, Frame, SlotSet, Time};
+use lockstep_proto::MatchInfo;
+use lockstep_proto::limits::MAX_REPORTED_DESYNCS;
+use lockstep_proto::wire::{Features, List, Parcel, Rest};
+
+use super::order::{Purpose, StateParcel};
+use super::search::{Found, Limits, Search};
+use super::state_fetch::Fetched;
+use super::trace::{Tracing, Verdict};
+use crate::config::SessionConfig;
+use crate::connections::Rank;
+use crate::member::Member;
+use crate::outbox::{Outbox, Outcome, TransferLanes};
+use crate::report::Events;
+use crate::session::checksums::Side;
+use crate::session::seats::Roster;
+
+#[derive(Debug)]
+pub(super) struct Reports {
+    limits: Limits,
+    /// How many more desyncs get a report.
+    left: usize,
+    tracings: Vec<([Side; 2], Tracing)>,
+    fetches: Vec<Fetch>,
+}
+
+/// The state of one side of a desync, for seats on the other side.
+#[derive(Debug)]
+struct Fetch {
+    /// The side at the checksum, and at the first frame that differs.
+    side: Side,
+    first: Option<Side>,
+    unrepeated: SlotSet,
+    for_seats: SlotSet,
+    search: Search,
+}
+
+impl Reports {
+    pub(super) fn new(config: &SessionConfig, info: &MatchInfo) -> Self {
+        Self {
+            limits: Limits::new(config, info),
+            left: if config.desync_reports { MAX_REPORTED_DESYNCS } else { 0 },
+            tracings: Vec::new(),
+            fetches: Vec::new(),
+        }
+    }
+
+    /// Begins the report of a desync.
+    pub(super) fn open(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        roster: &Roster,
+        sides: [Side; 2],
+    ) {
+        let Some(left) = self.left.checked_sub(1) else { return };
+        self.left = left;
+        // All of the smaller side get the report, and so must be able to run to its frame.
+        let mut readers = sides[1].seats.iter().filter_map(|seat| roster.player(seat));
+        let can_trace = readers.all(|it| out.supports(it.connection, Features::TRACES));
+        match can_trace.then(|| Tracing::start(now, out, roster, sides)).flatten() {
+            Some(tracing) => self.tracings.push((sides, tracing)),
+            None => self.fetch(now, roster, sides, None),
+        }
+    }
+
+    pub(super) fn hear_trace(
+        &mut self,
+        member: Member,
+        frame: Frame,
+        checksums: List<'_, Checksum>,
+    ) {
+        for (_, tracing) in &mut self.tracings {
+            tracing.hear(member, frame, checksums);
+        }
+    }
+
+    pub(super) fn hear_referee(&mut self, frame: Frame, state: Option<&[u8]>) {
+        for fetch in &mut self.fetches {
+            fetch.search.hear_referee(frame, state);
+        }
+    }
+
+    /// Moves every report on, and returns the states that are ready.
+    pub(super) fn poll(
+        &mut self,
+        now: Time,
+        lanes: &mut impl TransferLanes,
+        events: &mut Events,
+        roster: &Roster,
+    ) -> Vec<Fetched> {
+        for (sides, tracing) in std::mem::take(&mut self.tracings) {
+            match tracing.poll(now, lanes) {
+                Outcome::Pending => self.tracings.push((sides, tracing)),
+                Outcome::Failed => self.fetch(now, roster, sides, None),
+                Outcome::Done(verdict) => self.fetch(now, roster, sides, Some(verdict)),
+            }
+        }
+        let mut fetched = Vec::new();
+        self.fetches.retain_mut(|fetch| {
+            let wanted = Some(fetch.first.unwrap_or(fetch.side));
+            match fetch.search.poll(now, lanes, events, roster, wanted, Rank::Background) {
+                Outcome::Pending => true,
+                Outcome::Failed => {
+                    fetch.search = Search::new(now, self.limits);
+                    fetch.first.take().is_some()
+                }
+                Outcome::Done(found) => {
+                    fetched.extend(fetch.settle(&found, roster));
+                    false
+                }
+            }
+        });
+        fetched
+    }
+
+    fn fetch(&mut self, now: Time, roster: &Roster, sides: [Side; 2], verdict: Option<Verdict>) {
+        let (first, unrepeated) = match verdict {
+            Some(Verdict::First(first)) => (first.map(Some), SlotSet::EMPTY),
+            Some(Verdict::Unrepeated(seats)) => ([None; 2], seats),
+            None => ([None; 2], SlotSet::EMPTY),
+        };
+        // The first side is the larger, and may have over a hundred seats. They would all get the same
+        // report, so only one does.
+        let reader = sides[0].seats.iter().find(|&seat| roster.player(seat).is_some());
+        let readers = [sides[1].seats, reader.into_iter().collect()];
+        for ((side, first), for_seats) in sides.into_iter().zip(first).zip(readers) {
+            let search = Search::new(now, self.limits);
+            self.fetches.push(Fetch { side, first, unrepeated, for_seats, search });
+        }
+    }
+}
+
+impl Fetch {
+    fn settle(&self, found: &Found, roster: &Roster) -> impl Iterator<Item = Fetched> {
+        let (frame, slot, state) =
+            (self.side.checkpoint.frame, found.donor, Rest(&found.compressed));
+        let parcel = match (self.first.map(|side| side.checkpoint.frame), self.unrepeated) {
+            (None, SlotSet::EMPTY) => Parcel::Evidence { frame, slot, state },
+            (first, unrepeated) => Parcel::Traced { frame, first, unrepeated, slot, state },
+        };
+        let state = StateParcel { frame, bytes: parcel.to_vec().into() };
+        self.for_seats.iter().filter_map(|seat| roster.player(seat)).map(move |player| Fetched {
+            member: Member { connection: player.connection, seat: Some(player.seat) },
+            purpose: Purpose::DesyncReport,
+            state: Some(state.clone()),
+        })
+    }
+}
