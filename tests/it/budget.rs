@@ -86,18 +86,23 @@ fn without_a_budget_the_same_match_is_slow_and_the_cpu_is_blamed() {
 }
 
 #[test]
-fn analog_sticks_within_a_budget_leave_time_to_draw() {
-    let (mut sim, peers @ [first, ..]) = four_players(100, 4, Some(millis(13)), analog_stick);
-    for peer in peers {
-        sim[peer].set_draw_cost(millis(3));
+fn analog_sticks_leave_time_to_draw_only_within_a_budget() {
+    for budget in [None, Some(millis(13))] {
+        let (mut sim, peers @ [first, ..]) = four_players(100, 4, budget, analog_stick);
+        for peer in peers {
+            sim[peer].set_draw_cost(millis(3));
+        }
+        sim.run(secs(3));
+        let (hz, draws) = rates(&mut sim, first);
+        let monitor = sim[first].client().monitor();
+        println!(
+            "{hz} Hz and {draws} draws a second, at a delay of {}",
+            monitor.input_delay_frames
+        );
+        assert_eq!(hz >= 59.9 && draws >= 55.0, budget.is_some());
+        assert!(monitor.engine.last_rollback_frames > 0 && monitor.budget_delay_frames <= 4);
+        finish_with(&mut sim, peers);
     }
-    sim.run(secs(3));
-    let (hz, draws) = rates(&mut sim, first);
-    let monitor = sim[first].client().monitor();
-    println!("{hz} Hz and {draws} draws a second, at a delay of {}", monitor.input_delay_frames);
-    assert!(hz >= 59.9 && draws >= 55.0);
-    assert!(monitor.engine.last_rollback_frames > 0 && monitor.budget_delay_frames <= 4);
-    finish_with(&mut sim, peers);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use lockstep_client::{ByClone, Game, Step};
+use lockstep_client::{ByClone, Effects, Game, Slot, Step};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -14,6 +14,13 @@ pub struct Grip {
 #[derive(Serialize, Deserialize)]
 pub struct Yank;
 
+#[derive(Serialize, Deserialize)]
+pub struct Grunt(pub Slot);
+
+impl Effects for Tug {
+    type Effect = Grunt;
+}
+
 impl Game for Tug {
     type Input = Grip;
     type Command = Yank;
@@ -26,6 +33,7 @@ impl Game for Tug {
         }
         for (slot, Yank) in step.commands() {
             self.rope += side(slot.index()) * 50;
+            step.emit(Grunt(*slot));
         }
         self.rope = self.rope.clamp(-300, 300);
     }

@@ -33,6 +33,7 @@ pub struct DesyncReport {
 }
 
 /// What came of running a desync's frames again on both sides, from the checksum before.
+// A file has the number of the variant, so a new one goes last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum DesyncFinding {

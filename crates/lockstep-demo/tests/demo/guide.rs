@@ -8,6 +8,7 @@ fn the_guide_shows_the_files_of_its_crate() {
         include_str!("../../../examples/guide/src/lib.rs"),
         include_str!("../../../examples/guide/tests/tug.rs"),
         include_str!("../../../examples/guide/src/main.rs"),
+        include_str!("../../../examples/guide/examples/show.rs"),
     ];
     assert_eq!(shown, files);
 }

@@ -86,6 +86,10 @@ fn to_relay() -> Vec<ToRelay<'static>> {
         ToRelay::Request { request: REST },
         ToRelay::Loading,
         ToRelay::Outcome { frame: FRAME, outcome: REST },
+        ToRelay::Trace {
+            frame: FRAME,
+            checksums: List::new([CHECKPOINT.checksum], Box::leak(Box::default())),
+        },
     ]
 }
 
@@ -123,6 +127,7 @@ fn to_client() -> Vec<ToClient<'static>> {
             bytes: REST,
         },
         ToClient::SendOrigin,
+        ToClient::SendTrace { frame: FRAME },
     ]
 }
 
@@ -133,6 +138,13 @@ fn parcels() -> Vec<Parcel<'static>> {
         Parcel::Snapshot { checkpoint: CHECKPOINT, state: REST },
         Parcel::Evidence { frame: FRAME, slot: Some(Slot::new(1)), state: REST },
         Parcel::Origin { state: REST },
+        Parcel::Traced {
+            frame: FRAME,
+            first: Some(Frame(7)),
+            unrepeated: Slot::new(2).into(),
+            slot: Some(Slot::new(1)),
+            state: REST,
+        },
     ]
 }
 
