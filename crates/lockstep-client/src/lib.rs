@@ -33,10 +33,10 @@ pub use lockstep_core::{
 pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::{
-    Action, ByBytes, ByClone, Chat, DecodeError, Denial, DenialReason, Difference, Effects, Game,
-    Holdup, InputSubstitution, Kicks, Marker, MarkerKind, MatchId, MatchInfo, NoRollback, Outcome,
-    Pacing, Policy, Refusal, RefusalReason, Rollback, Rules, State, Step, SyncError, SyncTest,
-    SyncTestInputs, UnknownName, Who,
+    Action, ByBytes, ByClone, Chat, Comparison, DecodeError, Denial, DenialReason, Difference,
+    Effects, Game, Holdup, InputSubstitution, Kicks, Marker, MarkerKind, MatchId, MatchInfo,
+    NoRollback, Outcome, Pacing, Policy, Refusal, RefusalReason, Rollback, Rules, State, Step,
+    SyncError, SyncTest, SyncTestInputs, UnknownName, Who,
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 #[doc(hidden)]

@@ -27,8 +27,8 @@ pub use directive::{Directive, DirectiveLog};
 #[doc(hidden)]
 pub use game::{Adapter, Hooks, Note, NoteSink, Stopwatch, Typed, Work, restore_game, start_game};
 pub use game::{
-    ByBytes, ByClone, Difference, Effects, Game, NoRollback, Rollback, State, Step, SyncError,
-    SyncTest, SyncTestInputs,
+    ByBytes, ByClone, Comparison, Difference, Effects, Game, NoRollback, Rollback, State, Step,
+    SyncError, SyncTest, SyncTestInputs,
 };
 pub use refusal::{Refusal, RefusalReason};
 pub use rules::{InputSubstitution, MatchId, MatchInfo, Pacing, Rules};

@@ -12,7 +12,7 @@ mod sync_test;
 use alloc::vec::Vec;
 
 pub use adapter::{Adapter, Typed};
-pub use diff::Difference;
+pub use diff::{Comparison, Difference};
 pub use effects::{Effects, Note, NoteSink};
 pub use hooks::{Hooks, Stopwatch, Work};
 use lockstep_core::{Slot, StateError};

@@ -6,12 +6,13 @@ use lockstep_core::StateError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Difference, diff};
+use super::{Comparison, Difference, diff};
 use crate::codec;
 
 /// A state as bytes, for checksums and snapshots. Every type with `Serialize` and `Deserialize` has
 /// this already; implement it for one that has not, such as an ECS world. To keep field names in
-/// desync reports, pass all three methods on to a serde copy of the state.
+/// desync reports, pass [`State::differences`] and [`State::compare`] on to a serde copy of the
+/// state.
 pub trait State {
     /// Appends the whole state to `out`. Equal states must give equal bytes on every machine.
     fn write_state(&self, out: &mut Vec<u8>);
@@ -33,11 +34,19 @@ pub trait State {
         self.read_state(bytes)
     }
 
-    /// Where two written states differ, up to the first 32 places. The default gives the offset of
-    /// the first byte that differs; a serde state gives its fields.
+    /// Up to 32 places where two written states differ. The default gives the offset of the first
+    /// byte that differs. A serde state gives its values: all of them in order, or if there are more,
+    /// the largest differences of each field in turn.
     #[must_use]
     fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
         diff::first_byte(left, right).into_iter().collect()
+    }
+
+    /// A report of how two written states differ, for a person to read. The default lists
+    /// [`State::differences`]; a serde state first sums them up by field.
+    #[must_use]
+    fn compare(left: &[u8], right: &[u8]) -> Comparison {
+        Comparison::of_list(&Self::differences(left, right))
     }
 }
 
@@ -62,7 +71,10 @@ impl<T: Serialize + DeserializeOwned> State for T {
     }
 
     fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {
-        let fields = diff::fields::<T>(left, right).filter(|fields| !fields.is_empty());
-        fields.unwrap_or_else(|| diff::first_byte(left, right).into_iter().collect())
+        diff::differences::<T>(left, right)
+    }
+
+    fn compare(left: &[u8], right: &[u8]) -> Comparison {
+        diff::compare::<T>(left, right)
     }
 }

@@ -1,11 +1,12 @@
 //! The sync test for a typed game.
 
+use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::fmt;
 
 use lockstep_core::{CommandId, DivergenceCause, Frame, MAX_SLOTS, Slot, SlotInput, Status};
 
-use crate::{Adapter, Difference, Game, MatchId, MatchInfo, Rollback, Rules};
+use crate::{Adapter, Comparison, Difference, Game, MatchId, MatchInfo, Rollback, Rules};
 
 /// Looks for non-determinism offline, in a game's own unit test. Every frame is run again after a
 /// rollback, and once more in a fresh game that was given a snapshot. All three must agree.
@@ -27,6 +28,8 @@ pub struct SyncError {
     pub cause: DivergenceCause,
     /// Where the first result, on the left, differs from the second.
     pub differences: Vec<Difference>,
+    /// The same, summed up by field. This is what the error prints.
+    pub comparison: Comparison,
 }
 
 impl SyncTest {
@@ -87,7 +90,8 @@ impl SyncTest {
                 (&mut adapter.wrap(&mut game), &mut inputs.adapter.wrap(&mut fresh));
             test.check(game, fresh, &inputs.row).map_err(|found| {
                 let differences = G::differences(&found.expected, &found.actual);
-                SyncError { frame: found.frame, cause: found.cause, differences }
+                let comparison = G::compare(&found.expected, &found.actual);
+                SyncError { frame: found.frame, cause: found.cause, differences, comparison }
             })?;
         }
         Ok(())
@@ -146,7 +150,10 @@ impl<G: Game> SyncTestInputs<G> {
 impl fmt::Display for SyncError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "frame {} gives another state {}", self.frame, self.cause)?;
-        self.differences.iter().try_for_each(|difference| write!(f, "\n  {difference}"))
+        if self.comparison.is_empty() {
+            return Ok(());
+        }
+        self.comparison.to_string().lines().try_for_each(|line| write!(f, "\n  {line}"))
     }
 }
 

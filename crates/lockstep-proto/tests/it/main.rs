@@ -1,6 +1,7 @@
 //! The history against a plain model, the pinned bytes of every format, and the typed game.
 
 mod batch;
+mod comparison;
 mod directive;
 mod game;
 mod history;

@@ -1,5 +1,6 @@
-//! The yard by itself, and in matches full of faults.
+//! The yard by itself, in matches full of faults, and in a desync's report.
 
+mod desync;
 mod faults;
 mod rules;
 
