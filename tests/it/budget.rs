@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use lockstep_client::{Event, Holdup, Options};
+use lockstep_client::{Event, Holdup, Options, Phase, Who};
 use lockstep_server::Config;
 use lockstep_testkit::{Conditions, PeerId, Sim, Turn};
 use lockstep_tests::{Tally, millis, play, secs};
@@ -59,7 +59,11 @@ fn four_players_with_costly_frames_hold_their_speed_and_take_the_delay_back_when
     for peer in peers {
         sim[peer].set_frame_cost(millis(1));
     }
-    sim.run_until(secs(8), |sim| sim[first].client().monitor().input_delay_frames == 2).unwrap();
+    let has_fallen = |sim: &Sim<Tally>| {
+        assert_eq!(sim[first].client().phase(), Phase::Running);
+        sim[first].client().monitor().input_delay_frames == 2
+    };
+    sim.run_until(secs(8), has_fallen).unwrap();
     finish_with(&mut sim, peers);
 }
 
@@ -123,5 +127,30 @@ fn guesses_that_are_right_cost_no_delay() {
     let (mut sim, peers @ [first, ..]) = four_players(120, 8, Some(millis(12)), |_| [0; 4]);
     sim.run(secs(10));
     assert_eq!(sim[first].client().monitor().budget_delay_frames, 0);
+    finish_with(&mut sim, peers);
+}
+
+#[test]
+fn a_game_that_trails_plays_on_at_a_lower_speed_and_stops_on_the_frame_of_a_pause() {
+    let mut sim = lockstep_tests::sim(1, |_| {});
+    let options = Options::default().time_budget(millis(12)).max_prediction_frames(15);
+    let options = options.speed_changes(Who::Anyone).pauses(Who::Anyone, 3, secs(60));
+    let peers @ [first, _] =
+        [(); 2].map(|()| sim.join_with(Conditions::round_trip_ms(200), options.clone()));
+    for peer in peers {
+        sim[peer].set_frame_cost(millis(8));
+    }
+    sim.run(secs(6));
+    assert!(sim[first].client().monitor().budget_delay_frames > 8);
+
+    sim[first].client_mut().set_speed_percent(25).unwrap();
+    assert!(rates(&mut sim, first).0 >= 14.5);
+    sim[first].client_mut().set_speed_percent(100).unwrap();
+    sim.run(secs(4));
+    sim[first].client_mut().pause().unwrap();
+    sim.run(secs(2));
+    let pause = sim[first].client().paused().unwrap();
+    assert_eq!(peers.map(|it| confirmed(&sim[it])), [pause.frame; 2]);
+    sim[first].client_mut().unpause().unwrap();
     finish_with(&mut sim, peers);
 }

@@ -14,8 +14,10 @@ use crate::story::*;
 
 const FUSE_FRAMES: u32 = 120;
 const DOUSED: u8 = u8::MAX;
+const TWICE: u8 = u8::MAX - 1;
 
-/// A bomb goes off on frame 120, or as many frames later as the second player says by then. A clock ticks on
+/// A bomb goes off on frame 120, or as many frames later as the second player says by then; or
+/// not at all, or also a frame earlier. A clock ticks on
 /// every tenth frame, and chimes on every sixtieth.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Bomb {
@@ -39,6 +41,9 @@ impl Game for Bomb {
     fn advance(&mut self, step: &Step<'_, Self>) {
         let (frame, wait) = (step.frame(), step.inputs()[1]);
         if frame.0 == FUSE_FRAMES + u32::from(wait) && wait != DOUSED {
+            step.emit(Sound::Bang { wait });
+        }
+        if wait == TWICE && (FUSE_FRAMES - 1..=FUSE_FRAMES).contains(&frame.0) {
             step.emit(Sound::Bang { wait });
         }
         if frame.0.is_multiple_of(10) {
@@ -93,6 +98,10 @@ fn a_predicted_effect_is_confirmed_moved_or_cancelled() {
         (2, vec![first, (Confirmed, 122, false)]),
         (6, vec![first, (Confirmed, 126, false)]),
         (20, vec![first, (Cancelled, 120, false), (Predicted, 140, true), (Confirmed, 140, false)]),
+        (
+            TWICE,
+            vec![first, (Predicted, 119, true), (Confirmed, 119, false), (Confirmed, 120, false)],
+        ),
         (DOUSED, vec![first, (Cancelled, 120, false)]),
     ];
     for (wait, expected) in outcomes {

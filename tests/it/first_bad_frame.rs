@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use lockstep_client::{
     ByClone, DesyncFinding, DesyncReport, DesyncReportError, Event, Frame, Game, NoRollback,
-    Playback, Rollback, Step,
+    Options, Pacing, Playback, Rollback, Step,
 };
 use lockstep_server::{Config, SessionConfig, TieBreaker};
 use lockstep_testkit::{Peer, PeerId, Sim};
@@ -77,7 +77,7 @@ fn match_of<R: Rollback<Row<R>> + 'static, const N: usize>(
     let mut sim = Sim::new(1, config, new_game, |turn| turn.rng().below(3) as u8);
     let peers = [(); N].map(|()| {
         sim.run(millis(200));
-        sim.join(path())
+        sim.join_with(path(), Options::default().trace_desyncs(true))
     });
     sim[peers[N - 1]].corrupt(|_| {});
     (sim, peers)
@@ -217,4 +217,32 @@ fn without_one_a_resync_that_changes_nothing_says_that_it_has_failed() {
     assert_eq!(count!(sim[odd], Event::ResumedFromStart), 1);
     assert_eq!([sound, odd].map(|peer| count!(sim[peer], Event::ResyncFailed)), [0, 1]);
     finish_with(&mut sim, peers);
+}
+
+#[test]
+fn by_default_a_game_that_keeps_no_copies_is_not_read_from_bytes() {
+    let mut config = Config::default();
+    config.session.pacing = Pacing::RunAhead;
+    let made = Cell::new(0);
+    let new_game = move || Row::<ByClone> {
+        bad_frame: Some(Frame(100 + 1000 * made.replace(1))),
+        ..Row::default()
+    };
+    let mut sim = Sim::new(1, config, new_game, |_| 0);
+    let peers = [(); 2].map(|()| sim.join(path()));
+    sim.run(secs(4));
+    assert_eq!(peers.map(|peer| report(&sim[peer]).finding), [DesyncFinding::Untraced; 2]);
+}
+
+#[test]
+fn every_player_of_the_minority_gets_a_report() {
+    let (mut sim, peers @ [.., other, odd]) = match_of::<ByClone, 5>(Some(203), |_| {});
+    sim[other].corrupt(|game| game.bad_frame = Some(Frame(203)));
+    // So both wrong checksums are in before the majority is certain.
+    sim[peers[0]].set_conditions(path().with_round_trip_ms(150));
+    sim.run(secs(8));
+    let mut frames = [other, odd].map(|peer| report(&sim[peer]).frame.0);
+    frames.sort_unstable();
+    assert_eq!(frames, [204, 240]);
+    finish_with(&mut sim, [peers[0]]);
 }

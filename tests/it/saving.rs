@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use lockstep_client::{
     ByBytes, ByClone, EngineStats, Event, Game, MatchInfo, Rollback, State, StateError, Step,
+    SyncTest,
 };
 use lockstep_server::Config;
 use lockstep_testkit::{Conditions, Sim};
 use lockstep_tests::{Order, Tally, play, players, secs};
+use serde::{Deserialize, Serialize};
 
 use crate::story::*;
 
@@ -133,6 +135,40 @@ fn each_way_to_roll_back_stays_right_with_sparse_saves_and_a_checksum_is_seriali
     assert_eq!(writes_and_checksums::<ByTally>(), (29, 29));
     // Its saves are serialized too, but far from every frame is saved.
     assert!(writes_and_checksums::<ByBytes>().0 < 900);
+}
+
+/// Its clones lack something that its rules need.
+#[derive(Default, Serialize, Deserialize)]
+struct Partial {
+    sum: u32,
+    #[serde(skip)]
+    is_clone: bool,
+}
+
+impl Clone for Partial {
+    fn clone(&self) -> Self {
+        Self { sum: self.sum, is_clone: true }
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.sum = source.sum;
+    }
+}
+
+impl Game for Partial {
+    type Input = ();
+    type Command = ();
+    type Rollback = ByClone;
+
+    fn advance(&mut self, _: &Step<'_, Self>) {
+        self.sum += u32::from(!self.is_clone);
+    }
+}
+
+#[test]
+fn the_sync_test_finds_a_clone_that_is_not_a_whole_game() {
+    let error = SyncTest::new(1, 10).run(Partial::default, |_| {}).unwrap_err();
+    assert_eq!(error.differences[0].to_string(), "sum: 1 vs 0");
 }
 
 #[test]

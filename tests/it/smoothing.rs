@@ -39,8 +39,15 @@ struct Scene {
 }
 
 impl Scene {
-    /// The walker is guessed to have walked at a speed of 1 to 7. It really stopped at 1.
+    /// It really stopped at 1.
     fn after_a_wrong_guess(smoother: Smoother<(), 1>) -> Self {
+        let mut scene = Self::after_a_guess(smoother);
+        scene.provide(0);
+        scene
+    }
+
+    /// The walker is guessed to have walked to 7, at a speed of 1.
+    fn after_a_guess(smoother: Smoother<(), 1>) -> Self {
         let engine = Engine::new(1, EngineOptions::default());
         let mut scene = Self { engine, walker: Walker(0.0), smoother, provided: Frame::ZERO };
         scene.provide(1);
@@ -48,7 +55,6 @@ impl Scene {
             scene.draw(1.0);
         }
         assert_eq!(scene.smoother.get(&()), Some([7.0]));
-        scene.provide(0);
         scene
     }
 
@@ -62,7 +68,12 @@ impl Scene {
     fn draw(&mut self, interpolation: f32) -> f32 {
         self.engine
             .advance(&mut self.walker, |it, pass| self.smoother.observe(pass, [((), [it.0])]));
-        self.smoother.update(millis(PERIOD_MS), interpolation);
+        self.show(interpolation)
+    }
+
+    fn show(&mut self, interpolation: f32) -> f32 {
+        let frames = self.engine.confirmed_frame()..=self.engine.frame();
+        self.smoother.update_at(frames, interpolation, millis(PERIOD_MS));
         self.smoother.get(&()).unwrap()[0]
     }
 }
@@ -96,4 +107,18 @@ fn it_draws_between_the_last_two_frames_but_not_across_a_teleport_or_a_new_state
     scene.engine.restart_at(Frame(60));
     scene.walker.0 = 103.0;
     assert_eq!(scene.draw(0.25), 103.0);
+}
+
+#[test]
+fn a_rollback_that_stops_short_fades_to_where_the_game_is() {
+    // With the first, a frame runs again. With the second, frames are only undone, as for a pause.
+    for (speed, until, position) in [(0, 2, 1.0), (1, 3, 3.0)] {
+        let mut scene = Scene::after_a_guess(Smoother::default().half_life(millis(PERIOD_MS)));
+        scene.provide(speed);
+        let Scene { engine, walker, smoother, .. } = &mut scene;
+        engine
+            .correct_until(walker, Frame(until), |it, pass| smoother.observe(pass, [((), [it.0])]));
+        assert_eq!(scene.show(1.0), (7.0 + position) / 2.0);
+        assert_eq!([(); 40].map(|()| scene.show(1.0))[39], position);
+    }
 }

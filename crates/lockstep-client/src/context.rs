@@ -7,7 +7,7 @@ use lockstep_proto::{Marker, Refusal};
 use crate::connection::{Request, Uplink};
 use crate::event::Events;
 use crate::options::Options;
-use crate::presentation::Reports;
+use crate::presentation::EffectQueue;
 use crate::replay::Recorder;
 use crate::session::Session;
 use crate::{Error, Event};
@@ -19,7 +19,7 @@ pub(crate) struct Context {
     pub(crate) request: Request,
     pub(crate) uplink: Uplink,
     pub(crate) events: Events,
-    pub(crate) effects: Reports,
+    pub(crate) effects: EffectQueue,
     pub(crate) session: Session,
     pub(crate) recorder: Option<Recorder>,
     /// What the last match ended with, until another starts.

@@ -59,7 +59,7 @@ pub trait Simulation {
 
     /// The bytes of `saved`, if it is a state as [`Simulation::write_state`] gives it.
     #[doc(hidden)]
-    fn as_bytes(saved: &Self::Saved) -> Option<&[u8]> {
+    fn as_bytes<'a>(&self, saved: &'a Self::Saved) -> Option<&'a [u8]> {
         let _ = saved;
         None
     }

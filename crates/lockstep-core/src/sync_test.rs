@@ -74,7 +74,7 @@ impl<Saved> SyncTest<Saved> {
         let frame = self.frame;
         self.frame += 1;
         let snapshot = state_of(game);
-        let before = (self.rollback_frames > 0).then(|| game.save(None));
+        let [before, copy] = [(); 2].map(|()| (self.rollback_frames > 0).then(|| game.save(None)));
         game.advance(frame, inputs);
         let after = state_of(game);
 
@@ -98,6 +98,15 @@ impl<Saved> SyncTest<Saved> {
                     compare(run.frame, DivergenceCause::Rollback, &run.after, game)?;
                 }
             }
+        }
+        // An engine that saves sparsely runs frames on its saved copies.
+        if let Some(mut copy) = copy
+            && game.swap(&mut copy)
+        {
+            game.advance(frame, inputs);
+            let outcome = compare(frame, DivergenceCause::Rollback, &after, game);
+            game.swap(&mut copy);
+            outcome?;
         }
 
         if let Err(error) = fresh.read_state(&snapshot) {

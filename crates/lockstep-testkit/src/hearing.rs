@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use lockstep_client::{Client, EffectId, EffectReport, EffectStage, Event, Frame, Game, Phase};
+use lockstep_client::{
+    Checksum, Client, EffectId, EffectReport, EffectStage, Event, Frame, Game, Pass, Phase,
+};
 use lockstep_proto::Note;
 
 /// A game that is further behind than this catches up in silence.
@@ -13,6 +15,17 @@ const MAX_LAG: Duration = Duration::from_millis(500);
 /// Each rollback may move an effect on a little. It is settled long before the game has confirmed this much
 /// more of the match.
 const MAX_DOUBT: Duration = Duration::from_secs(10);
+/// An effect that a rollback moves by no more than either of these is still the same one.
+const MAX_SHIFT: Duration = Duration::from_millis(100);
+const MAX_SHIFT_FRAMES: u32 = 3;
+
+/// Something that happened in a call, for finding an effect that was played twice.
+#[derive(Debug)]
+enum Change {
+    /// The frames from this one on were undone.
+    Undone(Frame),
+    Predicted(Frame, Checksum),
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Hearing {
@@ -25,6 +38,8 @@ pub(crate) struct Hearing {
     /// The predicted effects that have had no second report, each with its frame.
     open: BTreeMap<EffectId, Frame>,
     newest_id: Option<EffectId>,
+    /// In order, for as long as they can bear on an open effect.
+    changes: Vec<Change>,
     /// The furthest frame that has been confirmed.
     pub(crate) settled_until: Frame,
     /// The game's frame and the live one, after the last call.
@@ -38,7 +53,16 @@ impl Hearing {
         !self.silent.iter().any(|frames| frames.contains(&frame))
     }
 
+    pub(crate) fn note_pass(&mut self, pass: Pass) {
+        if pass.frame < self.frame {
+            self.changes.push(Change::Undone(pass.frame));
+        }
+    }
+
     pub(crate) fn note_event(&mut self, event: &Event) {
+        if let Event::ResumedFromSnapshot { .. } | Event::ResumedFromStart = event {
+            self.changes.push(Change::Undone(Frame::ZERO));
+        }
         match *event {
             Event::ResumedFromSnapshot { frame, .. } => {
                 self.allow_silence(Frame::ZERO..frame);
@@ -71,14 +95,29 @@ impl Hearing {
         let oldest_live = self.live_frame.min(live_frame).unwrap_or_default()
             - max_lag
             - if reports.is_empty() { 0 } else { client.monitor().max_prediction_frames };
+        if client.frame() < self.frame {
+            self.changes.push(Change::Undone(client.frame()));
+        }
+        let has_ended = matches!(client.phase(), Phase::Ended | Phase::Over);
+        let is_out = has_ended || client.phase() == Phase::Leaving;
+        let shift = info.rules.sim_rate_hz.frames_in(MAX_SHIFT).max(MAX_SHIFT_FRAMES);
         for report in reports {
+            if report.stage == EffectStage::Cancelled
+                && !is_out
+                && self.was_replaced(&report.effect, shift)
+            {
+                self.fault
+                    .get_or_insert((report.frame, "only moved, and was reported as a new one"));
+            }
             self.judge(report, client.confirmed_frame(), oldest_live);
         }
         self.settled_until = self.settled_until.max(client.confirmed_frame());
         (self.frame, self.live_frame) = (client.frame(), live_frame);
 
         let doubt = info.rules.sim_rate_hz.frames_in(MAX_DOUBT);
-        let has_ended = matches!(client.phase(), Phase::Ended | Phase::Over);
+        if self.open.is_empty() {
+            self.changes.clear();
+        }
         self.demand_verdicts(if has_ended { Frame::MAX } else { client.confirmed_frame() - doubt });
     }
 
@@ -104,6 +143,16 @@ impl Hearing {
             self.fault
                 .get_or_insert((oldest, "was predicted, and neither confirmed nor cancelled"));
         }
+    }
+
+    /// Whether an effect like `cancelled` was predicted on a frame nearby, after its own was last undone.
+    fn was_replaced(&self, cancelled: &Note, shift: u32) -> bool {
+        let latest = self.changes.iter().rev();
+        let mut since =
+            latest.take_while(|it| !matches!(it, Change::Undone(from) if *from <= cancelled.frame));
+        since.any(|it| {
+            matches!(*it, Change::Predicted(frame, key) if key == cancelled.key && frame.0.abs_diff(cancelled.frame.0) <= shift)
+        })
     }
 
     fn judge(&mut self, report: &EffectReport<Note>, confirmed: Frame, oldest_live: Frame) {
@@ -134,6 +183,7 @@ impl Hearing {
             }
             EffectStage::Predicted => {
                 self.open.insert(id, frame);
+                self.changes.push(Change::Predicted(frame, effect.key));
                 Ok(())
             }
             EffectStage::Confirmed if frame >= confirmed => Err("was confirmed before its frame"),

@@ -249,6 +249,7 @@ impl Record {
 
     /// Notes the state after a frame, which a rollback may yet replace.
     pub(crate) fn observe<G: Game>(&mut self, game: &G, pass: Pass) {
+        self.hearing.note_pass(pass);
         let Some(state) = &mut self.state else { return };
         state.clear();
         game.write_state(state);

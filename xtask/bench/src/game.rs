@@ -59,7 +59,7 @@ impl Rules for Yard {
 }
 
 /// The state of a match.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Mix<R> {
     /// A hash of all inputs so far. GGRS and Fortress want a checksum with every save, and get this one
     /// for free.
@@ -82,6 +82,18 @@ impl<R: Rules> Mix<R> {
         buffer.clear();
         self.write_state(buffer);
         black_box(Checksum::of(buffer));
+    }
+}
+
+/// Written out so that a load keeps rapier's scratch memory, in every library.
+impl<R: Clone> Clone for Mix<R> {
+    fn clone(&self) -> Self {
+        Self { digest: self.digest, rules: self.rules.clone() }
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.digest = source.digest;
+        self.rules.clone_from(&source.rules);
     }
 }
 

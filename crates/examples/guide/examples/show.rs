@@ -20,7 +20,7 @@ fn main() -> Result<(), Error> {
                 println!("\nplayer {} did not grunt after all", report.effect.0);
             }
         }
-        smoother.update(drawn_at.elapsed(), client.interpolation());
+        smoother.update(&client, drawn_at.elapsed());
         drawn_at = Instant::now();
         if let Some([rope]) = smoother.get(&"rope") {
             let left = ((rope + 300.0) / 10.0) as usize;

@@ -20,7 +20,7 @@ use crate::connection::{Request, Uplink};
 use crate::context::Context;
 use crate::event::Events;
 use crate::play::Match;
-use crate::presentation::Reports;
+use crate::presentation::EffectQueue;
 use crate::replay::Recorder;
 use crate::session::Session;
 use crate::state::State;
@@ -114,7 +114,7 @@ impl<G: Game> Client<G> {
                 request,
                 uplink,
                 events,
-                effects: Reports::default(),
+                effects: EffectQueue::default(),
                 session,
                 recorder: None,
                 outcome: None,

@@ -10,7 +10,7 @@ use lockstep_link::PublicKey;
 use lockstep_proto::history::Reader;
 use lockstep_proto::limits::{MAX_TRACE_FRAMES, SPEEDS_PERCENT};
 use lockstep_proto::wire::Wishes;
-use lockstep_proto::{MatchInfo, Pacing, Policy, Who};
+use lockstep_proto::{Game, MatchInfo, Pacing, Policy, Rollback, Who};
 
 use crate::Save;
 
@@ -51,6 +51,7 @@ pub struct Options {
     pub(crate) instant_replay: Duration,
     pub(crate) max_backlog_frames: u32,
     pub(crate) auto_resync: bool,
+    pub(crate) trace_desyncs: Option<bool>,
     pub(crate) max_resyncs: u32,
     pub(crate) max_history_bytes: usize,
     pub(crate) connect_timeout: Duration,
@@ -81,6 +82,7 @@ impl Default for Options {
             instant_replay: STATE_LIFETIME,
             max_backlog_frames: 60,
             auto_resync: true,
+            trace_desyncs: None,
             max_resyncs: 3,
             max_history_bytes: 32 << 20,
             connect_timeout: Duration::from_secs(10),
@@ -214,6 +216,15 @@ impl Options {
         self
     }
 
+    /// Whether the client may borrow the game after a desync, to run the frames before it again and find the
+    /// first that differs. A game that does not predict is then read from bytes, and loses what serde skips
+    /// unless [`Game::keep_from`](crate::Game::keep_from) keeps it. Default: on, but for such a game only if
+    /// the session has snapshots or it rolls back [`ByBytes`](crate::ByBytes).
+    pub fn trace_desyncs(mut self, on: bool) -> Self {
+        self.trace_desyncs = Some(on);
+        self
+    }
+
     /// How many resyncs may follow one another, each within five minutes of the last. Default 3.
     pub fn max_resyncs(mut self, resyncs: u32) -> Self {
         self.max_resyncs = resyncs;
@@ -270,7 +281,8 @@ impl Options {
         self.reconnect_timeout.unwrap_or(Duration::from_millis(held_ms) + RECONNECT_MARGIN)
     }
 
-    pub(crate) fn engine(&self, info: &MatchInfo, may_predict: bool) -> EngineOptions {
+    pub(crate) fn engine<G: Game>(&self, info: &MatchInfo, is_player: bool) -> EngineOptions {
+        let may_predict = G::Rollback::ENABLED && is_player;
         let rules = &info.rules;
         let top_speed =
             if info.policy().speed_by == Who::Nobody { 100 } else { *SPEEDS_PERCENT.end() };
@@ -287,8 +299,9 @@ impl Options {
         engine.kept_states = (rules.sim_rate_hz.at_speed(top_speed).frames_in(self.instant_replay)
             / interval.max(1)) as usize
             + 2;
-        engine.kept_copies =
-            if (2..=MAX_TRACE_FRAMES).contains(&interval) { KEPT_COPIES } else { 0 };
+        let traces = self.trace_desyncs != Some(false) && interval <= MAX_TRACE_FRAMES;
+        let needs_copies = traces && interval > 1 && G::Rollback::AS_BYTES.is_none();
+        engine.kept_copies = if needs_copies { KEPT_COPIES } else { 0 };
         engine.server_authoritative_local_input =
             self.server_authoritative_local_input.unwrap_or(rules.substitutes());
         engine

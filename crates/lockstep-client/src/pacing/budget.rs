@@ -6,9 +6,10 @@
 
 use std::time::Duration;
 
-use lockstep_core::{Damper, MedianFilter, Time};
+use lockstep_core::{Damper, MedianFilter, Rate, Time};
 use lockstep_proto::Work;
 
+use super::call_limit::frames_per_call;
 use super::{Costs, FrameClock, SaveInterval};
 
 /// It is well short of the lag at which a game no longer counts as live.
@@ -22,7 +23,8 @@ const ROLLBACK_MEMORY: Duration = Duration::from_millis(500);
 pub(crate) struct Trail {
     frames: u32,
     next_step: Time,
-    wanted: Damper,
+    wanted: u32,
+    damper: Damper,
     /// How far the head has lately been past the known inputs, as the time that those frames last.
     depths: MedianFilter,
     /// The engine's count of rollbacks, and until when the last one counts.
@@ -34,7 +36,8 @@ impl Default for Trail {
         Self {
             frames: 0,
             next_step: Time::ZERO,
-            wanted: Damper::new(0),
+            wanted: 0,
+            damper: Damper::new(0),
             depths: MedianFilter::default(),
             rollbacks: (0, Time::ZERO),
         }
@@ -53,8 +56,17 @@ pub(crate) struct Guessing<'a> {
 }
 
 impl Trail {
-    pub(crate) fn frames(&self) -> u32 {
-        self.frames
+    /// At a lower `rate`, fewer frames make the longest trail.
+    pub(super) fn frames(&self, rate: Rate) -> u32 {
+        self.frames.min(rate.frames_in(MAX_TRAIL))
+    }
+
+    /// Moves the trail toward what is wanted, before a call runs its frames.
+    pub(super) fn step(&mut self, now: Time) {
+        if self.wanted != self.frames && now >= self.next_step {
+            self.frames = if self.wanted > self.frames { self.frames + 1 } else { self.frames - 1 };
+            self.next_step = now + STEP_INTERVAL;
+        }
     }
 
     /// Fits the trail to `budget`, after a call that has moved the head.
@@ -66,11 +78,7 @@ impl Trail {
         guessing: Guessing<'_>,
     ) {
         let needed = budget.map_or(0, |budget| self.needed(now, budget, clock, guessing));
-        let wanted = self.wanted.update(now, needed);
-        if wanted != self.frames && now >= self.next_step {
-            self.frames = if wanted > self.frames { self.frames + 1 } else { self.frames - 1 };
-            self.next_step = now + STEP_INTERVAL;
-        }
+        self.wanted = self.damper.update(now, needed);
     }
 
     fn needed(
@@ -87,7 +95,7 @@ impl Trail {
             self.rollbacks = (rollbacks, now + ROLLBACK_MEMORY);
         }
 
-        let new_frames = rate.frames_in(clock.call_gap() + rate.period() / 2).max(1);
+        let new_frames = frames_per_call(clock);
         let saves = new_frames.div_ceil(saving.frames());
         let spare = budget
             .saturating_sub(costs.of(Work::Frame) * new_frames + costs.of(Work::Save) * saves);

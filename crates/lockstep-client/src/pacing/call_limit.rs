@@ -17,6 +17,11 @@ const MAX_TIME: Duration = Duration::from_millis(500);
 /// The limit for a transport whose clock stands still during a call.
 const MAX_FRAMES: u32 = 1024;
 
+/// How many frames usually fall due in a call that has any.
+pub(super) fn frames_per_call(clock: &FrameClock) -> u32 {
+    clock.rate().frames_in(clock.call_gap() + clock.rate().period() / 2).max(1)
+}
+
 pub(crate) struct CallLimit<'a> {
     always_allowed: u32,
     max_frames: u32,
@@ -41,8 +46,7 @@ impl<'a> CallLimit<'a> {
         let (always_allowed, time) = match options.time_budget {
             // One frame more than falls due lets a game catch up, whatever its budget.
             Some(budget) => {
-                let due = rate.frames_in(clock.call_gap() + rate.period() / 2).max(1);
-                (max_frames.min(due + 1), budget.saturating_sub(frame_cost))
+                (max_frames.min(frames_per_call(clock) + 1), budget.saturating_sub(frame_cost))
             }
             None => (chosen.unwrap_or(usual), (clock.call_gap() / 2).clamp(MIN_TIME, MAX_TIME)),
         };

@@ -79,12 +79,12 @@ impl Pace {
 
     /// The frames by which the game stays behind the head, to keep to its time budget.
     pub(crate) fn trail_frames(&self) -> u32 {
-        self.trail.frames()
+        self.trail.frames(self.clock.rate())
     }
 
     /// The frame that the game should be at.
     pub(crate) fn goal(&self) -> Frame {
-        self.clock.head() - self.trail.frames()
+        self.clock.head() - self.trail_frames()
     }
 
     pub(crate) fn fit_trail(&mut self, now: Time, options: &Options, guessing: Guessing<'_>) {
@@ -154,6 +154,7 @@ impl Pace {
     /// Reads the clocks for a call to run frames. `anchor` is the match's clock, if the link has it.
     pub(crate) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
         self.clock.begin_call(now, uplink, anchor);
+        self.trail.step(now);
         if anchor.is_some() && uplink.online().is_some() {
             // The adaptive delay counts frames at the match's own rate.
             let speed = self.clock.speed_percent();

@@ -88,13 +88,13 @@ impl<G: Game> Match<G> {
             runner: &mut self.runner,
             events: &mut cx.events,
         };
-        let (effects, reports) = (&mut self.effects, &mut cx.effects);
+        let effects = &mut self.effects;
         frame_loop.place_head();
         if let Some(head) = frame_loop.catching_up_to(effects.settled_until()) {
             effects.silence_until(head);
         }
         let call = frame_loop.run(game, &mut |game, pass| {
-            effects.observe(pass.frame, notepad.take(), reports);
+            effects.observe(pass.frame, notepad.take());
             on_frame(game, pass);
         });
         Call { busy: (Time::ZERO + transport.now()).since(cx.now), ..call }

@@ -4,14 +4,14 @@ use lockstep_core::{Frame, SlotSet};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::MAX_TRACE_FRAMES;
 use lockstep_proto::wire::{List, ToRelay};
-use lockstep_proto::{Game, Hooks};
+use lockstep_proto::{Game, Hooks, Rollback};
 
 use super::Match;
 use crate::context::Context;
 use crate::pacing::Meter;
 use crate::replay::clip;
-use crate::sync::{Answer, Lead, Loan};
-use crate::{Checksum, Event, Transport};
+use crate::sync::{Answer, Lead, Loan, Stash};
+use crate::{Checksum, Event, Options, Transport};
 
 impl<G: Game> Match<G> {
     pub(super) fn handle_desync(&mut self, cx: &mut Context, frame: Frame, blamed: SlotSet) {
@@ -26,7 +26,7 @@ impl<G: Game> Match<G> {
         }
         let state = self.runner.engine().state_at(frame).filter(|_| !self.desyncs.has_case(frame));
         if let Some(state) = state.map(Vec::from) {
-            let lead = self.lead_to(frame);
+            let lead = self.lead_to(&cx.options, frame);
             self.desyncs.open_case(frame, state, lead);
         }
     }
@@ -80,16 +80,22 @@ impl<G: Game> Match<G> {
     }
 
     /// The state at the checksum before `end`, and the inputs between the two.
-    fn lead_to(&mut self, end: Frame) -> Option<Lead<G>> {
+    fn lead_to(&mut self, options: &Options, end: Frame) -> Option<Lead<G>> {
         let (rules, history) = (&self.info.rules, self.history.get());
         let frame = (end - rules.checksum_interval_frames).max(self.info.first_frame());
         let is_held = history.start() <= frame && end <= history.complete();
         if !is_held || end.since(frame) > MAX_TRACE_FRAMES {
             return None;
         }
-        let state = self.runner.engine().state_at(frame).or(self.resync.state_at(frame))?.into();
+        let state = self.runner.engine().state_at(frame).or(self.resync.state_at(frame))?.to_vec();
         let history = History::from_excerpt(rules.players(), &history.excerpt(frame, end)).ok()?;
-        Some(Lead { frame, state, copy: self.runner.engine_mut().take_copy(frame), history })
+        // Such a game is read from bytes in the ordinary course of a match, so that does it no harm.
+        let is_read = rules.snapshot_late_join || G::Rollback::AS_BYTES.is_some();
+        let start = match self.runner.engine_mut().take_copy(frame) {
+            Some(copy) => Some(Stash::Copy(copy)),
+            None => options.trace_desyncs.unwrap_or(is_read).then(|| Stash::Bytes(state.clone())),
+        };
+        Some(Lead { frame, state, start, history })
     }
 }
 

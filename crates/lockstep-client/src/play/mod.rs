@@ -69,8 +69,8 @@ impl<G: Game> Match<G> {
         if slots.iter().any(|slot| slot.index() >= rules.players()) {
             return Err(Error::protocol("the match does not have the client's slots"));
         }
-        let may_predict = G::Rollback::ENABLED && !slots.is_empty();
-        let mut runner = Runner::new(rules.players(), cx.options.engine(&info, may_predict));
+        let mut runner =
+            Runner::new(rules.players(), cx.options.engine::<G>(&info, !slots.is_empty()));
         runner.restart_at(info.first_frame());
         Ok(Self {
             slots,

@@ -38,8 +38,7 @@ impl<G: Game> Match<G> {
         let reach =
             rate.frames_in(options.instant_replay) + self.info.rules.checksum_interval_frames;
         let given = self.resync.given_states().filter(|(frame, _)| end.since(*frame) <= reach);
-        let kept = engine.kept_frames().filter_map(|frame| Some((frame, engine.state_at(frame)?)));
-        let states = given.chain(kept);
+        let states = given.chain(engine.kept_states());
         let usable = states.filter(|(frame, _)| (history.start()..=end).contains(frame));
         let (from, state) =
             usable.reduce(|best, next| if next.0 <= start { next } else { best })?;

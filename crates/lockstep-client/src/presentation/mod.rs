@@ -4,7 +4,7 @@ mod report;
 mod smoother;
 mod tracker;
 
-pub(crate) use report::Reports;
+pub(crate) use report::EffectQueue;
 pub use report::{EffectId, EffectReport, EffectStage};
 pub use smoother::Smoother;
 pub(crate) use tracker::{EffectTracker, Notepad};

@@ -60,12 +60,12 @@ impl EffectReport<Note> {
 
 /// The reports that the game has not taken.
 #[derive(Debug, Default)]
-pub(crate) struct Reports {
+pub(crate) struct EffectQueue {
     queue: VecDeque<EffectReport<Note>>,
     next_id: u64,
 }
 
-impl Reports {
+impl EffectQueue {
     /// Reports an effect for the first time.
     pub(super) fn announce(&mut self, stage: EffectStage, note: Note) -> EffectId {
         let id = EffectId(self.next_id);

@@ -11,7 +11,7 @@ use std::time::Duration;
 use lockstep_core::{Frame, Rate};
 use lockstep_proto::Note;
 
-use super::{EffectId, EffectStage, Reports};
+use super::{EffectId, EffectQueue, EffectStage};
 
 /// A rollback may move an effect by this much, and by at least so many frames.
 const MAX_SHIFT: Duration = Duration::from_millis(100);
@@ -44,6 +44,8 @@ pub(crate) struct EffectTracker {
     max_shift_frames: u32,
     /// Those of the frames as they were last run, in order.
     standing: VecDeque<Open>,
+    /// What the current call's frames have noted, in order. It follows the standing ones.
+    fresh: Vec<Note>,
     /// The reported ones that are in doubt, by key and frame.
     in_doubt: BTreeMap<(u64, Frame, EffectId), Note>,
     /// All that happened before this frame has been settled.
@@ -57,6 +59,7 @@ impl EffectTracker {
         Self {
             max_shift_frames: rate.frames_in(MAX_SHIFT).max(MIN_SHIFT_FRAMES),
             standing: VecDeque::new(),
+            fresh: Vec::new(),
             in_doubt: BTreeMap::new(),
             settled_until: first_frame,
             silent_until: first_frame,
@@ -74,6 +77,7 @@ impl EffectTracker {
 
     /// The frames from `frame` on have been undone.
     pub(crate) fn undo_from(&mut self, frame: Frame) {
+        while self.fresh.pop_if(|note| note.frame >= frame).is_some() {}
         while let Some(Open { id, note }) = self.standing.pop_back_if(|it| it.note.frame >= frame) {
             if let Some(id) = id {
                 self.in_doubt.insert((note.key.0, note.frame, id), note);
@@ -82,26 +86,17 @@ impl EffectTracker {
     }
 
     /// The game has run `frame`, and has noted `notes` in it.
-    pub(crate) fn observe(&mut self, frame: Frame, notes: Vec<Note>, reports: &mut Reports) {
+    pub(crate) fn observe(&mut self, frame: Frame, notes: Vec<Note>) {
         self.undo_from(frame);
-        if frame < self.settled_until {
-            return;
-        }
-        for note in notes {
-            let mut id = self.take_up(&note);
-            if id.is_none() && frame < self.silent_until {
-                continue;
-            }
-            if id.is_none() && !note.waits {
-                id = Some(reports.announce(EffectStage::Predicted, note.clone()));
-            }
-            self.standing.push_back(Open { id, note });
+        if frame >= self.settled_until {
+            self.fresh.extend(notes);
         }
     }
 
     /// Reports what has become certain, now that the game is at `frame`.
-    pub(crate) fn settle(&mut self, confirmed: Frame, frame: Frame, reports: &mut Reports) {
+    pub(crate) fn settle(&mut self, confirmed: Frame, frame: Frame, reports: &mut EffectQueue) {
         self.undo_from(frame);
+        self.admit_fresh(reports);
         let passed = frame - self.max_shift_frames;
         for ((.., id), note) in self.in_doubt.extract_if(.., |_, note| note.frame < passed) {
             reports.settle(id, EffectStage::Cancelled, note);
@@ -116,14 +111,31 @@ impl EffectTracker {
     }
 
     /// No more frames will run, so whatever has not been confirmed never will be.
-    pub(crate) fn cancel_all(&mut self, reports: &mut Reports) {
+    pub(crate) fn cancel_all(&mut self, reports: &mut EffectQueue) {
         self.undo_from(Frame::ZERO);
         self.settle(Frame::ZERO, Frame::MAX, reports);
     }
 
-    /// The effect in doubt that `note` is another run of: the nearest with its key.
-    fn take_up(&mut self, note: &Note) -> Option<EffectId> {
-        let (key, shift) = (note.key.0, self.max_shift_frames);
+    /// Matches the fresh notes with the effects in doubt, and reports those that are new. The ones that have
+    /// stayed on their frames choose first, so that no newcomer takes the place of one.
+    fn admit_fresh(&mut self, reports: &mut EffectQueue) {
+        let fresh = std::mem::take(&mut self.fresh);
+        let unmoved: Vec<_> = fresh.iter().map(|note| self.take_up(note, 0)).collect();
+        for (note, id) in fresh.into_iter().zip(unmoved) {
+            let mut id = id.or_else(|| self.take_up(&note, self.max_shift_frames));
+            if id.is_none() && note.frame < self.silent_until {
+                continue;
+            }
+            if id.is_none() && !note.waits {
+                id = Some(reports.announce(EffectStage::Predicted, note.clone()));
+            }
+            self.standing.push_back(Open { id, note });
+        }
+    }
+
+    /// The effect in doubt that `note` is another run of: the nearest with its key, within `shift` frames.
+    fn take_up(&mut self, note: &Note, shift: u32) -> Option<EffectId> {
+        let key = note.key.0;
         let nearby =
             (key, note.frame - shift, EffectId::MIN)..=(key, note.frame + shift, EffectId::MAX);
         let candidates = self.in_doubt.range(nearby).map(|(&entry, _)| entry);

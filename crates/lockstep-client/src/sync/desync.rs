@@ -28,16 +28,24 @@ pub(crate) enum Answer<'a> {
     State(Frame, Option<&'a [u8]>),
 }
 
+/// What frames are being run again for.
+enum Task<G: Game> {
+    Trace(Rerun<G>),
+    FirstState(Rerun<G>),
+}
+
 /// One desync. What it holds outlives the engine's states, which a resync drops.
 struct Case<G: Game> {
     frame: Frame,
     state: Vec<u8>,
     lead: Option<Lead<G>>,
-    /// The first frame that differs, once the relay has named it; and the state there, once it has been made.
-    first: Option<(Frame, Option<Vec<u8>>)>,
-    rerun: Option<Rerun<G>>,
-    owes_trace: bool,
-    owes_state: bool,
+    task: Option<Task<G>>,
+    /// The checksums that the relay was sent.
+    trace: Vec<Checksum>,
+    /// The first state that differs, once the relay has named its frame and it has been made.
+    first: Option<(Frame, Vec<u8>)>,
+    /// The frame of a state that the relay waits for.
+    owed: Option<Frame>,
     evidence: Option<Evidence>,
 }
 
@@ -80,17 +88,8 @@ impl<G: Game> Desyncs<G> {
     /// Keeps the game's `state` at a desync, and what led there.
     pub(crate) fn open_case(&mut self, frame: Frame, state: Vec<u8>, lead: Option<Lead<G>>) {
         self.cases.truncate(MAX_REPORTED_DESYNCS - 1);
-        let (first, rerun, evidence) = (None, None, None);
-        self.cases.push_front(Case {
-            frame,
-            state,
-            lead,
-            first,
-            rerun,
-            owes_trace: false,
-            owes_state: false,
-            evidence,
-        });
+        let (task, trace, first, owed, evidence) = (None, Vec::new(), None, None, None);
+        self.cases.push_front(Case { frame, state, lead, task, trace, first, owed, evidence });
     }
 
     /// The state that the game had at the desync at `frame`.
@@ -100,24 +99,28 @@ impl<G: Game> Desyncs<G> {
 
     /// Takes the relay's request for a trace, and returns whether one will come.
     pub(crate) fn promise_trace(&mut self, frame: Frame) -> bool {
-        let case = self.cases.iter_mut().find(|case| case.frame == frame && case.lead.is_some());
-        case.map(|case| case.owes_trace = true).is_some()
+        let Some(case) = self.cases.iter_mut().find(|case| case.frame == frame) else {
+            return false;
+        };
+        let lead = case.lead.as_ref().filter(|lead| lead.start.is_some());
+        case.task = lead.map(|lead| Task::Trace(Rerun::new(lead, frame, true)));
+        case.task.is_some()
     }
 
     /// Takes the relay's request for a state before a desync, and returns whether it will come.
     pub(crate) fn promise_state(&mut self, frame: Frame) -> bool {
-        let Some(case) = self.cases.iter_mut().find(|case| case.leads_through(frame)) else {
+        let Some(case) = self.cases.iter_mut().find(|case| case.traced(frame).is_some()) else {
             return false;
         };
         case.aim_at(frame);
-        case.owes_state = true;
+        case.owed = Some(frame);
         true
     }
 
     /// The relay no longer waits for a state that it has asked for.
     pub(crate) fn forget_promised_state(&mut self) {
         for case in &mut self.cases {
-            case.owes_state = false;
+            case.owed = None;
         }
     }
 
@@ -126,7 +129,7 @@ impl<G: Game> Desyncs<G> {
         else {
             return;
         };
-        if case.leads_through(evidence.frame) {
+        if case.traced(evidence.frame).is_some() {
             case.aim_at(evidence.frame);
         } else if evidence.frame != case.frame {
             return;
@@ -149,6 +152,9 @@ impl<G: Game> Desyncs<G> {
             else {
                 continue;
             };
+            let is_repeated = case.traced(frame).is_none_or(|it| it == Checksum::of(&ours));
+            let finding =
+                if is_repeated { finding } else { DesyncFinding::Unrepeated { slots: self.slots } };
             let replay = case.lead.as_ref().map(|lead| clip(lead, case.frame)).unwrap_or_default();
             let report =
                 DesyncReport { frame, checksum_frame, finding, slot, ours, theirs, replay };
@@ -167,44 +173,45 @@ impl<G: Game> Desyncs<G> {
 }
 
 impl<G: Game> Case<G> {
-    /// Whether `frame` lies between the lead and the desync.
-    fn leads_through(&self, frame: Frame) -> bool {
-        self.lead.as_ref().is_some_and(|lead| lead.frame < frame && frame < self.frame)
+    /// The checksum that the trace has for `frame`, if that lies between the lead and the desync.
+    fn traced(&self, frame: Frame) -> Option<Checksum> {
+        let lead = self.lead.as_ref().filter(|lead| lead.frame < frame && frame < self.frame)?;
+        self.trace.get(frame.since(lead.frame) as usize).copied()
     }
 
+    /// Has the state at a traced `frame` made, unless it is there or on its way.
     fn aim_at(&mut self, frame: Frame) {
-        if self.first.as_ref().is_none_or(|(first, _)| *first != frame) {
-            (self.first, self.rerun) = (Some((frame, None)), None);
+        let is_on_its_way = matches!(&self.task, Some(Task::FirstState(it)) if it.until == frame);
+        if !is_on_its_way && self.state_at(frame).is_none() {
+            self.task =
+                self.lead.as_ref().map(|lead| Task::FirstState(Rerun::new(lead, frame, false)));
         }
     }
 
     fn state_at(&self, frame: Frame) -> Option<&[u8]> {
         match &self.first {
-            Some((first, state)) if *first == frame => state.as_deref(),
+            Some((first, state)) if *first == frame => Some(state),
             _ => (frame == self.frame).then_some(&self.state),
         }
     }
 
     fn has_work(&self) -> bool {
-        self.owes_trace || self.owes_state || matches!(self.first, Some((_, None)))
+        self.task.is_some() || self.owed.is_some()
     }
 
     fn work(&mut self, loan: &mut Loan<'_, G>) -> Option<Answer<'_>> {
-        let lead = self.lead.as_ref()?;
-        let until = if self.owes_trace { self.frame } else { self.first.as_ref()?.0 };
-        if self.owes_trace || self.state_at(until).is_none() {
-            let rerun = self.rerun.get_or_insert_with(|| Rerun::new(lead, until, self.owes_trace));
-            let outcome = rerun.run(lead, loan);
-            let rerun = self.rerun.take_if(|_| !matches!(outcome, Ok(false)))?;
-            let done = outcome.ok().map(|_| rerun);
-            if std::mem::take(&mut self.owes_trace) {
-                return Some(Answer::Trace(
-                    until,
-                    done.and_then(|it| it.trace).unwrap_or_default(),
-                ));
+        if let Some(Task::Trace(rerun) | Task::FirstState(rerun)) = &mut self.task {
+            let outcome = rerun.run(self.lead.as_ref()?, loan);
+            match (self.task.take_if(|_| !matches!(outcome, Ok(false)))?, outcome) {
+                (Task::Trace(rerun), outcome) => {
+                    self.trace = outcome.ok().and(rerun.trace).unwrap_or_default();
+                    return Some(Answer::Trace(self.frame, self.trace.clone()));
+                }
+                (Task::FirstState(rerun), outcome) => {
+                    self.first = outcome.ok().map(|_| (rerun.until, rerun.state))
+                }
             }
-            self.first = done.map(|it| (until, Some(it.state)));
         }
-        std::mem::take(&mut self.owes_state).then(|| Answer::State(until, self.state_at(until)))
+        self.owed.take().map(|frame| Answer::State(frame, self.state_at(frame)))
     }
 }

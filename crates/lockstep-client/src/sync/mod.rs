@@ -11,5 +11,5 @@ pub(crate) use checksums::Checksums;
 pub(crate) use desync::{Answer, Desyncs, Evidence};
 pub(crate) use offer::send_offer;
 pub use report::{DesyncFinding, DesyncReport, DesyncReportError};
-pub(crate) use rerun::{Lead, Loan};
+pub(crate) use rerun::{Lead, Loan, Stash};
 pub(crate) use resync::Resync;

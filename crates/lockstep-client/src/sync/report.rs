@@ -42,7 +42,7 @@ pub enum DesyncFinding {
     /// The fault came back, and the report is for the first states that differ.
     FirstDifference,
     /// The fault did not come back as it was: its cause is random, or lies outside
-    /// [`Game::advance`](crate::Game::advance). The report is for the checksum.
+    /// [`Game::advance`](crate::Game::advance).
     #[non_exhaustive]
     Unrepeated {
         /// The players for whom the frames gave another state than they did in the match.
@@ -100,7 +100,7 @@ impl DesyncReport {
                 )
             }
         };
-        let comparison = format!("{:?}", self.differences::<G>());
+        let comparison = G::compare(&self.ours, &self.theirs);
         format!("Desync: this client (left) against {other} (right). {finding}\n{comparison}")
     }
 

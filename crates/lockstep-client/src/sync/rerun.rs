@@ -13,7 +13,7 @@ use crate::Transport;
 const SLICE: Duration = Duration::from_millis(4);
 
 /// A state that has been put aside.
-enum Stash<G: Game> {
+pub(crate) enum Stash<G: Game> {
     Copy(Saved<G>),
     Bytes(Vec<u8>),
 }
@@ -41,19 +41,9 @@ impl<G: Game> Stash<G> {
 pub(crate) struct Lead<G: Game> {
     pub(crate) frame: Frame,
     pub(crate) state: Vec<u8>,
-    /// It is preferred, since it also has whatever serde skips.
-    pub(crate) copy: Option<Saved<G>>,
+    /// That state, in the form that the game is given it; none if the frames may not be run again.
+    pub(crate) start: Option<Stash<G>>,
     pub(crate) history: History,
-}
-
-impl<G: Game> Lead<G> {
-    fn put(&self, game: &mut G) -> Result<(), Failed> {
-        match &self.copy {
-            Some(copy) => Adapter::default().wrap(game).load(copy),
-            None => restore_game(game, &self.state).map_err(|_| Failed)?,
-        }
-        Ok(())
-    }
 }
 
 /// The game cannot read a state of its own, or has run out of frames.
@@ -69,7 +59,7 @@ pub(crate) struct Loan<'a, G> {
 
 pub(super) struct Rerun<G: Game> {
     runner: Runner<G>,
-    until: Frame,
+    pub(super) until: Frame,
     /// Where the last call has left off.
     reached: Option<Stash<G>>,
     /// The checksum of each state so far, if they are wanted.
@@ -101,10 +91,7 @@ impl<G: Game> Rerun<G> {
         start: Duration,
     ) -> Result<bool, Failed> {
         let Loan { game, hooks, transport } = loan;
-        match &self.reached {
-            Some(stash) => stash.put_back(game)?,
-            None => lead.put(game)?,
-        }
+        self.reached.as_ref().or(lead.start.as_ref()).ok_or(Failed)?.put_back(game)?;
         let now = transport.now();
         let deadline = now + SLICE.max(now.saturating_sub(start) * 2);
         loop {

@@ -112,11 +112,12 @@ impl<Saved> Checkpoints<Saved> {
     }
 
     pub(super) fn state_at(&self, frame: Frame) -> Option<&[u8]> {
-        self.confirmed.iter().find(|(at, _)| *at == frame).map(|(_, state)| state.as_slice())
+        let index = self.confirmed.binary_search_by_key(&frame, |(at, _)| *at).ok()?;
+        Some(&self.confirmed[index].1)
     }
 
-    pub(super) fn kept_frames(&self) -> impl Iterator<Item = Frame> {
-        self.confirmed.iter().map(|(frame, _)| *frame)
+    pub(super) fn kept_states(&self) -> impl Iterator<Item = (Frame, &[u8])> {
+        self.confirmed.iter().map(|(frame, state)| (*frame, state.as_slice()))
     }
 
     pub(super) fn take_copy(&mut self, frame: Frame) -> Option<Saved> {
@@ -138,7 +139,7 @@ fn trim<T>(states: &mut VecDeque<(Frame, T)>, keep: usize, spare: &mut Vec<T>) {
 
 /// Serializes `saved`, and leaves it and the game as they were.
 fn write_saved<S: Simulation>(game: &mut S, saved: &mut S::Saved, out: &mut Vec<u8>) {
-    if let Some(bytes) = S::as_bytes(saved) {
+    if let Some(bytes) = game.as_bytes(saved) {
         out.extend_from_slice(bytes);
     } else if game.swap(saved) {
         game.write_state(out);

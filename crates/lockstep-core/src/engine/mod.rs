@@ -221,10 +221,10 @@ impl<Saved> Engine<Saved> {
         self.checkpoints.state_at(frame)
     }
 
-    /// The frames that [`Engine::state_at`] has a state for, oldest first.
+    /// The states that [`Engine::state_at`] has, oldest first.
     #[doc(hidden)]
-    pub fn kept_frames(&self) -> impl Iterator<Item = Frame> {
-        self.checkpoints.kept_frames()
+    pub fn kept_states(&self) -> impl Iterator<Item = (Frame, &[u8])> {
+        self.checkpoints.kept_states()
     }
 
     /// Takes the saved state at a recent confirmed checksum frame, or at the frame that the engine

@@ -130,7 +130,8 @@ impl<G: Game> Simulation for Typed<'_, G> {
     }
 
     fn load(&mut self, saved: &Self::Saved) {
-        self.hooks.time(Work::Load, || match Self::as_bytes(saved) {
+        let bytes = self.as_bytes(saved);
+        self.hooks.time(Work::Load, || match bytes {
             Some(bytes) => restore_game(self.game, bytes).expect(READS_ITS_OWN),
             None => G::Rollback::load(self.game, saved),
         });
@@ -140,8 +141,8 @@ impl<G: Game> Simulation for Typed<'_, G> {
         G::Rollback::SWAP.map(|swap| swap(self.game, saved)).is_some()
     }
 
-    fn as_bytes(saved: &Self::Saved) -> Option<&[u8]> {
-        G::Rollback::as_bytes(saved)
+    fn as_bytes<'a>(&self, saved: &'a Self::Saved) -> Option<&'a [u8]> {
+        G::Rollback::AS_BYTES.map(|as_bytes| as_bytes(saved))
     }
 
     fn write_state(&self, out: &mut Vec<u8>) {

@@ -6,6 +6,8 @@ use crate::State;
 
 pub(super) const READS_ITS_OWN: &str = "a game must be able to read the state that it wrote";
 
+type AsBytes<Saved> = fn(&Saved) -> &[u8];
+
 /// A way to save and load the game `G`. Implement it for a cheaper copy than the ready-made ones.
 pub trait Rollback<G> {
     /// A saved state.
@@ -18,21 +20,18 @@ pub trait Rollback<G> {
     /// copies are costly then needs fewer of them.
     const SWAP: Option<fn(&mut G, &mut Self::Saved)> = None;
 
+    /// Gives the bytes of a saved state, if that is as [`State::write_state`] gives it.
+    #[doc(hidden)]
+    const AS_BYTES: Option<AsBytes<Self::Saved>> = None;
+
     /// Copies the state. `reuse` is an old copy, whose memory the new one may take over.
     fn save(game: &G, reuse: Option<Self::Saved>) -> Self::Saved;
 
     /// Returns to a saved state.
     fn load(game: &mut G, saved: &Self::Saved);
-
-    /// The bytes of `saved`, if it is a state as [`State::write_state`] gives it.
-    #[doc(hidden)]
-    fn as_bytes(saved: &Self::Saved) -> Option<&[u8]> {
-        let _ = saved;
-        None
-    }
 }
 
-/// Rolls back with `Clone`, without serializing.
+/// Rolls back with `Clone`, without serializing. Frames may run on a clone, so that must be a whole game.
 #[derive(Debug)]
 pub enum ByClone {}
 
@@ -57,6 +56,7 @@ pub enum ByBytes {}
 
 impl<G: State> Rollback<G> for ByBytes {
     type Saved = Vec<u8>;
+    const AS_BYTES: Option<AsBytes<Vec<u8>>> = Some(Vec::as_slice);
 
     fn save(game: &G, reuse: Option<Vec<u8>>) -> Vec<u8> {
         let mut saved = reuse.unwrap_or_default();
@@ -67,10 +67,6 @@ impl<G: State> Rollback<G> for ByBytes {
 
     fn load(game: &mut G, saved: &Vec<u8>) {
         game.read_state(saved).expect(READS_ITS_OWN);
-    }
-
-    fn as_bytes(saved: &Vec<u8>) -> Option<&[u8]> {
-        Some(saved)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use fortress_rollback::network::codec;
 use fortress_rollback::{
     Config, DesyncDetection, FortressEvent, FortressRequest, Message, NonBlockingSocket,
@@ -89,8 +89,8 @@ impl<R: Rules> Peer for Player<R> {
                     cell.save(frame, Some(self.game.clone()), Some(self.game.digest.into()));
                     self.work.saves += 1;
                 }
-                FortressRequest::LoadGameState { cell, frame } => {
-                    self.game = cell.load_or_err(frame)?;
+                FortressRequest::LoadGameState { cell, .. } => {
+                    self.game.clone_from(&*cell.data().context("Fortress loads a state that it did not save")?);
                     self.work.loads += 1;
                 }
                 FortressRequest::AdvanceFrame { inputs } => {

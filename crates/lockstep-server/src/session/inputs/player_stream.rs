@@ -3,7 +3,7 @@
 //! A player is sent a datagram as soon as it can confirm another frame with it, and otherwise within
 //! a frame. With two players that is at once. With more, a gap between datagrams keeps it to about
 //! once a frame. Run-ahead pacing may allow a longer hold, to group frames. Under rollback, an input
-//! that has changed is never held, since each frame that it waits is a frame to run again.
+//! that has changed is sent at once, within a limit, since each frame that it waits is a frame to run again.
 
 use std::collections::VecDeque;
 use std::time::Duration;

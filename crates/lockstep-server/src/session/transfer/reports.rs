@@ -58,10 +58,10 @@ impl Reports {
     ) {
         let Some(left) = self.left.checked_sub(1) else { return };
         self.left = left;
-        // All of the smaller side get the report, and so must be able to run to its frame.
+        // Any player of the smaller side may be sent the verdict.
         let mut readers = sides[1].seats.iter().filter_map(|seat| roster.player(seat));
-        let can_trace = readers.all(|it| out.supports(it.connection, Features::TRACES));
-        match can_trace.then(|| Tracing::start(now, out, roster, sides)).flatten() {
+        let can_read = readers.all(|it| out.supports(it.connection, Features::TRACES));
+        match can_read.then(|| Tracing::start(now, out, roster, sides)).flatten() {
             Some(tracing) => self.tracings.push((sides, tracing)),
             None => self.fetch(now, roster, sides, None),
         }
@@ -117,19 +117,35 @@ impl Reports {
         fetched
     }
 
-    fn fetch(&mut self, now: Time, roster: &Roster, sides: [Side; 2], verdict: Option<Verdict>) {
-        let (first, unrepeated) = match verdict {
-            Some(Verdict::First(first)) => (first.map(Some), SlotSet::EMPTY),
-            Some(Verdict::Unrepeated(seats)) => ([None; 2], seats),
-            None => ([None; 2], SlotSet::EMPTY),
-        };
-        // The first side is the larger, and may have over a hundred seats. They would all get the same
-        // report, so only one does.
-        let reader = sides[0].seats.iter().find(|&seat| roster.player(seat).is_some());
-        let readers = [sides[1].seats, reader.into_iter().collect()];
-        for ((side, first), for_seats) in sides.into_iter().zip(first).zip(readers) {
+    fn fetch(
+        &mut self,
+        now: Time,
+        roster: &Roster,
+        [larger, smaller]: [Side; 2],
+        verdict: Option<Verdict>,
+    ) {
+        let unrepeated =
+            if let Some(Verdict::Unrepeated(seats)) = verdict { seats } else { SlotSet::EMPTY };
+        let mut fetch = |side, first, for_seats: SlotSet| {
             let search = Search::new(now, self.limits);
-            self.fetches.push(Fetch { side, first, unrepeated, for_seats, search });
+            self.fetches.extend((!for_seats.is_empty()).then_some(Fetch {
+                side,
+                first,
+                unrepeated,
+                for_seats,
+                search,
+            }));
+        };
+        // The larger side may have over a hundred seats. They would all get the same report, so only one does.
+        if let Some(Verdict::First([of_larger, of_smaller])) = verdict {
+            fetch(larger, Some(of_larger), of_smaller.seats);
+            fetch(smaller, Some(of_smaller), of_larger.seats);
+            // Only those who have traced can make their own states at that frame.
+            fetch(larger, None, smaller.seats - of_smaller.seats);
+        } else {
+            let reader = larger.seats.iter().find(|&seat| roster.player(seat).is_some());
+            fetch(larger, None, smaller.seats);
+            fetch(smaller, None, reader.into_iter().collect());
         }
     }
 }
@@ -138,9 +154,11 @@ impl Fetch {
     fn settle(&self, found: &Found, roster: &Roster) -> impl Iterator<Item = Fetched> {
         let (frame, slot, state) =
             (self.side.checkpoint.frame, found.donor, Rest(&found.compressed));
-        let parcel = match (self.first.map(|side| side.checkpoint.frame), self.unrepeated) {
-            (None, SlotSet::EMPTY) => Parcel::Evidence { frame, slot, state },
-            (first, unrepeated) => Parcel::Traced { frame, first, unrepeated, slot, state },
+        let (first, unrepeated) = (self.first.map(|side| side.checkpoint.frame), self.unrepeated);
+        let parcel = if first.is_none() && unrepeated.is_empty() {
+            Parcel::Evidence { frame, slot, state }
+        } else {
+            Parcel::Traced { frame, first, unrepeated, slot, state }
         };
         let state = StateParcel { frame, bytes: parcel.to_vec().into() };
         self.for_seats.iter().filter_map(|seat| roster.player(seat)).map(move |player| Fetched {
