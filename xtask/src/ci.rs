@@ -68,7 +68,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 
 fn format() -> anyhow::Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
-    OUTSIDE.iter().try_for_each(|path| shell::run(&mut cargo_outside(path, "fmt --check")))
+    OUTSIDE.iter().try_for_each(|path| shell::run(&mut cargo_outside(path, "fmt --all --check")))
 }
 
 fn e2e() -> anyhow::Result<()> {
@@ -96,7 +96,7 @@ fn features() -> anyhow::Result<()> {
 
 fn outside() -> anyhow::Result<()> {
     for path in OUTSIDE {
-        shell::run(&mut cargo_outside(path, "clippy -- -D warnings"))?;
+        shell::run(&mut cargo_outside(path, "clippy --workspace -- -D warnings"))?;
     }
     shell::run(&mut cargo_outside("crates/examples/bevy", "test --test rollback"))?;
     shell::run(&mut cargo_outside("crates/examples/physics", "test --test it"))

@@ -29,7 +29,7 @@ enum Task {
     Soak(soak::Args),
     /// Redraw docs/images/delay.svg: how the input delay follows the latency
     Plot(plot::Args),
-    /// Play one match as native code, wasm32 and aarch64, and compare the checksums
+    /// Play fixed matches as native code, wasm32 and aarch64, and compare the checksums
     Platforms(platforms::Args),
     /// Compare each crate's public surface with its pin
     Api(api::Args),

@@ -1,4 +1,5 @@
-//! Plays the match in `xtask/no-std` on each platform, and compares the checksums.
+//! Plays a match of the demo and one of the rapier example on each platform, and compares the
+//! checksums.
 
 use std::env::consts::{ARCH, EXE_SUFFIX};
 use std::path::{Path, PathBuf};
@@ -8,8 +9,20 @@ use anyhow::{Context, ensure};
 
 use crate::shell;
 
-const PINNED: &str = "xtask/no-std/checksums.txt";
 const TARGET_DIR: &str = "target/platforms";
+
+const MATCHES: [Match; 2] = [
+    Match { folder: "xtask/no-std", bin_prefix: "", needs_std: false },
+    Match { folder: "crates/examples/physics/platforms", bin_prefix: "yard-", needs_std: true },
+];
+
+/// A crate that plays one fixed match. Its `checksums.txt` has what it must print.
+struct Match {
+    folder: &'static str,
+    /// Keeps its programs apart from the other match's.
+    bin_prefix: &'static str,
+    needs_std: bool,
+}
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -19,7 +32,7 @@ pub(crate) struct Args {
     /// Builds with the cargo and rustc in this folder's `bin`, such as a conda environment's.
     #[arg(long, value_name = "FOLDER")]
     toolchain: Option<PathBuf>,
-    /// Replaces the committed checksums, if the platforms agree: for a change to the demo's rules.
+    /// Replaces the committed checksums, if the platforms agree: for a change to a game's rules.
     #[arg(long)]
     bless: bool,
 }
@@ -30,42 +43,50 @@ enum Platform {
     Native,
     /// WebAssembly, under Node.js
     Wasm32,
-    /// 64-bit Arm Linux, under qemu-user
+    /// 64-bit Arm Linux, under qemu-user; only the demo's match
     Aarch64,
 }
 
-/// How to build and run the match for one platform.
+/// How to build and run a match for one platform.
 struct Plan {
     name: String,
     target: String,
     bin: &'static str,
     suffix: &'static str,
     rustc_flags: &'static str,
-    runner: Option<Command>,
+    has_std: bool,
+    /// The program that runs the build, and its first arguments.
+    runner: Option<(&'static str, &'static str)>,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     // Whatever is missing is named before anything is built.
     let plans = args.platforms.iter().map(|&platform| args.plan(platform));
+    let plans = plans.collect::<anyhow::Result<Vec<_>>>()?;
+    MATCHES.iter().try_for_each(|game| check(args, game, &plans))
+}
+
+fn check(args: &Args, game: &Match, plans: &[Plan]) -> anyhow::Result<()> {
     let mut reports = Vec::new();
-    for plan in plans.collect::<anyhow::Result<Vec<_>>>()? {
-        reports.push((plan.name.clone(), args.play(plan)?));
+    for plan in plans.iter().filter(|plan| plan.has_std || !game.needs_std) {
+        reports.push((&plan.name, args.play(game, plan)?));
     }
     for (name, report) in &reports {
         let end: Vec<_> = report.lines().rev().take(2).collect();
         println!("{name:<16} {}", end.join("; "));
     }
-    let (first, report) = &reports[0];
+    let Some((first, report)) = reports.first() else { return Ok(()) };
     reports.iter().try_for_each(|(other, theirs)| compare((first, report), (other, theirs)))?;
 
-    let path = shell::root().join(PINNED);
+    let file = format!("{}/checksums.txt", game.folder);
+    let path = shell::root().join(&file);
     if args.bless {
-        std::fs::write(&path, report).with_context(|| format!("cannot write {PINNED}"))?;
+        std::fs::write(&path, report).with_context(|| format!("cannot write {file}"))?;
     }
-    let pinned = std::fs::read_to_string(path).with_context(|| format!("cannot read {PINNED}"))?;
-    compare((first, report), (PINNED, &pinned))
-        .context("the match has changed; if the demo's rules were meant to, run with --bless")?;
-    println!("every checksum equals the one in {PINNED}");
+    let pinned = std::fs::read_to_string(path).with_context(|| format!("cannot read {file}"))?;
+    compare((first, report), (&file, &pinned))
+        .context("the match has changed; if the game's rules were meant to, run with --bless")?;
+    println!("every checksum equals the one in {file}");
     Ok(())
 }
 
@@ -80,6 +101,7 @@ impl Args {
                 bin: "native",
                 suffix: EXE_SUFFIX,
                 rustc_flags: "",
+                has_std: true,
                 runner: None,
             },
             Platform::Wasm32 => Plan {
@@ -88,7 +110,8 @@ impl Args {
                 bin: "wasm",
                 suffix: ".wasm",
                 rustc_flags: "",
-                runner: Some(shell::command(find(&["node"], "Node.js")?, "xtask/no-std/run.mjs")),
+                has_std: true,
+                runner: Some((find(&["node"], "Node.js")?, "xtask/no-std/run.mjs")),
             },
             Platform::Aarch64 => Plan {
                 name: "aarch64".into(),
@@ -96,10 +119,8 @@ impl Args {
                 bin: "freestanding",
                 suffix: "",
                 rustc_flags: "-C linker=rust-lld -C relocation-model=static",
-                runner: Some(shell::command(
-                    find(&["qemu-aarch64", "qemu-aarch64-static"], "qemu-user")?,
-                    "",
-                )),
+                has_std: false,
+                runner: Some((find(&["qemu-aarch64", "qemu-aarch64-static"], "qemu-user")?, "")),
             },
         };
         let target = &plan.target;
@@ -112,16 +133,17 @@ impl Args {
         Ok(plan)
     }
 
-    fn play(&self, plan: Plan) -> anyhow::Result<String> {
+    fn play(&self, game: &Match, plan: &Plan) -> anyhow::Result<String> {
         let Plan { target, bin, suffix, rustc_flags, runner, .. } = plan;
+        let (folder, bin) = (game.folder, format!("{}{bin}", game.bin_prefix));
         let build = format!(
-            "rustc --quiet --release --manifest-path xtask/no-std/Cargo.toml \
+            "rustc --quiet --release --manifest-path {folder}/Cargo.toml \
              --target-dir {TARGET_DIR} --target {target} --bin {bin} -- {rustc_flags}"
         );
         shell::run(&mut self.tool("cargo", &build)?)?;
         let program = shell::root().join(format!("{TARGET_DIR}/{target}/release/{bin}{suffix}"));
         match runner {
-            Some(mut runner) => shell::output(runner.arg(program)),
+            Some((runner, args)) => shell::output(shell::command(runner, args).arg(program)),
             None => shell::output(&mut Command::new(program)),
         }
     }
