@@ -21,6 +21,7 @@ mod life;
 mod local_data;
 mod new_link;
 mod parcels;
+mod plain_lobby;
 mod prediction;
 mod reconnect;
 mod recording;

@@ -353,6 +353,10 @@ impl<G: Game> Client<G> {
         let monitor = self.state.last_match().map(Match::monitor).unwrap_or_default();
         let network = self.cx.uplink.online().map(|online| online.stats()).unwrap_or_default();
         let mut monitor = Monitor { phase: self.phase(), network, ..monitor };
+        // A relay of the first release reports no round trips in a lobby.
+        for own in monitor.players.iter_mut().filter(|it| it.is_local && it.round_trip.is_zero()) {
+            own.round_trip = network.round_trip.unwrap_or_default();
+        }
         if let Some(board) = self.cx.session.board() {
             for player in &mut monitor.players {
                 player.is_connected = board.seat_at(player.slot).is_some_and(|it| it.is_connected);

@@ -156,7 +156,7 @@ impl<G: Game> Match<G> {
     }
 
     pub(crate) fn players(&self) -> Vec<PlayerStats> {
-        self.peers.stats(self.history())
+        self.peers.stats(self.history(), self.has_started())
     }
 
     pub(crate) fn monitor(&self) -> Monitor {

@@ -128,11 +128,15 @@ impl Peers {
         self.local.first().is_some_and(|slot| self.standings[slot.index()].holdup == Holdup::Cpu)
     }
 
-    pub(super) fn stats(&self, history: &History) -> Vec<PlayerStats> {
+    pub(super) fn stats(&self, history: &History, has_started: bool) -> Vec<PlayerStats> {
+        // In a lobby nobody is announced to be away. Only the slots with a player have a round trip.
+        let is_there = |slot, standing: &Standing| {
+            has_started || self.local.contains(slot) || standing.round_trip_ms > 0
+        };
         let stats = |(slot, standing): (Slot, &Standing)| PlayerStats {
             slot,
             is_local: self.local.contains(slot),
-            is_connected: !self.away.contains(slot),
+            is_connected: is_there(slot, standing) && !self.away.contains(slot),
             status: history.track(slot).last().status(),
             round_trip: Duration::from_millis(standing.round_trip_ms.into()),
             loss_percent: standing.loss_percent,

@@ -8,6 +8,7 @@ use lockstep_proto::session::{Board, SeatId, Stage};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Refusal, RefusalReason};
 
+use super::attendance::Attendance;
 use super::seats::{Roster, Seat};
 use crate::config::{SessionConfig, millis};
 use crate::outbox::Outbox;
@@ -35,6 +36,7 @@ pub(super) struct Lobby {
     respite_until: Time,
     /// The match does not start before this time.
     earliest_start: Time,
+    attendance: Attendance,
 }
 
 #[derive(Debug)]
@@ -66,6 +68,7 @@ impl Lobby {
             held: Vec::new(),
             respite_until: now,
             earliest_start: now,
+            attendance: Attendance::default(),
         }
     }
 
@@ -106,6 +109,11 @@ impl Lobby {
         if let Some(loading) = &mut self.loading {
             loading.since += duration;
         }
+    }
+
+    /// Tells the members who is there, when it is time to.
+    pub(super) fn tick(&mut self, now: Time, out: &mut impl Outbox, roster: &Roster) {
+        self.attendance.tick(now, out, roster, self.slots);
     }
 
     /// Nobody can start while the relay `lacks_save`, unless the time to load is up.

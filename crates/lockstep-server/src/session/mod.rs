@@ -4,6 +4,7 @@
 //! they ask of a board. Each folder below is one job, and owns the state for it. `phase`,
 //! `current_match` and `play` connect them.
 
+mod attendance;
 mod checksums;
 mod current_match;
 mod ending;

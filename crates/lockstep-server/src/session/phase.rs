@@ -152,6 +152,9 @@ impl Phase {
         seating.renew_tokens(cx, current.info(), self.boot(cx));
         current.broadcast(cx.now, &mut cx.connections, seating.roster(), paused_at);
 
+        if let Self::Lobby(lobby) = self {
+            lobby.tick(cx.now, &mut cx.connections, seating.roster());
+        }
         let Self::Playing(play) = self else { return };
         play.tick(cx.now, &mut cx.connections, seating.roster(), current.in_play());
         seating.announce_away(&mut cx.connections);
