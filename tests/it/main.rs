@@ -6,6 +6,7 @@ mod client_calls;
 mod command_pair;
 mod costs;
 mod desyncs;
+mod displays;
 mod effects;
 mod endings;
 mod fault_simulation;

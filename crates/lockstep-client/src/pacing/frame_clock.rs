@@ -10,6 +10,7 @@ use lockstep_core::{Anchor, Frame, Rate, Time};
 use lockstep_proto::MatchInfo;
 
 use super::call_gaps::CallGaps;
+use super::refresh_lock::RefreshLock;
 use crate::connection::Uplink;
 
 /// A spectator aims to stay this far behind what it has received, which comes in bursts.
@@ -27,9 +28,12 @@ pub(crate) struct FrameClock {
     /// The rate at a speed of 100%.
     base_rate: Rate,
     speed_percent: u32,
+    last_call: Time,
+    /// The times that a pacer goes by, in the previous call and in this one.
     previous_call: Time,
     now: Time,
     call_gaps: CallGaps,
+    refresh_lock: RefreshLock,
 }
 
 #[derive(Debug)]
@@ -66,9 +70,11 @@ impl FrameClock {
             head: info.first_frame(),
             base_rate: info.rules.sim_rate_hz,
             speed_percent: 100,
+            last_call: now,
             previous_call: now,
             now,
             call_gaps: CallGaps::default(),
+            refresh_lock: RefreshLock::default(),
         }
     }
 
@@ -123,7 +129,8 @@ impl FrameClock {
 
     /// Reads the clocks for this call.
     pub(super) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
-        (self.previous_call, self.now) = (self.now, now);
+        let gap = now.since(self.last_call);
+        (self.last_call, self.previous_call, self.now) = (now, self.now, now);
         let (rate, is_at_start) = (self.rate(), self.is_at_start());
         match (&mut self.timing, anchor) {
             (Timing::Shared(reading), None) => *reading = None,
@@ -140,9 +147,21 @@ impl FrameClock {
             }
             (Timing::Own { .. }, _) => {}
         }
+        self.follow_refresh(gap);
         if self.is_head_due() {
-            self.call_gaps.push(now.since(self.previous_call));
+            self.call_gaps.push(gap);
         }
+    }
+
+    /// Shifts this call's time a little, if that keeps the game to one frame a call.
+    fn follow_refresh(&mut self, gap: Duration) {
+        let (head, rate) = (self.head, self.rate());
+        let (time, due) = match &mut self.timing {
+            Timing::Shared(Some((anchor, time))) => (time, anchor.due(head, rate)),
+            Timing::Own { pacer: Some(pacer), .. } => (&mut self.now, pacer.deadline()),
+            _ => return,
+        };
+        *time = self.refresh_lock.read(*time, gap, (head, due), rate.period());
     }
 
     pub(super) fn set_run_ahead(&mut self, run_ahead_frames: u32, rate: Rate) {

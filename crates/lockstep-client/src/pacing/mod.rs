@@ -8,6 +8,7 @@ mod costs;
 mod frame_clock;
 mod input_delay;
 mod load_report;
+mod refresh_lock;
 mod save_interval;
 
 pub(crate) use budget::Guessing;
