@@ -474,7 +474,7 @@ impl Link {
             let piece = Extension::LivePiece { offset: offset as u32, bytes }.to_vec();
             self.seal(Kind::Transfer, piece, out);
         } else {
-            let (ack, probe) = (self.receiver.ack(), self.probes.poll(now));
+            let (ack, probe) = (self.receiver.ack(), self.probes.poll(now, self.flushing));
             let payload = Payload { ack, offset: offset as u16, probe, segment: bytes }.to_vec();
             self.seal(Kind::Live, payload, out);
             if !is_backlog {

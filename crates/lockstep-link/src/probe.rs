@@ -12,6 +12,9 @@ use lockstep_core::{MedianFilter, Time};
 pub(crate) const PROBE_BYTES: usize = 11;
 /// The time between two measurements of a path.
 pub const PROBE_INTERVAL: Duration = Duration::from_millis(90);
+/// While datagrams are flushed this often, probes go only with those. The round trip includes the wait
+/// for the peer's next call, and should show how long the inputs wait.
+const FLUSH_GAP: Duration = Duration::from_millis(50);
 /// Until it has this many samples, a link probes in every datagram.
 const FIRST_SAMPLES: u8 = 3;
 /// Probes that arrive closer together than this count as one sample, since they have waited in the
@@ -43,6 +46,7 @@ pub struct ClockSample {
 #[derive(Debug, Default)]
 pub(crate) struct Probes {
     next_probe: Time,
+    awaits_flush_until: Time,
     /// The time in the peer's latest probe, and when that arrived.
     echo: Option<(Time, Time)>,
     next_sample: Time,
@@ -84,8 +88,13 @@ impl Probes {
         self.floor.is_some_and(|floor| round_trip > floor + CONGESTED_DELAY)
     }
 
-    pub(crate) fn poll(&mut self, now: Time) -> Option<[u8; PROBE_BYTES]> {
-        if now < self.next_probe && self.samples >= FIRST_SAMPLES {
+    /// A datagram that is not flushed leaves only to keep the link's pace.
+    pub(crate) fn poll(&mut self, now: Time, is_flushed: bool) -> Option<[u8; PROBE_BYTES]> {
+        if is_flushed {
+            self.awaits_flush_until = now + FLUSH_GAP;
+        }
+        let is_due = now >= self.next_probe && (is_flushed || now >= self.awaits_flush_until);
+        if !is_due && self.samples >= FIRST_SAMPLES {
             return None;
         }
         self.next_probe = now + PROBE_INTERVAL;
