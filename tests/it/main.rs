@@ -20,6 +20,7 @@ mod input_delay;
 mod instant_replay;
 mod life;
 mod local_data;
+mod lowest_run_ahead;
 mod new_link;
 mod parcels;
 mod plain_lobby;

@@ -13,7 +13,7 @@ use lockstep_proto::wire::{Features, ToClient};
 
 use crate::connections::{Claim, Ticket};
 
-/// A link that loses this much is sent to sooner, and gets a run-ahead that covers a loss.
+/// A link that loses this much is sent to sooner.
 const LOSSY_PERCENT: u8 = 2;
 
 /// Looks at links.

@@ -13,6 +13,8 @@ use crate::connection::LinkState;
 
 /// Under rollback, the others' prediction covers a game that calls this many frames apart.
 const PREDICTED_GAP_FRAMES: u32 = 4;
+/// Under run-ahead, the run-ahead covers a game that calls this many frames apart.
+const MEASURED_GAP_FRAMES: u32 = 3;
 
 #[derive(Debug)]
 pub(crate) struct InputDelay {
@@ -67,11 +69,13 @@ impl InputDelay {
     /// The pacing allows for a game that calls often. One that does not adds the rest of its wait
     /// itself, so that it does not hold the others up.
     fn frames_for_call_gap(&self) -> u32 {
-        let allowed = match self.base {
-            Base::RunAhead { .. } => self.rate.period() / 2,
-            _ => self.rate.duration_of(PREDICTED_GAP_FRAMES),
-        };
-        self.rate.frames_in(self.call_gap.saturating_sub(allowed))
+        let beyond = |allowed| self.call_gap.saturating_sub(allowed);
+        self.rate.frames_in(match self.base {
+            // The round trip that the relay measures includes a short wait, but little of a long one.
+            Base::RunAhead { .. } => beyond(self.rate.period() / 2)
+                .min(beyond(self.rate.duration_of(MEASURED_GAP_FRAMES)) * 2),
+            _ => beyond(self.rate.duration_of(PREDICTED_GAP_FRAMES)),
+        })
     }
 
     /// The session's run-ahead, under that pacing.

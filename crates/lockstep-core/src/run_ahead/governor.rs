@@ -16,8 +16,8 @@ pub const MAX_RUN_AHEAD_FRAMES: u32 = 64;
 pub struct PlayerMetrics {
     /// The player.
     pub slot: Slot,
-    /// The smoothed round trip to the relay, plus the time that an input waits to be sent, plus one
-    /// frame. Zero means that it has not been measured yet.
+    /// The smoothed round trip to the relay, with the time that an input waits, plus about one frame
+    /// for the cushion. Zero means that it has not been measured yet.
     pub latency: Duration,
     /// The frames that the player's simulation runs in a second, as reported by
     /// [`FrameMetrics`](super::FrameMetrics).

@@ -51,6 +51,10 @@ pub struct SessionConfig {
     pub max_input_delay_frames: u8,
     /// Under run-ahead, the lowest run-ahead, at which a match starts. Default 2.
     pub min_run_ahead_frames: u32,
+    /// For measurements: the run-ahead stays at its lowest, and no inputs are grouped.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_run_ahead_fixed: bool,
     /// Under run-ahead, the headroom on top of the latency. Default 10.
     pub run_ahead_slack_percent: u32,
     /// Under run-ahead, the rate down to which a match slows for its slowest machine. Default: the
@@ -128,6 +132,7 @@ impl Default for SessionConfig {
             per_player_delay: rules.per_player_delay,
             max_input_delay_frames: 60,
             min_run_ahead_frames: rules.min_run_ahead_frames,
+            is_run_ahead_fixed: false,
             run_ahead_slack_percent: rules.run_ahead_slack_percent,
             min_sim_rate_hz: None,
             input_substitution: rules.input_substitution,

@@ -27,9 +27,22 @@ impl DelayAdvice {
 
     /// Tells the player if its advice has changed. A delay rises at once, and falls slowly.
     pub(super) fn give(&mut self, now: Time, out: &mut impl Outbox, to: &Player, needed: Advice) {
+        self.give_with_lead(now, out, to, needed, 0);
+    }
+
+    /// The same, with `lead_frames` more of delay, which go again as soon as they are not given.
+    pub(super) fn give_with_lead(
+        &mut self,
+        now: Time,
+        out: &mut impl Outbox,
+        to: &Player,
+        needed: Advice,
+        lead_frames: u32,
+    ) {
         let (damper, told) =
             self.players.get_or_insert_with(to, || (Damper::new(0), Advice::default()));
-        let advice = Advice { delay_frames: damper.update(now, needed.delay_frames), ..needed };
+        let delay_frames = damper.update(now, needed.delay_frames) + lead_frames;
+        let advice = Advice { delay_frames, ..needed };
         if advice != *told {
             *told = advice;
             let Advice { delay_frames, hold_frames } = advice;

@@ -2,6 +2,7 @@
 
 mod delay_advice;
 mod health;
+mod latency;
 mod rate_limit;
 mod run_ahead;
 mod shared_clock;
@@ -75,7 +76,9 @@ impl Pace {
     ) -> Self {
         let speed = tempo.speed_percent;
         let method = match rules.pacing {
-            Pacing::RunAhead => Method::RunAhead(RunAhead::new(rules, start, speed, directives)),
+            Pacing::RunAhead => {
+                Method::RunAhead(RunAhead::new(config, rules, start, speed, directives))
+            }
             _ => Method::SharedClock(SharedClock::new(config, rules, start, speed)),
         };
         Self { method, tempo, top_speed_percent: speed.max(100) }

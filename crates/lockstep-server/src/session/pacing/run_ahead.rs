@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use lockstep_core::run_ahead::{Decision, Governor, PlayerMetrics, grouping_interval};
 use lockstep_core::{Anchor, CommandId, Damper, Frame, Rate, Slot, Time};
-use lockstep_link::{KEEP_ALIVE, Link};
+use lockstep_link::KEEP_ALIVE;
 use lockstep_proto::history::History;
-use lockstep_proto::limits::link_pace;
+use lockstep_proto::limits::{LINK_SILENCE, link_pace};
 use lockstep_proto::{Directive, DirectiveLog, Rules};
 
 use super::delay_advice::{Advice, DelayAdvice};
+use super::latency::{Trip, cushion_frames, latency};
 use super::rate_limit::RateLimit;
-use crate::outbox::{Links, Outbox, is_lossy, loss_percent};
-use crate::session::seats::Roster;
+use crate::config::SessionConfig;
+use crate::outbox::{Links, Outbox, loss_percent};
+use crate::session::seats::{PerPlayer, Roster};
 
 /// A group must leave before the link's keep-alive does, or that goes out empty.
 const MAX_GROUP: Duration = KEEP_ALIVE.saturating_sub(Duration::from_millis(5));
@@ -27,11 +29,17 @@ pub(crate) struct RunAhead {
     /// The governor works on the match's own time, in which a higher speed makes every path longer.
     speed_percent: u32,
     governor: Governor,
+    is_fixed: bool,
     damper: Damper,
     rate_limit: RateLimit,
     advice: DelayAdvice,
     announced: Setting,
     next_id: CommandId,
+    trips: PerPlayer<Trip>,
+    /// The latest trip of each unfinished player, in the match's time. Zero if there is none yet.
+    measured: Vec<(Slot, Duration)>,
+    /// The largest error of those trips.
+    error: Duration,
     metrics: Vec<PlayerMetrics>,
 }
 
@@ -45,6 +53,7 @@ struct Setting {
 
 impl RunAhead {
     pub(super) fn new(
+        config: &SessionConfig,
         rules: &Rules,
         start: Anchor,
         speed_percent: u32,
@@ -61,11 +70,15 @@ impl RunAhead {
             start,
             speed_percent,
             governor,
+            is_fixed: config.is_run_ahead_fixed,
             damper: Damper::new(run_ahead_frames),
             rate_limit: RateLimit::new(start.at),
             advice: DelayAdvice::new(rules.players()),
             announced: Setting { run_ahead_frames, rate, on_trial: None },
             next_id: last.map_or(CommandId::default(), |it| it.id + 1),
+            trips: PerPlayer::new(rules.players()),
+            measured: Vec::new(),
+            error: Duration::ZERO,
             metrics: Vec::new(),
         }
     }
@@ -103,7 +116,11 @@ impl RunAhead {
         directives: &mut DirectiveLog,
     ) -> Option<Duration> {
         let mut decision = self.decide(now, out, roster)?;
-        self.advise(now, out, rules, roster, decision);
+        if self.is_fixed {
+            decision.run_ahead_frames = rules.min_run_ahead_frames;
+        } else {
+            self.advise(now, out, rules, roster, decision);
+        }
         let max_hold = grouping_interval(decision.run_ahead_frames, decision.rate) / 2;
 
         decision.run_ahead_frames = self.damper.update(now, decision.run_ahead_frames);
@@ -126,13 +143,13 @@ impl RunAhead {
         let faster = self.governor.one_step_faster(rate);
         let reports = roster.unfinished_players().map(|player| (player.seat, player.report));
         let bearable_hz = self.rate_limit.bearable_hz(now, rate, faster, reports);
+        let latency = self.measure(links, roster).map_or(Duration::ZERO, |path| {
+            latency(path, self.error, rate, self.governor.slack_percent)
+        });
+        // The cushion and the rounding are the same for all, so everyone has the longest path's latency.
         self.metrics.clear();
-        self.metrics.extend(roster.unfinished_players().map(|player| {
-            let latency = links
-                .link(player.connection)
-                .and_then(|link| latency(link, rate, self.speed_percent));
-            PlayerMetrics::new(player.seat, latency.unwrap_or_default(), bearable_hz)
-        }));
+        let players = roster.unfinished_players();
+        self.metrics.extend(players.map(|it| PlayerMetrics::new(it.seat, latency, bearable_hz)));
         if self.metrics.is_empty() {
             return None;
         }
@@ -141,8 +158,27 @@ impl RunAhead {
         Some(decision)
     }
 
+    /// Measures each player's trip, and returns the longest path from one player to another. That goes
+    /// through the relay, so it takes half of each one's trip.
+    fn measure(&mut self, links: &impl Links, roster: &Roster) -> Option<Duration> {
+        let period = self.announced.rate.at_speed(self.speed_percent).period();
+        let (mut longest, mut second) = (None, None);
+        self.measured.clear();
+        self.error = Duration::ZERO;
+        for player in roster.unfinished_players() {
+            let meter = self.trips.get_or_insert_with(player, Trip::default);
+            let trip = links.link(player.connection).and_then(|link| meter.measure(link, period));
+            let trip = trip.map(|it| it * self.speed_percent / 100);
+            self.error = self.error.max(meter.error() * self.speed_percent / 100);
+            self.measured.push((player.seat, trip.unwrap_or_default()));
+            (longest, second) = (longest.max(trip), second.max(longest.min(trip)));
+        }
+        longest.map(|longest| (longest + second.unwrap_or(longest)) / 2)
+    }
+
     /// Gives each player a delay of its own if the rules call for one, and lets it hold its inputs for
-    /// as many frames as the run-ahead has to spare on its path.
+    /// as many frames as the run-ahead has to spare on its path. A hold does not count as latency, or it
+    /// would raise the run-ahead that allows it.
     fn advise(
         &mut self,
         now: Time,
@@ -151,36 +187,50 @@ impl RunAhead {
         roster: &Roster,
         Decision { run_ahead_frames, rate, .. }: Decision,
     ) {
-        let real_rate = rate.at_speed(self.speed_percent);
+        let (real_rate, slack) = (rate.at_speed(self.speed_percent), rules.run_ahead_slack_percent);
         let has_own_delay = rules.per_player_delay || rules.substitutes();
-        let slack_frames = (run_ahead_frames * rules.run_ahead_slack_percent).div_ceil(100);
+        let slack_frames = (run_ahead_frames * slack).div_ceil(100);
         let longest_hold = longest_hold_frames(rules, run_ahead_frames, real_rate);
 
         let mut shortest_hold = u32::MAX;
-        for (player, own) in roster.unfinished_players().zip(&self.metrics) {
-            let others = self.metrics.iter().filter(|other| other.slot != own.slot);
-            let farthest = others.map(|other| other.latency).max().unwrap_or(own.latency);
-            let mut path = (own.latency + farthest) / 2;
+        for (player, &(seat, own)) in roster.unfinished_players().zip(&self.measured) {
+            let others = self.measured.iter().filter(|(other, _)| *other != seat);
+            let farthest = others.map(|&(_, trip)| trip).max().unwrap_or(own);
+            let mut path = (own + farthest) / 2;
             if has_own_delay {
-                path = path.max(own.latency);
+                path = path.max(own);
             }
-            // A latency includes one and a half periods of waiting. Half a period is left in, since
-            // the players' frames do not begin together.
-            let path_frames = rate.frames_covering(path.saturating_sub(rate.period()));
+            // Half a period is added, since the players' frames do not begin together.
+            let path_frames = rate.frames_covering(path + rate.period() / 2);
             let spare_frames = run_ahead_frames.saturating_sub(slack_frames + path_frames);
 
-            let loss = out.link(player.connection).map(loss_percent);
+            let link = out.link(player.connection);
+            let loss = link.map(loss_percent);
             let may_hold =
                 !rules.per_player_delay && loss.is_some_and(|loss| loss < UNGROUPED_LOSS_PERCENT);
             let hold_frames = if may_hold { spare_frames.min(longest_hold) } else { 0 };
             shortest_hold = shortest_hold.min(hold_frames);
 
-            // The run-ahead has a limit, but a player whose delay is less than its round trip could
-            // never get ahead of its substitutes.
-            let own_frames = self.governor.run_ahead_for(own.latency, rate);
-            let own_frames = own_frames.max(rate.frames_covering(own.latency));
+            // Everyone brakes by the shared run-ahead's cushion. And that run-ahead has a limit, but a
+            // player whose delay is less than its round trip could never get ahead of its substitutes.
+            let least_frames = rate.frames_covering(own) + cushion_frames(run_ahead_frames, slack);
+            let own_frames = self
+                .governor
+                .run_ahead_for(latency(own, self.error, rate, slack), rate)
+                .max(least_frames);
             let delay_frames = if has_own_delay { own_frames } else { 0 };
-            self.advice.give(now, out, player, Advice { delay_frames, hold_frames });
+
+            // A silent player is sent only keep-alives. When it wakes, it knows the match as of the last
+            // one, and hears no more for a round trip. Its first inputs must last that long, or they
+            // would end its substitutes and then make the others wait.
+            let is_silent = link.is_some_and(|it| now.since(it.last_heard()) >= LINK_SILENCE);
+            let lead_frames = if is_silent && rules.substitutes() {
+                real_rate.frames_covering(KEEP_ALIVE) + rate.frames_covering(own)
+            } else {
+                0
+            };
+            let advice = Advice { delay_frames, hold_frames };
+            self.advice.give_with_lead(now, out, player, advice, lead_frames);
         }
         for connection in roster.player_connections() {
             out.set_pace(connection, link_pace(real_rate, shortest_hold));
@@ -210,12 +260,4 @@ fn longest_hold_frames(rules: &Rules, run_ahead_frames: u32, rate: Rate) -> u32 
     let by_run_ahead = rate.frames_in(grouping_interval(run_ahead_frames, rate));
     let frames = by_run_ahead.min(rate.frames_in(MAX_GROUP).saturating_sub(1));
     if rules.substitutes() { frames.min(rules.input_substitution_grace_frames / 4) } else { frames }
-}
-
-/// The round trip, plus one period, plus the mean wait to be sent. A longer hold is not counted: it
-/// is granted only from spare frames, and would otherwise raise the run-ahead that allows it.
-fn latency(link: &Link, rate: Rate, speed_percent: u32) -> Option<Duration> {
-    // What a lost datagram held comes with the next one.
-    let resend = if is_lossy(link) { rate.period() } else { Duration::ZERO };
-    Some(link.round_trip().high()? * speed_percent / 100 + rate.period() * 3 / 2 + resend)
 }
