@@ -1,6 +1,8 @@
 //! The arena with a planted bug, for seeing a desync found and healed.
 
-use lockstep_client::{ByClone, Difference, Frame, Game, MatchInfo, State, StateError, Step};
+use lockstep_client::{
+    ByClone, Comparison, Difference, Frame, Game, MatchInfo, State, StateError, Step,
+};
 
 use crate::{Arena, Command, Input, Round};
 
@@ -62,6 +64,10 @@ impl State for Flawed {
 
     fn read_state(&mut self, bytes: &[u8]) -> Result<(), StateError> {
         self.round.read_state(bytes)
+    }
+
+    fn compare(left: &[u8], right: &[u8]) -> Comparison {
+        Round::compare(left, right)
     }
 
     fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {

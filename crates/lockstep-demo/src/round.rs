@@ -1,6 +1,8 @@
 //! The arena with an end: a session's settings may name a frame at which the leader wins.
 
-use lockstep_client::{ByClone, Difference, Frame, Game, MatchInfo, Slot, State, StateError, Step};
+use lockstep_client::{
+    ByClone, Comparison, Difference, Frame, Game, MatchInfo, Slot, State, StateError, Step,
+};
 
 use crate::{Arena, Command, Input, padding_settings};
 
@@ -103,6 +105,10 @@ impl State for Round {
         self.arena.read_state(arena)?;
         self.frames_left = frames_left;
         Ok(())
+    }
+
+    fn compare(left: &[u8], right: &[u8]) -> Comparison {
+        Arena::compare(split_state(left).1, split_state(right).1)
     }
 
     fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {

@@ -45,6 +45,7 @@ pub(crate) struct Hearing {
     /// The game's frame and the live one, after the last call.
     frame: Frame,
     live_frame: Option<Frame>,
+    max_lag_frames: Option<u32>,
 }
 
 impl Hearing {
@@ -81,10 +82,12 @@ impl Hearing {
     ) {
         let Some(info) = client.match_info() else { return };
         let (live_frame, rate) = client.live_frame().unzip();
-        let max_lag = rate.unwrap_or(info.rules.sim_rate_hz).frames_covering(MAX_LAG);
+        // The rate may have changed in the call, before or after its first frames ran.
+        let lag_now = rate.unwrap_or(info.rules.sim_rate_hz).frames_covering(MAX_LAG);
+        let lag_before = self.max_lag_frames.replace(lag_now).unwrap_or(lag_now);
         let unheard = self.frame.max(self.settled_until).max(info.first_frame());
         match live_frame {
-            Some(live) if live.since(unheard) <= max_lag => {}
+            Some(live) if live.since(unheard) <= lag_now.min(lag_before) => {}
             Some(live) => self.allow_silence(self.settled_until..live),
             None => {
                 let live = self.live_frame.unwrap_or_default().max(client.received_frame());
@@ -93,7 +96,7 @@ impl Hearing {
         }
 
         let oldest_live = self.live_frame.min(live_frame).unwrap_or_default()
-            - max_lag
+            - lag_now.max(lag_before)
             - if reports.is_empty() { 0 } else { client.monitor().max_prediction_frames };
         if client.frame() < self.frame {
             self.changes.push(Change::Undone(client.frame()));

@@ -1,7 +1,7 @@
 //! The world as plain data, which serves both for rollbacks and for checksums.
 
 use bevy_ecs::prelude::*;
-use lockstep_client::{Difference, Rollback, State, StateError};
+use lockstep_client::{Comparison, Difference, Rollback, State, StateError};
 use serde::{Deserialize, Serialize};
 
 use crate::Shooter;
@@ -48,6 +48,10 @@ impl State for Shooter {
         snapshot.read_state(bytes)?;
         Snapshot::load(self, &snapshot);
         Ok(())
+    }
+
+    fn compare(left: &[u8], right: &[u8]) -> Comparison {
+        Snapshot::compare(left, right)
     }
 
     fn differences(left: &[u8], right: &[u8]) -> Vec<Difference> {

@@ -1,10 +1,10 @@
-//! Plays for ten seconds, alone, and prints checksums. With a relay's address as its argument, it
-//! waits there for a second player.
+//! Plays for ten seconds, alone, and prints checksums, thuds and where it would draw a box. With a
+//! relay's address as its argument, it waits there for a second player.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use lockstep_client::{Client, Event, Frame, Options};
-use physics::{Pad, Yard};
+use lockstep_client::{Client, Event, Frame, Options, Smoother};
+use physics::{BodyId, Pad, Yard};
 
 /// Stands in for a real pad: it dives into the boxes, and sweeps from side to side.
 fn read_pad(client: &Client<Yard>) -> Pad {
@@ -14,18 +14,37 @@ fn read_pad(client: &Client<Yard>) -> Pad {
     Pad { x, y, spin: x / 2, boost: 0 }
 }
 
+/// Each body's position, and the cosine and sine of its angle.
+fn view(yard: &Yard) -> impl Iterator<Item = (BodyId, [f32; 4])> {
+    yard.poses().map(|(id, pose)| {
+        (id, [pose.translation.x, pose.translation.y, pose.rotation.re, pose.rotation.im])
+    })
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut client = match std::env::args().nth(1) {
         Some(relay) => Client::join(relay, "yard", Options::default())?,
         None => Client::offline(Options::default())?,
     };
-    let mut yard = Yard::default();
+    let (mut yard, mut smoother, mut drawn_at) =
+        (Yard::default(), Smoother::default(), Instant::now());
     while client.confirmed_frame() < Frame(600) {
         let pad = read_pad(&client);
-        client.run_frames(&mut yard, pad)?;
+        client
+            .run_frames_with(&mut yard, &[pad], |yard, pass| smoother.observe(pass, view(yard)))?;
+        smoother.update(&client, drawn_at.elapsed());
+        drawn_at = Instant::now();
+        for report in client.effects().filter(|report| report.is_new) {
+            println!("frame {}: {:?}", report.frame, report.effect);
+        }
         for event in client.events() {
             match event {
-                Event::Checksum { frame, checksum, .. } => println!("frame {frame}: {checksum}"),
+                Event::Checksum { frame, checksum, .. } => {
+                    println!(
+                        "frame {frame}: {checksum}, the last box at {:.2?}",
+                        smoother.iter().last()
+                    );
+                }
                 event => println!("{event:?}"),
             }
         }

@@ -116,6 +116,11 @@ impl Yard {
         self.world.bodies.iter().map(|(handle, body)| (handle.into_raw_parts().0, *body.position()))
     }
 
+    /// The velocity of each player's pusher.
+    pub fn pusher_velocities(&self) -> impl Iterator<Item = Vector> {
+        self.pushers.iter().map(|&pusher| self.world.bodies[pusher].linvel())
+    }
+
     /// The bodies that are not pushers.
     pub fn boxes(&self) -> impl Iterator<Item = BodyId> {
         self.poses().skip(self.pushers.len()).map(|(id, _)| id)

@@ -90,7 +90,9 @@ impl<R: Rules> Peer for Player<R> {
                     self.work.saves += 1;
                 }
                 FortressRequest::LoadGameState { cell, .. } => {
-                    self.game.clone_from(&*cell.data().context("Fortress loads a state that it did not save")?);
+                    self.game.clone_from(
+                        &*cell.data().context("Fortress loads a state that it did not save")?,
+                    );
                     self.work.loads += 1;
                 }
                 FortressRequest::AdvanceFrame { inputs } => {

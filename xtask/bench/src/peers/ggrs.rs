@@ -78,7 +78,9 @@ impl<R: Rules> Peer for Player<R> {
                     self.work.saves += 1;
                 }
                 GgrsRequest::LoadGameState { cell, .. } => {
-                    self.game.clone_from(&*cell.data().context("GGRS loads a state that it did not save")?);
+                    self.game.clone_from(
+                        &*cell.data().context("GGRS loads a state that it did not save")?,
+                    );
                     self.work.loads += 1;
                 }
                 GgrsRequest::AdvanceFrame { inputs } => {

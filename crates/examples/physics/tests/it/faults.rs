@@ -80,6 +80,12 @@ fn play(seed: u64, players: u8, boxes: usize) -> usize {
     let new_yard = move || Yard::new(0, boxes);
     let mut sim = Sim::new(seed, config, new_yard, |turn| wander(*turn.held(), turn.rng()));
     let mut players: Vec<_> = (0..players).map(|_| sim.join(path(&mut rng))).collect();
+    for &player in &players {
+        // About what a full yard costs, so the clients save sparsely.
+        sim[player]
+            .set_frame_cost(Duration::from_micros(300))
+            .set_copy_cost(Duration::from_micros(350));
+    }
     sim.run(Duration::from_secs(4));
 
     let mut faults = vec![
@@ -105,6 +111,7 @@ fn play(seed: u64, players: u8, boxes: usize) -> usize {
     // A peer that is told of a desync is excused by the testkit, but none is planted here.
     assert!(!events().any(|event| matches!(event, Event::Desync { .. })), "seed {seed}");
     assert!(players.iter().any(|&id| sim[id].client().monitor().engine.rollbacks > 0));
+    assert!(sim.peers().any(|id| sim[id].effects().next().is_some()), "seed {seed} has no thud");
     events().filter(|event| matches!(event, Event::ResumedFromSnapshot { .. })).count()
 }
 

@@ -2,6 +2,7 @@
 
 mod desync;
 mod faults;
+mod first_frame;
 mod rules;
 
 use lockstep_testkit::Rng;
