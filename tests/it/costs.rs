@@ -77,7 +77,7 @@ fn bytes_sent(Monitor { network, .. }: &Monitor) -> u64 {
 
 #[test]
 fn bytes_and_datagrams_grow_slowly_with_the_players() {
-    for (players, max_bytes, max_datagrams) in [(2, 10_100, 61), (4, 12_500, 85), (8, 17_500, 115)]
+    for (players, max_bytes, max_datagrams) in [(2, 10_100, 61), (4, 12_800, 85), (8, 17_900, 115)]
     {
         let [bytes, datagrams] = most_per_second(config(players, |_| {}), |it| {
             [bytes_sent(it) + bytes_received(it), it.network.datagrams_received]

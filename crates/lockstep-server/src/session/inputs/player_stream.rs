@@ -55,6 +55,9 @@ struct Subscriber {
     last_sent: Time,
     /// When the datagrams that were sent early for a change are paid for.
     changes_paid_at: Time,
+    /// It was sent a change without the rest of that frame. If the rest comes in time for its rollback, that
+    /// leaves it a newer saved state.
+    awaits_rest: bool,
     /// Its link is lossy or long enough to use its prediction up.
     has_poor_link: bool,
     /// Marks in its live lane, each with the frames that were complete when it was made.
@@ -156,11 +159,13 @@ impl PlayerStream {
             }
             let confirmable = if needs_own { ends.lowest } else { ends.without(seat.name) };
             let mut due = subscriber.waiting_since.map_or(Time::NEVER, |at| at + self.max_hold);
-            if confirmable > subscriber.confirmable {
+            let completes = confirmable > subscriber.confirmable;
+            if completes {
                 let gap = subscriber.min_gap(rules, roster.seats().len()).unwrap_or(self.max_hold);
                 due = due.min(subscriber.last_sent + gap);
             }
-            let is_urgent = hurries && news.surprises(seat.slots);
+            let has_change = hurries && news.surprises(seat.slots);
+            let is_urgent = has_change || (completes && subscriber.awaits_rest);
             if due > now && !(is_urgent && subscriber.pay_for_change(now, rules)) {
                 deadline = deadline.min(due);
                 continue;
@@ -168,6 +173,7 @@ impl PlayerStream {
             self.queue_batch(out, roster, publisher);
             out.flush(player.connection);
             if let Some(subscriber) = self.subscribers.get_mut(player) {
+                subscriber.awaits_rest = has_change && !completes;
                 subscriber.note_sent(now, out.link(player.connection), confirmable, ends.lowest);
             }
         }
