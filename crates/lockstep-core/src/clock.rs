@@ -2,7 +2,6 @@
 
 use core::time::Duration;
 
-use crate::filter::lower_median;
 use crate::time::micros;
 use crate::{Frame, Rate, Time};
 
@@ -184,4 +183,10 @@ fn signed(time: Time) -> i64 {
 
 fn shifted(time: Time, offset: i64) -> Time {
     Time::from_micros(time.as_micros().saturating_add_signed(offset))
+}
+
+/// The middle value of a list that is not empty, which it reorders.
+fn lower_median<T: Ord + Copy>(values: &mut [T]) -> T {
+    values.sort_unstable();
+    values[(values.len() - 1) / 2]
 }

@@ -119,3 +119,26 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_filter_gives_what_sorting_its_latest_samples_gives() {
+    let lower_median = |mut values: Vec<u64>| {
+        values.sort_unstable();
+        values[(values.len() - 1) / 2]
+    };
+    for spread in [3, 1000] {
+        let (mut filter, mut samples) = (MedianFilter::default(), Vec::new());
+        for seed in 0..300 {
+            samples.insert(0, crate::random(seed, spread));
+            samples.truncate(15);
+            filter.push(ms(samples[0]));
+            let median = lower_median(samples.clone());
+            let deviation = lower_median(samples.iter().map(|it| it.abs_diff(median)).collect());
+            let high = (median + 3 * deviation).min(*samples.iter().max().unwrap());
+            assert_eq!(
+                (filter.median(), filter.deviation(), filter.high()),
+                (Some(ms(median)), ms(deviation), Some(ms(high)))
+            );
+        }
+    }
+}
