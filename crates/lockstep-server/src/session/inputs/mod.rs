@@ -14,7 +14,7 @@ pub(super) mod vacancies;
 mod validation;
 
 pub(super) use broadcast::Broadcast;
-pub(super) use player_stream::PlayerStream;
+pub(super) use player_stream::{CROWD_SEATS, PlayerStream};
 pub(super) use publisher::Publisher;
 pub(super) use retention::Retention;
 pub(super) use spectator_stream::SpectatorStream;

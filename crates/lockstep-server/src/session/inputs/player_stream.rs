@@ -20,7 +20,7 @@ use crate::outbox::{Links, Outbox, is_lossy};
 use crate::session::seats::{PerPlayer, Player, Roster};
 
 /// With more seats, datagrams are large and some input is always waiting, so none is sent early.
-const CROWD_SEATS: usize = 32;
+pub(crate) const CROWD_SEATS: usize = 32;
 /// Changes are sent at once this many times a frame, and at most so many in a row. Analog sticks change
 /// on every frame, and would otherwise cost a datagram for each pair of players.
 const CHANGES_PER_FRAME: u32 = 2;

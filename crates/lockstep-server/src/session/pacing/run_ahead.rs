@@ -15,6 +15,7 @@ use super::latency::{Trip, cushion_frames, latency};
 use super::rate_limit::RateLimit;
 use crate::config::SessionConfig;
 use crate::outbox::{Links, Outbox, loss_percent};
+use crate::session::inputs::CROWD_SEATS;
 use crate::session::seats::{PerPlayer, Roster};
 
 /// A group must leave before the link's keep-alive does, or that goes out empty.
@@ -173,7 +174,20 @@ impl RunAhead {
             self.measured.push((player.seat, trip.unwrap_or_default()));
             (longest, second) = (longest.max(trip), second.max(longest.min(trip)));
         }
-        longest.map(|longest| (longest + second.unwrap_or(longest)) / 2)
+        longest.map(|it| (it + second.unwrap_or(it)) / 2 + self.wait_at_relay(roster))
+    }
+
+    /// How much longer the relay may hold an input than the half frame that a latency allows for. No
+    /// round trip shows that wait.
+    fn wait_at_relay(&self, roster: &Roster) -> Duration {
+        let period = self.announced.rate.period();
+        let hold = match roster.seats().len() {
+            ..=2 => Duration::ZERO,
+            // This gap between datagrams is the same at any speed.
+            3..=CROWD_SEATS => self.governor.session_rate.period() / 2 * self.speed_percent / 100,
+            _ => period,
+        };
+        hold.saturating_sub(period / 2)
     }
 
     /// Gives each player a delay of its own if the rules call for one, and lets it hold its inputs for
@@ -191,6 +205,7 @@ impl RunAhead {
         let has_own_delay = rules.per_player_delay || rules.substitutes();
         let slack_frames = (run_ahead_frames * slack).div_ceil(100);
         let longest_hold = longest_hold_frames(rules, run_ahead_frames, real_rate);
+        let wait_at_relay = self.wait_at_relay(roster);
 
         let mut shortest_hold = u32::MAX;
         for (player, &(seat, own)) in roster.unfinished_players().zip(&self.measured) {
@@ -201,7 +216,7 @@ impl RunAhead {
                 path = path.max(own);
             }
             // Half a period is added, since the players' frames do not begin together.
-            let path_frames = rate.frames_covering(path + rate.period() / 2);
+            let path_frames = rate.frames_covering(path + wait_at_relay + rate.period() / 2);
             let spare_frames = run_ahead_frames.saturating_sub(slack_frames + path_frames);
 
             let link = out.link(player.connection);
