@@ -172,9 +172,9 @@ fn the_sync_test_finds_a_clone_that_is_not_a_whole_game() {
 }
 
 #[test]
-fn a_changed_input_costs_no_more_frames_with_more_players_behind_the_relay() {
+fn a_changed_input_does_not_wait_at_the_relay() {
     // Three frames cover the way between two players, unless an input waits at the relay.
-    let (mut sim, peers) = players([10; 8], |session| session.input_delay_frames = 3);
+    let (mut sim, peers) = players([30; 8], |session| session.input_delay_frames = 3);
     sim.run(secs(20));
     assert!(peers.iter().all(|&it| sim[it].client().monitor().engine.rollbacks == 0));
     finish_with(&mut sim, peers);
