@@ -2,6 +2,7 @@
 
 mod budget;
 mod busy;
+mod changed_input;
 mod client_calls;
 mod command_pair;
 mod costs;

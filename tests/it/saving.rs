@@ -170,12 +170,3 @@ fn the_sync_test_finds_a_clone_that_is_not_a_whole_game() {
     let error = SyncTest::new(1, 10).run(Partial::default, |_| {}).unwrap_err();
     assert_eq!(error.differences[0].to_string(), "sum: 1 vs 0");
 }
-
-#[test]
-fn a_changed_input_does_not_wait_at_the_relay() {
-    // Three frames cover the way between two players, unless an input waits at the relay.
-    let (mut sim, peers) = players([30; 8], |session| session.input_delay_frames = 3);
-    sim.run(secs(20));
-    assert!(peers.iter().all(|&it| sim[it].client().monitor().engine.rollbacks == 0));
-    finish_with(&mut sim, peers);
-}

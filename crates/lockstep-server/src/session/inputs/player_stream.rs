@@ -25,6 +25,8 @@ pub(crate) const CROWD_SEATS: usize = 32;
 /// on every frame, and would otherwise cost a datagram for each pair of players.
 const CHANGES_PER_FRAME: u32 = 2;
 const CHANGE_BURST: u32 = 6;
+/// A player who has been silent for this long is not reading, so more datagrams would only fill its socket.
+const READER_SILENCE: Duration = Duration::from_millis(100);
 /// On such a link, the default prediction has no frame to spare for a wait.
 const LONG_ROUND_TRIP: Duration = Duration::from_millis(150);
 /// A hold ends at least this far short of a frame, since a timer fires late.
@@ -165,7 +167,9 @@ impl PlayerStream {
                 due = due.min(subscriber.last_sent + gap);
             }
             let has_change = hurries && news.surprises(seat.slots);
-            let is_urgent = has_change || (completes && subscriber.awaits_rest);
+            let is_reading = |link: &Link| now.since(link.last_heard()) < READER_SILENCE;
+            let is_urgent = (has_change || (completes && subscriber.awaits_rest))
+                && out.link(player.connection).is_some_and(is_reading);
             if due > now && !(is_urgent && subscriber.pay_for_change(now, rules)) {
                 deadline = deadline.min(due);
                 continue;

@@ -228,6 +228,7 @@ impl RunAhead {
 
             // Everyone brakes by the shared run-ahead's cushion. And that run-ahead has a limit, but a
             // player whose delay is less than its round trip could never get ahead of its substitutes.
+            let own = own + wait_at_relay;
             let least_frames = rate.frames_covering(own) + cushion_frames(run_ahead_frames, slack);
             let own_frames = self
                 .governor
