@@ -14,7 +14,8 @@ const SPAN: Duration = Duration::from_secs(20);
 /// A link's own headers take more than this, so a smaller stream is never what overloads a path.
 const LIGHT_BYTES_PER_SECOND: u64 = 2000;
 
-/// What has happened while a member was being sent history. Its waits in the queue are left out.
+/// What has happened while a member was being sent history. Its waits in the queue are left out, and so are
+/// its silences.
 #[derive(Debug, Default)]
 pub(super) struct Headway {
     time: Duration,

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use lockstep_core::{Frame, Time};
 use lockstep_link::ConnectionId;
+use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::{Refusal, RefusalReason, Rules};
 
 use super::headway::Headway;
@@ -17,7 +18,7 @@ use super::order::{Delivered, Purpose, StateParcel};
 use super::supply::Supply;
 use crate::connections::{Claim, Direction, Rank, Ticket};
 use crate::member::Member;
-use crate::outbox::TransferLanes;
+use crate::outbox::{Links, TransferLanes};
 
 /// A member keeps its place in the queue for this many parcels, so that it does not wait again after
 /// its snapshot. Later ones go to the back, so that it cannot keep a turn for ever.
@@ -168,7 +169,7 @@ impl Queue {
             let mut tell = |it| news.push((member, it));
             recipient.follow_download(now, lanes, &mut tell);
             recipient.start_next(now, lanes, supply, limit, self.chunk_bytes, &mut tell);
-            if let Some(Err(refusal)) = supply.map(|it| recipient.check_headway(now, it)) {
+            if let Some(Err(refusal)) = supply.map(|it| recipient.check_headway(now, lanes, it)) {
                 tell(News::Refused(refusal));
             }
         }
@@ -297,12 +298,19 @@ impl Recipient {
         self.ticket.take_if(|ticket| ticket.has_turn())
     }
 
-    fn check_headway(&mut self, now: Time, supply: &Supply<'_>) -> Result<(), Refusal> {
+    fn check_headway(
+        &mut self,
+        now: Time,
+        links: &impl Links,
+        supply: &Supply<'_>,
+    ) -> Result<(), Refusal> {
         let is_served = match &self.running {
             Some(running) => matches!(running.content, Content::History(_)),
             None => self.answer.is_some_and(|it| it.is_to_history) && self.waiting.is_empty(),
         };
-        if is_served {
+        // A member that is not listening says nothing about its link.
+        let link = links.link(self.member.connection);
+        if is_served && link.is_some_and(|it| now < it.last_heard() + LINK_SILENCE) {
             return self.headway.check(now, supply.history, supply.end_for(self.member));
         }
         self.headway.pause();
