@@ -112,8 +112,8 @@ pub fn saves(cases: &Cases, report: &mut Report) -> Result<()> {
     report.case("4 players, delay 6");
     let [ours, ..] =
         each(report, played, ("saves a frame", ""), |it| it.per_frame(|it| it.work.saves));
-    // A checksum serializes the state without saving it.
-    report.check("saves a checksum", ours * 60.0, "", 1.0);
+    // The engine does not count the copy that it keeps of each checksum's state.
+    report.check("saves a checksum", ours * 60.0 + 1.0, "", 1.0);
     Ok(())
 }
 
