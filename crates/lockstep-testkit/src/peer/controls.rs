@@ -31,7 +31,7 @@ impl<G: Game> Peer<G> {
         self
     }
 
-    /// Sets whether the game runs frames. One that does not still calls [`Client::poll`], as a game
+    /// Sets whether the game runs frames. One that does not still calls [`Client::poll`](lockstep_client::Client::poll), as a game
     /// does in a menu or while it loads.
     pub fn set_runs_frames(&mut self, runs_frames: bool) -> &mut Self {
         self.runs_frames = runs_frames;
@@ -63,7 +63,7 @@ impl<G: Game> Peer<G> {
         self
     }
 
-    /// Sets whether the peer resyncs by itself, in place of [`Options::auto_resync`].
+    /// Sets whether the peer resyncs by itself, in place of [`Options::auto_resync`](lockstep_client::Options::auto_resync).
     pub fn set_resyncs(&mut self, resyncs: bool) -> &mut Self {
         self.client.set_auto_resync(resyncs);
         self
