@@ -1,4 +1,4 @@
-//! Cores and CPU clocks, for the parts that use real sockets.
+//! Cores and CPU clocks.
 
 use std::time::Duration;
 
@@ -29,8 +29,13 @@ pub fn on_two_cores<S, T>(
     result
 }
 
-/// The CPU time, in the kernel too, of this thread and of all the others.
+/// The CPU time, in the kernel too, that this thread has used.
+pub fn thread_cpu() -> Result<Duration> {
+    Ok(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?.into())
+}
+
+/// The same of this thread, and of all the others.
 pub fn cpu_times() -> Result<(Duration, Duration)> {
-    let own = Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now()?);
+    let own = thread_cpu()?;
     Ok((own, Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?) - own))
 }

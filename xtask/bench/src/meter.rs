@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use nix::time::ClockId;
-
 use crate::heap;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -28,11 +26,6 @@ impl Meter {
         self.kept_bytes += after.1 - before.1;
         result
     }
-}
-
-/// The CPU time that this thread has used.
-pub fn thread_cpu() -> nix::Result<Duration> {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from)
 }
 
 /// The value that `share` of `values` do not exceed.

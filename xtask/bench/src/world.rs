@@ -10,7 +10,8 @@ use anyhow::{Result, ensure};
 use lockstep_server::{Config, Rate, Relay, SecretKey, Time};
 
 use crate::game::{Kind, Script};
-use crate::meter::{Meter, thread_cpu};
+use crate::machine::thread_cpu;
+use crate::meter::Meter;
 use crate::peers::{Library, Peer, Work};
 use crate::port::{Address, Port, Queue, RELAY};
 

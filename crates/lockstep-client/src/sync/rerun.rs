@@ -9,7 +9,7 @@ use lockstep_proto::{Adapter, Game, Hooks, Rollback, Runner, Saved, restore_game
 
 use crate::Transport;
 
-/// A call runs frames for this long, or for as long as it took to borrow the game.
+/// A call runs frames for this long, or for twice as long as it took to borrow the game if that is more.
 const SLICE: Duration = Duration::from_millis(4);
 
 /// A state that has been put aside.

@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use lockstep_core::{Slot, SlotSet, Time};
-use lockstep_proto::wire::{List, Standing, ToClient};
+use lockstep_proto::wire::{Holdup, List, Standing, ToClient};
 
+use super::pacing;
 use super::seats::{Roster, Seat};
-use crate::outbox::{Links, Outbox, loss_percent};
+use crate::outbox::{Links, Outbox};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -42,12 +43,7 @@ impl Attendance {
 /// None until the seat has a link whose round trip has been measured.
 fn standing(links: &impl Links, seat: &Seat) -> Option<Standing> {
     let player = seat.player.as_ref()?;
-    let link = links.link(player.connection)?;
-    let round_trip = link.round_trip().median()?;
-    Some(Standing {
-        round_trip_ms: round_trip.as_millis().max(1).try_into().unwrap_or(u16::MAX),
-        loss_percent: loss_percent(link),
-        input_delay_frames: player.delay_frames.try_into().unwrap_or(u8::MAX),
-        ..Standing::default()
-    })
+    let link = links.link(player.connection).filter(|it| it.round_trip().median().is_some())?;
+    let standing = pacing::standing(player, link, Holdup::None);
+    Some(Standing { round_trip_ms: standing.round_trip_ms.max(1), ..standing })
 }

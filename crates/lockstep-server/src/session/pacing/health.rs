@@ -99,7 +99,8 @@ fn holdup(now: Time, player: &Player, link: &Link, symptoms: &Symptoms) -> Holdu
     }
 }
 
-fn standing(player: &Player, link: &Link, holdup: Holdup) -> Standing {
+/// How `player` is doing on `link`.
+pub(crate) fn standing(player: &Player, link: &Link, holdup: Holdup) -> Standing {
     let round_trip = link.round_trip().median().unwrap_or_default();
     Standing {
         round_trip_ms: round_trip.as_millis().try_into().unwrap_or(u16::MAX),

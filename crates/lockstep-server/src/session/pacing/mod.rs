@@ -9,7 +9,7 @@ mod shared_clock;
 
 use std::time::Duration;
 
-pub(super) use health::Health;
+pub(super) use health::{Health, standing};
 use lockstep_core::{Anchor, Frame, Slot, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::session::Board;
