@@ -1,0 +1,37 @@
+//! The tests of lockstep-bevy, for whichever version of Bevy is on.
+
+#[cfg(feature = "bevy-0-20")]
+extern crate app_0_20 as bevy_app;
+#[cfg(feature = "bevy-0-20")]
+extern crate ecs_0_20 as bevy_ecs;
+#[cfg(feature = "bevy-0-20")]
+extern crate state_0_20 as bevy_state;
+#[cfg(feature = "bevy-0-20")]
+extern crate time_0_20 as bevy_time;
+#[cfg(feature = "bevy-0-20")]
+extern crate transform_0_20 as bevy_transform;
+
+mod faults;
+mod messages;
+mod mistakes;
+mod network;
+mod picture;
+mod rig;
+mod rollback;
+mod schedule;
+mod session;
+mod smoothing;
+mod state;
+mod swarm;
+
+mod prelude {
+    pub(crate) use bevy_app::prelude::*;
+    pub(crate) use bevy_ecs::entity::MapEntities;
+    pub(crate) use bevy_ecs::prelude::*;
+    pub(crate) use bevy_transform::prelude::*;
+    pub(crate) use lockstep_bevy::client::{Game, State as _};
+    pub(crate) use lockstep_bevy::prelude::*;
+    pub(crate) use serde::{Deserialize, Serialize};
+
+    pub(crate) use crate::rig::*;
+}

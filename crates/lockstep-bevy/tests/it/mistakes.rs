@@ -1,0 +1,162 @@
+//! Each mistake in a game is named.
+
+use crate::prelude::*;
+
+#[derive(Component, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Fuel(u32);
+
+#[derive(Resource, Clone, Default, Serialize, Deserialize)]
+struct Score(u32);
+
+#[derive(Message, MapEntities, Clone, Serialize, Deserialize)]
+struct Ping;
+
+fn start(mut commands: Commands) {
+    commands.spawn_batch([1, 2].map(|points| (unit(points), Fuel(0), Sprite("tank"))));
+}
+
+fn refuel(mut tanks: Query<&mut Fuel>) {
+    tanks.iter_mut().for_each(|mut fuel| fuel.0 += 1);
+}
+
+fn heal(mut units: Query<&mut Health>) {
+    units.iter_mut().for_each(|mut health| health.points += 1);
+}
+
+#[track_caller]
+fn assert_test_names(words: &[&str], build: fn(&mut App) -> &mut App) {
+    assert_panics(words, || sync_test(build));
+}
+
+#[test]
+fn a_type_that_is_registered_twice_or_late_is_named() {
+    assert_panics(&["Fuel", "twice"], || {
+        _ = App::new().rollback_component::<Fuel>().rollback_component::<Fuel>()
+    });
+    assert_panics(&["Score", "twice"], || {
+        _ = App::new().rollback_resource::<Score>().rollback_resource::<Score>()
+    });
+    assert_panics(&["Ping", "twice"], || {
+        _ = App::new().rollback_message::<Ping>().rollback_message::<Ping>()
+    });
+    assert_panics(&["ChildOf", "rollback_relationship"], || {
+        _ = App::new().rollback_component::<ChildOf>()
+    });
+
+    let mut app = App::new();
+    app.add_plugins(LockstepPlugin::<Plain>::default()).update();
+    assert_panics(&["Fuel", "after the app has started"], || _ = app.rollback_component::<Fuel>());
+}
+
+#[test]
+fn a_system_that_is_added_late_is_named() {
+    let mut rig = Rig::new(|app| rules(app, start, nothing));
+    rig.app.add_systems(Simulate, heal);
+    assert_panics(&["heal", "Simulate", "after the app has started"], || rig.play(&[0]));
+}
+
+#[test]
+fn an_app_without_the_plugin_is_told_so() {
+    assert_panics(&["LockstepPlugin"], || _ = World::new().spawn(Rollback));
+    assert_panics(&["LockstepPlugin", "Plain"], || {
+        WorldGame::<Plain>::borrow(&mut World::new(), |_| {})
+    });
+}
+
+#[test]
+fn a_component_that_the_simulation_uses_and_nobody_has_registered_is_named() {
+    assert_test_names(&["`refuel`", "Fuel", "entity 1", "not registered"], |app| {
+        rules(app, start, refuel)
+    });
+    sync_test(|app| rules(app, start, refuel).rollback_component::<Fuel>()).unwrap();
+
+    // It never changes, but a late joiner would lack it.
+    assert_test_names(&["Fuel", "not registered"], |app| {
+        rules(app, start, |_: Query<&Health, With<Fuel>>| {})
+    });
+    assert_test_names(&["GlobalTransform"], |app| {
+        let start = |mut commands: Commands| _ = commands.spawn((Rollback, Transform::IDENTITY));
+        rules(app, start, |_: Query<&GlobalTransform>| {}).rollback_component::<Transform>()
+    });
+}
+
+#[test]
+fn so_is_one_that_a_command_inserts_or_removes() {
+    fn repaint(mut commands: Commands, units: Query<Entity, With<Health>>) {
+        units.iter().for_each(|it| _ = commands.entity(it).insert(Sprite("wreck")));
+    }
+    fn drain(mut commands: Commands, units: Query<Entity, With<Health>>) {
+        units.iter().for_each(|it| _ = commands.entity(it).remove::<Fuel>());
+    }
+    assert_test_names(&["on frame 2", "changes", "Sprite"], |app| {
+        rules(app, start, repaint.run_if(on(2)))
+    });
+    assert_test_names(&["on frame 3", "changes", "Fuel"], |app| {
+        rules(app, start, drain.run_if(on(3)))
+    });
+    sync_test(|app| rules(app, start, repaint).allow_unregistered::<Sprite>()).unwrap();
+}
+
+#[test]
+fn so_are_resources_and_messages() {
+    assert_test_names(&["resource", "Score"], |app| {
+        rules(app, start, |mut score: ResMut<Score>| score.0 += 1).init_resource::<Score>()
+    });
+    assert_test_names(&["Ping"], |app| {
+        rules(app, start, |mut pings: MessageWriter<Ping>| _ = pings.write(Ping))
+            .add_message::<Ping>()
+    });
+    sync_test(|app| rules(app, start, |_: Res<Score>| {}).init_resource::<Score>()).unwrap();
+}
+
+#[test]
+fn an_entity_without_rollback_is_named() {
+    assert_test_names(&["Health", "no `Rollback`"], |app| {
+        rules(app, nothing, |mut commands: Commands| _ = commands.spawn(Health { points: 1 }))
+    });
+    assert_test_names(&["Target refers to", "no `Rollback`"], |app| {
+        let wall = app.world_mut().spawn(Sprite("wall")).id();
+        rules(
+            app,
+            move |mut commands: Commands| _ = commands.spawn((Rollback, Target(wall))),
+            nothing,
+        )
+    });
+}
+
+#[test]
+fn two_systems_whose_order_is_ambiguous_are_named() {
+    fn hurt(mut units: Query<&mut Health>) {
+        units.iter_mut().for_each(|mut health| health.points /= 2);
+    }
+    assert_test_names(&["`heal`", "`hurt`", "ambiguous", "Health"], |app| {
+        rules(app, start, (heal, hurt))
+    });
+    sync_test(|app| rules(app, start, (heal, hurt).chain())).unwrap();
+}
+
+#[test]
+fn the_sync_test_names_the_field_that_depends_on_a_local_or_on_the_order_of_a_query() {
+    let error = sync_test(|app| {
+        let count = |mut runs: Local<u32>, mut units: Query<&mut Health>| {
+            *runs += 1;
+            units.iter_mut().for_each(|mut health| health.points = *runs);
+        };
+        rules(app, start, count)
+    });
+    assert_eq!(error.unwrap_err().differences[0].to_string(), "entity 1, Health.points: 1 vs 2");
+
+    let error = sync_test(|app| {
+        let spawn = |mut commands: Commands| commands.spawn_batch([unit(1), unit(2)]);
+        let heal_first = |mut units: Query<&mut Health>| {
+            units.iter_mut().take(1).for_each(|mut it| it.points += 1)
+        };
+        rules(app, nothing, (spawn.run_if(on(0)), heal_first).chain())
+    });
+    assert!(
+        error
+            .unwrap_err()
+            .to_string()
+            .contains("restored from a snapshot\n  entity 1, Health.points")
+    );
+}
