@@ -16,8 +16,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    let needs_bevy = args.arguments.iter().any(|it| it == "bevy");
     let status = shell::cargo("run --release --manifest-path")
         .arg(shell::root().join("xtask/bench/Cargo.toml"))
+        .args(needs_bevy.then_some("--features=bevy"))
         .arg("--")
         .args(&args.arguments)
         // A relative path among the arguments starts from the caller's folder.

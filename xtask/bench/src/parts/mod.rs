@@ -1,5 +1,7 @@
 //! The measurements, each with its targets.
 
+#[cfg(feature = "bevy")]
+mod bevy;
 mod compare;
 mod game;
 mod hold;
@@ -34,7 +36,7 @@ impl Cases {
     }
 }
 
-#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Part {
     /// The whole CPU of a client with a real game, beside the other libraries
     Game,
@@ -58,6 +60,8 @@ pub enum Part {
     Hold,
     /// Many clients over loopback, beside a bare echo
     Load,
+    /// Saves and loads of a Bevy world, beside bevy_ggrs. It runs only if it is named
+    Bevy,
 }
 
 impl Part {
@@ -74,6 +78,10 @@ impl Part {
             Self::Large => scale::large_session(report),
             Self::Hold => hold::run(report),
             Self::Load => load::run(cases, report),
+            #[cfg(feature = "bevy")]
+            Self::Bevy => bevy::run(report),
+            #[cfg(not(feature = "bevy"))]
+            Self::Bevy => anyhow::bail!("this part needs the feature `bevy`"),
         }
     }
 }
