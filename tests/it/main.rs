@@ -1,5 +1,6 @@
 //! Scenarios with the real client, link and relay on a simulated network, one file per capability.
 
+mod bevy_page;
 mod budget;
 mod busy;
 mod changed_input;

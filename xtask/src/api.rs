@@ -9,10 +9,11 @@ use public_api::PublicItem;
 use public_api::tokens::Token;
 use serde_json::Value;
 
-use crate::shell::{self, cargo};
+use crate::shell::{self, BEVY_PLUGIN, cargo, cargo_outside};
 
 /// The published crates, each without its `lockstep-`.
-pub(crate) const CRATES: [&str; 6] = ["core", "proto", "link", "server", "client", "testkit"];
+pub(crate) const CRATES: [&str; 7] =
+    ["core", "proto", "link", "server", "client", "testkit", "bevy"];
 /// Lines with one of these are not pinned: auto traits that are not part of the promise, and the
 /// lack of a trait.
 const UNPROMISED: [&str; 5] =
@@ -28,13 +29,16 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     // Build scripts watch RUSTC_BOOTSTRAP, so in the usual folder everything would be built again.
     let target = shell::root().join("target/api");
-    let mut doc = cargo("doc --lib --no-deps --no-default-features");
-    doc.args(["--features", "lockstep-server/tokio,lockstep-server/tickets"]);
-    doc.args(CRATES.map(|name| format!("--package=lockstep-{name}")));
-    doc.env("CARGO_TARGET_DIR", &target);
-    // rustdoc's JSON is not stable yet, so its format must be one that public-api reads.
-    doc.env("RUSTDOCFLAGS", "-Z unstable-options --output-format json");
-    shell::run(doc.env("RUSTC_BOOTSTRAP", "1"))?;
+    let doc = "doc --lib --no-deps --no-default-features --features";
+    let mut main = cargo(&format!("{doc} lockstep-server/tokio,lockstep-server/tickets"));
+    let members = CRATES.iter().filter(|&&name| name != "bevy");
+    main.args(members.map(|name| format!("--package=lockstep-{name}")));
+    for mut doc in [main, cargo_outside(BEVY_PLUGIN, &format!("{doc} bevy-0-19"))] {
+        doc.env("CARGO_TARGET_DIR", &target);
+        // rustdoc's JSON is not stable yet, so its format must be one that public-api reads.
+        doc.env("RUSTDOCFLAGS", "-Z unstable-options --output-format json");
+        shell::run(doc.env("RUSTC_BOOTSTRAP", "1"))?;
+    }
 
     let (mut broken, mut unpinned) = (0, 0);
     for name in CRATES {

@@ -3,17 +3,15 @@
 use anyhow::ensure;
 use clap::ValueEnum;
 
-use crate::shell::{self, cargo, cargo_outside};
+use crate::shell::{self, BEVY_PLUGIN, cargo, cargo_outside};
 use crate::{api, compat};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
-const OUTSIDE: [&str; 5] = [
-    "crates/examples/bevy",
-    "crates/examples/physics",
-    "tests/fuzz",
-    "xtask/bench",
-    "xtask/no-std",
-];
+const OUTSIDE: [&str; 4] = ["crates/examples/physics", "tests/fuzz", "xtask/bench", "xtask/no-std"];
+/// So has this one, whose renderer takes too long to build here.
+const BEVY_EXAMPLE: &str = "crates/examples/bevy";
+/// The features for each version of Bevy that lockstep-bevy serves.
+const BEVY_VERSIONS: [&str; 2] = ["", "--no-default-features --features bevy-0-20,ring"];
 
 /// Builds, each with the crates that it must not depend on.
 const LEFT_OUT: [(&str, &str); 7] = [
@@ -48,6 +46,8 @@ enum Check {
     Packages,
     /// The other workspaces: their lints, the no_std proof, and the examples' tests
     Outside,
+    /// lockstep-bevy: its lints and tests with each version of Bevy, its documentation and its package
+    Bevy,
     /// Earlier releases play with today's code, and their examples compile against it
     Compat,
 }
@@ -62,13 +62,15 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Check::Features => features(),
         Check::Packages => shell::run(&mut cargo("package --workspace --no-verify --allow-dirty")),
         Check::Outside => outside(),
+        Check::Bevy => bevy(),
         Check::Compat => compat::run(&compat::Args::default()),
     })
 }
 
 fn format() -> anyhow::Result<()> {
     shell::run(&mut cargo("fmt --all --check"))?;
-    OUTSIDE.iter().try_for_each(|path| shell::run(&mut cargo_outside(path, "fmt --all --check")))
+    let mut others = OUTSIDE.iter().chain(&[BEVY_PLUGIN, BEVY_EXAMPLE]);
+    others.try_for_each(|path| shell::run(&mut cargo_outside(path, "fmt --all --check")))
 }
 
 fn e2e() -> anyhow::Result<()> {
@@ -98,6 +100,22 @@ fn outside() -> anyhow::Result<()> {
     for path in OUTSIDE {
         shell::run(&mut cargo_outside(path, "clippy --workspace -- -D warnings"))?;
     }
-    shell::run(&mut cargo_outside("crates/examples/bevy", "test --test rollback"))?;
     shell::run(&mut cargo_outside("crates/examples/physics", "test --test it"))
+}
+
+fn bevy() -> anyhow::Result<()> {
+    let cargo = |args: &str| cargo_outside(BEVY_PLUGIN, args);
+    for features in BEVY_VERSIONS {
+        shell::run(&mut cargo(&format!(
+            "clippy --locked --all-targets {features} -- -D warnings"
+        )))?;
+    }
+    shell::run(cargo("doc --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
+    // The README's example names the default Bevy's crates.
+    shell::run(&mut cargo("test --doc"))?;
+    for features in BEVY_VERSIONS {
+        shell::run(&mut cargo(&format!("test --test it {features}")))?;
+    }
+    // A lock file could not be made before lockstep-client is published.
+    shell::run(&mut cargo("package --no-verify --allow-dirty --exclude-lockfile"))
 }

@@ -8,6 +8,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, ensure};
 
+/// The one published crate that has a workspace of its own.
+pub(crate) const BEVY_PLUGIN: &str = "crates/lockstep-bevy";
+
 /// The checkout that xtask is run in. It is found at run time, because a build may be copied to
 /// another checkout or shared with one. Outside any checkout, this exits with an error.
 pub(crate) fn root() -> &'static Path {

@@ -43,7 +43,7 @@ pub(super) fn compile_bevy_example(release: &Release) -> Result<()> {
         use_todays_crates(table_at(manifest, "dependencies")?)?;
         use_todays_crates(table_at(manifest, "dev-dependencies")?)
     })?;
-    use_lock_file_of("crates/examples/bevy", &example)?;
+    use_lock_file_of(shell::BEVY_PLUGIN, &example)?;
 
     shell::run(&mut shell::cargo_outside(&example, "check --all-targets"))
         .context("its Bevy example does not compile against today's crates")?;

@@ -1,127 +1,147 @@
-//! The components and the systems. Ships fly around a ring and shoot at each other.
-//!
-//! A rollback changes each `Entity`, and the order in which a query yields them. So the state names
-//! things by [`Id`], and a system whose outcome depends on the order sorts by it.
+//! The simulation: ships fly and shoot, and the last one left wins.
 
-use bevy_ecs::prelude::*;
-use lockstep_client::Slot;
+use bevy::prelude::*;
+use lockstep_bevy::prelude::*;
 use serde::{Deserialize, Serialize};
 
-const RING: i32 = 240;
-const BULLET_SPEED: i32 = 4;
-const BULLET_FRAMES: u8 = 30;
-const RELOAD_FRAMES: u8 = 10;
+use crate::netcode::Shooter;
 
-/// What a player holds.
+/// From the middle to a corner.
+pub const ARENA: Vec2 = Vec2::new(380.0, 230.0);
+pub const SHIP_RADIUS: f32 = 16.0;
+const SHIP_SPEED: f32 = 220.0;
+const BULLET_SPEED: f32 = 600.0;
+const RELOAD_FRAMES: u8 = 20;
+
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Pad {
-    pub stick: i8,
-    pub fire: bool,
+pub struct Keys {
+    pub x: i8,
+    pub y: i8,
+    pub fires: bool,
 }
 
-/// Names an entity alike on every machine.
-#[derive(
-    Component, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
-)]
-pub struct Id(pub u32);
-
-#[derive(Component, Clone, Copy, Serialize, Deserialize)]
-pub struct Position(pub i32);
-
-#[derive(Component, Clone, Copy, Serialize, Deserialize)]
-pub struct Ship {
-    pub slot: Slot,
-    pub shots_fired: u32,
-    pub hits_taken: u32,
-    reload_frames: u8,
-}
-
-#[derive(Component, Clone, Copy, Serialize, Deserialize)]
-pub struct Bullet {
-    owner: Slot,
-    velocity: i32,
-    frames_left: u8,
-}
-
-/// It is part of the state, so a bullet that is fired again after a rollback has the same ID.
-#[derive(Resource, Clone, Copy, Default, Serialize, Deserialize)]
-pub(crate) struct NextId(u32);
-
-impl NextId {
-    fn take(&mut self) -> Id {
-        self.0 += 1;
-        Id(self.0 - 1)
-    }
-}
-
-/// This frame's inputs, by slot. They are set before every frame, so they need no saving.
-#[derive(Resource, Default)]
-pub(crate) struct Pads(pub(crate) Vec<Pad>);
-
-pub(crate) fn world() -> World {
-    let mut world = World::new();
-    world.init_resource::<NextId>();
-    world.init_resource::<Pads>();
-    // A query on a shared `&World` can name only components that the world knows.
-    world.register_bundle::<(Id, Position, Ship, Bullet)>();
-    world
-}
-
-/// The systems are chained, because Bevy is otherwise free to choose their order.
-pub(crate) fn schedule() -> Schedule {
-    let mut schedule = Schedule::default();
-    schedule.add_systems((steer_and_fire, fly, hit).chain());
-    schedule
-}
-
-pub(crate) fn spawn_ship(world: &mut World, slot: Slot) {
-    let id = world.resource_mut::<NextId>().take();
-    let position = Position(60 * slot.index() as i32 % RING);
-    world.spawn((id, position, Ship { slot, shots_fired: 0, hits_taken: 0, reload_frames: 0 }));
-}
-
-fn steer_and_fire(
-    mut commands: Commands,
-    pads: Res<Pads>,
-    mut next_id: ResMut<NextId>,
-    mut ships: Query<(&Id, &mut Position, &mut Ship)>,
-) {
-    for (_, mut position, mut ship) in ships.iter_mut().sort::<&Id>() {
-        let pad = pads.0[ship.slot.index()];
-        position.0 = (position.0 + i32::from(pad.stick.signum())).rem_euclid(RING);
-        ship.reload_frames = ship.reload_frames.saturating_sub(1);
-        if pad.fire && ship.reload_frames == 0 {
-            ship.reload_frames = RELOAD_FRAMES;
-            ship.shots_fired += 1;
-            let velocity = if pad.stick < 0 { -BULLET_SPEED } else { BULLET_SPEED };
-            let bullet = Bullet { owner: ship.slot, velocity, frames_left: BULLET_FRAMES };
-            commands.spawn((next_id.take(), *position, bullet));
+impl Keys {
+    pub fn held(keyboard: &ButtonInput<KeyCode>) -> Self {
+        let held = |key| i8::from(keyboard.pressed(key));
+        Self {
+            x: held(KeyCode::ArrowRight) - held(KeyCode::ArrowLeft),
+            y: held(KeyCode::ArrowUp) - held(KeyCode::ArrowDown),
+            fires: keyboard.pressed(KeyCode::Space),
         }
     }
 }
 
-fn fly(mut commands: Commands, mut bullets: Query<(Entity, &mut Position, &mut Bullet)>) {
-    for (entity, mut position, mut bullet) in &mut bullets {
-        position.0 = (position.0 + bullet.velocity).rem_euclid(RING);
-        bullet.frames_left -= 1;
-        if bullet.frames_left == 0 {
-            commands.entity(entity).despawn();
+#[derive(Component, Clone, PartialEq, Serialize, Deserialize)]
+#[require(Rollback)]
+pub struct Ship {
+    pub slot: Slot,
+    pub lives: u8,
+    aim: Vec2,
+    reload_frames: u8,
+}
+
+#[derive(Component, Clone, PartialEq, Serialize, Deserialize)]
+#[require(Rollback)]
+pub struct Bullet {
+    #[entities]
+    shooter: Entity,
+    velocity: Vec2,
+}
+
+/// This player's ship has been hit.
+#[derive(Serialize, Deserialize)]
+pub struct Hit(pub Slot);
+
+pub fn plugin(app: &mut App) {
+    app.add_systems(StartMatch, spawn_ships);
+    app.add_systems(Simulate, (steer, shoot, fly, hit, find_winner).chain());
+}
+
+fn spawn_ships(mut commands: Commands, setup: Res<MatchSetup>) {
+    for (slot, _) in setup.players() {
+        let side = [Vec2::NEG_X, Vec2::X, Vec2::Y, Vec2::NEG_Y][slot.index() % 4];
+        let ship = Ship { slot, lives: 3, aim: -side, reload_frames: 0 };
+        commands.spawn((ship, Transform::from_translation((side * ARENA * 0.7).extend(0.0))));
+    }
+}
+
+fn steer(
+    time: Res<Time>,
+    inputs: Res<Inputs<Shooter>>,
+    mut ships: Query<(&mut Ship, &mut Transform)>,
+) {
+    for (mut ship, mut transform) in &mut ships {
+        let keys = inputs[ship.slot];
+        if let Some(aim) = Vec2::new(keys.x.into(), keys.y.into()).try_normalize() {
+            let place = transform.translation.xy() + aim * SHIP_SPEED * time.delta_secs();
+            transform.translation =
+                place.clamp(SHIP_RADIUS - ARENA, ARENA - SHIP_RADIUS).extend(0.0);
+            ship.aim = aim;
+        }
+    }
+}
+
+fn shoot(
+    mut commands: Commands,
+    inputs: Res<Inputs<Shooter>>,
+    mut ships: Ordered<(Entity, &mut Ship, &Transform)>,
+) {
+    for (shooter, mut ship, &transform) in &mut ships {
+        if ship.reload_frames > 0 {
+            ship.reload_frames -= 1;
+        } else if inputs[ship.slot].fires {
+            ship.reload_frames = RELOAD_FRAMES;
+            commands.spawn((Bullet { shooter, velocity: ship.aim * BULLET_SPEED }, transform));
+        }
+    }
+}
+
+fn fly(
+    mut commands: Commands,
+    time: Res<Time>,
+    mut bullets: Query<(Entity, &Bullet, &mut Transform)>,
+) {
+    for (entity, bullet, mut transform) in &mut bullets {
+        transform.translation += (bullet.velocity * time.delta_secs()).extend(0.0);
+        if transform.translation.xy().abs().cmpgt(ARENA).any() {
+            commands.entity(entity).despawn_rollback();
         }
     }
 }
 
 fn hit(
     mut commands: Commands,
-    bullets: Query<(Entity, &Position, &Bullet)>,
-    mut ships: Query<(&Id, &Position, &mut Ship)>,
+    effects: EffectWriter<Shooter>,
+    bullets: Ordered<(Entity, &Bullet, &Transform)>,
+    mut ships: Ordered<(Entity, &mut Ship, &Transform)>,
 ) {
-    for (entity, at, bullet) in &bullets {
-        let struck = ships.iter_mut().sort::<&Id>().find(|(_, position, ship)| {
-            ship.slot != bullet.owner && (position.0 - at.0).abs() < BULLET_SPEED
+    for (entity, bullet, place) in &bullets {
+        let struck = ships.iter_mut().find(|(ship, _, at)| {
+            *ship != bullet.shooter && at.translation.distance(place.translation) < SHIP_RADIUS
         });
-        if let Some((_, _, mut ship)) = struck {
-            ship.hits_taken += 1;
-            commands.entity(entity).despawn();
+        if let Some((_, mut ship, _)) = struck {
+            ship.lives = ship.lives.saturating_sub(1);
+            effects.emit(Hit(ship.slot));
+            commands.entity(entity).despawn_rollback();
         }
+    }
+}
+
+/// The outcome is the winner's slot, or empty for a draw.
+fn find_winner(
+    mut commands: Commands,
+    inputs: Res<Inputs<Shooter>>,
+    ships: Query<(Entity, &Ship)>,
+) {
+    let mut survivors = Vec::new();
+    for (entity, ship) in &ships {
+        if ship.lives == 0 || inputs.status(ship.slot) == Status::Gone {
+            commands.entity(entity).despawn_rollback();
+        } else {
+            survivors.push(ship.slot.index() as u8);
+        }
+    }
+    if survivors.len() <= 1 {
+        commands.insert_resource(GameOver(survivors));
     }
 }

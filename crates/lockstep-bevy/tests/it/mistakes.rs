@@ -160,3 +160,26 @@ fn the_sync_test_names_the_field_that_depends_on_a_local_or_on_the_order_of_a_qu
             .contains("restored from a snapshot\n  entity 1, Health.points")
     );
 }
+
+#[test]
+fn a_change_from_outside_the_simulation_is_logged_once() {
+    #[derive(Resource, Clone, Default, Serialize, Deserialize)]
+    struct Meddled(u8);
+    let log = tempfile::NamedTempFile::new().unwrap();
+    tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).init();
+    let warnings = || std::fs::read_to_string(&log).unwrap().matches("Meddled is part of").count();
+    let mut rig = Rig::new(|app| {
+        rules(app, nothing, |mut it: ResMut<Meddled>| it.0 += 1)
+            .rollback_resource::<Meddled>()
+            .init_resource::<Meddled>()
+    });
+    let checkpoint = rig.save();
+    rig.play(&[0, 0]);
+    rig.roll_back(&checkpoint, &[0]);
+    assert_eq!(warnings(), 0);
+    for _ in 0..2 {
+        rig.world().resource_mut::<Meddled>().0 = 0;
+        rig.play(&[0]);
+    }
+    assert_eq!(warnings(), usize::from(cfg!(debug_assertions)));
+}

@@ -154,3 +154,21 @@ fn a_snapshot_keeps_the_entities_that_the_world_has_and_adds_the_rest() {
     assert_eq!(seen(&late), (&[3][..], &[19][..], true));
     assert_eq!(late.all::<Without<Shot>>(), own);
 }
+
+#[test]
+fn a_value_that_only_compares_equal_is_rolled_back_too() {
+    fn start(mut commands: Commands) {
+        commands.spawn((Rollback, Transform::IDENTITY));
+    }
+    fn negate(mut transform: Single<&mut Transform>) {
+        transform.translation.x *= -1.0;
+    }
+    let mut rig =
+        Rig::new(|app| rules(app, start, negate.run_if(on(1))).rollback_component::<Transform>());
+    let (checkpoint, zero) = (rig.save(), rig.bytes());
+    rig.play(&[0]);
+    rig.roll_back(&checkpoint, &[1]);
+    assert_ne!(rig.bytes(), zero);
+    rig.roll_back(&checkpoint, &[0]);
+    assert_eq!(rig.bytes(), zero);
+}

@@ -1,0 +1,56 @@
+//! The words on the screen, from the lobby to the winner, and the key that leads on.
+
+use bevy::input::common_conditions::input_just_pressed;
+use bevy::prelude::*;
+use lockstep_bevy::prelude::*;
+
+use crate::netcode::Shooter;
+
+#[derive(Component)]
+struct Banner;
+
+pub fn plugin(app: &mut App) {
+    app.add_systems(Startup, |mut commands: Commands| {
+        commands.spawn((Banner, Text2d::default(), Transform::from_xyz(0.0, 100.0, 2.0)));
+    });
+    app.add_systems(Update, (go_on.run_if(input_just_pressed(KeyCode::Enter)), write_banner));
+}
+
+fn go_on(phase: Res<State<SessionPhase>>, mut session: ResMut<Session<Shooter>>) {
+    let asked = match **phase {
+        SessionPhase::Lobby => session.start_match(),
+        SessionPhase::Over => session.rematch(),
+        _ => Ok(()),
+    };
+    asked.unwrap_or_else(|denial| warn!("{denial}"));
+}
+
+fn write_banner(
+    phase: Res<State<SessionPhase>>,
+    session: Res<Session<Shooter>>,
+    lobby: Option<Res<Lobby>>,
+    mut errors: MessageReader<SessionError>,
+    mut banner: Single<&mut Text2d, With<Banner>>,
+) {
+    let players = lobby.iter().flat_map(|lobby| &lobby.players);
+    let mut names = players.map(|it| (it.slot.index() as u8, String::from_utf8_lossy(&it.data)));
+    let words = match (**phase, errors.read().last()) {
+        (_, Some(SessionError(error))) => error.to_string(),
+        (SessionPhase::Connecting | SessionPhase::Reconnecting, _) => "Connecting...".into(),
+        (SessionPhase::Lobby, _) => {
+            let names: Vec<_> = names.map(|(_, name)| name).collect();
+            let hint = if session.is_host() { "Enter starts" } else { "The host will start" };
+            format!("In the lobby: {}\n{hint}. Arrows fly, and space fires.", names.join(", "))
+        }
+        (SessionPhase::Over, _) => {
+            let winner = names.find(|(slot, _)| session.outcome() == Some(&[*slot]));
+            let winner = winner.map_or("Nobody".into(), |(_, name)| name);
+            format!("{winner} wins. Enter plays again.")
+        }
+        (SessionPhase::Ended, _) => return,
+        _ => String::new(),
+    };
+    if banner.0 != words {
+        banner.0 = words;
+    }
+}
