@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bevy_app::{App, MainScheduleOrder, Plugins};
@@ -11,13 +12,13 @@ use bevy_ecs::prelude::*;
 use lockstep_client::{Difference, Effects, Frame, Game, MatchInfo, Slot, State, StateError, Step};
 use serde::Serialize;
 
-use crate::audit::Audit;
+use crate::audit::{self, Audit};
 use crate::entities::Directory;
 use crate::frame::Programs;
 use crate::picture::Picture;
 use crate::register::Registry;
 use crate::snapshot::{self, Columns, Snapshot};
-use crate::{BevyGame, GameOver, LockstepPlugin};
+use crate::{BevyGame, GameOver, Inputs, LockstepPlugin};
 
 /// A world as a [`Game`], for whatever takes one: the sync test, the testkit, a referee or a playback.
 pub struct WorldGame<G> {
@@ -29,6 +30,8 @@ pub struct WorldGame<G> {
     picture: Picture,
     /// The state before the match was set up.
     blank: Option<Snapshot>,
+    /// The match is that of the app's session, and not of a playback.
+    is_in_session: bool,
     host: Host,
     game: PhantomData<G>,
 }
@@ -39,6 +42,16 @@ enum Host {
     App { warned_of: BTreeSet<String> },
     /// Nobody draws, so each frame that runs for the first time stands for a picture.
     Headless { audit: Option<Audit> },
+}
+
+/// Why a schedule runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Run {
+    /// To set a match up.
+    Start,
+    /// For a frame that has never run.
+    First,
+    Again,
 }
 
 /// Holds an app's game while that has no world.
@@ -64,6 +77,9 @@ impl<G: BevyGame> WorldGame<G> {
 
     fn of_plugins<M>(plugins: impl Plugins<M>, is_audited: bool) -> Self {
         let mut app = App::new();
+        if is_audited {
+            audit::shift_entities(app.world_mut());
+        }
         app.add_plugins((bevy_state::app::StatesPlugin, plugins));
         if app.get_added_plugins::<LockstepPlugin<G>>().is_empty() {
             app.add_plugins(LockstepPlugin::<G>::default());
@@ -93,6 +109,7 @@ impl<G: BevyGame> WorldGame<G> {
             programs,
             picture,
             blank: None,
+            is_in_session: false,
             host,
             game: PhantomData,
         }
@@ -105,12 +122,16 @@ impl<G: BevyGame> WorldGame<G> {
     pub fn borrow<T>(world: &mut World, use_game: impl FnOnce(&mut Self) -> T) -> T {
         let mut game = Self::unpark(world);
         std::mem::swap(world, &mut game.world);
-        game.check_app();
-        let result = use_game(&mut game);
-        game.picture.finish(&mut game.world, inside(&mut game.columns));
+        // The caller may be a command of this world, which must not be dropped under it.
+        let result = catch_unwind(AssertUnwindSafe(|| {
+            game.check_app();
+            let result = use_game(&mut game);
+            game.picture.finish(&mut game.world, inside(&mut game.columns));
+            result
+        }));
         std::mem::swap(world, &mut game.world);
         world.resource_mut::<Parked<G>>().0 = Some(game);
-        result
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     fn unpark(world: &mut World) -> Box<Self> {
@@ -121,7 +142,7 @@ impl<G: BevyGame> WorldGame<G> {
                 .expect("the simulation cannot borrow the world that it runs in");
         }
         assert!(
-            world.contains_resource::<crate::Inputs<G>>(),
+            world.contains_resource::<Inputs<G>>(),
             "the app has no `LockstepPlugin::<{}>`",
             std::any::type_name::<G>()
         );
@@ -132,11 +153,6 @@ impl<G: BevyGame> WorldGame<G> {
             }
             Host::App { warned_of: BTreeSet::new() }
         }))
-    }
-
-    /// Whether [`WorldGame::borrow`] has been called before, and can be now.
-    pub(crate) fn is_parked(world: &World) -> bool {
-        world.get_resource::<Parked<G>>().is_some_and(|it| it.0.is_some())
     }
 
     /// Looks for what the app has done since it last had the world, and should not have.
@@ -151,9 +167,7 @@ impl<G: BevyGame> WorldGame<G> {
             && self.blank.is_some()
             && let Host::App { warned_of } = &mut self.host
         {
-            for name in
-                inside(&mut self.columns).changed_since(&self.world, self.picture.finished_at())
-            {
+            for name in self.picture.changed_outside(&self.world, inside(&mut self.columns)) {
                 if warned_of.insert(name.into()) {
                     tracing::warn!(
                         "{name} is part of the state, and was changed outside the simulation"
@@ -181,8 +195,16 @@ impl<G: BevyGame> WorldGame<G> {
         self.picture.twins()
     }
 
-    /// Puts the state back as it was before the match, if there has been one.
-    pub(crate) fn reset(&mut self) {
+    /// Says whether the app's session is in a match. Once it no longer is, that match is cleared away.
+    pub(crate) fn set_in_session(&mut self, is_in_session: bool) {
+        if std::mem::replace(&mut self.is_in_session, is_in_session) && !is_in_session {
+            self.reset();
+        }
+    }
+
+    /// Puts the state back as it was before the match, as after a playback. A session does that by itself.
+    pub fn reset(&mut self) {
+        self.is_in_session = false;
         if let Some(blank) = self.blank.take() {
             self.load(&blank);
         }
@@ -200,15 +222,15 @@ impl<G: BevyGame> WorldGame<G> {
         columns.load(&mut self.world, snapshot);
     }
 
-    /// Runs one of the game's schedules as `frame`. `is_new` if that has never run.
-    fn run(&mut self, frame: Frame, is_new: bool, run: impl FnOnce(&mut Programs, &mut World)) {
+    /// Runs one of the game's schedules as `frame`.
+    fn run(&mut self, frame: Frame, pass: Run, run: impl FnOnce(&mut Programs, &mut World)) {
         let Self { world, columns, programs, picture, host, .. } = self;
-        let columns = inside(columns);
+        let (columns, is_new) = (inside(columns), pass != Run::Again);
         world.increment_change_tick();
         world.resource_mut::<Directory>().ledger.frame = frame;
         match host {
             Host::Headless { audit: Some(audit) } if is_new => {
-                audit.watch(world, columns, |world| run(programs, world));
+                audit.watch(world, columns, pass == Run::Start, |world| run(programs, world));
             }
             _ => run(programs, world),
         }
@@ -233,18 +255,20 @@ impl<G: BevyGame> Game for WorldGame<G> {
 
     fn advance(&mut self, step: &Step<'_, Self>) {
         let is_new = self.picture.before_frame(&mut self.world, step.frame());
-        self.run(step.frame(), is_new, |programs, world| programs.simulate(world, step));
+        let pass = if is_new { Run::First } else { Run::Again };
+        self.run(step.frame(), pass, |programs, world| programs.simulate(world, step));
     }
 
     fn start(&mut self, info: &MatchInfo) {
         self.reset();
+        self.world.insert_resource(Inputs::<G>::default());
         self.blank = Some(inside(&mut self.columns).save(&self.world, None));
         let start = |programs: &mut Programs, world: &mut World| programs.start_match(world, info);
-        self.run(info.first_frame(), true, start);
+        self.run(info.first_frame(), Run::Start, start);
     }
 
     fn start_from_save(&mut self, info: &MatchInfo) {
-        self.run(info.first_frame(), true, Programs::start_from_save);
+        self.run(info.first_frame(), Run::Start, Programs::start_from_save);
     }
 
     fn outcome(&self) -> Option<Vec<u8>> {

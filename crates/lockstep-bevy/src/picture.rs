@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use bevy_ecs::change_detection::Tick;
-use bevy_ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy_ecs::entity::EntityHashMap;
 use bevy_ecs::prelude::*;
 use lockstep_client::{Checksum, Frame};
 
@@ -32,8 +32,11 @@ pub(crate) struct Picture {
     /// For an entity that a frame has spawned when it ran again: the one that it spawned in the same way
     /// before. The older one takes the newer one's place, and so keeps its sprite.
     twins: EntityHashMap<Entity>,
-    /// Hidden entities that no picture has had. If one comes back, it must look added.
-    unseen: EntityHashSet,
+    /// For each hidden entity, the last picture before it was hidden. If it comes back, whatever it has
+    /// been given since must look added.
+    last_seen: EntityHashMap<Tick>,
+    /// How many entities the state had in the last picture. Counted only in a debug build.
+    entities: usize,
 }
 
 impl Picture {
@@ -58,8 +61,16 @@ impl Picture {
         is_new
     }
 
-    pub(crate) fn finished_at(&self) -> Tick {
-        self.finished_at
+    /// Names the parts of the state that have been changed since the last picture.
+    pub(crate) fn changed_outside<'a>(
+        &self,
+        world: &World,
+        columns: &'a mut Columns,
+    ) -> Vec<&'a str> {
+        let has_other_entities = columns.count_entities(world) != self.entities;
+        let mut names = columns.changed_since(world, self.finished_at);
+        names.extend(has_other_entities.then_some("each entity with `Rollback`"));
+        names
     }
 
     pub(crate) fn after_frame(&mut self, world: &mut World, columns: &Columns) {
@@ -92,19 +103,24 @@ impl Picture {
         }
         columns.discard(world, &replaced);
 
+        // Settling gives values the ticks `now` and `picture`, so no frame may write with either.
         world.increment_change_tick();
         let now = world.change_tick();
         let new_frames = self.new_frames_at.take().unwrap_or(now);
         if let Some(shown) = self.shown.take() {
             let since = Since { picture: self.finished_at, new_frames, now };
-            columns.settle(world, &shown, since, &self.unseen);
+            columns.settle(world, &shown, since, &self.last_seen);
             self.spare = Some(shown);
+        }
+        self.last_seen.retain(|&entity, _| world.get::<Hidden>(entity).is_some());
+        for entity in columns.hidden_entities(world) {
+            self.last_seen.entry(entity).or_insert(self.finished_at);
         }
         world.increment_change_tick();
         self.finished_at = world.increment_change_tick();
-
-        self.unseen.extend(self.newborn.iter().map(|(_, entity)| *entity));
-        self.unseen.retain(|&entity| world.get::<Hidden>(entity).is_some());
+        if cfg!(debug_assertions) {
+            self.entities = columns.count_entities(world);
+        }
 
         let now = world.resource::<Directory>().ledger.frame;
         self.births.retain(|&(born, _), _| !is_beyond_rollback(born, now));

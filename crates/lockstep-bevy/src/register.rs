@@ -1,10 +1,11 @@
 //! The calls that say what the state is made of.
 
 use std::any::{TypeId, type_name};
+use std::collections::BTreeSet;
 
 use bevy_app::App;
 use bevy_ecs::component::{ComponentId, Mutable};
-use bevy_ecs::entity::MapEntities;
+use bevy_ecs::entity::{EntityHashSet, MapEntities};
 use bevy_ecs::prelude::*;
 use bevy_ecs::relationship::Relationship;
 use serde::Serialize;
@@ -40,11 +41,13 @@ pub trait RollbackApp: sealed::Sealed {
         M: Message + MapEntities + Clone + Serialize + DeserializeOwned;
 
     /// Registers a relationship between entities that have [`Rollback`](crate::Rollback), with the order of
-    /// each target's sources. `R` must hold nothing but its target. `ChildOf` needs no call.
+    /// each target's sources. `R` must hold nothing but its target, and the sources must be kept in the order
+    /// that they came, as a `Vec` does. `ChildOf` needs no call.
     fn rollback_relationship<R: Relationship>(&mut self) -> &mut Self;
 
     /// Lets a [test](crate::WorldGame::for_test) pass although the simulation touches `T`, a component or
-    /// resource that is no part of the state. That is right if no rule depends on it, as with a sprite.
+    /// resource that is no part of the state. That is right if no rule depends on it, as with a sprite,
+    /// or if it is a resource that is the same on every machine and never changes.
     fn allow_unregistered<T: Component>(&mut self) -> &mut Self;
 }
 
@@ -94,6 +97,13 @@ impl RollbackApp for App {
 
     #[track_caller]
     fn rollback_relationship<R: Relationship>(&mut self) -> &mut Self {
+        let collection = TypeId::of::<<R::RelationshipTarget as RelationshipTarget>::Collection>();
+        assert!(
+            ![TypeId::of::<EntityHashSet>(), TypeId::of::<BTreeSet<Entity>>()]
+                .contains(&collection),
+            "{} keeps its entities in an order that differs between machines; use a `Vec`",
+            type_name::<R::RelationshipTarget>()
+        );
         let world = self.world_mut();
         let ends =
             [world.register_component::<R>(), world.register_component::<R::RelationshipTarget>()];

@@ -13,16 +13,26 @@ pub fn plugin(app: &mut App) {
     app.add_systems(Startup, |mut commands: Commands| {
         commands.spawn((Banner, Text2d::default(), Transform::from_xyz(0.0, 100.0, 2.0)));
     });
-    app.add_systems(Update, (go_on.run_if(input_just_pressed(KeyCode::Enter)), write_banner));
+    let go_on = go_on.run_if(resource_exists::<Lobby>).run_if(input_just_pressed(KeyCode::Enter));
+    app.add_systems(Update, (go_on, write_banner));
 }
 
-fn go_on(phase: Res<State<SessionPhase>>, mut session: ResMut<Session<Shooter>>) {
+fn go_on(
+    phase: Res<State<SessionPhase>>,
+    lobby: Res<Lobby>,
+    mut session: ResMut<Session<Shooter>>,
+) {
     let asked = match **phase {
-        SessionPhase::Lobby => session.start_match(),
-        SessionPhase::Over => session.rematch(),
+        SessionPhase::Lobby if is_ready(&lobby) => session.start_match(),
+        SessionPhase::Lobby | SessionPhase::Over => session.rematch(),
         _ => Ok(()),
     };
     asked.unwrap_or_else(|denial| warn!("{denial}"));
+}
+
+/// One player's rematch takes everyone to the lobby, where the others have yet to agree.
+fn is_ready(lobby: &Lobby) -> bool {
+    lobby.players.iter().any(|player| player.is_local && player.is_ready)
 }
 
 fn write_banner(
@@ -39,7 +49,11 @@ fn write_banner(
         (SessionPhase::Connecting | SessionPhase::Reconnecting, _) => "Connecting...".into(),
         (SessionPhase::Lobby, _) => {
             let names: Vec<_> = names.map(|(_, name)| name).collect();
-            let hint = if session.is_host() { "Enter starts" } else { "The host will start" };
+            let hint = match (lobby.as_deref().is_some_and(is_ready), session.is_host()) {
+                (false, _) => "Enter plays again",
+                (true, true) => "Enter starts",
+                (true, false) => "The host will start",
+            };
             format!("In the lobby: {}\n{hint}. Arrows fly, and space fires.", names.join(", "))
         }
         (SessionPhase::Over, _) => {

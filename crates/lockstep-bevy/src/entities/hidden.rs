@@ -50,7 +50,8 @@ pub struct Hidden {
 pub(crate) struct Relation {
     /// A target's sources are despawned with it.
     is_linked: bool,
-    target: fn(&World, Entity) -> Option<Entity>,
+    pub(crate) name: &'static str,
+    pub(crate) target: fn(&World, Entity) -> Option<Entity>,
     sources: fn(&World, Entity) -> Vec<Entity>,
     release: fn(&mut World, Entity),
 }
@@ -59,6 +60,7 @@ impl Relation {
     pub(crate) fn of<R: Relationship>() -> Self {
         Self {
             is_linked: R::RelationshipTarget::LINKED_SPAWN,
+            name: std::any::type_name::<R>(),
             target: |world, source| world.get::<R>(source).map(R::get),
             sources: |world, target| {
                 let sources = world.get::<R::RelationshipTarget>(target);
@@ -101,6 +103,14 @@ pub(crate) fn reveal(world: &mut World, entities: &[Entity]) {
             member.remove::<Disabled>();
         }
     });
+}
+
+/// Despawns `entities` and their children for show, and no other entity of the simulation.
+pub(crate) fn despawn_for_good(world: &mut World, entities: &[Entity]) {
+    hide(world, entities);
+    // The observers of a despawn expect their queries to find the entity.
+    change_families(world, entities, |member| _ = member.remove::<Disabled>());
+    entities.iter().for_each(|&entity| _ = world.try_despawn(entity));
 }
 
 /// Changes each of `entities` and its children for show, and then cuts each of their relationships that

@@ -14,7 +14,7 @@ use bevy_ecs::query::{QueryData, QueryFilter};
 use bevy_ecs::world::DeferredWorld;
 pub(crate) use directory::{Directory, Ledger, dead_entity, number_of};
 pub use hidden::DespawnRollback;
-pub(crate) use hidden::{Hidden, Relation, hide, reveal};
+pub(crate) use hidden::{Hidden, Relation, despawn_for_good, hide, reveal};
 use lockstep_client::Frame;
 pub use ordered::Ordered;
 use serde::{Deserialize, Serialize};

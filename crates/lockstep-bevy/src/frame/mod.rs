@@ -25,8 +25,8 @@ use crate::{BevyGame, RollbackApp, WorldGame};
 /// The schedule that runs one frame of the game. A frame may run many times, or on another machine, so its
 /// systems must depend on nothing but the registered state and the [`Inputs`].
 ///
-/// They run one at a time, and each one's commands are applied at once. `Added` and `Changed` cover what
-/// has happened earlier in the same frame.
+/// They run one at a time, and each one's commands are applied at once. `Added` and `Changed` cover only
+/// what has happened earlier in the same frame, so never the work of a later system or of [`StartMatch`].
 #[derive(ScheduleLabel, Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Simulate;
 
@@ -48,7 +48,8 @@ pub(crate) fn install<G: BevyGame>(app: &mut App) {
         .rollback_relationship::<ChildOf>()
         .rollback_resource::<MatchRng>()
         .rollback_resource::<GameOver>()
-        .allow_unregistered::<Inputs<G>>();
+        .allow_unregistered::<Inputs<G>>()
+        .allow_unregistered::<Emitted<G>>();
 }
 
 /// The game's three schedules, taken out of the app.

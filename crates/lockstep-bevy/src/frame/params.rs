@@ -96,7 +96,7 @@ impl<G: BevyGame> fmt::Debug for Inputs<G> {
     }
 }
 
-/// Notes a sound, a spark or the like in the simulation. It comes out once, as an [`Effect`](crate::Effect),
+/// Notes a sound, a spark or the like in [`Simulate`](crate::Simulate). It comes out once, as an [`Effect`](crate::Effect),
 /// however often its frame is run. Leave `Entity` values out of it, since a rollback can change them.
 #[derive(SystemParam)]
 pub struct EffectWriter<'w, G: BevyGame> {

@@ -8,12 +8,10 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use bevy_app::{App, MainScheduleOrder, PreUpdate};
-use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::ScheduleLabel;
-use bevy_ecs::world::DeferredWorld;
 pub use input::{LocalInputs, ReadInputs};
-use lockstep_client::{Client, Save, SaveError};
+use lockstep_client::{Client, Phase, Save, SaveError};
 pub use news::{Effect, Lobby, Paused, SessionError, SessionEvent, SessionMonitor, SessionPhase};
 pub use smooth::Smooth;
 pub(crate) use smooth::Smoothing;
@@ -24,9 +22,10 @@ const IN_USE: &str = "the `Session` cannot be used while frames run, so not by t
                       observer of its entities; use `Added` in a system of `Update`";
 
 /// The app's part in a match. Insert it to play, and call the [`Client`]'s methods through it. Removing or
-/// replacing it leaves the match, and puts the state back as it was before.
+/// replacing it leaves the match, and the next update puts the state back as it was before.
+///
+/// The plugin takes the client's events and effects, and hands them on as messages.
 #[derive(Resource)]
-#[component(on_discard = reset_world::<G>)]
 pub struct Session<G: BevyGame> {
     /// None while it runs frames.
     client: Option<Client<WorldGame<G>>>,
@@ -90,14 +89,6 @@ impl<G: BevyGame> fmt::Debug for Session<G> {
     }
 }
 
-fn reset_world<G: BevyGame>(mut world: DeferredWorld, _: HookContext) {
-    world.commands().queue(|world: &mut World| {
-        if WorldGame::<G>::is_parked(world) {
-            WorldGame::<G>::borrow(world, WorldGame::reset);
-        }
-    });
-}
-
 #[derive(ScheduleLabel, Debug, Clone, PartialEq, Eq, Hash)]
 struct RunFrames;
 
@@ -117,8 +108,10 @@ fn run_frames<G: BevyGame>(world: &mut World, watched: &mut smooth::Watched) {
         let inputs = world.resource::<LocalInputs<G>>().for_players(client.slots().len());
         let mut smoothing = std::mem::take(&mut *world.resource_mut::<Smoothing>());
         let outcome = WorldGame::borrow(world, |game| {
-            client
-                .run_frames_with(game, &inputs, |game, pass| smoothing.observe(game, watched, pass))
+            let observe = |game: &_, pass| smoothing.observe(game, watched, pass);
+            let outcome = client.run_frames_with(game, &inputs, observe);
+            game.set_in_session(!matches!(client.phase(), Phase::Connecting | Phase::Lobby));
+            outcome
         });
         smoothing.update(client, world.resource::<bevy_time::Time>().delta());
         *world.resource_mut::<Smoothing>() = smoothing;
@@ -127,10 +120,7 @@ fn run_frames<G: BevyGame>(world: &mut World, watched: &mut smooth::Watched) {
     match outcome {
         Some(outcome) => news::publish::<G>(world, outcome.err()),
         None => {
-            // The app starts with its first update, whether it has a session or not.
-            if !WorldGame::<G>::is_parked(world) {
-                WorldGame::<G>::borrow(world, |_| {});
-            }
+            WorldGame::<G>::borrow(world, |game| game.set_in_session(false));
             news::publish_no_session(world);
         }
     }

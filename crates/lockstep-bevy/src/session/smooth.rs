@@ -1,5 +1,5 @@
 //! Draws transforms between frames, and fades their corrections. The smoothed transform stands in for the
-//! real one only while Bevy works out the `GlobalTransform`, so no other system sees it.
+//! real one only around Bevy's work on the `GlobalTransform`, in `PostUpdate`.
 
 use std::time::Duration;
 

@@ -3,7 +3,8 @@
 use std::any::{Any, type_name};
 
 use bevy_ecs::change_detection::Tick;
-use bevy_ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy_ecs::component::ComponentId;
+use bevy_ecs::entity::EntityHashMap;
 use bevy_ecs::prelude::*;
 use disqualified::ShortName;
 use lockstep_client::{Difference, State, StateError};
@@ -54,6 +55,11 @@ pub(super) trait Column: Send + Sync {
     /// Reads what [`Column::write`] wrote.
     fn read(&self, bytes: &[u8], reading: &mut Reading<'_>) -> Result<Values, StateError>;
 
+    /// Resources are loaded first, so that the observers of components find them.
+    fn is_resource(&self) -> bool {
+        false
+    }
+
     /// Appends the value that `entity` has, if any.
     fn write_one(&self, _world: &World, _entity: Entity, _out: &mut Vec<u8>) {}
 
@@ -96,8 +102,10 @@ pub(super) struct Load<'a> {
 /// What a column needs to settle.
 pub(super) struct Settle<'a> {
     pub(super) since: Since,
-    pub(super) unseen: &'a EntityHashSet,
+    pub(super) last_seen: &'a EntityHashMap<Tick>,
     pub(super) scratch: &'a mut Scratch,
+    /// The immutable values whose ticks are yet to be set.
+    pub(super) stamps: Vec<(Entity, ComponentId, Tick)>,
 }
 
 /// The entities of a snapshot that have another `Entity` now.

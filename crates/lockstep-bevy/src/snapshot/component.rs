@@ -1,6 +1,7 @@
 //! The column of a component.
 
 use bevy_ecs::change_detection::Tick;
+use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 use lockstep_client::StateError;
 use serde::Serialize;
@@ -19,6 +20,7 @@ type Rows<C> = Vec<(Entity, Stamped<C>)>;
 type EditQuery<C> = QueryState<(Entity, <<C as Component>::Mutability as Editable<C>>::Data), Live>;
 
 pub(crate) struct ComponentColumn<C: Component<Mutability: Editable<C>>> {
+    id: ComponentId,
     reads: QueryState<(Entity, Ref<'static, C>), Live>,
     numbered: QueryState<(&'static RollbackId, &'static C), Live>,
     edits: EditQuery<C>,
@@ -32,7 +34,7 @@ where
         let new_column = |world: &mut World| -> Box<dyn Column> {
             let (reads, numbered, edits) =
                 (unfiltered(world), unfiltered(world), unfiltered(world));
-            Box::new(Self { reads, numbered, edits })
+            Box::new(Self { id: world.register_component::<C>(), reads, numbered, edits })
         };
         Kind::new::<C>(new_column, differences::of_rows::<C>)
     }
@@ -103,11 +105,16 @@ where
     }
 
     fn settle(&mut self, world: &mut World, shown: &Values, settle: &mut Settle<'_>) {
-        let (Settle { since, unseen, scratch }, unmoved) = (settle, Moved::default());
+        let (Settle { since, last_seen, scratch, stamps }, unmoved) = (settle, Moved::default());
         let mut places = Places::new(rows::<C>(shown), &unmoved, scratch);
-        C::Mutability::edit_all(&mut self.edits, world, |entity, held| match places.find(entity) {
-            None if unseen.contains(&entity) => held.set_added(),
-            shown => held.settle(shown, *since, C::eq),
+        C::Mutability::edit_all(&mut self.edits, world, |entity, held| {
+            let stamp = match places.find(entity) {
+                Some(shown) => held.settle(shown, *since, C::eq),
+                None => held.settle_new(last_seen.get(&entity).copied(), since.now),
+            };
+            if let Some(tick) = stamp {
+                stamps.push((entity, self.id, tick));
+            }
         });
     }
 

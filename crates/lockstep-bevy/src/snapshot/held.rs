@@ -1,5 +1,5 @@
-//! Changes mutable and immutable components alike. An immutable one is inserted anew, and its ticks cannot
-//! be set.
+//! Changes mutable and immutable components alike. An immutable one is inserted anew, and even a change
+//! of its ticks runs hooks.
 
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::component::{Immutable, Mutable};
@@ -138,38 +138,51 @@ impl<C: Component + Clone> Held<'_, C> {
     }
 
     /// Makes it look changed if a new frame has written it, or it differs from the value that was `shown`.
+    /// For an immutable value, it returns the tick that would do so.
     #[inline(always)]
     pub(super) fn settle(
         self,
-        shown: Option<&Stamped<C>>,
+        shown: &Stamped<C>,
         since: Since,
         are_equal: impl FnOnce(&C, &C) -> bool,
-    ) {
-        let Self::Mutable(mut value) = self else { return };
-        let Some(shown) = shown else { return value.set_changed() };
-        let tick = value.last_changed();
-        if tick == shown.changed && value.added() == shown.added {
-            return;
+    ) -> Option<Tick> {
+        let (value, added, tick): (&C, _, _) = match &self {
+            Self::Mutable(value) => (value, value.added(), value.last_changed()),
+            Self::Immutable(value, _) => (value, value.added(), value.last_changed()),
+        };
+        if tick == shown.changed && added == shown.added {
+            return None;
         }
         let is_after = |earlier| tick.is_newer_than(earlier, since.now);
         let has_changed = is_after(since.new_frames)
             || shown.changed.is_newer_than(since.picture, since.now)
-            || !are_equal(&value, &shown.value);
+            || !are_equal(value, &shown.value);
         // It keeps its tick if that says the right thing, since the snapshots have that tick too. It never
         // gets the shown one, because equal values such as 0.0 and -0.0 need not be the same.
         let settled = match (has_changed, is_after(since.picture)) {
+            // A frame has written another value.
             (true, true) => tick,
+            // A load has put an older value back.
             (true, false) => since.now,
+            // A load has put an equal value back.
             (false, false) if is_after(shown.changed) => tick,
+            // A frame has written an equal value.
             (false, _) => since.picture,
         };
+        let Self::Mutable(mut value) = self else { return (settled != tick).then_some(settled) };
         value.set_last_added(shown.added);
         value.set_last_changed(settled);
+        None
     }
 
-    pub(super) fn set_added(self) {
-        if let Self::Mutable(mut value) = self {
-            value.set_added();
+    /// Settles a value that was not shown. If its entity was hidden, `last_seen` is the picture before that.
+    pub(super) fn settle_new(self, last_seen: Option<Tick>, now: Tick) -> Option<Tick> {
+        let is_unseen = |added: Tick| last_seen.is_some_and(|it| added.is_newer_than(it, now));
+        match self {
+            Self::Mutable(mut value) if is_unseen(value.added()) => value.set_added(),
+            Self::Mutable(mut value) => value.set_changed(),
+            Self::Immutable(value, _) => return is_unseen(value.added()).then_some(now),
         }
+        None
     }
 }

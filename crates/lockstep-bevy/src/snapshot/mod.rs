@@ -17,7 +17,8 @@ mod upkeep;
 use std::fmt;
 
 use bevy_ecs::change_detection::Tick;
-use bevy_ecs::entity::EntityHashSet;
+use bevy_ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy_ecs::error::{FallbackErrorHandler, debug};
 use bevy_ecs::prelude::*;
 pub(crate) use column::Kind;
 use column::{Column, Load, Moved, Settle, Values};
@@ -45,7 +46,7 @@ pub struct Snapshot {
     values: Vec<Values>,
 }
 
-/// Every registered type of one world, in the order of their names.
+/// Every registered type of one world: the resources and then the rest, each in the order of their names.
 pub(crate) struct Columns {
     columns: Vec<(String, Box<dyn Column>)>,
     live: QueryState<(Entity, &'static RollbackId), Live>,
@@ -63,7 +64,7 @@ impl Columns {
             differences::remember::<G>(&name, kind.differences);
             columns.push((name, (kind.new_column)(world)));
         }
-        columns.sort_by(|(left, _), (right, _)| left.cmp(right));
+        columns.sort_by_cached_key(|(name, column)| (!column.is_resource(), name.clone()));
         let (live, hidden) = (unfiltered(world), unfiltered(world));
         Self { columns, live, hidden, scratch: Scratch::default(), needed_graves: 0 }
     }
@@ -81,6 +82,22 @@ impl Columns {
     }
 
     pub(crate) fn load(&mut self, world: &mut World, snapshot: &Snapshot) {
+        forgiving(world, |world| self.load_in_passes(world, snapshot));
+        let mut directory = world.resource_mut::<Directory>();
+        directory.ledger.clone_from(&snapshot.ledger);
+        directory.spawned.clear();
+        directory.despawned.clear();
+    }
+
+    /// Does `work`, and undoes whatever its hooks and observers have done to the state.
+    fn keeping_state(&mut self, world: &mut World, work: impl FnOnce(&mut World)) {
+        let state = self.save(world, None);
+        world.increment_change_tick();
+        forgiving(world, work);
+        self.load(world, &state);
+    }
+
+    fn load_in_passes(&mut self, world: &mut World, snapshot: &Snapshot) {
         let mut moved = Moved::default();
         for _ in 0..MAX_PASSES {
             world.increment_change_tick();
@@ -97,10 +114,6 @@ impl Columns {
                 break;
             }
         }
-        let mut directory = world.resource_mut::<Directory>();
-        directory.ledger.clone_from(&snapshot.ledger);
-        directory.spawned.clear();
-        directory.despawned.clear();
     }
 
     /// Makes the live entities those of a snapshot. `moved` gets each that has another `Entity` now.
@@ -148,18 +161,37 @@ impl Columns {
         has_spawned || !revived.is_empty() || !surplus.is_empty()
     }
 
-    /// Makes just those values look changed that differ from `shown`, and those of `unseen` look added.
+    /// Makes just those values look changed that differ from `shown`, and those that no picture has had
+    /// look added.
     pub(crate) fn settle(
         &mut self,
         world: &mut World,
         shown: &Snapshot,
         since: Since,
-        unseen: &EntityHashSet,
+        last_seen: &EntityHashMap<Tick>,
     ) {
-        let mut settle = Settle { since, unseen, scratch: &mut self.scratch };
+        let mut settle =
+            Settle { since, last_seen, scratch: &mut self.scratch, stamps: Vec::new() };
         for ((_, column), values) in self.columns.iter_mut().zip(&shown.values) {
             column.settle(world, values, &mut settle);
         }
+        let stamps = settle.stamps;
+        if !stamps.is_empty() {
+            self.keeping_state(world, |world| {
+                for (entity, id, tick) in stamps {
+                    _ = world
+                        .modify_component_by_id(entity, id, |mut it| it.set_last_changed(tick));
+                }
+            });
+        }
+    }
+
+    pub(crate) fn count_entities(&mut self, world: &World) -> usize {
+        self.live.iter(world).count()
+    }
+
+    pub(crate) fn hidden_entities(&mut self, world: &World) -> impl Iterator<Item = Entity> {
+        self.hidden.iter(world).map(|(entity, _)| entity)
     }
 
     /// Passes every reference in the state through `map`.
@@ -192,6 +224,19 @@ impl Columns {
         });
         changed.collect()
     }
+}
+
+/// Does `work`, in which observers see a state that is only half there. One that lacks a resource or fails
+/// is skipped, where Bevy would panic.
+fn forgiving(world: &mut World, work: impl FnOnce(&mut World)) {
+    let set = |world: &mut World, handler| {
+        let mut place = world.get_resource_or_init::<FallbackErrorHandler>();
+        std::mem::replace(&mut place.bypass_change_detection().0, handler)
+    };
+    let usual = set(world, debug);
+    work(world);
+    world.flush();
+    set(world, usual);
 }
 
 impl fmt::Debug for Snapshot {

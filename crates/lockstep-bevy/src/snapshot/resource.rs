@@ -63,10 +63,16 @@ where
         Ok(Values::new(saved))
     }
 
+    fn is_resource(&self) -> bool {
+        true
+    }
+
     fn settle(&mut self, world: &mut World, shown: &Values, settle: &mut Settle<'_>) {
         if let Some(value) = world.get_resource_mut::<R>() {
-            let shown = shown.get::<Saved<R>>().and_then(Option::as_ref);
-            Held::Mutable(value).settle(shown, settle.since, are_same);
+            match shown.get::<Saved<R>>().and_then(Option::as_ref) {
+                Some(shown) => Held::Mutable(value).settle(shown, settle.since, are_same),
+                None => Held::Mutable(value).settle_new(None, settle.since.now),
+            };
         }
     }
 

@@ -5,7 +5,7 @@ use bevy_ecs::prelude::*;
 use lockstep_client::Frame;
 
 use super::Columns;
-use crate::entities::{Directory, dead_entity, hide};
+use crate::entities::{Directory, dead_entity, despawn_for_good, hide};
 
 /// A hidden entity is kept for this many frames. A load from further back is still right, but spawns it anew.
 const KEPT_FRAMES: u32 = 128;
@@ -36,9 +36,10 @@ impl Columns {
     /// Points the references to each entity that has just been hidden at a dead one. A late joiner has no
     /// hidden entity, so no later frame may be able to reach it.
     fn bury_despawned(&mut self, world: &mut World) {
-        let despawned = std::mem::take(&mut world.resource_mut::<Directory>().despawned);
         let mut graves = EntityHashMap::new();
-        for (entity, number) in despawned {
+        while let Some((entity, number)) = world.resource_mut::<Directory>().despawned.pop() {
+            // The rest of the frame may have related it to a live entity again.
+            hide(world, &[entity]);
             let grave = dead_entity(world);
             world.resource_mut::<Directory>().ledger.graves.insert(grave, number);
             graves.insert(entity, grave);
@@ -73,10 +74,6 @@ impl Columns {
         if entities.is_empty() {
             return;
         }
-        let state = self.save(world, None);
-        world.increment_change_tick();
-        hide(world, entities);
-        entities.iter().for_each(|&entity| _ = world.try_despawn(entity));
-        self.load(world, &state);
+        self.keeping_state(world, |world| despawn_for_good(world, entities));
     }
 }

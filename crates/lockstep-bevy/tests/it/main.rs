@@ -15,6 +15,7 @@ mod faults;
 mod messages;
 mod mistakes;
 mod network;
+mod observers;
 mod picture;
 mod rig;
 mod rollback;

@@ -1,5 +1,8 @@
 //! Each mistake in a game is named.
 
+use bevy_ecs::entity::EntityHashSet;
+use bevy_ecs::entity_disabling::Disabled;
+
 use crate::prelude::*;
 
 #[derive(Component, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,17 @@ fn a_type_that_is_registered_twice_or_late_is_named() {
     let mut app = App::new();
     app.add_plugins(LockstepPlugin::<Plain>::default()).update();
     assert_panics(&["Fuel", "after the app has started"], || _ = app.rollback_component::<Fuel>());
+}
+
+#[test]
+fn a_relationship_without_a_stable_order_is_named() {
+    #[derive(Component)]
+    #[relationship(relationship_target = Fans)]
+    struct Likes(Entity);
+    #[derive(Component)]
+    #[relationship_target(relationship = Likes)]
+    struct Fans(EntityHashSet);
+    assert_panics(&["Fans", "use a `Vec`"], || _ = App::new().rollback_relationship::<Likes>());
 }
 
 #[test]
@@ -98,6 +112,29 @@ fn so_is_one_that_a_command_inserts_or_removes() {
 }
 
 #[test]
+fn so_is_whatever_a_late_joiner_would_lack() {
+    fn disable(mut commands: Commands, units: Query<Entity, With<Health>>) {
+        units.iter().for_each(|it| _ = commands.entity(it).insert(Disabled));
+    }
+    fn adorn(mut commands: Commands, units: Query<Entity, With<Health>>) {
+        units.iter().for_each(|it| _ = commands.entity(it).with_child(Sprite("spark")));
+    }
+    fn watch(mut commands: Commands) {
+        commands.spawn(unit(1)).observe(|_: On<Remove, Health>| {});
+    }
+    assert_test_names(&["spawned with", "late joiner"], |app| rules(app, nothing, start));
+    assert_test_names(&["Disabled"], |app| rules(app, start, disable));
+    assert_test_names(&["no `Rollback`", "`Update`"], |app| rules(app, start, adorn));
+    assert_test_names(&["ObservedBy"], |app| rules(app, nothing, watch));
+
+    // Bevy adds the `GlobalTransform` on every machine.
+    fn place(mut commands: Commands) {
+        commands.spawn((Rollback, Transform::IDENTITY));
+    }
+    sync_test(|app| rules(app, nothing, place).rollback_component::<Transform>()).unwrap();
+}
+
+#[test]
 fn so_are_resources_and_messages() {
     assert_test_names(&["resource", "Score"], |app| {
         rules(app, start, |mut score: ResMut<Score>| score.0 += 1).init_resource::<Score>()
@@ -106,7 +143,15 @@ fn so_are_resources_and_messages() {
         rules(app, start, |mut pings: MessageWriter<Ping>| _ = pings.write(Ping))
             .add_message::<Ping>()
     });
-    sync_test(|app| rules(app, start, |_: Res<Score>| {}).init_resource::<Score>()).unwrap();
+
+    fn read(app: &mut App) -> &mut App {
+        rules(app, start, |_: Res<Score>| {}).init_resource::<Score>()
+    }
+    assert_test_names(&["uses the resource", "Score"], read);
+    sync_test(|app| read(app).allow_unregistered::<Score>()).unwrap();
+    assert_test_names(&["`heal`", "SessionPhase"], |app| {
+        rules(app, start, heal.run_if(bevy_state::condition::in_state(SessionPhase::Running)))
+    });
 }
 
 #[test]
@@ -122,6 +167,30 @@ fn an_entity_without_rollback_is_named() {
             nothing,
         )
     });
+}
+
+#[test]
+fn a_parent_without_rollback_is_named() {
+    assert_test_names(&["ChildOf refers to", "no `Rollback`"], |app| {
+        let level = app.world_mut().spawn(Sprite("level")).id();
+        let spawn = move |mut commands: Commands| _ = commands.spawn((unit(1), ChildOf(level)));
+        rules(app, nothing, spawn)
+    });
+}
+
+#[test]
+fn a_reference_that_is_not_marked_is_a_desync() {
+    #[derive(Component, Clone, PartialEq, Serialize, Deserialize)]
+    struct Patient(Entity);
+    fn start(mut commands: Commands) {
+        let patient = commands.spawn(unit(1)).id();
+        commands.spawn((Rollback, Patient(patient)));
+    }
+    fn tend(patient: Single<&Patient>, mut units: Query<&mut Health>) {
+        units.get_mut(patient.0).into_iter().for_each(|mut health| health.points += 1);
+    }
+    let error = sync_test(|app| rules(app, start, tend).rollback_component::<Patient>());
+    assert_eq!(error.unwrap_err().differences[0].to_string(), "entity 1, Health.points: 2 vs 1");
 }
 
 #[test]

@@ -8,8 +8,12 @@ const SHOOT: u8 = 3;
 const SHOOT_OTHER: u8 = 4;
 const CLEAR_SHOTS: u8 = 5;
 
-#[derive(Component, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Component, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Shot;
+
+#[derive(Component, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[component(immutable)]
+struct Frozen;
 
 #[derive(Resource, Clone, Default, Serialize, Deserialize)]
 struct Wounds(u32);
@@ -171,4 +175,70 @@ fn a_value_that_only_compares_equal_is_rolled_back_too() {
     assert_ne!(rig.bytes(), zero);
     rig.roll_back(&checkpoint, &[0]);
     assert_eq!(rig.bytes(), zero);
+}
+
+/// Draws a child for each time that a `C` looks added. Input 1 spawns a unit, 2 gives it a `C`, and 3
+/// despawns it.
+fn marked<C: Component + Default>(app: &mut App) -> &mut App {
+    fn act<C: Component + Default>(
+        mut commands: Commands,
+        inputs: Res<Inputs<Plain>>,
+        units: Query<Entity, With<Health>>,
+    ) {
+        match (inputs[Slot::new(0)], units.single()) {
+            (1, _) => _ = commands.spawn(unit(1)),
+            (2, Ok(unit)) => _ = commands.entity(unit).insert(C::default()),
+            (3, Ok(unit)) => commands.entity(unit).despawn_rollback(),
+            _ => {}
+        }
+    }
+    fn dress<C: Component>(mut commands: Commands, new: Query<Entity, Added<C>>) {
+        new.iter().for_each(|it| _ = commands.entity(it).with_child(Sprite("mark")));
+    }
+    app.rollback_component::<Shot>().rollback_component::<Frozen>();
+    rules(app, nothing, act::<C>).add_systems(Update, dress::<C>)
+}
+
+fn marks(rig: &mut Rig) -> usize {
+    let unit = rig.all::<()>()[0];
+    rig.children(unit).len()
+}
+
+#[test]
+fn a_component_looks_added_once_however_often_its_frame_runs() {
+    for build in [marked::<Shot>, marked::<Frozen>] {
+        let mut rig = Rig::new(build);
+        rig.play(&[1]);
+        let before = rig.save();
+        rig.play(&[2, 0]);
+        (0..3).for_each(|_| rig.roll_back(&before, &[2, 0]));
+        assert_eq!(marks(&mut rig), 1);
+    }
+}
+
+#[test]
+fn a_component_that_no_picture_has_had_looks_added_when_its_entity_comes_back() {
+    for build in [marked::<Shot>, marked::<Frozen>] {
+        let mut first = Rig::new(build);
+        first.play(&[1]);
+        let (alive, state) = first.call(|game, frame| {
+            advance(game, frame, &[2]);
+            let saved = (checkpoint(game, *frame), bytes_of(game));
+            advance(game, frame, &[3]);
+            saved
+        });
+        first.roll_back(&alive, &[0]);
+        assert_eq!(marks(&mut first), 1);
+
+        let mut late = Rig::new(build);
+        let alive = late.call(|game, frame| {
+            game.read_state(&state).unwrap();
+            *frame = alive.0;
+            let alive = checkpoint(game, *frame);
+            advance(game, frame, &[3]);
+            alive
+        });
+        late.roll_back(&alive, &[0]);
+        assert_eq!(marks(&mut late), 1);
+    }
 }

@@ -165,3 +165,26 @@ fn a_long_match_leaves_no_entities_behind() {
     };
     assert_eq!(count_after(64), count_after(128));
 }
+
+#[test]
+fn an_entity_that_was_despawned_earlier_in_the_frame_gets_no_child() {
+    fn stick(mut commands: Commands, units: Ordered<Entity, With<Health>>) {
+        let [victim, arrow] = Vec::from_iter(&units)[..] else { return };
+        commands.entity(victim).despawn_rollback();
+        commands.entity(arrow).insert(ChildOf(victim));
+    }
+    let start = |mut commands: Commands| commands.spawn_batch([unit(1), unit(2)]);
+    let mut rig = Rig::new(|app| rules(app, start, stick));
+    rig.play(&[0]);
+    assert_eq!(rig.all::<Without<ChildOf>>().len(), 1);
+}
+
+#[test]
+fn a_panic_in_the_simulation_leaves_the_app_its_world() {
+    let mut rig = Rig::new(|app| {
+        let start = |mut commands: Commands| _ = commands.spawn(unit(1));
+        rules(app, start, || -> () { panic!("a broken rule") })
+    });
+    assert_panics(&["a broken rule"], || rig.play(&[0]));
+    assert_eq!(rig.all::<()>().len(), 1);
+}

@@ -125,3 +125,34 @@ fn a_system_that_fails_goes_to_bevys_error_handler() {
     let mut rig = Rig::new(|app| rules(app, nothing, || -> Result { Err("out of fuel".into()) }));
     assert_panics(&["out of fuel"], || rig.play(&[0]));
 }
+
+#[test]
+fn a_rematch_does_not_start_with_the_last_matchs_inputs() {
+    fn start(mut commands: Commands, inputs: Res<Inputs<Plain>>) {
+        commands.spawn(unit(inputs[Slot::new(0)].into()));
+    }
+    let mut rig = Rig::new(|app| rules(app, start, nothing));
+    let fresh = rig.bytes();
+    rig.play(&[7]);
+    rig.call(|game, _| game.start(&info()));
+    assert_eq!(rig.bytes(), fresh);
+}
+
+#[test]
+fn bevys_timer_can_be_part_of_the_state() {
+    #[derive(Resource, Clone, Serialize, Deserialize)]
+    struct Reload(bevy_time::Timer);
+    fn shoot(mut commands: Commands, time: Res<Time>, mut reload: ResMut<Reload>) {
+        if reload.0.tick(time.delta()).just_finished() {
+            commands.spawn(unit(1));
+        }
+    }
+    fn build(app: &mut App) -> &mut App {
+        let timer = bevy_time::Timer::from_seconds(0.09, bevy_time::TimerMode::Repeating);
+        rules(app, nothing, shoot).rollback_resource::<Reload>().insert_resource(Reload(timer))
+    }
+    sync_test(build).unwrap();
+    let mut rig = Rig::new(build);
+    rig.play(&[0; 12]);
+    assert_eq!(rig.all::<()>().len(), 2);
+}

@@ -84,7 +84,10 @@ fn an_app_goes_from_the_lobby_through_a_pause_to_the_end_and_a_rematch() {
     assert!(confirmed > 0 && cancelled > 0);
 
     let end = net.bytes(0);
-    (0..2).for_each(|app| net.session(app).rematch().unwrap());
+    net.session(0).rematch().unwrap();
+    net.run(1.0);
+    assert_eq!((net.phase(0), ships(&mut net, 0)), (SessionPhase::Lobby, 0));
+    net.session(1).rematch().unwrap();
     net.run(5.0);
     assert_eq!(bytes_of(net.results[0].state.as_ref().unwrap()), end, "the referee agrees");
     assert_eq!((net.phase(0), ships(&mut net, 0)), (SessionPhase::Running, 2));
@@ -186,6 +189,16 @@ fn each_local_player_has_an_input() {
     let mut ships = world.query::<(&Ship, &Transform)>();
     let moved = ships.iter(world).filter(|(_, it)| it.translation.x > 0.0).map(|(ship, _)| ship.0);
     assert_eq!(Vec::from_iter(moved), [Slot::new(1)]);
+}
+
+#[test]
+fn the_match_outlives_a_resource_scope_on_the_session() {
+    let mut net = network();
+    net.enter(0, Entry::Offline, Options::default().local_players(2));
+    net.run(0.5);
+    net.apps[0].world_mut().resource_scope(|_, _: Mut<Session<Swarm>>| {});
+    net.run(0.5);
+    assert_eq!((net.phase(0), ships(&mut net, 0)), (SessionPhase::Running, 2));
 }
 
 #[test]

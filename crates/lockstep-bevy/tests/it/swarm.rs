@@ -111,7 +111,8 @@ pub(crate) fn dressed(app: &mut App) {
     static MACHINES: AtomicU32 = AtomicU32::new(0);
     let machine = MACHINES.fetch_add(1, Ordering::Relaxed);
     app.world_mut().spawn_batch((0..machine % 7).map(|_| Sprite("star")));
-    app.add_plugins(plugin).add_observer(move |add: On<Add, Rollback>, mut commands: Commands| {
+    app.add_plugins(plugin).allow_unregistered::<Sprite>();
+    app.add_observer(move |add: On<Add, Rollback>, mut commands: Commands| {
         match (add.entity.index_u32() + machine) % 3 {
             0 => _ = commands.entity(add.entity).insert(Sprite("hull")),
             1 => _ = commands.spawn((Sprite("glow"), ChildOf(add.entity))),
