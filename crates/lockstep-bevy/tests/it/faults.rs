@@ -3,13 +3,15 @@
 
 use std::time::Duration;
 
-use lockstep_bevy::client::{Event, SyncTest};
+use lockstep_bevy::client::{Event, Phase, SyncTest};
 use lockstep_testkit::{Conditions, Config, PeerId, Rng, Sim, Turn};
 
 use crate::prelude::*;
 use crate::swarm::{self, Order, Swarm, Tally};
 
 type Match = Sim<WorldGame<Swarm>>;
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy)]
 enum Fault {
@@ -59,7 +61,28 @@ fn join(sim: &mut Match, rng: &mut Rng) -> PeerId {
 
 fn wait_for(sim: &mut Match, player: PeerId) {
     let is_in = |sim: &Match| sim[player].client().is_running();
-    sim.run_until(Duration::from_secs(60), is_in).expect("the player does not get in");
+    sim.run_until(PATIENCE, is_in).expect("the player does not get in");
+}
+
+/// A restarted relay has nothing to watch until a player is back, and would turn a new spectator away.
+fn admit_spectator(sim: &mut Match, rng: &mut Rng) {
+    let has_match = |sim: &Match| sim.relay().is_some_and(|it| it.stats().sessions > 0);
+    sim.run_until(PATIENCE, has_match).expect("the match does not come back");
+    let spectator = sim.spectate(path(rng));
+    let is_in = |sim: &Match| sim[spectator].client().phase() != Phase::Connecting;
+    sim.run_until(PATIENCE, is_in).expect("the spectator does not get in");
+}
+
+/// If a fault keeps the player's goodbye from the relay, the slot is free only once its hold has run out.
+fn free_slot(sim: &mut Match, player: PeerId) {
+    let slots = sim[player].client().match_info().unwrap().rules.players();
+    sim[player].client_mut().leave();
+    let is_free = |sim: &Match| {
+        let others = sim.peers().filter(|&it| it != player && sim[it].is_active());
+        others.filter_map(|it| sim[it].client().roster()).all(|it| it.players.len() < slots)
+    };
+    let hold = Duration::from_millis(Config::default().session.seat_hold_ms.into());
+    sim.run_until(hold + PATIENCE, is_free).expect("the slot is not released");
 }
 
 fn strike(sim: &mut Match, fault: Fault, player: &mut PeerId, rng: &mut Rng) {
@@ -82,18 +105,9 @@ fn strike(sim: &mut Match, fault: Fault, player: &mut PeerId, rng: &mut Rng) {
             *player = sim.restart(id);
             wait_for(sim, *player);
         }
-        Fault::Spectator => _ = sim.spectate(path(rng)),
+        Fault::Spectator => admit_spectator(sim, rng),
         Fault::Newcomer => {
-            sim[id].client_mut().leave();
-            let stays = |sim: &Match| {
-                sim.peers().filter(|&it| it != id && sim[it].is_active()).collect::<Vec<_>>()
-            };
-            let is_free = |sim: &Match| {
-                let rosters = stays(sim).into_iter().filter_map(|it| sim[it].client().roster());
-                rosters.map(|it| it.players.len()).max()
-                    < sim[id].client().match_info().map(|it| it.rules.players())
-            };
-            sim.run_until(Duration::from_secs(120), is_free).expect("the slot is not released");
+            free_slot(sim, id);
             *player = join(sim, rng);
             wait_for(sim, *player);
         }
