@@ -190,3 +190,19 @@ fn a_joiner_is_told_when_only_an_absent_player_could_send_the_old_frames() {
     sim.run(secs(17));
     assert_eq!(refusal(&sim[new]), Some(Why::HistoryUnavailable));
 }
+
+#[test]
+fn a_player_who_has_only_just_had_a_snapshot_passes_it_on_after_a_restart() {
+    let (mut sim, [first, second]) = players([40; 2], |config| {
+        config.snapshot_late_join = true;
+        config.checksum_interval_frames = 600;
+    });
+    sim.run(secs(12));
+    let holder = sim.restart(first);
+    sim.run(secs(2));
+    sim[second].kill();
+    sim.restart_relay();
+    let new = sim.restart(second);
+    sim.run(secs(10));
+    finish_with(&mut sim, [holder, new]);
+}

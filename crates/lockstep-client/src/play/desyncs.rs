@@ -45,7 +45,8 @@ impl<G: Game> Match<G> {
         if state.is_some() {
             self.link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, state);
         } else if !self.desyncs.promise_state(frame) {
-            cx.uplink.tell(&ToRelay::Decline);
+            let adopted = self.resync.state_at(frame);
+            self.link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, adopted);
         }
     }
 

@@ -79,11 +79,17 @@ impl Checksums {
     }
 
     /// Repeats the latest vote on a new link. A relay that has restarted knows no checksum, and has
-    /// no snapshot to give until it does.
-    pub(crate) fn vote_again<G: Game>(&self, uplink: &mut Uplink, runner: &Runner<G>) {
+    /// no snapshot to give until it does. A game that has had no checksum since it `adopted` a snapshot
+    /// votes for that.
+    pub(crate) fn vote_again<G: Game>(
+        &self,
+        uplink: &mut Uplink,
+        runner: &Runner<G>,
+        adopted: Option<Checkpoint>,
+    ) {
         let is_held = |it: &Checkpoint| runner.engine().state_at(it.frame).is_some();
         let is_voter = !self.is_spectator && !runner.is_halted();
-        if let Some(checkpoint) = self.last.filter(|it| is_voter && is_held(it)) {
+        if let Some(checkpoint) = self.last.filter(is_held).or(adopted).filter(|_| is_voter) {
             uplink.queue(&ToRelay::Checksum { checkpoint });
         }
     }

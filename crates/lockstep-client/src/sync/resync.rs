@@ -37,7 +37,7 @@ pub(crate) struct Resync {
     first_frame: Frame,
     /// The state at that frame, once the game has been set up.
     first_state: Option<Vec<u8>>,
-    snapshot: Option<(Frame, Vec<u8>)>,
+    snapshot: Option<(Checkpoint, Vec<u8>)>,
     attempts: u32,
     max_attempts: u32,
     last_attempt: Time,
@@ -65,7 +65,12 @@ impl Resync {
         let first = self.first_state.as_deref().map(|state| (self.first_frame, state));
         first
             .into_iter()
-            .chain(self.snapshot.as_ref().map(|(frame, state)| (*frame, state.as_slice())))
+            .chain(self.snapshot.as_ref().map(|(at, state)| (at.frame, state.as_slice())))
+    }
+
+    /// The snapshot that the game's present state comes from, if any.
+    pub(crate) fn adopted(&self) -> Option<Checkpoint> {
+        self.snapshot.as_ref().map(|(checkpoint, _)| *checkpoint)
     }
 
     pub(crate) fn state_at(&self, frame: Frame) -> Option<&[u8]> {
@@ -184,7 +189,7 @@ impl Resync {
             runner.restart_at(frame);
             events.push(event);
             self.snapshot = match std::mem::take(&mut self.step) {
-                Step::Adopt(_, state) => Some((frame, state)),
+                Step::Adopt(checkpoint, state) => Some((checkpoint, state)),
                 _ => None,
             };
             self.is_untold = true;
