@@ -11,6 +11,16 @@ extern crate time_0_20 as bevy_time;
 #[cfg(feature = "bevy-0-20")]
 extern crate transform_0_20 as bevy_transform;
 
+/// The parameter of an observer, which each Bevy spells in its own way.
+#[cfg(not(feature = "bevy-0-20"))]
+macro_rules! lifecycle {
+    ($event:ident, $component:ty) => { On<$event, $component> };
+}
+#[cfg(feature = "bevy-0-20")]
+macro_rules! lifecycle {
+    ($event:ident, $component:ty) => { On<$event<$component>> };
+}
+
 mod faults;
 mod messages;
 mod mistakes;

@@ -120,7 +120,7 @@ fn so_is_whatever_a_late_joiner_would_lack() {
         units.iter().for_each(|it| _ = commands.entity(it).with_child(Sprite("spark")));
     }
     fn watch(mut commands: Commands) {
-        commands.spawn(unit(1)).observe(|_: On<Remove, Health>| {});
+        commands.spawn(unit(1)).observe(|_: lifecycle!(Remove, Health)| {});
     }
     assert_test_names(&["spawned with", "late joiner"], |app| rules(app, nothing, start));
     assert_test_names(&["Disabled"], |app| rules(app, start, disable));

@@ -19,7 +19,8 @@ fn wave(app: &mut App) -> &mut App {
 #[test]
 fn one_that_needs_a_resource_of_the_match_lets_the_next_match_start() {
     let mut rig = Rig::new(|app| {
-        wave(app).add_observer(|_: On<Despawn, Health>, mut score: ResMut<Score>| score.0 += 1)
+        wave(app)
+            .add_observer(|_: lifecycle!(Despawn, Health), mut score: ResMut<Score>| score.0 += 1)
     });
     let blank = rig.bytes();
     rig.play(&[1]);
@@ -30,7 +31,7 @@ fn one_that_needs_a_resource_of_the_match_lets_the_next_match_start() {
 
 #[test]
 fn a_late_joiners_observer_finds_the_resources() {
-    fn dress(add: On<Add, Health>, mut commands: Commands, mut score: ResMut<Score>) {
+    fn dress(add: lifecycle!(Add, Health), mut commands: Commands, mut score: ResMut<Score>) {
         score.0 += 1;
         commands.entity(add.entity).insert(Sprite("unit"));
     }
@@ -44,7 +45,7 @@ fn a_late_joiners_observer_finds_the_resources() {
 fn the_observer_of_a_despawn_can_query_its_entity() {
     #[derive(Resource, Default)]
     struct Found(Vec<bool>);
-    fn look(despawn: On<Despawn, Health>, units: Query<&Health>, mut found: ResMut<Found>) {
+    fn look(despawn: lifecycle!(Despawn, Health), units: Query<&Health>, mut found: ResMut<Found>) {
         found.0.push(units.contains(despawn.entity));
     }
     let mut rig = Rig::new(|app| wave(app).init_resource::<Found>().add_observer(look));

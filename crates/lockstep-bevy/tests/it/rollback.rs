@@ -110,7 +110,7 @@ fn a_hidden_entity_is_despawned_in_the_end_and_its_observers_cannot_change_the_s
     let (before, state, boss) = (rig.save(), rig.bytes(), rig.all::<With<Boss>>()[0]);
     rig.play(&[DESPAWN_ROLLBACK]);
     let after = rig.bytes();
-    rig.world().add_observer(|_: On<Remove, Boss>, mut units: Query<&mut Health>| {
+    rig.world().add_observer(|_: lifecycle!(Remove, Boss), mut units: Query<&mut Health>| {
         units.iter_mut().for_each(|mut it| it.points += 1);
     });
     rig.play(&[0; 120]);
@@ -129,7 +129,7 @@ fn what_observers_do_to_the_state_during_a_load_is_undone() {
     let (before, state) = (rig.save(), rig.bytes());
     rig.play(&[DESPAWN]);
     rig.world().add_observer(
-        |add: On<Add, Health>, mut commands: Commands, bosses: Query<&Boss>| {
+        |add: lifecycle!(Add, Health), mut commands: Commands, bosses: Query<&Boss>| {
             if bosses.contains(add.entity) {
                 commands.spawn(unit(3));
                 commands.entity(add.entity).insert(Target(add.entity)).remove::<Boss>();

@@ -101,7 +101,7 @@ pub(crate) fn plugin(app: &mut App) {
         .rollback_resource::<LastVictim>()
         .rollback_resource::<Tally>()
         .init_resource::<Tally>()
-        .add_observer(|_: On<Add, Pod>, mut tally: ResMut<Tally>| tally.pods += 1)
+        .add_observer(|_: lifecycle!(Add, Pod), mut tally: ResMut<Tally>| tally.pods += 1)
         .add_systems(StartMatch, start)
         .add_systems(Simulate, (take_hits, crew, obey, fly, burn, lose_ships, digest).chain());
 }
@@ -112,7 +112,7 @@ pub(crate) fn dressed(app: &mut App) {
     let machine = MACHINES.fetch_add(1, Ordering::Relaxed);
     app.world_mut().spawn_batch((0..machine % 7).map(|_| Sprite("star")));
     app.add_plugins(plugin).allow_unregistered::<Sprite>();
-    app.add_observer(move |add: On<Add, Rollback>, mut commands: Commands| {
+    app.add_observer(move |add: lifecycle!(Add, Rollback), mut commands: Commands| {
         match (add.entity.index_u32() + machine) % 3 {
             0 => _ = commands.entity(add.entity).insert(Sprite("hull")),
             1 => _ = commands.spawn((Sprite("glow"), ChildOf(add.entity))),
