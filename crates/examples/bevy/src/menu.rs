@@ -2,6 +2,7 @@
 
 use bevy::input::common_conditions::input_just_pressed;
 use bevy::prelude::*;
+use bevy::text::TextBounds;
 use lockstep_bevy::prelude::*;
 
 use crate::netcode::Shooter;
@@ -11,7 +12,8 @@ struct Banner;
 
 pub fn plugin(app: &mut App) {
     app.add_systems(Startup, |mut commands: Commands| {
-        commands.spawn((Banner, Text2d::default(), Transform::from_xyz(0.0, 100.0, 2.0)));
+        let text = (Text2d::default(), TextBounds::new_horizontal(700.0));
+        commands.spawn((Banner, text, Transform::from_xyz(0.0, 100.0, 2.0)));
     });
     let go_on = go_on.run_if(resource_exists::<Lobby>).run_if(input_just_pressed(KeyCode::Enter));
     app.add_systems(Update, (go_on, write_banner));
