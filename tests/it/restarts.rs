@@ -206,3 +206,24 @@ fn a_player_who_has_only_just_had_a_snapshot_passes_it_on_after_a_restart() {
     sim.run(secs(10));
     finish_with(&mut sim, [holder, new]);
 }
+
+#[test]
+fn a_player_who_has_only_just_been_healed_passes_the_right_state_on_after_a_restart() {
+    let (mut sim, [healed, old, other]) = players([40; 3], |config| {
+        config.snapshot_late_join = true;
+        config.checksum_interval_frames = 600;
+    });
+    sim.run(secs(12));
+    // With this, it lacks the history from before frame 600.
+    let healed = sim.restart(healed);
+    sim.run(secs(2));
+    diverge(&mut sim, healed);
+    sim.run(secs(10));
+    for peer in [old, other] {
+        sim[peer].kill();
+    }
+    sim.restart_relay();
+    let new = [old, other].map(|peer| sim.restart(peer));
+    sim.run(secs(10));
+    finish_with(&mut sim, [healed, new[0], new[1]]);
+}

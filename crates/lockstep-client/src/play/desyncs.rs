@@ -40,13 +40,16 @@ impl<G: Game> Match<G> {
     /// Uploads the state at `frame`, now or once it has been made again; or declines.
     pub(super) fn send_state(&mut self, cx: &mut Context, frame: Frame) {
         self.desyncs.forget_promised_state();
-        // After a resync, the engine may have another state at the frame of a desync.
-        let state = self.desyncs.state_at(frame).or(self.runner.engine().state_at(frame));
+        // After a resync there may be two states at the frame of a desync. The relay wants the one that
+        // the client has last voted for.
+        let adopted =
+            self.resync.state_at(frame).filter(|_| self.link.voted_snapshot == Some(frame));
+        let state =
+            adopted.or(self.desyncs.state_at(frame)).or(self.runner.engine().state_at(frame));
         if state.is_some() {
             self.link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, state);
         } else if !self.desyncs.promise_state(frame) {
-            let adopted = self.resync.state_at(frame);
-            self.link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, adopted);
+            cx.uplink.tell(&ToRelay::Decline);
         }
     }
 

@@ -67,7 +67,8 @@ impl<G: Game> Match<G> {
         if let Err(conflict) = self.history.join_stream(&mut self.link, part) {
             self.handle_conflict(cx, conflict);
         } else if self.stage.has_reached_stream() {
-            self.checksums.vote_again(&mut cx.uplink, &self.runner, self.resync.adopted());
+            let adopted = self.resync.adopted();
+            self.checksums.vote_again(&mut cx.uplink, &mut self.link, &self.runner, adopted);
         } else {
             self.stage.reach_stream();
             self.pace.enter_at(complete);

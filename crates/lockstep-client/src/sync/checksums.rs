@@ -8,7 +8,7 @@ use lockstep_proto::wire::ToRelay;
 use lockstep_proto::{Game, Runner};
 
 use crate::Event;
-use crate::connection::Uplink;
+use crate::connection::{LinkState, Uplink};
 use crate::event::Events;
 
 /// A spectator behind a long broadcast delay gets the players' checksums well before its own.
@@ -84,12 +84,16 @@ impl Checksums {
     pub(crate) fn vote_again<G: Game>(
         &self,
         uplink: &mut Uplink,
+        link: &mut LinkState,
         runner: &Runner<G>,
         adopted: Option<Checkpoint>,
     ) {
-        let is_held = |it: &Checkpoint| runner.engine().state_at(it.frame).is_some();
-        let is_voter = !self.is_spectator && !runner.is_halted();
-        if let Some(checkpoint) = self.last.filter(is_held).or(adopted).filter(|_| is_voter) {
+        if self.is_spectator || runner.is_halted() {
+            return;
+        }
+        let own = self.last.filter(|it| runner.engine().state_at(it.frame).is_some());
+        link.voted_snapshot = adopted.filter(|_| own.is_none()).map(|it| it.frame);
+        if let Some(checkpoint) = own.or(adopted) {
             uplink.queue(&ToRelay::Checksum { checkpoint });
         }
     }
