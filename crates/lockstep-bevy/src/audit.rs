@@ -1,12 +1,13 @@
 //! The checks of a game under test. They find what a rollback or a late join would get wrong, and name it.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bevy_ecs::archetype::ArchetypeId;
 use bevy_ecs::change_detection::Tick;
 use bevy_ecs::component::ComponentId;
 use bevy_ecs::entity::{EntityHashMap, EntityHashSet};
+use bevy_ecs::entity_disabling::DefaultQueryFilters;
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::FilteredAccess;
 use bevy_ecs::resource::IsResource;
@@ -23,21 +24,10 @@ const ADVICE: &str = "register it, or call `allow_unregistered` if no rule depen
 const ADVICE_FOR_SHOW: &str = "add what is only for show in `Update`, on `Added`";
 
 pub(crate) struct Audit {
-    registered: BTreeSet<ComponentId>,
     /// What the simulation may touch on any entity.
     allowed: BTreeSet<ComponentId>,
-    /// What Bevy adds along with those two, also on a machine that joins late.
-    required: BTreeSet<ComponentId>,
-    /// What the queries of the simulation mention, each with one system that does.
-    queried: BTreeMap<ComponentId, String>,
-}
-
-/// What a run has done to one entity.
-struct Change<'w> {
-    entity: EntityRef<'w>,
-    is_new: bool,
-    /// What was added, changed or removed, unless that is always right.
-    components: Vec<ComponentId>,
+    /// Those, and what is registered.
+    known: BTreeSet<ComponentId>,
 }
 
 /// Gives each world of a test other `Entity` values, as each machine has, so that one which gets into the
@@ -50,6 +40,7 @@ pub(crate) fn shift_entities(world: &mut World) {
 }
 
 impl Audit {
+    /// Panics if the systems have an ambiguous order, or ask for something that is not registered.
     pub(crate) fn new(world: &mut World, registry: &Registry, programs: &Programs) -> Self {
         let ambiguities = programs.all().into_iter().flat_map(|it| it.ambiguities.clone());
         let ambiguities = Vec::from_iter(ambiguities);
@@ -59,143 +50,137 @@ impl Audit {
         type Resources = (Directory, CurrentFrame, MatchSetup, bevy_time::Time);
         let mut allowed = BTreeSet::from_iter(registry.allowed.iter().copied());
         allowed.extend(world.register_bundle::<(Entities, Resources)>().explicit_components());
-        let registered = BTreeSet::from_iter(registry.registered.iter().copied());
-        let known = registered.union(&allowed).filter_map(|&id| world.components().get_info(id));
-        let required = known.flat_map(|it| it.required_components().iter_ids()).collect();
+        let known = BTreeSet::from_iter(allowed.iter().chain(&registry.registered).copied());
 
-        let mut queried = BTreeMap::new();
+        let in_every_query =
+            Vec::from_iter(world.resource::<DefaultQueryFilters>().disabling_ids());
         for turn in programs.all().into_iter().flat_map(|it| &it.turns) {
-            let components = turn.access.filtered_accesses().iter().flat_map(mentioned);
-            queried.extend(components.map(|component| (component, turn.name.clone())));
+            let mut used = turn.access.filtered_accesses().iter().flat_map(mentioned);
+            if let Some(id) = used.find(|it| !known.contains(it) && !in_every_query.contains(it)) {
+                let (system, name) = (&turn.name, name(world, &id));
+                panic!(
+                    "`{system}` uses {name}, which is not registered; {ADVICE} or it is a constant"
+                );
+            }
         }
-        Self { registered, allowed, required, queried }
+        Self { allowed, known }
     }
 
-    /// Runs a frame, or with `is_start` sets a match up, and panics at the first thing that is wrong.
+    /// Runs a frame or sets a match up, and panics at the first thing that is wrong.
     pub(crate) fn watch(
         &self,
         world: &mut World,
         columns: &mut Columns,
-        is_start: bool,
         run: impl FnOnce(&mut World),
     ) {
         let before: EntityHashMap<_> =
             world.iter_entities().map(|it| (it.id(), it.archetype().id())).collect();
+        let outsiders = outsiders(world);
         let start = world.increment_change_tick();
         run(world);
 
-        let fault =
-            world.iter_entities().filter(|it| !it.contains::<Hidden>()).find_map(|entity| {
-                let change = self.change(world, entity, before.get(&entity.id()).copied(), start);
-                if entity.contains::<IsResource>() {
-                    self.check_resource(world, &change)
-                } else if let Some(&id) = entity.get::<RollbackId>() {
-                    self.check_simulated(world, &change, id, is_start)
-                } else {
-                    let ancestor = simulated_ancestor(world, entity.id());
-                    let is_with_new =
-                        change.is_new && ancestor.is_some_and(|it| !before.contains_key(&it));
-                    self.check_other(world, &change, is_with_new, is_start)
-                }
-            });
-        let fault = fault.or_else(|| check_references(world, columns));
-        if let Some(fault) = fault {
+        let mut entities =
+            world.iter_entities().filter(|it| !it.contains::<Hidden>() && !is_bevys(it));
+        let fault = entities.find_map(|entity| {
+            let changed = self.changed(world, entity, before.get(&entity.id()).copied(), start);
+            self.check(world, entity, &changed, |it| !before.contains_key(&it))
+        });
+        drop(entities);
+        let fault = fault.or_else(|| check_despawns(world, &outsiders, &before));
+        if let Some(fault) = fault.or_else(|| check_references(world, columns)) {
             panic!("on frame {}, {fault}", world.resource::<CurrentFrame>().0);
         }
     }
 
-    fn change<'w>(
+    /// What has been added, changed or removed since `start`, unless that is always right.
+    fn changed(
         &self,
         world: &World,
-        entity: EntityRef<'w>,
+        entity: EntityRef<'_>,
         before: Option<ArchetypeId>,
         start: Tick,
-    ) -> Change<'w> {
+    ) -> Vec<ComponentId> {
         let had = before.map_or(&[][..], |it| world.archetypes()[it].components());
-        let is_changed = |id: &ComponentId| {
-            let is_brought_along = self.required.contains(id) && !had.contains(id);
-            let ticks = entity.get_change_ticks_by_id(*id);
-            !self.allowed.contains(id)
-                && !is_brought_along
-                && ticks.is_none_or(|it| it.is_changed(start, world.read_change_tick()))
+        let has = entity.archetype().components();
+        // Bevy adds these on a machine that joins late, too.
+        let is_required = |id: &ComponentId| {
+            let known = has.iter().filter(|it| self.known.contains(it));
+            let mut known = known.filter_map(|&it| world.components().get_info(it));
+            known.any(|it| it.required_components().iter_ids().any(|it| it == *id))
         };
-        let all = entity.archetype().components().iter().chain(had).copied();
-        Change { entity, is_new: before.is_none(), components: all.filter(is_changed).collect() }
+        let is_changed = |id: &ComponentId| {
+            let ticks = entity.get_change_ticks_by_id(*id);
+            ticks.is_none_or(|it| it.is_changed(start, world.read_change_tick()))
+                && !self.allowed.contains(id)
+                && (had.contains(id) || !is_required(id))
+        };
+        has.iter().chain(had).copied().filter(is_changed).collect()
     }
 
-    fn is_unregistered(&self, id: &ComponentId) -> bool {
-        !self.registered.contains(id) && !self.allowed.contains(id)
-    }
-
-    /// A system, and the unregistered part of `entity` that it uses.
-    fn unregistered_use(&self, world: &World, entity: EntityRef<'_>) -> Option<(&str, String)> {
-        let mut all = entity.archetype().components().iter().filter(|it| self.is_unregistered(it));
-        let (used, system) = all.find_map(|it| self.queried.get_key_value(it))?;
-        Some((system, name(world, used)))
-    }
-
-    fn check_resource(&self, world: &World, change: &Change<'_>) -> Option<String> {
-        if let Some(id) = change.components.iter().find(|it| self.is_unregistered(it)) {
-            let name = name(world, id);
-            return Some(format!(
-                "the simulation changes the resource {name}, which is not registered; {ADVICE}"
-            ));
-        }
-        let (system, name) = self.unregistered_use(world, change.entity)?;
-        Some(format!(
-            "`{system}` uses the resource {name}, which is not registered; {ADVICE} or it never changes"
-        ))
-    }
-
-    fn check_simulated(
+    fn check(
         &self,
         world: &World,
-        change: &Change<'_>,
-        id: RollbackId,
-        is_start: bool,
+        entity: EntityRef<'_>,
+        changed: &[ComponentId],
+        is_new: impl Fn(Entity) -> bool,
     ) -> Option<String> {
-        let changed = change.components.iter().find(|it| self.is_unregistered(it));
-        let changed = changed.map(|it| name(world, it));
-        if let Some(name) = changed.as_ref().filter(|_| !change.is_new) {
-            return Some(format!(
-                "the simulation changes {name} on entity {id}, but it is not registered; {ADVICE}"
-            ));
-        }
-        if let Some((system, name)) = self.unregistered_use(world, change.entity) {
-            return Some(format!(
-                "`{system}` uses {name}, which entity {id} has, but it is not registered; {ADVICE}"
-            ));
-        }
-        // Every machine sets the match up, however late it joins.
-        let name = changed.filter(|_| !is_start)?;
-        Some(format!(
-            "entity {id} is spawned with {name}, which is not registered, so a late joiner would lack it; \
-             {ADVICE_FOR_SHOW}"
-        ))
+        let unregistered =
+            || changed.iter().find(|it| !self.known.contains(it)).map(|it| name(world, it));
+        Some(match entity.get::<RollbackId>() {
+            _ if entity.contains::<IsResource>() => {
+                let name = unregistered()?;
+                format!(
+                    "the simulation changes the resource {name}, which is not registered; {ADVICE}"
+                )
+            }
+            Some(id) if is_new(entity.id()) => {
+                let name = unregistered()?;
+                format!(
+                    "entity {id} is spawned with {name}, which is not registered, so a late joiner would \
+                     lack it; register it, or {ADVICE_FOR_SHOW}"
+                )
+            }
+            Some(id) => {
+                let name = unregistered()?;
+                format!(
+                    "the simulation changes {name} on entity {id}, but it is not registered; {ADVICE}"
+                )
+            }
+            None => {
+                // A new child of a new entity of the simulation goes when that does.
+                let may_be_child = is_new(entity.id())
+                    && simulated_ancestor(world, entity.id()).is_some_and(is_new);
+                let child_of = world.component_id::<ChildOf>().filter(|_| may_be_child);
+                let links = [world.component_id::<Children>(), child_of];
+                let name = name(world, changed.iter().find(|&&id| !links.contains(&Some(id)))?);
+                format!(
+                    "the simulation sets {name} on an entity that has no `Rollback`; give it one, or \
+                     {ADVICE_FOR_SHOW}"
+                )
+            }
+        })
     }
+}
 
-    /// `is_with_new` if it is a new child of a new entity of the simulation, and so goes when that does.
-    fn check_other(
-        &self,
-        world: &World,
-        change: &Change<'_>,
-        is_with_new: bool,
-        is_start: bool,
-    ) -> Option<String> {
-        let is_bevys =
-            change.entity.contains::<Observer>() || change.entity.contains::<SystemIdMarker>();
-        if is_bevys || (is_with_new && is_start) {
-            return None;
-        }
-        let links = [
-            world.component_id::<Children>(),
-            world.component_id::<ChildOf>().filter(|_| is_with_new),
-        ];
-        let name = name(world, change.components.iter().find(|&&id| !links.contains(&Some(id)))?);
-        Some(format!(
-            "the simulation sets {name} on an entity that has no `Rollback`; {ADVICE_FOR_SHOW}"
-        ))
-    }
+fn is_bevys(entity: &EntityRef<'_>) -> bool {
+    entity.contains::<Observer>() || entity.contains::<SystemIdMarker>()
+}
+
+/// The game's entities that are neither in the simulation nor a part of one that is.
+fn outsiders(world: &World) -> Vec<Entity> {
+    let games = world.iter_entities().filter(|it| !it.contains::<Hidden>() && !is_bevys(it));
+    games.map(|it| it.id()).filter(|&it| simulated_ancestor(world, it).is_none()).collect()
+}
+
+fn check_despawns(
+    world: &World,
+    outsiders: &[Entity],
+    before: &EntityHashMap<ArchetypeId>,
+) -> Option<String> {
+    let gone = outsiders.iter().find(|&&it| world.get_entity(it).is_err())?;
+    let names = world.archetypes()[before[gone]].components().iter().map(|it| name(world, it));
+    let names = Vec::from_iter(names).join(", ");
+    Some(format!("the simulation despawns an entity with {names}, which has no `Rollback`"))
 }
 
 fn name(world: &World, id: &ComponentId) -> String {
@@ -214,14 +199,14 @@ fn simulated_ancestor(world: &World, entity: Entity) -> Option<Entity> {
 }
 
 fn check_references(world: &mut World, columns: &mut Columns) -> Option<String> {
-    let outsiders = world.iter_entities().filter(|it| !it.contains::<RollbackId>());
-    let outsiders: EntityHashSet = outsiders.map(|it| it.id()).collect();
+    let others = world.iter_entities().filter(|it| !it.contains::<RollbackId>());
+    let others: EntityHashSet = others.map(|it| it.id()).collect();
     let relation = world.resource::<Directory>().relations.iter().find(|relation| {
         let sources = world.iter_entities().filter(|it| id_of(world, it.id()).is_some());
-        sources.filter_map(|it| (relation.target)(world, it.id())).any(|it| outsiders.contains(&it))
+        sources.filter_map(|it| (relation.target)(world, it.id())).any(|it| others.contains(&it))
     });
     let relation = relation.map(|it| it.name);
-    let name = relation.or_else(|| columns.find_reference(world, |it| outsiders.contains(&it)))?;
+    let name = relation.or_else(|| columns.find_reference(world, |it| others.contains(&it)))?;
     Some(format!(
         "{name} refers to an entity that has no `Rollback`, which no other machine can find"
     ))

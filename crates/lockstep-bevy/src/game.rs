@@ -30,8 +30,7 @@ pub struct WorldGame<G> {
     picture: Picture,
     /// The state before the match was set up.
     blank: Option<Snapshot>,
-    /// The match is that of the app's session, and not of a playback.
-    is_in_session: bool,
+    session: SessionRole,
     host: Host,
     game: PhantomData<G>,
 }
@@ -44,14 +43,13 @@ enum Host {
     Headless { audit: Option<Audit> },
 }
 
-/// Why a schedule runs.
+/// What the app's session has to do with the world.
 #[derive(Clone, Copy, PartialEq)]
-enum Run {
-    /// To set a match up.
-    Start,
-    /// For a frame that has never run.
-    First,
-    Again,
+enum SessionRole {
+    /// It has had no match yet, or a playback has come since.
+    None,
+    Playing,
+    BetweenMatches,
 }
 
 /// Holds an app's game while that has no world.
@@ -69,8 +67,8 @@ impl<G: BevyGame> WorldGame<G> {
     /// backwards, so that a system which depends on their order is found.
     ///
     /// # Panics
-    /// If the order of two systems is ambiguous; and later, on the first frame that uses something which is
-    /// not registered. The message names the systems or the type.
+    /// If the order of two systems is ambiguous, or one asks for something that is not registered; and later,
+    /// on the first frame that changes such a thing. The message names the systems or the type.
     pub fn for_test<M>(plugins: impl Plugins<M>) -> Self {
         Self::of_plugins(plugins, true)
     }
@@ -109,7 +107,7 @@ impl<G: BevyGame> WorldGame<G> {
             programs,
             picture,
             blank: None,
-            is_in_session: false,
+            session: SessionRole::None,
             host,
             game: PhantomData,
         }
@@ -170,7 +168,7 @@ impl<G: BevyGame> WorldGame<G> {
             for name in self.picture.changed_outside(&self.world, inside(&mut self.columns)) {
                 if warned_of.insert(name.into()) {
                     tracing::warn!(
-                        "{name} is part of the state, and was changed outside the simulation"
+                        "{name} was changed outside the simulation, but is part of the state"
                     );
                 }
             }
@@ -196,19 +194,36 @@ impl<G: BevyGame> WorldGame<G> {
     }
 
     /// Says whether the app's session is in a match. Once it no longer is, that match is cleared away.
-    pub(crate) fn set_in_session(&mut self, is_in_session: bool) {
-        if std::mem::replace(&mut self.is_in_session, is_in_session) && !is_in_session {
+    pub(crate) fn set_in_match(&mut self, is_in_match: bool) {
+        if is_in_match {
+            self.session = SessionRole::Playing;
+        } else if self.session == SessionRole::Playing {
+            self.session = SessionRole::BetweenMatches;
+            self.clear();
+        }
+    }
+
+    /// The app's session has been removed or replaced.
+    pub(crate) fn end_session(&mut self) {
+        if self.session != SessionRole::None {
             self.reset();
         }
     }
 
     /// Puts the state back as it was before the match, as after a playback. A session does that by itself.
     pub fn reset(&mut self) {
-        self.is_in_session = false;
-        if let Some(blank) = self.blank.take() {
-            self.load(&blank);
+        self.clear();
+        (self.blank, self.session) = (None, SessionRole::None);
+    }
+
+    /// Keeps `blank`, since the client puts a state of its own back before a rematch, which may be a playback's.
+    fn clear(&mut self) {
+        let columns = inside(&mut self.columns);
+        if let Some(blank) = &self.blank {
+            self.picture.before_load(&self.world, columns);
+            columns.load(&mut self.world, blank);
         }
-        inside(&mut self.columns).sweep(&mut self.world, |_| true);
+        columns.sweep(&mut self.world, |_| true);
         self.picture.forget_match();
     }
 
@@ -222,15 +237,15 @@ impl<G: BevyGame> WorldGame<G> {
         columns.load(&mut self.world, snapshot);
     }
 
-    /// Runs one of the game's schedules as `frame`.
-    fn run(&mut self, frame: Frame, pass: Run, run: impl FnOnce(&mut Programs, &mut World)) {
+    /// Runs one of the game's schedules as `frame`. It `is_new` unless a rollback runs it again.
+    fn run(&mut self, frame: Frame, is_new: bool, run: impl FnOnce(&mut Programs, &mut World)) {
         let Self { world, columns, programs, picture, host, .. } = self;
-        let (columns, is_new) = (inside(columns), pass != Run::Again);
+        let columns = inside(columns);
         world.increment_change_tick();
         world.resource_mut::<Directory>().ledger.frame = frame;
         match host {
             Host::Headless { audit: Some(audit) } if is_new => {
-                audit.watch(world, columns, pass == Run::Start, |world| run(programs, world));
+                audit.watch(world, columns, |world| run(programs, world));
             }
             _ => run(programs, world),
         }
@@ -255,8 +270,7 @@ impl<G: BevyGame> Game for WorldGame<G> {
 
     fn advance(&mut self, step: &Step<'_, Self>) {
         let is_new = self.picture.before_frame(&mut self.world, step.frame());
-        let pass = if is_new { Run::First } else { Run::Again };
-        self.run(step.frame(), pass, |programs, world| programs.simulate(world, step));
+        self.run(step.frame(), is_new, |programs, world| programs.simulate(world, step));
     }
 
     fn start(&mut self, info: &MatchInfo) {
@@ -264,11 +278,11 @@ impl<G: BevyGame> Game for WorldGame<G> {
         self.world.insert_resource(Inputs::<G>::default());
         self.blank = Some(inside(&mut self.columns).save(&self.world, None));
         let start = |programs: &mut Programs, world: &mut World| programs.start_match(world, info);
-        self.run(info.first_frame(), Run::Start, start);
+        self.run(info.first_frame(), true, start);
     }
 
     fn start_from_save(&mut self, info: &MatchInfo) {
-        self.run(info.first_frame(), Run::Start, Programs::start_from_save);
+        self.run(info.first_frame(), true, Programs::start_from_save);
     }
 
     fn outcome(&self) -> Option<Vec<u8>> {

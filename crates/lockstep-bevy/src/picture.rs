@@ -69,7 +69,7 @@ impl Picture {
     ) -> Vec<&'a str> {
         let has_other_entities = columns.count_entities(world) != self.entities;
         let mut names = columns.changed_since(world, self.finished_at);
-        names.extend(has_other_entities.then_some("each entity with `Rollback`"));
+        names.extend(has_other_entities.then_some("the number of entities with `Rollback`"));
         names
     }
 

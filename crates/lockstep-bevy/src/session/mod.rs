@@ -31,13 +31,15 @@ pub struct Session<G: BevyGame> {
     client: Option<Client<WorldGame<G>>>,
     /// The error of the last update. A client gives one again and again.
     last_error: Option<String>,
+    /// No update has had it yet.
+    is_new: bool,
 }
 
 impl<G: BevyGame> Session<G> {
     /// Takes a client from [`Client::join`], [`Client::offline`] or any of their kind.
     #[must_use]
     pub fn new(client: Client<WorldGame<G>>) -> Self {
-        Self { client: Some(client), last_error: None }
+        Self { client: Some(client), last_error: None, is_new: true }
     }
 
     /// [`Client::save`] for the session of `world`.
@@ -104,13 +106,16 @@ pub(crate) fn install<G: BevyGame>(app: &mut App) {
 }
 
 fn run_frames<G: BevyGame>(world: &mut World, watched: &mut smooth::Watched) {
+    if world.get_resource_mut::<Session<G>>().is_none_or(|mut it| std::mem::take(&mut it.is_new)) {
+        WorldGame::<G>::borrow(world, WorldGame::end_session);
+    }
     let outcome = Session::<G>::with_client(world, |world, client| {
         let inputs = world.resource::<LocalInputs<G>>().for_players(client.slots().len());
         let mut smoothing = std::mem::take(&mut *world.resource_mut::<Smoothing>());
         let outcome = WorldGame::borrow(world, |game| {
             let observe = |game: &_, pass| smoothing.observe(game, watched, pass);
             let outcome = client.run_frames_with(game, &inputs, observe);
-            game.set_in_session(!matches!(client.phase(), Phase::Connecting | Phase::Lobby));
+            game.set_in_match(!matches!(client.phase(), Phase::Connecting | Phase::Lobby));
             outcome
         });
         smoothing.update(client, world.resource::<bevy_time::Time>().delta());
@@ -119,9 +124,6 @@ fn run_frames<G: BevyGame>(world: &mut World, watched: &mut smooth::Watched) {
     });
     match outcome {
         Some(outcome) => news::publish::<G>(world, outcome.err()),
-        None => {
-            WorldGame::<G>::borrow(world, |game| game.set_in_session(false));
-            news::publish_no_session(world);
-        }
+        None => news::publish_no_session(world),
     }
 }

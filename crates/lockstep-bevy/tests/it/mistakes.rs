@@ -15,7 +15,7 @@ struct Score(u32);
 struct Ping;
 
 fn start(mut commands: Commands) {
-    commands.spawn_batch([1, 2].map(|points| (unit(points), Fuel(0), Sprite("tank"))));
+    commands.spawn_batch([unit(1), unit(2)]);
 }
 
 fn refuel(mut tanks: Query<&mut Fuel>) {
@@ -79,12 +79,10 @@ fn an_app_without_the_plugin_is_told_so() {
 
 #[test]
 fn a_component_that_the_simulation_uses_and_nobody_has_registered_is_named() {
-    assert_test_names(&["`refuel`", "Fuel", "entity 1", "not registered"], |app| {
-        rules(app, start, refuel)
-    });
+    assert_test_names(&["`refuel`", "Fuel", "not registered"], |app| rules(app, start, refuel));
     sync_test(|app| rules(app, start, refuel).rollback_component::<Fuel>()).unwrap();
 
-    // It never changes, but a late joiner would lack it.
+    // No entity has it here, but `Update` may add it in a real match.
     assert_test_names(&["Fuel", "not registered"], |app| {
         rules(app, start, |_: Query<&Health, With<Fuel>>| {})
     });
@@ -106,7 +104,7 @@ fn so_is_one_that_a_command_inserts_or_removes() {
         rules(app, start, repaint.run_if(on(2)))
     });
     assert_test_names(&["on frame 3", "changes", "Fuel"], |app| {
-        rules(app, start, drain.run_if(on(3)))
+        rules(app.register_required_components::<Health, Fuel>(), start, drain.run_if(on(3)))
     });
     sync_test(|app| rules(app, start, repaint).allow_unregistered::<Sprite>()).unwrap();
 }
@@ -122,7 +120,11 @@ fn so_is_whatever_a_late_joiner_would_lack() {
     fn watch(mut commands: Commands) {
         commands.spawn(unit(1)).observe(|_: lifecycle!(Remove, Health)| {});
     }
-    assert_test_names(&["spawned with", "late joiner"], |app| rules(app, nothing, start));
+    fn dressed(mut commands: Commands) {
+        commands.spawn((unit(1), Sprite("tank")));
+    }
+    assert_test_names(&["spawned with", "Sprite"], |app| rules(app, nothing, dressed));
+    assert_test_names(&["spawned with", "Sprite"], |app| rules(app, dressed, nothing));
     assert_test_names(&["Disabled"], |app| rules(app, start, disable));
     assert_test_names(&["no `Rollback`", "`Update`"], |app| rules(app, start, adorn));
     assert_test_names(&["ObservedBy"], |app| rules(app, nothing, watch));
@@ -132,12 +134,20 @@ fn so_is_whatever_a_late_joiner_would_lack() {
         commands.spawn((Rollback, Transform::IDENTITY));
     }
     sync_test(|app| rules(app, nothing, place).rollback_component::<Transform>()).unwrap();
+    assert_test_names(&["GlobalTransform"], |app| {
+        let place =
+            |mut commands: Commands| _ = commands.spawn((Rollback, GlobalTransform::IDENTITY));
+        rules(app, nothing, place).rollback_component::<Transform>()
+    });
 }
 
 #[test]
 fn so_are_resources_and_messages() {
-    assert_test_names(&["resource", "Score"], |app| {
+    assert_test_names(&["Score", "not registered"], |app| {
         rules(app, start, |mut score: ResMut<Score>| score.0 += 1).init_resource::<Score>()
+    });
+    assert_test_names(&["changes the resource", "Score"], |app| {
+        rules(app, start, |mut commands: Commands| commands.insert_resource(Score(1)))
     });
     assert_test_names(&["Ping"], |app| {
         rules(app, start, |mut pings: MessageWriter<Ping>| _ = pings.write(Ping))
@@ -147,7 +157,7 @@ fn so_are_resources_and_messages() {
     fn read(app: &mut App) -> &mut App {
         rules(app, start, |_: Res<Score>| {}).init_resource::<Score>()
     }
-    assert_test_names(&["uses the resource", "Score"], read);
+    assert_test_names(&["uses", "Score", "constant"], read);
     sync_test(|app| read(app).allow_unregistered::<Score>()).unwrap();
     assert_test_names(&["`heal`", "SessionPhase"], |app| {
         rules(app, start, heal.run_if(bevy_state::condition::in_state(SessionPhase::Running)))
@@ -158,6 +168,10 @@ fn so_are_resources_and_messages() {
 fn an_entity_without_rollback_is_named() {
     assert_test_names(&["Health", "no `Rollback`"], |app| {
         rules(app, nothing, |mut commands: Commands| _ = commands.spawn(Health { points: 1 }))
+    });
+    assert_test_names(&["despawns", "Sprite", "no `Rollback`"], |app| {
+        let coin = app.world_mut().spawn(Sprite("coin")).id();
+        rules(app, nothing, move |mut commands: Commands| commands.entity(coin).try_despawn())
     });
     assert_test_names(&["Target refers to", "no `Rollback`"], |app| {
         let wall = app.world_mut().spawn(Sprite("wall")).id();
@@ -236,7 +250,7 @@ fn a_change_from_outside_the_simulation_is_logged_once() {
     struct Meddled(u8);
     let log = tempfile::NamedTempFile::new().unwrap();
     tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).init();
-    let warnings = || std::fs::read_to_string(&log).unwrap().matches("Meddled is part of").count();
+    let warnings = || std::fs::read_to_string(&log).unwrap().matches("Meddled was changed").count();
     let mut rig = Rig::new(|app| {
         rules(app, nothing, |mut it: ResMut<Meddled>| it.0 += 1)
             .rollback_resource::<Meddled>()

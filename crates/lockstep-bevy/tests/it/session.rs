@@ -192,6 +192,25 @@ fn each_local_player_has_an_input() {
 }
 
 #[test]
+fn a_playback_from_before_the_session_leaves_nothing_to_its_rematch() {
+    let mut net = network();
+    WorldGame::<Swarm>::borrow(net.apps[0].world_mut(), |game| {
+        game.start(&info());
+        game.world_mut().spawn(Rollback);
+    });
+    net.gather("match", &options());
+    for _ in 0..2 {
+        net.run(3.0);
+        concede(&mut net);
+        assert_eq!(net.bytes(0), net.bytes(1));
+        for app in 0..2 {
+            net.session(app).rematch().unwrap();
+            net.run(1.0);
+        }
+    }
+}
+
+#[test]
 fn the_match_outlives_a_resource_scope_on_the_session() {
     let mut net = network();
     net.enter(0, Entry::Offline, Options::default().local_players(2));
