@@ -79,13 +79,10 @@ impl Audit {
         let start = world.increment_change_tick();
         run(world);
 
-        let mut entities =
-            world.iter_entities().filter(|it| !it.contains::<Hidden>() && !is_bevys(it));
-        let fault = entities.find_map(|entity| {
+        let fault = watched(world).find_map(|entity| {
             let changed = self.changed(world, entity, before.get(&entity.id()).copied(), start);
             self.check(world, entity, &changed, |it| !before.contains_key(&it))
         });
-        drop(entities);
         let fault = fault.or_else(|| check_despawns(world, &outsiders, &before));
         if let Some(fault) = fault.or_else(|| check_references(world, columns)) {
             panic!("on frame {}, {fault}", world.resource::<CurrentFrame>().0);
@@ -162,14 +159,16 @@ impl Audit {
     }
 }
 
-fn is_bevys(entity: &EntityRef<'_>) -> bool {
-    entity.contains::<Observer>() || entity.contains::<SystemIdMarker>()
+/// All entities but those that are hidden, and those that Bevy keeps for observers and systems.
+fn watched(world: &World) -> impl Iterator<Item = EntityRef<'_>> {
+    world.iter_entities().filter(|it| {
+        !it.contains::<Hidden>() && !it.contains::<Observer>() && !it.contains::<SystemIdMarker>()
+    })
 }
 
 /// The game's entities that are neither in the simulation nor a part of one that is.
 fn outsiders(world: &World) -> Vec<Entity> {
-    let games = world.iter_entities().filter(|it| !it.contains::<Hidden>() && !is_bevys(it));
-    games.map(|it| it.id()).filter(|&it| simulated_ancestor(world, it).is_none()).collect()
+    watched(world).map(|it| it.id()).filter(|&it| simulated_ancestor(world, it).is_none()).collect()
 }
 
 fn check_despawns(

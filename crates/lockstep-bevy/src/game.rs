@@ -218,12 +218,11 @@ impl<G: BevyGame> WorldGame<G> {
 
     /// Keeps `blank`, since the client puts a state of its own back before a rematch, which may be a playback's.
     fn clear(&mut self) {
-        let columns = inside(&mut self.columns);
-        if let Some(blank) = &self.blank {
-            self.picture.before_load(&self.world, columns);
-            columns.load(&mut self.world, blank);
+        if let Some(blank) = self.blank.take() {
+            self.load(&blank);
+            self.blank = Some(blank);
         }
-        columns.sweep(&mut self.world, |_| true);
+        inside(&mut self.columns).sweep(&mut self.world, |_| true);
         self.picture.forget_match();
     }
 
