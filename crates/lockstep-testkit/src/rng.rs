@@ -26,6 +26,14 @@ impl Rng {
         self.below(times) == 0
     }
 
+    /// One of `choices`, each as likely as the others.
+    ///
+    /// # Panics
+    /// If there are none.
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u32) as usize]
+    }
+
     /// A generator of its own, so that what one user draws does not change what another gets.
     #[must_use]
     pub fn fork(&mut self) -> Self {

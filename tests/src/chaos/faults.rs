@@ -5,7 +5,7 @@ use lockstep_testkit::{PeerId, Rng, Sim};
 
 use super::hardships::Hardship;
 use super::plan::{Plan, Style};
-use super::setup::{add_spectator, conditions, pick};
+use super::setup::{add_spectator, conditions};
 use super::watched::Watched;
 use crate::{Order, millis};
 
@@ -56,7 +56,7 @@ impl<'a> Faults<'a> {
         let menu = match plan.style {
             Style::Plain => all.into_iter().filter(|_| rng.one_in(2)).chain([NewPath]).collect(),
             Style::Rough => wide.into_iter().filter(|_| rng.one_in(4)).chain([NewPath]).collect(),
-            Style::Tidy => (0..3).map(|_| pick(rng, &wide)).collect(),
+            Style::Tidy => (0..3).map(|_| rng.pick(&wide)).collect(),
         };
         Self { plan, menu, killed: Vec::new() }
     }
@@ -81,17 +81,18 @@ impl<'a> Faults<'a> {
             .collect();
         let id = *present.get(rng.below(present.len() as u32) as usize)?;
         let is_playing = sim[id].client().is_running() && sim[id].client().token().is_some();
-        let duration = millis(pick(rng, &[50, 200, 700, 3000, 7000]));
+        let duration = millis(rng.pick(&[50, 200, 700, 3000, 7000]));
 
-        let fault = pick(rng, &self.menu);
+        let fault = rng.pick(&self.menu);
         match fault {
             Fault::NewPath => _ = sim[id].set_conditions(conditions(self.plan, rng)),
             Fault::Outage => {
                 let path = sim[id].conditions();
-                sim[id].set_conditions(pick(
-                    rng,
-                    &[path.cut(), path.uplink_cut(), path.downlink_cut()],
-                ));
+                sim[id].set_conditions(rng.pick(&[
+                    path.cut(),
+                    path.uplink_cut(),
+                    path.downlink_cut(),
+                ]));
                 // Half of the outages last until the path next changes, and so overlap other faults.
                 if rng.one_in(2) {
                     sim.run(duration);
@@ -106,7 +107,7 @@ impl<'a> Faults<'a> {
                 for _ in 0..=rng.below(4) {
                     let order = Order {
                         number: rng.below(u32::MAX),
-                        padding: vec![7; pick(rng, &[0, 300, 5000])],
+                        padding: vec![7; rng.pick(&[0, 300, 5000])],
                     };
                     let _refused_unless_playing = sim[id].send_command(&order);
                 }

@@ -6,7 +6,7 @@ use lockstep_client::Phase;
 use lockstep_testkit::{Conditions, PeerId, Rng, Sim};
 
 use super::plan::Plan;
-use super::setup::{self, pick};
+use super::setup;
 use super::watched::Watched;
 use crate::{Order, millis, secs};
 
@@ -60,17 +60,17 @@ impl Hardship {
         rng: &mut Rng,
     ) -> Option<String> {
         let is_playing = sim[id].client().is_running() && sim[id].client().token().is_some();
-        let duration = secs(pick(rng, &[2, 4, 7, 20])).min(plan.longest_fault());
+        let duration = secs(rng.pick(&[2, 4, 7, 20])).min(plan.longest_fault());
         let path = sim[id].conditions();
         match self {
             Self::Suspend => sim[id].suspend(duration),
             Self::ThinPath => _ = sim[id].set_conditions(thin(path, rng)),
             Self::NarrowPath => {
-                sim[id].set_conditions(path.max_datagram_bytes(pick(rng, &[600, 900, 1100])));
+                sim[id].set_conditions(path.max_datagram_bytes(rng.pick(&[600, 900, 1100])));
                 cut_off(sim, id, secs(3));
             }
             Self::FarOutage => {
-                sim[id].set_conditions(path.with_round_trip_ms(pick(rng, &[150, 400, 400])));
+                sim[id].set_conditions(path.with_round_trip_ms(rng.pick(&[150, 400, 400])));
                 cut_off(sim, id, duration.max(secs(7)));
             }
             Self::BetterPath => {
@@ -89,9 +89,9 @@ impl Hardship {
                     let _refused_unless_playing = sim[id].send_command(&Order { number, padding });
                 }
             }
-            Self::Trickle => _ = sim[id].set_call_interval(secs(pick(rng, &[1, 2, 3]))),
+            Self::Trickle => _ = sim[id].set_call_interval(secs(rng.pick(&[1, 2, 3]))),
             Self::UnevenCalls => {
-                let (interval, jitter) = pick(rng, &[(16, 30), (50, 0), (100, 0), (100, 100)]);
+                let (interval, jitter) = rng.pick(&[(16, 30), (50, 0), (100, 0), (100, 100)]);
                 sim[id].set_call_interval(millis(interval)).set_call_jitter(millis(jitter));
                 return Some(format!("every {interval} ms, up to {jitter} ms late"));
             }
@@ -124,9 +124,9 @@ impl Hardship {
 
 fn thin(path: Conditions, rng: &mut Rng) -> Conditions {
     let rates = [16_000, 32_000, 64_000, 250_000];
-    path.uplink_bytes_per_second(pick(rng, &rates))
-        .downlink_bytes_per_second(pick(rng, &rates[1..]))
-        .queue_ms(pick(rng, &[100, 500, 1000]))
+    path.uplink_bytes_per_second(rng.pick(&rates))
+        .downlink_bytes_per_second(rng.pick(&rates[1..]))
+        .queue_ms(rng.pick(&[100, 500, 1000]))
 }
 
 fn cut_off(sim: &mut Sim<Watched>, id: PeerId, duration: Duration) {

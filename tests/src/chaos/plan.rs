@@ -7,7 +7,7 @@ use lockstep_client::Rate;
 use lockstep_server::{Config, Preset, SessionConfig};
 use lockstep_testkit::Rng;
 
-use super::setup::{self, pick};
+use super::setup;
 use super::watched::Shape;
 
 const KEYS: [&str; 3] = ["match", "second", "third"];
@@ -55,12 +55,12 @@ impl Plan {
 
     pub(super) fn wide(rng: &mut Rng) -> Self {
         let mut plan = Self::plain(rng);
-        plan.style = pick(rng, &[Style::Rough, Style::Tidy]);
+        plan.style = rng.pick(&[Style::Rough, Style::Tidy]);
         if rng.one_in(3) {
-            plan.config = pick(rng, &[Preset::Fighting, Preset::Action, Preset::Strategy]).into();
+            plan.config = rng.pick(&[Preset::Fighting, Preset::Action, Preset::Strategy]).into();
         }
         if rng.one_in(6) {
-            let hz = pick(rng, &[5, 10, 144, 240, 240]);
+            let hz = rng.pick(&[5, 10, 144, 240, 240]);
             let session = &mut plan.config.session;
             session.sim_rate_hz = Some(Rate::new(hz));
             if hz > 10 {
@@ -81,14 +81,14 @@ impl Plan {
     /// One small session, whose players do all that a session with a roster allows.
     pub(super) fn life(rng: &mut Rng) -> Self {
         let mut plan = Self::plain(rng);
-        plan.style = pick(rng, &[Style::Rough, Style::Tidy, Style::Tidy]);
+        plan.style = rng.pick(&[Style::Rough, Style::Tidy, Style::Tidy]);
         plan.records = rng.one_in(8);
         plan.shape.has_life = true;
-        plan.shape.state_bytes = pick(rng, &[0, 0, 0, 0, 0, 0, 0, 30_000]);
+        plan.shape.state_bytes = rng.pick(&[0, 0, 0, 0, 0, 0, 0, 30_000]);
         let session = &mut plan.config.session;
-        session.players_per_session = pick(rng, &[1, 2, 2, 3, 3, 4, 4, 6]);
-        session.sim_rate_hz = Some(Rate::new(pick(rng, &[20, 30, 30, 60, 70])));
-        session.seat_hold_ms = pick(rng, &[8000, 15_000, 30_000]);
+        session.players_per_session = rng.pick(&[1, 2, 2, 3, 3, 4, 4, 6]);
+        session.sim_rate_hz = Some(Rate::new(rng.pick(&[20, 30, 30, 60, 70])));
+        session.seat_hold_ms = rng.pick(&[8000, 15_000, 30_000]);
         session.load_timeout_ms = 30_000;
         if plan.shape.state_bytes > 0 {
             (session.checksum_interval_frames, session.snapshot_chunk_bytes) = (60, 1024);
@@ -121,10 +121,10 @@ impl Plan {
         if rng.one_in(1000) {
             (session.players_per_session, session.sim_rate_hz) = (128, Some(Rate::new(20)));
         } else if rng.one_in(45) {
-            session.players_per_session = pick(rng, &[12, 16, 16, 32]);
+            session.players_per_session = rng.pick(&[12, 16, 16, 32]);
             session.sim_rate_hz = session.sim_rate_hz.map(|it| it.min(Rate::new(60)));
         } else if rng.one_in(12) {
-            self.keys = &KEYS[..pick(rng, &[2, 2, 3])];
+            self.keys = &KEYS[..rng.pick(&[2, 2, 3])];
             session.players_per_session = session.players_per_session.min(4);
         }
         self.shares_address = rng.one_in(10);
@@ -133,12 +133,12 @@ impl Plan {
 
     fn choose_sizes(&mut self, rng: &mut Rng) {
         if rng.one_in(if self.is_crowded() { 2 } else { 10 }) {
-            self.shape.extra_input_bytes = pick(rng, &[3, 20, 58, 58]);
+            self.shape.extra_input_bytes = rng.pick(&[3, 20, 58, 58]);
         }
         let is_crowded = self.is_crowded();
         let session = &mut self.config.session;
         if !is_crowded && rng.one_in(12) {
-            self.shape.state_bytes = pick(rng, &[10_000, 10_000, 100_000, 100_000, 1_000_000]);
+            self.shape.state_bytes = rng.pick(&[10_000, 10_000, 100_000, 100_000, 1_000_000]);
             session.checksum_interval_frames = session.checksum_interval_frames.max(60);
         }
         if self.shape.state_bytes > 10_000 || self.shape.extra_input_bytes > 0 {
@@ -155,13 +155,13 @@ impl Plan {
             let mut config = self.config.clone();
             let session = &mut config.session;
             match rng.below(10) {
-                0..=2 => session.max_frames_ahead = pick(rng, &[16, 16, 24, 70]),
-                3 | 4 => session.input_substitution_grace_frames = pick(rng, &[1, 2, 48, 140]),
-                5 => session.input_delay_frames = pick(rng, &[12, 30]),
-                6 => session.min_run_ahead_frames = pick(rng, &[1, 12, 64]),
-                7 => session.max_input_delay_frames = pick(rng, &[0, 8, 255]),
-                8 => session.max_substitutions_per_tick = pick(rng, &[1, 2]),
-                _ => session.max_batch_frames = pick(rng, &[1, 1024]),
+                0..=2 => session.max_frames_ahead = rng.pick(&[16, 16, 24, 70]),
+                3 | 4 => session.input_substitution_grace_frames = rng.pick(&[1, 2, 48, 140]),
+                5 => session.input_delay_frames = rng.pick(&[12, 30]),
+                6 => session.min_run_ahead_frames = rng.pick(&[1, 12, 64]),
+                7 => session.max_input_delay_frames = rng.pick(&[0, 8, 255]),
+                8 => session.max_substitutions_per_tick = rng.pick(&[1, 2]),
+                _ => session.max_batch_frames = rng.pick(&[1, 1024]),
             }
             if config.validate().is_ok() {
                 self.config = config;
@@ -175,9 +175,9 @@ impl Plan {
         let Config { session, limits, .. } = &mut self.config;
         for _ in 0..3 {
             match rng.below(8) {
-                0..=2 => session.seat_hold_ms = pick(rng, &[5000, 15_000]),
+                0..=2 => session.seat_hold_ms = rng.pick(&[5000, 15_000]),
                 3 => session.max_spectators_per_session = 1,
-                4 => limits.max_concurrent_transfers = pick(rng, &[1, 2]),
+                4 => limits.max_concurrent_transfers = rng.pick(&[1, 2]),
                 5 => limits.max_connections = 2 * players + 2,
                 6 => limits.max_handshakes_per_second = 2 * players + 4,
                 _ => session.max_commands_per_second = 8,

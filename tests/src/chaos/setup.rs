@@ -14,29 +14,25 @@ use super::watched::Watched;
 /// Longer than most faults that can meet a peer before it has joined.
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(100);
 
-pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.below(choices.len() as u32) as usize]
-}
-
 pub(super) fn config(rng: &mut Rng) -> Config {
     let mut config = Config::default();
     let session = &mut config.session;
-    session.players_per_session = pick(rng, &[1, 2, 2, 2, 3, 3, 4, 4, 5, 8]);
-    session.pacing = pick(rng, &[Pacing::Rollback, Pacing::RunAhead]);
-    session.sim_rate_hz = Some(Rate::new(pick(rng, &[20, 30, 60, 60, 70, 120])));
+    session.players_per_session = rng.pick(&[1, 2, 2, 2, 3, 3, 4, 4, 5, 8]);
+    session.pacing = rng.pick(&[Pacing::Rollback, Pacing::RunAhead]);
+    session.sim_rate_hz = Some(Rate::new(rng.pick(&[20, 30, 60, 60, 70, 120])));
     session.min_sim_rate_hz = rng.one_in(4).then_some(Rate::new(10));
-    session.input_delay_frames = pick(rng, &[0, 1, 2, 2, 4]);
+    session.input_delay_frames = rng.pick(&[0, 1, 2, 2, 4]);
     session.per_player_delay = rng.one_in(4);
-    session.start_delay_ms = pick(rng, &[0, 100, 500]);
-    session.checksum_interval_frames = pick(rng, &[1, 7, 30, 60]);
-    session.input_substitution_grace_frames = pick(rng, &[0, 0, 6, 10, 30]);
+    session.start_delay_ms = rng.pick(&[0, 100, 500]);
+    session.checksum_interval_frames = rng.pick(&[1, 7, 30, 60]);
+    session.input_substitution_grace_frames = rng.pick(&[0, 0, 6, 10, 30]);
     session.input_substitution =
-        pick(rng, &[InputSubstitution::RepeatLast, InputSubstitution::Neutral]);
+        rng.pick(&[InputSubstitution::RepeatLast, InputSubstitution::Neutral]);
     session.snapshot_late_join = rng.one_in(2);
-    session.snapshot_chunk_bytes = pick(rng, &[64, 1024]);
-    session.history_limit_frames = pick(rng, &[0, 0, 0, 600]);
-    session.spectator_delay_ms = pick(rng, &[0, 0, 1500]);
-    session.max_batch_frames = pick(rng, &[3, 64]);
+    session.snapshot_chunk_bytes = rng.pick(&[64, 1024]);
+    session.history_limit_frames = rng.pick(&[0, 0, 0, 600]);
+    session.spectator_delay_ms = rng.pick(&[0, 0, 1500]);
+    session.max_batch_frames = rng.pick(&[3, 64]);
     // Longer than all of a plain seed's faults together, so that only a player who is gone loses a seat.
     session.seat_hold_ms = 100_000;
     config
@@ -44,20 +40,20 @@ pub(super) fn config(rng: &mut Rng) -> Config {
 
 pub(super) fn conditions(plan: &Plan, rng: &mut Rng) -> Conditions {
     if plan.style == Style::Tidy {
-        return Conditions::round_trip_ms(pick(rng, &[10, 30, 30, 60, 60, 100, 150]));
+        return Conditions::round_trip_ms(rng.pick(&[10, 30, 30, 60, 60, 100, 150]));
     }
-    let round_trip_ms = pick(rng, &[0, 10, 30, 60, 100, 150, 250, 400]);
+    let round_trip_ms = rng.pick(&[0, 10, 30, 60, 100, 150, 250, 400]);
     let path = Conditions::round_trip_ms(round_trip_ms)
-        .jitter_ms(pick(rng, &[0, 0, 5, 20]).min(round_trip_ms / 2))
-        .loss_percent(pick(rng, &[0, 0, 2, 10, 25]))
-        .loss_bursts(pick(rng, &[1, 1, 6]))
-        .duplicate_percent(pick(rng, &[0, 0, 10]))
-        .reorder_percent(pick(rng, &[0, 0, 15]));
+        .jitter_ms(rng.pick(&[0, 0, 5, 20]).min(round_trip_ms / 2))
+        .loss_percent(rng.pick(&[0, 0, 2, 10, 25]))
+        .loss_bursts(rng.pick(&[1, 1, 6]))
+        .duplicate_percent(rng.pick(&[0, 0, 10]))
+        .reorder_percent(rng.pick(&[0, 0, 15]));
     if rng.one_in(10) { path.bytes_per_second(40_000) } else { path }
 }
 
 pub(super) fn add_spectator(sim: &mut Sim<Watched>, plan: &Plan, rng: &mut Rng) -> PeerId {
-    let key = if plan.keys.len() > 1 { pick(rng, plan.keys) } else { plan.keys[0] };
+    let key = if plan.keys.len() > 1 { rng.pick(plan.keys) } else { plan.keys[0] };
     let options = Options::default().connect_timeout(CONNECT_TIMEOUT);
     enter(sim, plan, Entry::Spectate(key), conditions(plan, rng), options)
 }
@@ -85,11 +81,12 @@ pub(super) fn seat_players(
         let local_players = if free >= 2 && rng.one_in(6) { 2 } else { 1 };
         free -= local_players;
         let (cap, distrusts_relay) =
-            (rng.one_in(3).then(|| pick(rng, &[0, 1, 8, 20])), rng.one_in(12));
-        let mut options = usual.clone().local_players(local_players).prediction(pick(
-            rng,
-            &[Prediction::RepeatLast, Prediction::Neutral, Prediction::Game],
-        ));
+            (rng.one_in(3).then(|| rng.pick(&[0, 1, 8, 20])), rng.one_in(12));
+        let mut options = usual.clone().local_players(local_players).prediction(rng.pick(&[
+            Prediction::RepeatLast,
+            Prediction::Neutral,
+            Prediction::Game,
+        ]));
         if let Some(cap) = cap {
             options = options.max_prediction_frames(cap);
         }
@@ -100,11 +97,11 @@ pub(super) fn seat_players(
         if rng.one_in(6) {
             options = options.adaptive_input_delay(AdaptiveDelayOptions::default());
         }
-        let (path, calls_per_second) = (conditions(plan, rng), pick(rng, &[35, 60, 60, 144]));
+        let (path, calls_per_second) = (conditions(plan, rng), rng.pick(&[35, 60, 60, 144]));
         let id = enter(sim, plan, Entry::Join(key), path, options);
         sim[id]
             .set_call_interval(Duration::from_secs(1) / calls_per_second)
-            .set_clock_drift_ppm(pick(rng, &[0, 100, -10_000, 10_000]));
+            .set_clock_drift_ppm(rng.pick(&[0, 100, -10_000, 10_000]));
         story.push(format!("{id} in {key}: {local_players} local, cap {cap:?}, authority flipped {distrusts_relay}, {calls_per_second} calls a second, {path:?}"));
     }
 }
@@ -124,10 +121,10 @@ pub(super) fn enter(
         let mut rng = Rng::new(seed + sim.peers().count() as u64);
         if rng.one_in(2) {
             // They are too small to matter, but have the client save every 2 to 16 frames.
-            let copy_cost = Duration::from_micros(pick(&mut rng, &[20, 40]));
+            let copy_cost = Duration::from_micros(rng.pick(&[20, 40]));
             sim[id]
                 .set_copy_cost(copy_cost)
-                .set_frame_cost(Duration::from_micros(pick(&mut rng, &[0, 20])));
+                .set_frame_cost(Duration::from_micros(rng.pick(&[0, 20])));
         }
         // It shows once the machine is made slow.
         let budget = rng.one_in(3).then_some(Duration::from_millis(10));

@@ -27,15 +27,11 @@ enum Fault {
     RelayCrash,
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.below(choices.len() as u32) as usize]
-}
-
 fn path(rng: &mut Rng) -> Conditions {
-    Conditions::round_trip_ms(pick(rng, &[30, 60, 100, 150]))
-        .jitter_ms(pick(rng, &[0, 5, 15]))
-        .loss_percent(pick(rng, &[0, 2, 10]))
-        .reorder_percent(pick(rng, &[0, 15]))
+    Conditions::round_trip_ms(rng.pick(&[30, 60, 100, 150]))
+        .jitter_ms(rng.pick(&[0, 5, 15]))
+        .loss_percent(rng.pick(&[0, 2, 10]))
+        .reorder_percent(rng.pick(&[0, 15]))
 }
 
 fn script(turn: &mut Turn<'_, WorldGame<Swarm>>) -> u8 {
@@ -86,13 +82,12 @@ fn free_slot(sim: &mut Match, player: PeerId) {
 }
 
 fn strike(sim: &mut Match, fault: Fault, player: &mut PeerId, rng: &mut Rng) {
-    let (id, duration) = (*player, Duration::from_millis(pick(rng, &[200, 700, 3000])));
+    let (id, duration) = (*player, Duration::from_millis(rng.pick(&[200, 700, 3000])));
     match fault {
         Fault::NewPath => _ = sim[id].set_conditions(path(rng)),
         Fault::Outage => {
             let path = sim[id].conditions();
-            sim[id]
-                .set_conditions(pick(rng, &[path.cut(), path.uplink_cut(), path.downlink_cut()]));
+            sim[id].set_conditions(rng.pick(&[path.cut(), path.uplink_cut(), path.downlink_cut()]));
             sim.run(duration);
             sim[id].set_conditions(path);
         }

@@ -5,7 +5,7 @@ use lockstep_testkit::PeerId;
 
 use super::{Life, MAX_MEMBERS};
 use crate::Order;
-use crate::chaos::setup::{self, pick};
+use crate::chaos::setup;
 use crate::chaos::watched::LAST_ROUND;
 
 /// The key of the session that goes on from a save.
@@ -85,7 +85,7 @@ impl Life<'_> {
                 ServerKick, Leave, Save, LastRound, LastRound, Start,
             ],
         };
-        let deed = pick(&mut self.rng, menu);
+        let deed = self.rng.pick(menu);
         let line = match self.perform(id, deed, members.len() < MAX_MEMBERS) {
             Ok(figures) => format!("{deed:?} by {id} {figures}"),
             Err(denial) => format!("{deed:?} by {id} is denied ({denial})"),
@@ -128,7 +128,7 @@ impl Life<'_> {
             Deed::Pause => client.pause()?,
             Deed::Unpause => client.unpause()?,
             Deed::Speed => {
-                let percent = pick(&mut self.rng, &[25, 50, 100, 100, 150, 400]);
+                let percent = self.rng.pick(&[25, 50, 100, 100, 150, 400]);
                 client.set_speed_percent(percent)?;
                 return Ok(format!("to {percent}%"));
             }

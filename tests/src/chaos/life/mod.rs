@@ -17,7 +17,7 @@ use lockstep_testkit::{PeerId, Rng, Sim, Violation};
 use super::Failure;
 use super::faults::Faults;
 use super::plan::{Plan, Style};
-use super::setup::{self, CONNECT_TIMEOUT, pick};
+use super::setup::{self, CONNECT_TIMEOUT};
 use super::watched::Watched;
 use crate::{millis, secs};
 
@@ -72,7 +72,7 @@ pub(super) fn disturb(
     }
     let fault_odds = if plan.style == Style::Tidy { 10 } else { 4 };
     for _ in 0..12 + life.rng.below(20) {
-        let wait = pick(&mut life.rng, &[0, 30, 300, 1000]);
+        let wait = life.rng.pick(&[0, 30, 300, 1000]);
         life.sim.run(millis(life.rng.below(wait + 1).into()));
         let now = life.sim.now();
         let line = if life.rng.one_in(fault_odds) {
@@ -90,15 +90,15 @@ pub(super) fn disturb(
 }
 
 fn draw_options(plan: &Plan, rng: &mut Rng) -> Options {
-    let who = |rng: &mut Rng| pick(rng, &[Who::Anyone, Who::Anyone, Who::Host]);
+    let who = |rng: &mut Rng| rng.pick(&[Who::Anyone, Who::Anyone, Who::Host]);
     let mut options = Options::default()
         .connect_timeout(CONNECT_TIMEOUT)
         .max_resyncs(u32::MAX)
         .lobby(rng.one_in(2))
-        .chat(pick(rng, &[Chat::Players, Chat::Everyone]))
-        .pauses(who(rng), pick(rng, &[1, 100, 100]), secs(pick(rng, &[2, 40, 600])))
+        .chat(rng.pick(&[Chat::Players, Chat::Everyone]))
+        .pauses(who(rng), rng.pick(&[1, 100, 100]), secs(rng.pick(&[2, 40, 600])))
         .speed_changes(who(rng))
-        .kicks(pick(rng, &[Kicks::Nobody, Kicks::Host, Kicks::Majority, Kicks::HostOrMajority]))
+        .kicks(rng.pick(&[Kicks::Nobody, Kicks::Host, Kicks::Majority, Kicks::HostOrMajority]))
         .drop_in(rng.one_in(2))
         .rematch(!rng.one_in(4));
     if rng.one_in(6) {
@@ -131,7 +131,7 @@ impl Life<'_> {
                 options = options.local_players(2);
             }
             if rng.one_in(4) {
-                options = options.max_prediction_frames(pick(rng, &[0, 8, 20]));
+                options = options.max_prediction_frames(rng.pick(&[0, 8, 20]));
             }
         }
         let path = setup::conditions(plan, rng);

@@ -22,35 +22,28 @@ enum Fault {
     RelayCrash,
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.below(choices.len() as u32) as usize]
-}
-
 fn path(rng: &mut Rng) -> Conditions {
-    Conditions::round_trip_ms(pick(rng, &[30, 60, 100, 150]))
-        .jitter_ms(pick(rng, &[0, 5, 15]))
-        .loss_percent(pick(rng, &[0, 2, 10]))
-        .loss_bursts(pick(rng, &[1, 6]))
-        .duplicate_percent(pick(rng, &[0, 10]))
-        .reorder_percent(pick(rng, &[0, 15]))
+    Conditions::round_trip_ms(rng.pick(&[30, 60, 100, 150]))
+        .jitter_ms(rng.pick(&[0, 5, 15]))
+        .loss_percent(rng.pick(&[0, 2, 10]))
+        .loss_bursts(rng.pick(&[1, 6]))
+        .duplicate_percent(rng.pick(&[0, 10]))
+        .reorder_percent(rng.pick(&[0, 15]))
 }
 
 fn strike(sim: &mut Sim<Yard>, fault: Fault, player: &mut PeerId, rng: &mut Rng) {
-    let (id, duration) = (*player, Duration::from_millis(pick(rng, &[200, 700, 3000])));
+    let (id, duration) = (*player, Duration::from_millis(rng.pick(&[200, 700, 3000])));
     println!("{:9.3?} {fault:?} of {id}, {duration:?}", sim.now());
     match fault {
         Fault::NewPath => _ = sim[id].set_conditions(path(rng)),
         Fault::Outage => {
             let path = sim[id].conditions();
-            sim[id]
-                .set_conditions(pick(rng, &[path.cut(), path.uplink_cut(), path.downlink_cut()]));
+            sim[id].set_conditions(rng.pick(&[path.cut(), path.uplink_cut(), path.downlink_cut()]));
             sim.run(duration);
             sim[id].set_conditions(path);
         }
         Fault::Freeze => sim[id].freeze(duration),
-        Fault::SlowMachine => {
-            _ = sim[id].set_frame_cost(Duration::from_millis(pick(rng, &[4, 20])))
-        }
+        Fault::SlowMachine => _ = sim[id].set_frame_cost(Duration::from_millis(rng.pick(&[4, 20]))),
         Fault::NewAddress => sim[id].change_address(),
         Fault::Kill => {
             sim[id].kill();
