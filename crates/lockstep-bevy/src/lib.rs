@@ -13,6 +13,8 @@ extern crate state_0_20 as bevy_state;
 extern crate time_0_20 as bevy_time;
 #[cfg(feature = "bevy-0-20")]
 extern crate transform_0_20 as bevy_transform;
+#[cfg(all(feature = "bevy-0-20", target_family = "wasm", target_os = "unknown"))]
+extern crate window_0_20 as bevy_window;
 
 mod audit;
 mod bevy_versions;

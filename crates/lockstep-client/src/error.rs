@@ -78,7 +78,8 @@ pub enum Error {
         /// Which, and why, for people.
         detail: String,
     },
-    /// The address could not be resolved, or the system refused a socket or randomness.
+    /// The address could not be resolved, or the system refused a socket or randomness. In a browser: the
+    /// URL is wrong, the relay does not allow the page's origin, or no way to the relay opens.
     #[error(transparent)]
     Io(Arc<std::io::Error>),
 }

@@ -11,6 +11,7 @@ mod history;
 mod monitor;
 mod options;
 mod pacing;
+mod platform;
 mod play;
 mod presentation;
 mod replay;
@@ -30,7 +31,7 @@ pub use lockstep_core::{
     EngineStats, Frame, MAX_SLOTS, OutOfRange, Pass, Prediction, Rate, Slot, SlotSet, SlotSetIter,
     StateError, Status,
 };
-pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
+pub use lockstep_link::{Carrier, InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::{
     Action, ByBytes, ByClone, Chat, Comparison, DecodeError, Denial, DenialReason, Difference,
@@ -42,8 +43,10 @@ pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 #[doc(hidden)]
 pub use options::Choices;
 pub use options::Options;
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+pub use platform::BrowserTransport;
 pub use presentation::{EffectId, EffectReport, EffectStage, Smoother};
-pub use replay::{Playback, PlaybackError, Recording};
+pub use replay::{Playback, PlaybackError, Recording, ReplayBuffer};
 pub use save::{Save, SaveError};
 /// For a game with no other dependency: derive from here, and add
 /// `#[serde(crate = "lockstep_client::serde")]`.
@@ -52,4 +55,6 @@ pub use serde;
 pub use session::{Pause, Player, Roster};
 pub use sync::{DesyncFinding, DesyncReport, DesyncReportError};
 pub use token::{InvalidToken, SeatToken};
-pub use transport::{Transport, UdpTransport};
+pub use transport::Transport;
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
+pub use transport::UdpTransport;

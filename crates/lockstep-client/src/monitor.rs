@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use lockstep_core::{Checkpoint, EngineStats, Frame, Rate, Slot, Status};
+use lockstep_link::Carrier;
 use lockstep_proto::wire::Holdup;
 
 /// Where a client is in its life.
@@ -68,7 +69,8 @@ pub struct Monitor {
     pub players: Vec<PlayerStats>,
 }
 
-/// A client's link to the relay. Bytes are UDP payload, counted over all its connections.
+/// A client's link to the relay. Bytes are those of its datagrams, without what the carrier adds, and
+/// are counted over all its connections.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct NetworkStats {
@@ -88,6 +90,9 @@ pub struct NetworkStats {
     pub datagrams_sent: u64,
     /// Datagrams received.
     pub datagrams_received: u64,
+    /// What carries them now. None offline, while a browser has no way open, and for a transport that
+    /// does not say.
+    pub carrier: Option<Carrier>,
 }
 
 /// One slot of the match.

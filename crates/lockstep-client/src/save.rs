@@ -3,8 +3,7 @@
 //! The file's body is the length of the description, the description, and the compressed state.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,6 +15,7 @@ use lockstep_proto::{Game, MatchInfo};
 use serde::{Deserialize, Serialize};
 
 use crate::file::{Flaw, Format, MAX_STATE_BYTES};
+use crate::platform;
 
 const FORMAT: Format = Format { magic: b"LKSTPSAV", version: 1 };
 /// No save is larger, even if its state does not compress.
@@ -179,7 +179,7 @@ impl Save {
     /// If it cannot be read, or as [`Save::parse`].
     pub fn read(path: impl AsRef<Path>) -> Result<Self, SaveError> {
         // Anything may have been given for a save, such as a film or a device, so the rest is read last.
-        let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+        let (mut file, mut bytes) = (platform::open_file(path.as_ref())?, Vec::new());
         (&file).take(FORMAT.magic.len() as u64).read_to_end(&mut bytes)?;
         if bytes == FORMAT.magic {
             (&mut file).take(MAX_FILE_BYTES).read_to_end(&mut bytes)?;
@@ -191,14 +191,9 @@ impl Save {
     /// whole, so a crash or a full disk leaves the earlier save as it was.
     ///
     /// # Errors
-    /// If it cannot be written.
+    /// If it cannot be written. A browser has no files: store [`Save::to_bytes`] there.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<(), SaveError> {
-        let path = std::path::absolute(path)?;
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        file.write_all(&self.to_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(&path).map_err(|failure| failure.error)?;
-        Ok(())
+        Ok(platform::replace_file(path.as_ref(), &self.to_bytes())?)
     }
 
     pub(crate) fn played(&self) -> Option<&Played> {

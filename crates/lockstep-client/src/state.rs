@@ -53,6 +53,11 @@ impl<G: Game> State<G> {
         if let Self::Leaving { last, .. } = self { Some(last) } else { self.current() }
     }
 
+    /// Whether the client has left, or has failed.
+    pub(crate) fn is_out(&self) -> bool {
+        matches!(self, Self::Leaving { .. } | Self::Ended { .. })
+    }
+
     /// The error that the client has ended with.
     pub(crate) fn check(&self) -> Result<(), Error> {
         if let Self::Ended { error: Some(error), .. } = self { Err(error.clone()) } else { Ok(()) }
@@ -332,11 +337,12 @@ impl<G: Game> State<G> {
         let refusal = cx.request.recent_refusal(cx.now);
         let is_getting_in = is_alive && refusal.is_none();
         let extra = if is_getting_in { ANSWER_WAIT } else { Duration::ZERO };
-        if cx.now.since(since) < timeout.saturating_add(extra) {
+        let is_shut_out = cx.uplink.online().is_some_and(|it| it.is_shut_out());
+        if cx.now.since(since) < timeout.saturating_add(extra) && !is_shut_out {
             return Ok(());
         }
         let refusal = refusal.cloned();
-        let error = cx.uplink.online().map_or(Error::Unreachable, |it| it.why_unreachable());
+        let error = cx.uplink.online_mut().map_or(Error::Unreachable, |it| it.why_unreachable());
         Err(refusal.map_or(error, |refusal| cx.refused(refusal)))
     }
 

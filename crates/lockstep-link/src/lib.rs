@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod carrier;
 mod cipher;
 mod datagram_size;
 mod delivery;
@@ -14,6 +15,7 @@ mod path;
 mod probe;
 mod transfer;
 
+pub use carrier::Carrier;
 pub use datagram_size::MIN_DATAGRAM_BYTES;
 #[doc(hidden)]
 pub use framing::NO_ADDRESS;

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use lockstep_client::{MAX_DATAGRAM_BYTES, Transport};
+use lockstep_client::{Carrier, MAX_DATAGRAM_BYTES, Transport};
 
 use crate::conditions::{Direction, Leg, Schedule};
 use crate::{Conditions, Rng};
@@ -88,5 +88,17 @@ impl<T: Transport> Transport for Impaired<T> {
 
     fn try_another_address(&mut self) -> bool {
         self.inner.try_another_address()
+    }
+
+    fn max_datagram_bytes(&self) -> usize {
+        self.inner.max_datagram_bytes()
+    }
+
+    fn carrier(&self) -> Option<Carrier> {
+        self.inner.carrier()
+    }
+
+    fn error(&self) -> Option<io::Error> {
+        self.inner.error()
     }
 }

@@ -1,5 +1,7 @@
 //! Drives the client from an app, once in each update.
 
+#[cfg(all(target_family = "wasm", target_os = "unknown"))]
+mod browser;
 mod input;
 mod news;
 mod smooth;
@@ -97,6 +99,8 @@ struct RunFrames;
 pub(crate) fn install<G: BevyGame>(app: &mut App) {
     news::install::<G>(app);
     smooth::install(app);
+    #[cfg(all(target_family = "wasm", target_os = "unknown"))]
+    browser::install::<G>(app);
     app.init_resource::<LocalInputs<G>>()
         .add_systems(RunFrames, (run_frames::<G>, smooth::place::<G>).chain());
     // This puts them before `StateTransition`, so that `Update` sees a phase together with its resources.

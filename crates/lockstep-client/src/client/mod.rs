@@ -6,9 +6,7 @@ mod session;
 
 use std::fmt;
 use std::io::Write;
-use std::net::ToSocketAddrs;
 use std::sync::{Mutex, PoisonError};
-use std::time::Instant;
 
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
 use lockstep_link::MAX_DATAGRAM_BYTES;
@@ -19,6 +17,7 @@ use rand_chacha::rand_core::SeedableRng;
 use crate::connection::{Request, Uplink};
 use crate::context::Context;
 use crate::event::Events;
+use crate::platform::{self, Instant, Page, RelayAddress};
 use crate::play::Match;
 use crate::presentation::EffectQueue;
 use crate::replay::Recorder;
@@ -27,7 +26,6 @@ use crate::state::State;
 use crate::transport::NoTransport;
 use crate::{
     Choices, Entry, Error, Event, Monitor, Options, Phase, Recording, SeatToken, Transport,
-    UdpTransport,
 };
 
 /// The most datagrams that one call takes, so that a flood cannot hold the game.
@@ -45,27 +43,31 @@ pub struct Client<G: Game> {
     state: State<G>,
     /// Holds one incoming message or one outgoing datagram at a time.
     buffer: Vec<u8>,
+    page: Page,
 }
 
 impl<G: Game> Client<G> {
     /// Joins the session `key` on `relay`, creating it if there is none. The match starts when it is
     /// full.
     ///
-    /// Every address of the name is tried. To have the name looked up again after a silence, give
-    /// [`UdpTransport::connect_by_name`] to [`Client::with_transport`].
+    /// A native game gives the relay's UDP address, as any [`ToSocketAddrs`](std::net::ToSocketAddrs).
+    /// Every address of a name is tried. To have it looked up again after a silence, give
+    /// `UdpTransport::connect_by_name` to [`Client::with_transport`].
+    ///
+    /// In a browser, give the relay's URL as text. A page that is reloaded takes its seat back here.
     ///
     /// # Errors
-    /// If no socket can be opened. The relay's answer comes later, as an [`Event`].
-    pub fn join(relay: impl ToSocketAddrs, key: &str, options: Options) -> Result<Self, Error> {
-        Self::with_transport(UdpTransport::connect(relay)?, Entry::Join(key), options)
+    /// If no socket can be opened, or the URL is none. The relay's answer comes later, as an [`Event`].
+    pub fn join(relay: impl RelayAddress, key: &str, options: Options) -> Result<Self, Error> {
+        Self::with_transport(platform::connect(relay)?, Entry::Join(key), options)
     }
 
     /// Watches the existing session `key` on `relay`.
     ///
     /// # Errors
     /// As [`Client::join`].
-    pub fn spectate(relay: impl ToSocketAddrs, key: &str, options: Options) -> Result<Self, Error> {
-        Self::with_transport(UdpTransport::connect(relay)?, Entry::Spectate(key), options)
+    pub fn spectate(relay: impl RelayAddress, key: &str, options: Options) -> Result<Self, Error> {
+        Self::with_transport(platform::connect(relay)?, Entry::Spectate(key), options)
     }
 
     /// Takes a seat back with its [`Client::token`], for a game that starts anew.
@@ -73,11 +75,11 @@ impl<G: Game> Client<G> {
     /// # Errors
     /// As [`Client::join`].
     pub fn resume(
-        relay: impl ToSocketAddrs,
+        relay: impl RelayAddress,
         token: &SeatToken,
         options: Options,
     ) -> Result<Self, Error> {
-        Self::with_transport(UdpTransport::connect(relay)?, Entry::Resume(token), options)
+        Self::with_transport(platform::connect(relay)?, Entry::Resume(token), options)
     }
 
     /// Plays without a relay, with [`Options::local_players`] slots and no input delay. Inputs and
@@ -96,14 +98,15 @@ impl<G: Game> Client<G> {
     pub fn with_transport(
         mut transport: impl Transport + 'static,
         entry: Entry<'_>,
-        options: Options,
+        mut options: Options,
     ) -> Result<Self, Error> {
         if let Some(save) = &options.save {
             save.check_game::<G>(&options.game_version)?;
         }
+        let page = Page::enter(entry, &mut options);
         let mut rng = ChaCha20Rng::from_seed(transport.entropy()?);
         let request = Request::new(entry, &options, &mut rng)?;
-        let mut uplink = Uplink::new(entry, &options, rng)?;
+        let mut uplink = Uplink::new(entry, &options, transport.max_datagram_bytes(), rng)?;
         request.say_if_ready(&mut uplink);
         let (events, session) = (Events::default(), Session::new(&options));
         Ok(Self {
@@ -121,6 +124,7 @@ impl<G: Game> Client<G> {
             },
             state: State::Connecting { since: None },
             buffer: Vec::with_capacity(MAX_DATAGRAM_BYTES),
+            page,
         })
     }
 
@@ -257,7 +261,8 @@ impl<G: Game> Client<G> {
     }
 
     /// Records the match to `out` from its start; or, after a late join, from the next checksum. The
-    /// recording ends with the match, so call this again for a rematch.
+    /// recording ends with the match, so call this again for a rematch. A thread does the writing, except in
+    /// a browser: give a [`ReplayBuffer`](crate::ReplayBuffer) there.
     ///
     /// # Errors
     /// If the thread that writes cannot be started.
@@ -377,10 +382,15 @@ impl<G: Game> Client<G> {
             let datagram = &datagram[..len.min(MAX_DATAGRAM_BYTES)];
             self.state.handle_datagram(&mut self.cx, datagram, try_another_address);
         }
+        if let Some(online) = self.cx.uplink.online_mut() {
+            online.observe(&**inside(&mut self.transport));
+        }
         self.state.update(&mut self.cx, &mut self.buffer);
     }
 
     fn transmit(&mut self) {
+        let token = self.cx.request.token().filter(|_| !self.state.is_out());
+        self.page.update(token, self.state.is_out() && self.phase() == Phase::Ended);
         let Some(online) = self.cx.uplink.online_mut() else { return };
         while online.poll_transmit(self.cx.now, &mut self.buffer) {
             inside(&mut self.transport).send(&self.buffer);

@@ -1,6 +1,7 @@
 //! Keeps a link to the relay. When the link falls silent, a new handshake runs beside it, because a
 //! restarted relay has no link keys. Whichever of the two answers first is kept.
 
+use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use lockstep_core::{SharedClock, Time};
@@ -10,7 +11,7 @@ use lockstep_proto::wire::{PROTOCOL_VERSION, ToRelay};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::Rng;
 
-use crate::{Error, NetworkStats};
+use crate::{Error, NetworkStats, Transport};
 
 /// The pause after the relay has turned an attempt away.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -27,6 +28,9 @@ pub(crate) struct Online {
     server_key: Option<PublicKey>,
     /// Another key that an address has answered with, since a link was last heard.
     wrong_key: Option<PublicKey>,
+    max_datagram_bytes: usize,
+    /// Why nothing gets through, as the transport has last said.
+    transport_error: Option<io::Error>,
     relay_clock: SharedClock,
     traffic: NetworkStats,
     rng: ChaCha20Rng,
@@ -34,7 +38,11 @@ pub(crate) struct Online {
 }
 
 impl Online {
-    pub(crate) fn new(server_key: Option<PublicKey>, rng: ChaCha20Rng) -> Self {
+    pub(crate) fn new(
+        server_key: Option<PublicKey>,
+        max_datagram_bytes: usize,
+        rng: ChaCha20Rng,
+    ) -> Self {
         Self {
             link: None,
             connector: None,
@@ -42,6 +50,8 @@ impl Online {
             last_call: None,
             server_key,
             wrong_key: None,
+            max_datagram_bytes,
+            transport_error: None,
             relay_clock: SharedClock::default(),
             traffic: NetworkStats::default(),
             rng,
@@ -99,7 +109,8 @@ impl Online {
         if let Err(ConnectError::WrongKey(key)) = outcome {
             self.wrong_key = Some(key);
         }
-        let (link, key) = outcome.inspect_err(|_| self.retry_at = now + RETRY_PAUSE)?;
+        let (mut link, key) = outcome.inspect_err(|_| self.retry_at = now + RETRY_PAUSE)?;
+        link.set_max_datagram_bytes(self.max_datagram_bytes);
         (self.link, self.server_key) = (Some(link), Some(key));
         // The relay may have restarted, and then it has another clock.
         self.relay_clock = SharedClock::default();
@@ -127,9 +138,21 @@ impl Online {
         is_alive
     }
 
-    /// The error for a client that has run out of time.
-    pub(crate) fn why_unreachable(&self) -> Error {
-        self.wrong_key.map_or(Error::Unreachable, Error::WrongServerKey)
+    /// Notes what the transport says of itself.
+    pub(crate) fn observe(&mut self, transport: &dyn Transport) {
+        (self.traffic.carrier, self.transport_error) = (transport.carrier(), transport.error());
+    }
+
+    /// Whether the transport has said that no further try can succeed.
+    pub(crate) fn is_shut_out(&self) -> bool {
+        let kind = self.transport_error.as_ref().map(io::Error::kind);
+        matches!(kind, Some(ErrorKind::PermissionDenied | ErrorKind::InvalidInput))
+    }
+
+    /// The error for a client that has run out of time, or is shut out.
+    pub(crate) fn why_unreachable(&mut self) -> Error {
+        let known = self.wrong_key.map(Error::WrongServerKey);
+        known.or_else(|| self.transport_error.take().map(Error::from)).unwrap_or(Error::Unreachable)
     }
 
     /// Gives the link up, and tries again after a pause.

@@ -54,6 +54,8 @@ pub(crate) struct Request {
     key: Option<String>,
     is_to_watch: bool,
     token: Option<SeatToken>,
+    /// The token is from before the page was reloaded, so it may be of another relay or a past match.
+    is_token_inherited: bool,
     client: ClientId,
     /// The match that the client was last let into.
     welcomed_to: Option<MatchId>,
@@ -72,7 +74,8 @@ impl Request {
         rng: &mut impl Rng,
     ) -> Result<Self, Error> {
         let (key, token) = match entry {
-            Entry::Join(key) | Entry::Spectate(key) => (Some(key.to_owned()), None),
+            Entry::Join(key) => (Some(key.to_owned()), options.inherited_seat.clone()),
+            Entry::Spectate(key) => (Some(key.to_owned()), None),
             Entry::Resume(token) => (None, Some(token.clone())),
             Entry::Offline => (None, None),
         };
@@ -95,6 +98,7 @@ impl Request {
         options.policy.unwrap_or_default().check().map_err(|it| Error::options(it.detail))?;
         let required = if options.policy.is_some() { Features::BOARD } else { Features::NONE };
         Ok(Self {
+            is_token_inherited: key.is_some() && token.is_some(),
             key,
             is_to_watch: matches!(entry, Entry::Spectate(_)),
             token,
@@ -175,6 +179,9 @@ impl Request {
         session: &mut Session,
         position: Option<Position>,
     ) {
+        let server_key = uplink.online().and_then(|online| online.server_key());
+        self.token.take_if(|it| self.is_token_inherited && Some(it.server_key) != server_key);
+        self.is_token_inherited &= self.token.is_some();
         uplink.queue(&ToRelay::Features { features: self.features.begin() });
         session.introduce(uplink, options, self.token.is_some());
         let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
@@ -185,7 +192,8 @@ impl Request {
             Some(token) => {
                 // A new process stays one until it has seen the match start. That tells a restarted
                 // relay that it has no lobby to go back to.
-                let takes_over = position.is_none_or(|it| !it.has_started && self.key.is_none());
+                let is_new = self.key.is_none() || self.is_token_inherited;
+                let takes_over = position.is_none_or(|it| !it.has_started && is_new);
                 ToRelay::Resume {
                     token: Secret(&token.bytes),
                     game_version,
@@ -249,11 +257,18 @@ impl Request {
             // The relay may still count this spectator's old connection.
             (Why::TooManySpectators, Some(_)) => true,
             // A seat in a lobby is not held, but the client can ask for another.
-            (Why::SeatReleased | Why::MatchOver, Some(false)) => {
-                self.lost_seat = Some(refusal.clone()).filter(|_| reason == Why::SeatReleased);
-                self.key.is_some() && self.token.take().is_some()
+            (Why::SeatReleased | Why::MatchOver, Some(false)) => self.join_anew(refusal),
+            (Why::SeatReleased | Why::MatchOver | Why::BadToken | Why::NoSuchSession, None) => {
+                self.is_token_inherited && self.join_anew(refusal)
             }
             _ => false,
         }
+    }
+
+    /// Gives up the token that has been refused, and returns whether the client can ask without one.
+    fn join_anew(&mut self, refusal: &Refusal) -> bool {
+        self.lost_seat =
+            Some(refusal.clone()).filter(|it| it.reason == RefusalReason::SeatReleased);
+        self.key.is_some() && self.token.take().is_some()
     }
 }

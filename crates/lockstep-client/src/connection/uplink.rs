@@ -21,6 +21,7 @@ impl Uplink {
     pub(crate) fn new(
         entry: Entry<'_>,
         options: &Options,
+        max_datagram_bytes: usize,
         rng: ChaCha20Rng,
     ) -> Result<Self, Error> {
         let server_key = match entry {
@@ -28,7 +29,7 @@ impl Uplink {
             Entry::Resume(token) => options.server_key.or(Some(token.server_key)),
             _ => options.server_key,
         };
-        Ok(Self::Online(Box::new(Online::new(server_key, rng))))
+        Ok(Self::Online(Box::new(Online::new(server_key, max_datagram_bytes, rng))))
     }
 
     pub(crate) fn online(&self) -> Option<&Online> {

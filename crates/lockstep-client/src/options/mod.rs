@@ -12,7 +12,7 @@ use lockstep_proto::limits::{MAX_TRACE_FRAMES, SPEEDS_PERCENT};
 use lockstep_proto::wire::Wishes;
 use lockstep_proto::{Game, MatchInfo, Pacing, Policy, Rollback, Who};
 
-use crate::Save;
+use crate::{Save, SeatToken};
 
 /// The longest that the relay may take to ask for a state after its checksum was sent.
 const STATE_LIFETIME: Duration = Duration::from_secs(6);
@@ -40,6 +40,8 @@ pub struct Options {
     pub(crate) player_data: Option<Vec<u8>>,
     pub(crate) slot: Option<Slot>,
     pub(crate) save: Option<Save>,
+    /// The seat that the page had before it was reloaded, which a join tries first.
+    pub(crate) inherited_seat: Option<SeatToken>,
     prediction: Prediction,
     max_prediction_frames: Option<u32>,
     server_authoritative_local_input: Option<bool>,
@@ -54,6 +56,7 @@ pub struct Options {
     pub(crate) trace_desyncs: Option<bool>,
     pub(crate) max_resyncs: u32,
     pub(crate) max_history_bytes: usize,
+    pub(crate) play_while_hidden: bool,
     pub(crate) connect_timeout: Duration,
     reconnect_timeout: Option<Duration>,
 }
@@ -72,6 +75,7 @@ impl Default for Options {
             player_data: None,
             slot: None,
             save: None,
+            inherited_seat: None,
             prediction: Prediction::default(),
             max_prediction_frames: None,
             server_authoritative_local_input: None,
@@ -85,6 +89,7 @@ impl Default for Options {
             trace_desyncs: None,
             max_resyncs: 3,
             max_history_bytes: 32 << 20,
+            play_while_hidden: true,
             connect_timeout: Duration::from_secs(10),
             reconnect_timeout: None,
         }
@@ -248,6 +253,20 @@ impl Options {
     /// and a pause may last.
     pub fn reconnect_timeout(mut self, timeout: Duration) -> Self {
         self.reconnect_timeout = Some(timeout);
+        self
+    }
+
+    /// In a browser, whether the page goes on getting animation frames while its tab is hidden, so that the
+    /// game plays on. For that the client wraps `requestAnimationFrame`, and starts a worker. Default on.
+    pub fn play_while_hidden(mut self, on: bool) -> Self {
+        self.play_while_hidden = on;
+        self
+    }
+
+    /// Stands in for a reloaded page, for tests.
+    #[doc(hidden)]
+    pub fn inherited_seat(mut self, token: SeatToken) -> Self {
+        self.inherited_seat = Some(token);
         self
     }
 

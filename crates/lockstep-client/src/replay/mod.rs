@@ -9,4 +9,5 @@ mod recording;
 pub(crate) use clip::clip;
 pub use playback::{Playback, PlaybackError};
 pub(crate) use recorder::{Recorder, Source};
-pub use recording::Recording;
+pub(crate) use recording::{Chunk, ReplayWriter};
+pub use recording::{Recording, ReplayBuffer};

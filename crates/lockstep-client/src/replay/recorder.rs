@@ -1,7 +1,5 @@
 //! Turns the client's history and checksums into the records of a replay.
 
-use std::sync::mpsc::SyncSender;
-
 use lockstep_core::{Checkpoint, Frame, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::RECORD_INTERVAL;
@@ -11,6 +9,7 @@ use lockstep_proto::{Marker, MatchInfo, Outcome};
 
 use super::clip::append_inputs;
 use super::recording::Chunk;
+use crate::platform::ChunkSink;
 
 /// The match that is recorded.
 #[derive(Debug, Clone, Copy)]
@@ -24,7 +23,7 @@ pub(crate) struct Source<'a> {
 #[derive(Debug)]
 pub(crate) struct Recorder {
     /// None once the replay has been cut short.
-    out: Option<SyncSender<Chunk>>,
+    out: Option<ChunkSink>,
     game_version: String,
     /// The first frame not yet recorded; none until the replay has a state to start from.
     next: Option<Frame>,
@@ -33,7 +32,7 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub(crate) fn new(out: SyncSender<Chunk>, game_version: String) -> Self {
+    pub(crate) fn new(out: ChunkSink, game_version: String) -> Self {
         Self { out: Some(out), game_version, next: None, chunk: Vec::new(), next_write: Time::ZERO }
     }
 
@@ -124,7 +123,7 @@ impl Recorder {
     fn write(&mut self, is_last: bool) {
         let bytes = std::mem::take(&mut self.chunk);
         if !bytes.is_empty() {
-            self.out.take_if(|out| out.try_send(Chunk { bytes, is_last }).is_err());
+            self.out.take_if(|out| !out.push(Chunk { bytes, is_last }));
         }
     }
 }

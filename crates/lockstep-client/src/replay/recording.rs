@@ -1,11 +1,11 @@
-//! Writes a client's replay on a thread of its own, so that a slow disk never stalls the match.
+//! Where a client's replay goes.
 
+use std::fmt;
 use std::io::{self, Write};
-use std::sync::mpsc::{self, SyncSender};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, Mutex, PoisonError};
 
-/// About eight minutes of a match may wait for the disk. Past that, the replay is cut short.
-const MAX_QUEUED_CHUNKS: usize = 1024;
+use crate::platform::{self, ChunkSink, Writing};
+
 const CUT_SHORT: &str =
     "the replay was cut short: the disk fell behind, or the client had to skip part of the match";
 
@@ -16,25 +16,38 @@ pub(crate) struct Chunk {
     pub(crate) is_last: bool,
 }
 
+/// The game's writer, and whether it has been given the replay's end.
+pub(crate) struct ReplayWriter {
+    out: Box<dyn Write + Send>,
+    is_whole: bool,
+}
+
+impl ReplayWriter {
+    pub(crate) fn write(&mut self, chunk: &Chunk) -> io::Result<()> {
+        self.out.write_all(&chunk.bytes)?;
+        self.is_whole = chunk.is_last;
+        self.out.flush()
+    }
+
+    pub(crate) fn check_whole(&self) -> io::Result<()> {
+        if self.is_whole { Ok(()) } else { Err(io::Error::other(CUT_SHORT)) }
+    }
+}
+
+impl fmt::Debug for ReplayWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReplayWriter").finish_non_exhaustive()
+    }
+}
+
 /// A replay being written, from [`Client::record`](crate::Client::record).
 #[derive(Debug)]
-pub struct Recording(JoinHandle<io::Result<()>>);
+pub struct Recording(Writing);
 
 impl Recording {
-    pub(crate) fn start(
-        mut out: impl Write + Send + 'static,
-    ) -> io::Result<(Self, SyncSender<Chunk>)> {
-        let (sender, chunks) = mpsc::sync_channel(MAX_QUEUED_CHUNKS);
-        let write = move || {
-            let mut is_whole = true;
-            for Chunk { bytes, is_last } in chunks {
-                out.write_all(&bytes)?;
-                out.flush()?;
-                is_whole = is_last;
-            }
-            if is_whole { Ok(()) } else { Err(io::Error::other(CUT_SHORT)) }
-        };
-        Ok((Self(thread::Builder::new().name("lockstep-replay".into()).spawn(write)?), sender))
+    pub(crate) fn start(out: impl Write + Send + 'static) -> io::Result<(Self, ChunkSink)> {
+        let writer = ReplayWriter { out: Box::new(out), is_whole: true };
+        platform::start_writing(writer).map(|(writing, sink)| (Self(writing), sink))
     }
 
     /// Blocks until everything has been written. Call it after the client has left or been dropped.
@@ -42,6 +55,36 @@ impl Recording {
     /// # Errors
     /// If writing failed, or the replay had to be cut short. It plays up to there.
     pub fn finish(self) -> io::Result<()> {
-        self.0.join().unwrap_or_else(|_| Err(io::Error::other("the replay's writer panicked")))
+        self.0.finish()
+    }
+}
+
+/// A replay in memory, as for a browser, which has no files. Give a clone to
+/// [`Client::record`](crate::Client::record): all clones share their bytes.
+#[derive(Clone, Default)]
+pub struct ReplayBuffer(Arc<Mutex<Vec<u8>>>);
+
+impl ReplayBuffer {
+    /// What has been written. It is the whole replay after [`Recording::finish`], and before that one
+    /// which plays up to about half a second ago.
+    #[must_use]
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Write for ReplayBuffer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl fmt::Debug for ReplayBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReplayBuffer").finish_non_exhaustive()
     }
 }

@@ -1,23 +1,30 @@
 //! All that a client needs from the outside: datagrams to and from one relay, a clock and randomness.
 
+#[cfg(any(test, all(target_family = "wasm", target_os = "unknown")))]
+pub(crate) mod dialer;
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
 mod udp;
 
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use lockstep_link::{Carrier, MAX_DATAGRAM_BYTES};
 use lockstep_proto::Work;
+#[cfg(not(all(target_family = "wasm", target_os = "unknown")))]
 pub use udp::UdpTransport;
+
+use crate::platform::Instant;
 
 /// Carries a client's datagrams. It may lose, repeat or reorder them, and no call may block.
 ///
-/// Implement it to play over Steam, a WebSocket or a simulated network. Later releases add only
+/// Implement it to play over Steam or a simulated network. Later releases add only
 /// methods that have a default.
 pub trait Transport: Send {
     /// The time since any fixed moment. It never goes back. It should run on during a call, since the
     /// client times the game's frames and saves with it.
     fn now(&self) -> Duration;
 
-    /// Sends a datagram of at most [`MAX_DATAGRAM_BYTES`](crate::MAX_DATAGRAM_BYTES), or drops it.
+    /// Sends a datagram of at most [`Transport::max_datagram_bytes`], or drops it.
     fn send(&mut self, datagram: &[u8]);
 
     /// Copies the next datagram that has arrived into `buffer`, and returns its length.
@@ -39,6 +46,24 @@ pub trait Transport: Send {
     /// returns false, which ends the client with [`Error::WrongServerKey`](crate::Error).
     fn try_another_address(&mut self) -> bool {
         false
+    }
+
+    /// The size of the largest datagram that it can send, from 71 to the default, [`MAX_DATAGRAM_BYTES`].
+    /// It is asked once.
+    fn max_datagram_bytes(&self) -> usize {
+        MAX_DATAGRAM_BYTES
+    }
+
+    /// What carries the datagrams now, for the [monitor](crate::NetworkStats::carrier). The default is none.
+    fn carrier(&self) -> Option<Carrier> {
+        None
+    }
+
+    /// Why nothing gets through, if the transport knows. A client that runs out of time ends with it as
+    /// [`Error::Io`](crate::Error::Io), in place of [`Error::Unreachable`](crate::Error::Unreachable). One
+    /// of the kind `PermissionDenied` or `InvalidInput` ends the client at once. The default is none.
+    fn error(&self) -> Option<io::Error> {
+        None
     }
 
     /// The game has done `work`. The testkit moves its clock on here.
@@ -67,6 +92,18 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
 
     fn try_another_address(&mut self) -> bool {
         T::try_another_address(self)
+    }
+
+    fn max_datagram_bytes(&self) -> usize {
+        T::max_datagram_bytes(self)
+    }
+
+    fn carrier(&self) -> Option<Carrier> {
+        T::carrier(self)
+    }
+
+    fn error(&self) -> Option<io::Error> {
+        T::error(self)
     }
 
     fn simulate_work(&self, work: Work) {

@@ -8,6 +8,8 @@
 mod connector;
 mod listener;
 mod noise;
+#[cfg(all(feature = "ring", not(all(target_family = "wasm", target_os = "unknown"))))]
+mod with_ring;
 
 pub use connector::{ConnectError, Connector};
 pub use listener::Listener;

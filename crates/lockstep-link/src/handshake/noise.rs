@@ -57,13 +57,11 @@ impl CryptoResolver for Resolver {
         DefaultResolver.resolve_hash(choice)
     }
 
-    #[cfg(feature = "ring")]
     fn resolve_cipher(&self, choice: &CipherChoice) -> Option<Box<dyn Cipher>> {
-        snow::resolvers::RingResolver.resolve_cipher(choice)
-    }
-
-    #[cfg(not(feature = "ring"))]
-    fn resolve_cipher(&self, choice: &CipherChoice) -> Option<Box<dyn Cipher>> {
+        #[cfg(all(feature = "ring", not(all(target_family = "wasm", target_os = "unknown"))))]
+        if *choice == CipherChoice::AESGCM {
+            return Some(Box::new(super::with_ring::AesGcm::default()));
+        }
         DefaultResolver.resolve_cipher(choice)
     }
 }

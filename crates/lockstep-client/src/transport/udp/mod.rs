@@ -14,6 +14,7 @@ use lookup::Lookup;
 use routes::Routes;
 
 use super::Transport;
+use crate::Carrier;
 
 /// Talks to one relay over UDP, without blocking.
 ///
@@ -72,5 +73,9 @@ impl Transport for UdpTransport {
 
     fn try_another_address(&mut self) -> bool {
         self.routes.drop_chosen()
+    }
+
+    fn carrier(&self) -> Option<Carrier> {
+        Some(Carrier::Udp)
     }
 }

@@ -119,7 +119,11 @@ impl World {
         let hosts: Vec<_> = hosts.into_iter().collect();
         let name = Name(Arc::new(Mutex::new(hosts.iter().map(Host::address).collect())));
         let routes = UdpTransport::connect_by_name(name.clone()).unwrap().routes;
-        let client = Online::new(Some(key(1).public_key()), ChaCha20Rng::from_seed([0; 32]));
+        let client = Online::new(
+            Some(key(1).public_key()),
+            crate::MAX_DATAGRAM_BYTES,
+            ChaCha20Rng::from_seed([0; 32]),
+        );
         Self { now: Duration::ZERO, hosts, name, routes, client, error: None, lookups_hang: false }
     }
 

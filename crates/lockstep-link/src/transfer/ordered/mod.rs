@@ -12,16 +12,11 @@ pub(super) use receiver::{Receiver, transfer_of};
 pub(super) use sender::Sender;
 
 use crate::cipher::TAG_BYTES;
+use crate::framing::CHUNK_HEADER_BYTES;
 use crate::packet::HEADER_BYTES;
 
-const CHUNK_HEADER_BYTES: usize = 16;
 /// What a datagram holds besides a chunk.
 pub(super) const CHUNK_OVERHEAD_BYTES: usize = HEADER_BYTES + CHUNK_HEADER_BYTES + TAG_BYTES;
 /// The most chunks on their way at once, which is what one acknowledgement covers.
 const WINDOW_CHUNKS: u16 = 32;
 const LENGTH_BYTES: usize = 4;
-
-/// The `N` bytes at `offset` of a laminar header, whose numbers are big-endian.
-fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
-    bytes.get(offset..)?.first_chunk().copied()
-}

@@ -1,9 +1,7 @@
 //! Receives one transfer's chunks.
 
-use laminar::Packet;
-
-use super::{CHUNK_HEADER_BYTES, LENGTH_BYTES, WINDOW_CHUNKS, field};
-use crate::framing::{Laminar, NO_ADDRESS};
+use super::{LENGTH_BYTES, WINDOW_CHUNKS};
+use crate::framing::{CHUNK_HEADER_BYTES, Framer, Shape, field};
 use crate::{MAX_CHUNK_BYTES, Progress};
 
 /// The ID of the transfer that a reliable-ordered packet belongs to, if it is a proper chunk.
@@ -16,14 +14,14 @@ pub(crate) fn transfer_of(packet: &[u8]) -> Option<u8> {
 #[derive(Debug)]
 pub(crate) struct Receiver {
     id: u8,
-    laminar: Laminar,
+    framer: Framer,
     next_chunk: u16,
     data: Vec<u8>,
 }
 
 impl Receiver {
     pub(crate) fn new(id: u8) -> Self {
-        Self { id, laminar: Laminar::new(), next_chunk: 0, data: Vec::new() }
+        Self { id, framer: Framer::new(), next_chunk: 0, data: Vec::new() }
     }
 
     pub(crate) fn progress(&self) -> Option<Progress> {
@@ -37,7 +35,7 @@ impl Receiver {
         // A chunk outside the window is either a repeat, or so far ahead that laminar would buffer
         // such chunks without limit.
         if sequence.wrapping_sub(self.next_chunk) < WINDOW_CHUNKS {
-            self.laminar.receive(packet, |chunk| {
+            self.framer.receive(packet, |chunk| {
                 self.data.extend_from_slice(chunk);
                 self.next_chunk = self.next_chunk.wrapping_add(1);
             });
@@ -47,8 +45,7 @@ impl Receiver {
     /// Replaces `out` by an acknowledgement. laminar's own header loses chunks where their numbers
     /// wrap, so it is rewritten there to cover every chunk that has been delivered.
     pub(crate) fn write_ack(&mut self, out: &mut Vec<u8>) {
-        let ack = Packet::reliable_unordered(NO_ADDRESS, vec![self.id]);
-        self.laminar.send(ack, |bytes| bytes.clone_into(out));
+        self.framer.send(Shape::Acknowledgement, vec![self.id], |bytes| bytes.clone_into(out));
         let (Some(newest), Some(earlier)) = (field(out, 7), field(out, 9)) else { return };
         let undelivered = u16::from_be_bytes(newest).wrapping_add(1).wrapping_sub(self.next_chunk);
         if self.data.len() > usize::from(u16::MAX) {

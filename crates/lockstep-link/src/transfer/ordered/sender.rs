@@ -5,12 +5,11 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use laminar::Packet;
 use lockstep_core::Time;
 
-use super::{LENGTH_BYTES, WINDOW_CHUNKS, field};
+use super::{LENGTH_BYTES, WINDOW_CHUNKS};
 use crate::Progress;
-use crate::framing::{Laminar, NO_ADDRESS, RELIABLE_UNORDERED, has_type};
+use crate::framing::{Framer, RELIABLE_UNORDERED, Shape, field, has_type};
 
 const MIN_WINDOW_CHUNKS: usize = 2;
 /// laminar keeps the receipt for a chunk at its number modulo 33. Where the numbers wrap, chunks 31
@@ -34,7 +33,7 @@ struct Chunk {
 #[derive(Debug)]
 pub(crate) struct Sender {
     id: u8,
-    laminar: Laminar,
+    framer: Framer,
     message: Arc<[u8]>,
     chunk_bytes: usize,
     /// How many chunks came before `chunks[0]`.
@@ -58,7 +57,7 @@ impl Sender {
     ) -> Self {
         Self {
             id,
-            laminar: Laminar::new(),
+            framer: Framer::new(),
             message,
             chunk_bytes,
             done_chunks: 0,
@@ -103,9 +102,7 @@ impl Sender {
         payload.extend_from_slice(self.next_chunk()?);
         self.last_heard.get_or_insert(now);
         let mut packet = Vec::new();
-        self.laminar.send(Packet::reliable_ordered(NO_ADDRESS, payload, Some(self.id)), |bytes| {
-            packet = bytes.into()
-        });
+        self.framer.send(Shape::Chunk { stream: self.id }, payload, |bytes| packet = bytes.into());
         self.chunks.push_back(Chunk { packet, sent_at: now, resent: false, acknowledged: false });
         self.chunks.back().map(|chunk| (chunk.packet.as_slice(), false))
     }
@@ -121,7 +118,7 @@ impl Sender {
         }
         let newest = u16::from_be_bytes(field(packet, 7)?);
         let covered = u64::from(u32::from_be_bytes(field(packet, 9)?)) << 1 | 1;
-        self.laminar.receive(packet, |_| {});
+        self.framer.receive(packet, |_| {});
         self.last_heard = Some(now);
 
         for index in 0..self.chunks.len() {

@@ -1,26 +1,15 @@
-//! Uses laminar to frame packets, without its sockets. Callers check a packet's type first, so that
-//! laminar gets only the kinds of packet that a lane expects.
+//! Uses laminar to frame packets, without its sockets.
 
-use std::cell::RefCell;
-use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
+use std::net::SocketAddr;
 use std::time::Instant;
 
 use laminar::{Config, Connection, ConnectionMessenger, Packet, SocketEvent, VirtualConnection};
 
-pub(crate) const UNRELIABLE_HEADER_BYTES: usize = 5;
-/// Stands in where an address must be given, but nothing is sent to it: for laminar, and for a link
-/// whose transport knows the way.
-pub const NO_ADDRESS: SocketAddr = SocketAddr::V4(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0));
-
-/// Bytes 2 to 4 of a laminar header: the packet type, which is never a fragment here, then the
-/// delivery and ordering guarantees.
-pub(crate) const UNRELIABLE: [u8; 3] = [0, 0, 0];
-pub(crate) const RELIABLE_UNORDERED: [u8; 3] = [0, 1, 0];
-pub(crate) const RELIABLE_ORDERED: [u8; 3] = [0, 1, 2];
+use super::{NO_ADDRESS, Shape};
 
 /// One laminar connection, which takes about 2 MB.
 #[derive(Debug)]
-pub(crate) struct Laminar {
+pub(crate) struct Framer {
     connection: Box<VirtualConnection>,
     config: Config,
     /// laminar wants an `Instant`, and only the system clock can make one. Its timers never run
@@ -50,7 +39,7 @@ impl<F: FnMut(&[u8])> ConnectionMessenger<SocketEvent> for Messenger<'_, F> {
     }
 }
 
-impl Laminar {
+impl Framer {
     pub(crate) fn new() -> Self {
         let (config, instant) = (Config::default(), Instant::now());
         let messenger = &mut Messenger { config: &config, output: |_: &[u8]| {} };
@@ -59,7 +48,12 @@ impl Laminar {
         Self { connection, config, instant }
     }
 
-    pub(crate) fn send(&mut self, packet: Packet, output: impl FnMut(&[u8])) {
+    pub(crate) fn send(&mut self, shape: Shape, payload: Vec<u8>, output: impl FnMut(&[u8])) {
+        let packet = match shape {
+            Shape::Unreliable => Packet::unreliable(NO_ADDRESS, payload),
+            Shape::Acknowledgement => Packet::reliable_unordered(NO_ADDRESS, payload),
+            Shape::Chunk { stream } => Packet::reliable_ordered(NO_ADDRESS, payload, Some(stream)),
+        };
         let messenger = &mut Messenger { config: &self.config, output };
         self.connection.process_event(messenger, packet, self.instant);
     }
@@ -70,40 +64,23 @@ impl Laminar {
     }
 }
 
-pub(crate) fn has_type(bytes: &[u8], expected: [u8; 3]) -> bool {
-    bytes.get(2..5) == Some(&expected)
-}
-
-thread_local! {
-    /// Unreliable packets keep no state per peer, so one connection serves a thread's links.
-    static SHARED: RefCell<Laminar> = RefCell::new(Laminar::new());
-}
-
-/// Calls `output` with `payload` as an unreliable packet.
-pub(crate) fn frame(payload: Vec<u8>, output: impl FnMut(&[u8])) {
-    SHARED.with_borrow_mut(|laminar| laminar.send(Packet::unreliable(NO_ADDRESS, payload), output));
-}
-
-/// Calls `output` with the payload of `bytes`, if they are an unreliable packet.
-pub(crate) fn unframe(bytes: &[u8], output: impl FnMut(&[u8])) {
-    if has_type(bytes, UNRELIABLE) {
-        SHARED.with_borrow_mut(|laminar| laminar.receive(bytes, output));
-    }
-}
-
 /// What the lanes take for granted about laminar, so that an upgrade which changes it fails here.
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::framing::{
+        RELIABLE_ORDERED, RELIABLE_UNORDERED, UNRELIABLE, UNRELIABLE_HEADER_BYTES, frame, has_type,
+        unframe,
+    };
 
-    fn send(laminar: &mut Laminar, packet: Packet) -> Vec<Vec<u8>> {
+    fn send(laminar: &mut Framer, shape: Shape, payload: Vec<u8>) -> Vec<Vec<u8>> {
         let mut datagrams = Vec::new();
-        laminar.send(packet, |bytes| datagrams.push(bytes.to_vec()));
+        laminar.send(shape, payload, |bytes| datagrams.push(bytes.to_vec()));
         datagrams
     }
 
-    fn chunk(laminar: &mut Laminar, payload: &[u8]) -> Vec<u8> {
-        send(laminar, Packet::reliable_ordered(NO_ADDRESS, payload.into(), Some(9))).concat()
+    fn chunk(laminar: &mut Framer, payload: &[u8]) -> Vec<u8> {
+        send(laminar, Shape::Chunk { stream: 9 }, payload.into()).concat()
     }
 
     #[test]
@@ -121,13 +98,13 @@ mod tests {
     #[test]
     fn only_unreliable_packets_reach_the_shared_connection() {
         let mut payloads = 0;
-        unframe(&chunk(&mut Laminar::new(), b"chunk"), |_| payloads += 1);
+        unframe(&chunk(&mut Framer::new(), b"chunk"), |_| payloads += 1);
         assert_eq!(payloads, 0);
     }
 
     #[test]
     fn a_chunk_has_its_number_twice_and_then_its_stream() {
-        let mut laminar = Laminar::new();
+        let mut laminar = Framer::new();
         for number in 0..300u16 {
             let packet = chunk(&mut laminar, b"x");
             assert!(has_type(&packet, RELIABLE_ORDERED));
@@ -140,14 +117,14 @@ mod tests {
     fn fragments_start_just_above_the_largest_chunk() {
         let datagrams = [0, 1].map(|extra| {
             let payload = vec![0; crate::MAX_CHUNK_BYTES + extra];
-            send(&mut Laminar::new(), Packet::reliable_ordered(NO_ADDRESS, payload, None)).len()
+            send(&mut Framer::new(), Shape::Chunk { stream: 9 }, payload).len()
         });
         assert_eq!(datagrams, [1, 2]);
     }
 
     #[test]
     fn an_acknowledgement_covers_the_newest_chunk_and_the_32_before_it() {
-        let (mut sender, mut receiver) = (Laminar::new(), Laminar::new());
+        let (mut sender, mut receiver) = (Framer::new(), Framer::new());
         let chunks: Vec<_> = (0..=32).map(|number| chunk(&mut sender, &[number])).collect();
         let mut delivered = Vec::new();
         for number in [32, 1, 31, 1, 0, 0] {
@@ -155,7 +132,7 @@ mod tests {
         }
         assert_eq!(delivered, [0, 1], "in order, and once");
 
-        let ack = send(&mut receiver, Packet::reliable_unordered(NO_ADDRESS, vec![9])).concat();
+        let ack = send(&mut receiver, Shape::Acknowledgement, vec![9]).concat();
         assert!(has_type(&ack, RELIABLE_UNORDERED));
         assert_eq!(ack[7..], [0, 32, 0b1100_0000, 0, 0, 1, 9]);
         sender.receive(&ack, |output| assert_eq!(output, [9], "laminar resends nothing itself"));

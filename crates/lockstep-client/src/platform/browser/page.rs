@@ -1,0 +1,36 @@
+//! What a client asks of the page that it runs in.
+
+use std::rc::Rc;
+
+use send_wrapper::SendWrapper;
+
+use super::hidden_tab::FrameSource;
+use super::kept_seat::KeptSeat;
+use crate::{Entry, Options, SeatToken};
+
+pub(crate) struct Page(SendWrapper<Parts>);
+
+struct Parts {
+    seat: Option<KeptSeat>,
+    frames: Option<Rc<FrameSource>>,
+}
+
+impl Page {
+    /// Adds to `options` the seat that the page had before a reload.
+    pub(crate) fn enter(entry: Entry<'_>, options: &mut Options) -> Self {
+        let key = if let Entry::Join(key) = entry { Some(key) } else { None };
+        let (seat, inherited) = key.and_then(KeptSeat::open).unzip();
+        options.inherited_seat = options.inherited_seat.take().or(inherited.flatten());
+        let needs_frames = options.play_while_hidden && !matches!(entry, Entry::Offline);
+        Self(SendWrapper::new(Parts {
+            seat,
+            frames: needs_frames.then(FrameSource::shared).flatten(),
+        }))
+    }
+
+    /// `token` is what a reload would take the seat back with.
+    pub(crate) fn update(&mut self, token: Option<&SeatToken>, has_ended: bool) {
+        self.0.seat.iter().for_each(|seat| seat.keep(token));
+        self.0.frames.take_if(|_| has_ended);
+    }
+}
