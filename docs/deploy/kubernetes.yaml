@@ -1,5 +1,8 @@
-# A fleet of relays, each on UDP port 7777 of its own node. First create the ticket secret:
+# A fleet of relays, each on UDP port 7777 of its own node, and on port 7778 for browsers. First create the ticket
+# secret, and a certificate that covers the nodes' names. The relays notice when that is renewed.
 #   kubectl create secret generic lockstep-tickets --from-file=ticket.secret
+#   kubectl create secret tls lockstep-tls --cert=fullchain.pem --key=privkey.pem
+# Without browsers, leave out all that is named web or tls.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -69,11 +72,27 @@ spec:
               value: /data/replays
             - name: LOCKSTEP_TICKET_SECRET_FILE
               value: /run/tickets/ticket.secret
+            - name: LOCKSTEP_WEB_LISTEN
+              value: 0.0.0.0:7778
+            - name: LOCKSTEP_WEB_CERT_FILE
+              value: /run/tls/tls.crt
+            - name: LOCKSTEP_WEB_KEY_FILE
+              value: /run/tls/tls.key
+            - name: LOCKSTEP_WEB_ORIGIN
+              value: https://game.example.com
           ports:
             - name: game
               protocol: UDP
               containerPort: 7777
               hostPort: 7777
+            - name: web-udp
+              protocol: UDP
+              containerPort: 7778
+              hostPort: 7778
+            - name: web-tcp
+              protocol: TCP
+              containerPort: 7778
+              hostPort: 7778
             - name: admin
               containerPort: 9090
           livenessProbe:
@@ -109,6 +128,9 @@ spec:
             - name: tickets
               mountPath: /run/tickets
               readOnly: true
+            - name: tls
+              mountPath: /run/tls
+              readOnly: true
       volumes:
         - name: config
           configMap:
@@ -116,6 +138,10 @@ spec:
         - name: tickets
           secret:
             secretName: lockstep-tickets
+            defaultMode: 0440
+        - name: tls
+          secret:
+            secretName: lockstep-tls
             defaultMode: 0440
   volumeClaimTemplates:
     - metadata:

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod board_key;
+mod carriers;
 mod config;
 mod connections;
 mod context;
@@ -23,7 +24,7 @@ pub use lockstep_core::{
     Checkpoint, Checksum, CommandLimits, Frame, OutOfRange, Rate, Slot, SlotSet, SlotSetIter,
     StateError, Status, Time,
 };
-pub use lockstep_link::{InvalidKey, MAX_DATAGRAM_BYTES, PublicKey, SecretKey};
+pub use lockstep_link::{Carrier, InvalidKey, MAX_DATAGRAM_BYTES, PublicKey, SecretKey};
 pub use lockstep_proto::{
     ByBytes, ByClone, Chat, Difference, Game, InputSubstitution, Kicks, Marker, MarkerKind,
     MatchId, MatchInfo, NoRollback, Outcome, Pacing, Policy, RefusalReason, Rollback, Rules, State,
@@ -31,7 +32,11 @@ pub use lockstep_proto::{
 };
 pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
-pub use report::{KickError, MatchSetup, RelayEvent, RelayStats, SessionPhase, SessionSummary};
+pub use report::{
+    CarrierStats, KickError, MatchSetup, RelayEvent, RelayStats, SessionPhase, SessionSummary,
+};
+#[cfg(feature = "web")]
+pub use server::WebOptions;
 #[cfg(feature = "tokio")]
 #[doc(hidden)]
 pub use server::files;

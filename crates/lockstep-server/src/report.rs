@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::fmt;
 
 use lockstep_core::{Checkpoint, Frame, Slot, SlotSet};
+use lockstep_link::Carrier;
 use lockstep_proto::{Marker, MatchId, MatchInfo, Outcome, Pacing, RefusalReason};
 
 /// A match as its host knows it: what is played, and by whom.
@@ -182,9 +183,9 @@ pub struct RelayStats {
     pub datagrams_dropped: u64,
     /// Datagrams sent.
     pub datagrams_sent: u64,
-    /// UDP payload received.
+    /// Bytes received, without what the carriers add.
     pub bytes_received: u64,
-    /// UDP payload sent.
+    /// Bytes sent, without what the carriers add.
     pub bytes_sent: u64,
     /// Handshakes completed.
     pub handshakes: u64,
@@ -206,6 +207,32 @@ pub struct RelayStats {
     pub replays_failed: u64,
     /// Refusals, by reason.
     pub refusals: HashMap<RefusalReason, u64>,
+    /// Each carrier's share of the connections and the traffic.
+    pub carriers: BTreeMap<Carrier, CarrierStats>,
+    /// Browsers' connections that a `Server` has accepted, and whose TLS or HTTP is not done yet.
+    pub web_half_open: usize,
+    /// Browsers' connections that it has refused at a limit.
+    pub web_connections_refused: u64,
+    /// Requests that it has refused for their page's origin.
+    pub web_origins_refused: u64,
+    /// Datagrams that it has dropped, because they had waited too long for a WebSocket.
+    pub web_datagrams_stale: u64,
+}
+
+/// One carrier's part of [`RelayStats`]. Bytes are those of the datagrams, without what the carrier adds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CarrierStats {
+    /// Connections now.
+    pub connections: usize,
+    /// Datagrams received, good or bad.
+    pub datagrams_received: u64,
+    /// Datagrams sent.
+    pub datagrams_sent: u64,
+    /// Bytes received.
+    pub bytes_received: u64,
+    /// Bytes sent.
+    pub bytes_sent: u64,
 }
 
 /// Where a session is in its life.

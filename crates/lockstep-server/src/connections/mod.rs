@@ -11,13 +11,14 @@ use std::time::Duration;
 use backlog::Backlog;
 pub(crate) use backlog::too_slow;
 use lockstep_core::Time;
-use lockstep_link::{ConnectionId, Link};
+use lockstep_link::{Carrier, ConnectionId, Link};
 use lockstep_proto::wire::{FeatureSets, Features, ToClient};
 use lockstep_proto::{Refusal, RefusalReason};
 use slab::Slab;
 use turns::Turns;
 pub(crate) use turns::{Claim, Direction, Rank, Ticket};
 
+use crate::carriers::{PerCarrier, carrier_of};
 use crate::member::{Member, SessionId};
 use crate::outbox::{Links, Outbox, Outcome, TransferLanes};
 use crate::timers::Timers;
@@ -69,6 +70,8 @@ pub(crate) struct Connection {
     upload: Upload,
     backlog: Backlog,
     network: IpAddr,
+    /// The one that it is counted under.
+    carrier: Carrier,
     /// When what it has sent would have arrived at the allowed rate.
     paid_until: Time,
 }
@@ -87,6 +90,7 @@ pub(crate) struct Connections {
     table: Slab<Connection>,
     /// How many connections each address has.
     per_network: HashMap<IpAddr, u32>,
+    pub(crate) per_carrier: PerCarrier,
     turns: Turns,
     timers: Timers,
     max_backlog_bytes: usize,
@@ -112,6 +116,7 @@ impl Connections {
         Self {
             table: Slab::new(),
             per_network: HashMap::new(),
+            per_carrier: PerCarrier::default(),
             turns: Turns::new(max_transfers),
             timers: Timers::default(),
             max_backlog_bytes,
@@ -151,8 +156,10 @@ impl Connections {
         ConnectionId::new(random << INDEX_BITS | self.table.vacant_key() as u32)
     }
 
-    pub(crate) fn insert(&mut self, link: Link, role: Role) {
-        let network = network_of(link.address());
+    pub(crate) fn insert(&mut self, mut link: Link, role: Role) {
+        let (network, carrier) = (network_of(link.address()), carrier_of(link.address()));
+        link.set_max_datagram_bytes(carrier.max_datagram_bytes());
+        self.per_carrier.of(carrier).connections += 1;
         *self.per_network.entry(network).or_default() += 1;
         let key = self.table.insert(Connection {
             link,
@@ -162,6 +169,7 @@ impl Connections {
             upload: Upload::None,
             backlog: Backlog::default(),
             network,
+            carrier,
             paid_until: Time::ZERO,
         });
         self.timers.wake(key);
@@ -210,9 +218,16 @@ impl Connections {
     pub(crate) fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
         self.turns.poll(now);
         while let Some(key) = self.timers.next_ready(now) {
-            let Some(Connection { link, role, backlog, .. }) = self.table.get_mut(key) else {
+            let Some(Connection { link, role, backlog, carrier, .. }) = self.table.get_mut(key)
+            else {
                 continue;
             };
+            // A browser's link moves from one carrier to the other.
+            if carrier_of(link.address()) != *carrier {
+                self.per_carrier.of(*carrier).connections -= 1;
+                *carrier = carrier_of(link.address());
+                self.per_carrier.of(*carrier).connections += 1;
+            }
             let destination = link.poll_transmit(now, out);
             let (id, deadline) = (link.id(), link.deadline());
             if link.close_reason().is_some() {
@@ -255,7 +270,8 @@ impl Connections {
     }
 
     fn remove(&mut self, key: usize) {
-        let network = self.table.remove(key).network;
+        let Connection { network, carrier, .. } = self.table.remove(key);
+        self.per_carrier.of(carrier).connections -= 1;
         match self.per_network.get_mut(&network) {
             Some(count @ 2..) => *count -= 1,
             _ => _ = self.per_network.remove(&network),

@@ -25,13 +25,14 @@ use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
 use crate::board_key::BoardKey;
+use crate::carriers::carrier_of;
 use crate::connections::{Connections, Role};
 use crate::context::Context;
 use crate::refusals::malformed;
 use crate::report::Events;
 use crate::session::{Introduction, RefereeNews, Session};
 use crate::token::{BootId, TokenKey};
-use crate::{Config, ConfigError, KickError, RelayEvent, RelayStats, SessionSummary};
+use crate::{CarrierStats, Config, ConfigError, KickError, RelayEvent, RelayStats, SessionSummary};
 
 /// Hosts any number of sessions, without a socket or a clock.
 ///
@@ -111,8 +112,9 @@ impl Relay {
     /// [`Relay::handle_datagram`] that also says what the datagram was.
     pub(crate) fn receive(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) -> Received {
         self.cx.now = now;
-        self.cx.stats.datagrams_received += 1;
-        self.cx.stats.bytes_received += datagram.len() as u64;
+        let traffic = self.cx.connections.per_carrier.of(carrier_of(from));
+        traffic.datagrams_received += 1;
+        traffic.bytes_received += datagram.len() as u64;
         let links = self.cx.stats.handshakes;
         let received = match ConnectionId::of(datagram) {
             Some(id) if self.handle_link_datagram(id, from, datagram) => Received::OnLink,
@@ -140,8 +142,9 @@ impl Relay {
             }
             None => self.cx.connections.poll_transmit(now, out)?,
         };
-        self.cx.stats.datagrams_sent += 1;
-        self.cx.stats.bytes_sent += out.len() as u64;
+        let traffic = self.cx.connections.per_carrier.of(carrier_of(destination));
+        traffic.datagrams_sent += 1;
+        traffic.bytes_sent += out.len() as u64;
         Some(destination)
     }
 
@@ -192,7 +195,14 @@ impl Relay {
     /// What the relay holds and has counted.
     #[must_use]
     pub fn stats(&self) -> RelayStats {
+        let carriers = self.cx.connections.per_carrier.to_map();
+        let total = |figure: fn(&CarrierStats) -> u64| carriers.values().map(figure).sum();
         RelayStats {
+            datagrams_received: total(|it| it.datagrams_received),
+            datagrams_sent: total(|it| it.datagrams_sent),
+            bytes_received: total(|it| it.bytes_received),
+            bytes_sent: total(|it| it.bytes_sent),
+            carriers,
             connections: self.cx.connections.len(),
             sessions: self.directory.len(),
             transfers: self.cx.connections.running_transfers(),

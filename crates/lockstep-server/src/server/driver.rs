@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 
 use lockstep_core::Time;
 
+use super::gateway::Gateway;
 use super::handle::{Handle, Stage};
 use super::observers::Observers;
 use super::socket::Socket;
 use super::sources::Sources;
-use crate::Relay;
+use crate::carriers::carrier_of;
+use crate::{Carrier, Relay};
 
 /// The longest sleep, which keeps an idle relay's deadline within what a timer can hold.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
@@ -23,6 +25,7 @@ pub(super) async fn drive(
     handle: &Handle,
     mut socket: Socket,
     mut sources: Sources,
+    mut gateway: Option<Gateway>,
     origin: Instant,
     observers: &mut Observers,
 ) -> io::Result<()> {
@@ -44,9 +47,21 @@ pub(super) async fn drive(
             socket.receive(|ends, datagram| {
                 sources.note(ends, relay.receive(now(), ends.peer, datagram))
             });
+            if let Some(gateway) = &mut gateway {
+                gateway.receive(|from, datagram| relay.handle_datagram(now(), from, datagram));
+            }
             let turn = now();
-            socket.send(|out| Some(sources.ends_for(relay.poll_transmit(turn, out)?, out)));
+            socket.send(|out| {
+                loop {
+                    let to = relay.poll_transmit(turn, out)?;
+                    match &mut gateway {
+                        Some(gateway) if carrier_of(to) != Carrier::Udp => gateway.queue(to, out),
+                        _ => return Some(sources.ends_for(to, out)),
+                    }
+                }
+            });
             sources.end_turn();
+            gateway.iter_mut().for_each(Gateway::flush);
             observers.exchange(relay);
             if drain.as_mut().is_some_and(|drain| drain.is_over(relay, turn)) {
                 return Ok(());
@@ -63,6 +78,7 @@ pub(super) async fn drive(
         tokio::task::coop::consume_budget().await;
         tokio::select! {
             readable = socket.readable() => readable?,
+            () = Gateway::readable(gateway.as_mut()) => {}
             () = &mut alarm => {}
             () = observers.have_news() => {}
             _ = stages.changed() => {}

@@ -40,6 +40,22 @@ pub enum ServerError {
         /// What the system said.
         cause: io::Error,
     },
+    /// The certificate's files cannot be read, or do not hold a certificate and its key.
+    #[error("cannot use {path:?} for the certificate: {cause}")]
+    #[non_exhaustive]
+    Certificate {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: io::Error,
+    },
+    /// An origin or a proxy's address is not one.
+    #[error("{detail}")]
+    #[non_exhaustive]
+    WebOptions {
+        /// Which, and why, for people.
+        detail: String,
+    },
     /// The system would not give a thread, an event queue or random bytes.
     #[error(transparent)]
     System(#[from] io::Error),

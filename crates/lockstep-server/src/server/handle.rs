@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use tokio::sync::watch;
 
 use super::ServerError;
+use super::gateway::WebCounts;
 use crate::{KickError, MatchId, Relay, RelayStats, SessionSummary, Slot};
 
 /// How far a server has got in shutting down. It never goes back.
@@ -24,6 +25,7 @@ pub struct Handle {
     relay: Arc<Mutex<Relay>>,
     pub(super) stage: watch::Sender<Stage>,
     pub(super) replays_failed: Arc<AtomicU64>,
+    pub(super) web_counts: Arc<WebCounts>,
 }
 
 impl Handle {
@@ -32,6 +34,7 @@ impl Handle {
             relay: Arc::new(Mutex::new(relay)),
             stage: watch::Sender::new(Stage::Serving),
             replays_failed: Arc::default(),
+            web_counts: Arc::default(),
         }
     }
 
@@ -40,7 +43,7 @@ impl Handle {
     pub fn stats(&self) -> RelayStats {
         RelayStats {
             replays_failed: self.replays_failed.load(Ordering::Relaxed),
-            ..self.relay().stats()
+            ..self.web_counts.add_to(self.relay().stats())
         }
     }
 
@@ -98,6 +101,7 @@ impl Handle {
 pub struct ServerThread {
     pub(super) handle: Handle,
     pub(super) local_addr: std::net::SocketAddr,
+    pub(super) web_addr: Option<std::net::SocketAddr>,
     pub(super) thread: Option<JoinHandle<Result<(), ServerError>>>,
 }
 
@@ -106,6 +110,12 @@ impl ServerThread {
     #[must_use]
     pub fn local_addr(&self) -> std::net::SocketAddr {
         self.local_addr
+    }
+
+    /// The address that it serves browsers on, if it does.
+    #[must_use]
+    pub fn web_addr(&self) -> Option<std::net::SocketAddr> {
+        self.web_addr
     }
 
     /// A way to watch, drain and stop the server, from this thread or another.

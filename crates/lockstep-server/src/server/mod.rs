@@ -3,6 +3,7 @@
 mod driver;
 mod error;
 pub mod files;
+mod gateway;
 mod handle;
 mod key_file;
 mod observers;
@@ -11,6 +12,8 @@ mod referees;
 mod replays;
 mod socket;
 mod sources;
+#[cfg(feature = "web")]
+mod web;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -18,6 +21,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 pub use error::ServerError;
+use gateway::Gateway;
 use handle::Stage;
 pub use handle::{Handle, ServerThread};
 pub use key_file::{load_or_create_key, random_key};
@@ -29,8 +33,10 @@ use referees::Referees;
 use replays::Replays;
 use socket::Socket;
 use sources::Sources;
+#[cfg(feature = "web")]
+pub use web::WebOptions;
 
-use crate::{Config, MatchResult, MatchSetup, Relay};
+use crate::{Config, Limits, MatchResult, MatchSetup, Relay};
 
 /// A relay on a UDP socket. Await [`Server::run`] on a tokio runtime, or call [`Server::spawn`].
 #[derive(Debug)]
@@ -38,8 +44,10 @@ pub struct Server {
     socket: std::net::UdpSocket,
     local_addr: SocketAddr,
     origin: Instant,
-    max_sessions: usize,
+    limits: Limits,
     sources: Sources,
+    /// The address that browsers are served on, and the way to them.
+    web: Option<(SocketAddr, Gateway)>,
     observers: Observers,
     owner: Owner,
 }
@@ -61,7 +69,7 @@ impl Server {
     /// # Errors
     /// If the config is not valid, or the address cannot be used.
     pub fn bind(address: SocketAddr, config: Config, key: &SecretKey) -> Result<Self, ServerError> {
-        let (origin, max_sessions) = (Instant::now(), config.limits.max_sessions as usize);
+        let (origin, limits) = (Instant::now(), config.limits.clone());
         let sources = Sources::new(config.limits.max_connections as usize);
         let relay = Relay::new(config, key, SystemTime::now(), key_file::random_bytes()?)?;
         let socket = socket::bind(address).map_err(|cause| ServerError::Bind { address, cause })?;
@@ -69,11 +77,28 @@ impl Server {
             local_addr: socket.local_addr()?,
             socket,
             origin,
-            max_sessions,
+            limits,
             sources,
+            web: None,
             observers: Observers::default(),
             owner: Owner(Handle::new(relay)),
         })
+    }
+
+    /// Also serves browsers, on two threads of their own: WebTransport on this UDP port, and WebSockets on
+    /// this TCP port. Port 0 picks one that is free for both.
+    ///
+    /// # Errors
+    /// If an option is not valid, or the certificate or the address cannot be used.
+    #[cfg(feature = "web")]
+    pub fn serve_web(
+        mut self,
+        address: SocketAddr,
+        options: WebOptions,
+    ) -> Result<Self, ServerError> {
+        let counts = Arc::clone(&self.owner.0.web_counts);
+        self.web = Some(web::start(address, options, &self.limits, counts)?);
+        Ok(self)
     }
 
     /// Records every match in `dir`, as `<match id>.replay`. After a restart, a match's file is
@@ -103,7 +128,7 @@ impl Server {
     ) -> Self {
         // Twice the sessions, since a referee may still be finishing when a new session has
         // replaced its own.
-        let max_threads = self.max_sessions.saturating_mul(2);
+        let max_threads = (self.limits.max_sessions as usize).saturating_mul(2);
         self.observers.referees = Some(Referees::new(max_threads, new_game, on_result));
         self.owner.0.relay().enable_events();
         self
@@ -129,6 +154,12 @@ impl Server {
         self.local_addr
     }
 
+    /// The address that it serves browsers on, if it does.
+    #[must_use]
+    pub fn web_addr(&self) -> Option<SocketAddr> {
+        self.web.as_ref().map(|&(address, _)| address)
+    }
+
     /// A way to watch, drain and stop the server once it runs.
     #[must_use]
     pub fn handle(&self) -> Handle {
@@ -140,11 +171,11 @@ impl Server {
     /// # Errors
     /// If the system gives no thread.
     pub fn spawn(self) -> Result<ServerThread, ServerError> {
-        let (handle, local_addr) = (self.handle(), self.local_addr);
+        let (handle, local_addr, web_addr) = (self.handle(), self.local_addr, self.web_addr());
         let thread = std::thread::Builder::new().name("lockstep-relay".into()).spawn(|| {
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.run())
         })?;
-        Ok(ServerThread { handle, local_addr, thread: Some(thread) })
+        Ok(ServerThread { handle, local_addr, web_addr, thread: Some(thread) })
     }
 
     /// Serves until a [`Handle`] has drained or stopped the server. Then it waits up to 10 s for
@@ -156,9 +187,10 @@ impl Server {
     /// # Panics
     /// Outside a tokio runtime that has I/O and time enabled.
     pub async fn run(self) -> Result<(), ServerError> {
-        let Self { socket, sources, origin, ref owner, mut observers, .. } = self;
+        let Self { socket, sources, web, origin, ref owner, mut observers, .. } = self;
+        let (socket, gateway) = (Socket::new(socket)?, web.map(|(_, gateway)| gateway));
         let outcome =
-            driver::drive(&owner.0, Socket::new(socket)?, sources, origin, &mut observers).await;
+            driver::drive(&owner.0, socket, sources, gateway, origin, &mut observers).await;
         observers.finish(&owner.0).await;
         Ok(outcome?)
     }

@@ -18,6 +18,8 @@ mod referee;
 #[cfg(target_os = "linux")]
 mod scarcity;
 mod tickets;
+#[cfg(feature = "web")]
+mod web;
 
 fn fixture(name: &str) -> String {
     format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))

@@ -28,6 +28,8 @@ pub(crate) fn run(command: &mut Command) -> Result<String, String> {
 pub(crate) struct Process {
     pub(crate) address: SocketAddr,
     pub(crate) admin: SocketAddr,
+    #[cfg_attr(not(feature = "web"), expect(dead_code))]
+    pub(crate) web: Option<SocketAddr>,
     child: Child,
     #[cfg_attr(not(unix), expect(dead_code, reason = "it keeps the pipe open"))]
     log: BufReader<PipeReader>,
@@ -63,7 +65,8 @@ impl Process {
             });
             address.expect("the program ended before it listened")
         };
-        Self { admin: logged("admin_address"), address: logged("address"), child, log }
+        let web = args.contains(&"--web-listen").then(|| logged("web_address"));
+        Self { admin: logged("admin_address"), address: logged("address"), web, child, log }
     }
 
     /// Closes the reading end of the program's standard error.

@@ -201,3 +201,11 @@ fn junk_from_a_thousand_ports_costs_no_match_no_memory_and_no_log() {
     server.terminate();
     assert!(server.wait().lines().count() < 10);
 }
+
+#[cfg(not(feature = "web"))]
+#[test]
+fn a_build_that_cannot_serve_browsers_says_how_to_get_one() {
+    let args = ["--listen", "127.0.0.1:0", "--web-listen", "127.0.0.1:0"];
+    let error = run(&mut program(&args)).unwrap_err();
+    assert!(error.contains("build it with `--features web`"), "{error}");
+}

@@ -8,6 +8,7 @@ use lockstep_server::Preset;
 use tracing::level_filters::LevelFilter;
 
 use crate::tickets::MintArgs;
+use crate::web::WebArgs;
 
 /// A UDP relay for deterministic multiplayer games.
 #[derive(Parser)]
@@ -55,6 +56,9 @@ pub(crate) struct Args {
     /// The least severe lines to log: off, error, warn, info or debug
     #[arg(long, env = "LOCKSTEP_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: LevelFilter,
+
+    #[command(flatten)]
+    pub(crate) web: WebArgs,
 
     #[command(flatten)]
     pub(crate) config: ConfigArgs,

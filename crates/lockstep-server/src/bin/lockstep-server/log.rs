@@ -9,6 +9,9 @@ use std::{panic, thread};
 
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlocking, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::args::LogFormat;
 
@@ -33,9 +36,11 @@ impl Log {
             .with_writer(queue.clone())
             .with_target(false)
             .with_max_level(level);
+        // The crates for QUIC and HTTP would log junk, and what clients have written.
+        let own = Targets::new().with_target("lockstep", level);
         match format {
-            LogFormat::Text => lines.init(),
-            LogFormat::Json => lines.json().flatten_event(true).init(),
+            LogFormat::Text => lines.finish().with(own).init(),
+            LogFormat::Json => lines.json().flatten_event(true).finish().with(own).init(),
         }
         // The default panic hook writes to standard error itself. If that is stalled, a crashed
         // relay would never exit, and so never be restarted.

@@ -10,6 +10,7 @@ mod serve;
 mod settings;
 mod signals;
 mod tickets;
+mod web;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -1,10 +1,10 @@
 //! The relay's statistics as Prometheus reads them. No label holds text from a client.
 
-use lockstep_server::{Handle, RefusalReason};
+use lockstep_server::{CarrierStats, Handle, RefusalReason, RelayStats};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -17,6 +17,11 @@ pub(crate) fn render(server: &Handle) -> String {
         ("connections", "Connections", stats.connections),
         ("sessions", "Sessions", stats.sessions),
         ("transfers", "Snapshots and histories on their way", stats.transfers),
+        (
+            "web_half_open",
+            "Browsers' connections whose TLS or HTTP is not done",
+            stats.web_half_open,
+        ),
     ] {
         registry.register(name, help, ConstGauge::new(value as i64));
     }
@@ -24,8 +29,8 @@ pub(crate) fn render(server: &Handle) -> String {
         ("datagrams_received", "Datagrams received, good or bad", stats.datagrams_received),
         ("datagrams_dropped", "Junk, forged and replayed datagrams", stats.datagrams_dropped),
         ("datagrams_sent", "Datagrams sent", stats.datagrams_sent),
-        ("received_bytes", "UDP payload received", stats.bytes_received),
-        ("sent_bytes", "UDP payload sent", stats.bytes_sent),
+        ("received_bytes", "Bytes of the datagrams received", stats.bytes_received),
+        ("sent_bytes", "Bytes of the datagrams sent", stats.bytes_sent),
         ("handshakes", "Handshakes completed", stats.handshakes),
         ("matches_started", "Matches started", stats.matches_started),
         ("matches_recovered", "Matches taken up after a restart", stats.matches_recovered),
@@ -35,6 +40,13 @@ pub(crate) fn render(server: &Handle) -> String {
         ("desyncs", "Desyncs announced", stats.desyncs),
         ("snapshots", "Snapshots sent", stats.snapshots),
         ("replays_failed", "Replays cut short by a slow or failing disk", stats.replays_failed),
+        ("web_connections_refused", "Browsers refused at a limit", stats.web_connections_refused),
+        ("web_origins_refused", "Requests refused for their origin", stats.web_origins_refused),
+        (
+            "web_datagrams_stale",
+            "Datagrams dropped for a slow WebSocket",
+            stats.web_datagrams_stale,
+        ),
     ] {
         registry.register(name, help, ConstCounter::new(value));
     }
@@ -47,8 +59,30 @@ pub(crate) fn render(server: &Handle) -> String {
         refusals.get_or_create(&[("reason", reason.name())]).inc_by(count);
     }
     registry.register("refusals", "Clients turned away", refusals);
+    register_carriers(&stats, registry.sub_registry_with_prefix("carrier"));
 
     let mut text = String::new();
     encode(&mut text, &registry).expect("a string takes any text");
     text
+}
+
+fn register_carriers(stats: &RelayStats, registry: &mut Registry) {
+    let carriers = || stats.carriers.iter().map(|(it, stats)| ([("carrier", it.name())], stats));
+    let connections = Family::<_, Gauge>::default();
+    for (label, stats) in carriers() {
+        connections.get_or_create(&label).set(stats.connections as i64);
+    }
+    registry.register("connections", "Connections, by carrier", connections);
+
+    let mut count = |name, help, figure: fn(&CarrierStats) -> u64| {
+        let family = Family::<_, Counter>::default();
+        for (label, stats) in carriers() {
+            family.get_or_create(&label).inc_by(figure(stats));
+        }
+        registry.register(name, help, family);
+    };
+    count("datagrams_received", "Datagrams received, by carrier", |it| it.datagrams_received);
+    count("datagrams_sent", "Datagrams sent, by carrier", |it| it.datagrams_sent);
+    count("received_bytes", "Bytes received, by carrier", |it| it.bytes_received);
+    count("sent_bytes", "Bytes sent, by carrier", |it| it.bytes_sent);
 }

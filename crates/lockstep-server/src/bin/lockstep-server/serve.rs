@@ -22,7 +22,7 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     }
     // Until here a signal ends the program, which may be waiting for a pipe that nobody writes to.
     let signals = Signals::new()?;
-    let mut server = Server::bind(args.listen, config, &key)?;
+    let mut server = args.web.apply(Server::bind(args.listen, config, &key)?)?;
     if let Some(dir) = &args.replay_dir {
         server = server.record_replays(dir)?;
     }

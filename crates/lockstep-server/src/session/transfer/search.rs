@@ -1,16 +1,18 @@
 //! Asks one holder of a state after another, until one has sent it.
 //!
-//! The donor is the referee, or else the nearest player who voted for the state's checksum. One who
-//! turns out to be slow goes to the back. A state is passed on only when it is whole and matches that
-//! checksum.
+//! The donor is the referee, or else the nearest player who voted for the state's checksum. A browser
+//! comes after the native players, since it uploads slowly under loss, and one who turns out to be slow
+//! goes to the back. A state is passed on only when it is whole and matches that checksum.
 
 use std::time::Duration;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet, Time};
+use lockstep_link::Carrier;
 use lockstep_proto::wire::{Parcel, ToClient, compress, decompress};
 use lockstep_proto::{MatchId, MatchInfo};
 
 use super::lane::{Upload, UploadLimits};
+use crate::carriers::carrier_of;
 use crate::config::SessionConfig;
 use crate::connections::Rank;
 use crate::outbox::{Outcome, TransferLanes};
@@ -177,7 +179,15 @@ impl Search {
         let by_distance = untried.filter_map(|it| {
             let (is_slow, is_busy) =
                 (self.slow.contains(it.seat), lanes.is_uploading(it.connection));
-            Some((is_slow, is_busy, lanes.round_trip(it.connection)?, it.seat, it.connection))
+            let is_browser = carrier_of(lanes.link(it.connection)?.address()) != Carrier::Udp;
+            Some((
+                is_slow,
+                is_busy,
+                is_browser,
+                lanes.round_trip(it.connection)?,
+                it.seat,
+                it.connection,
+            ))
         });
         let (.., seat, connection) = by_distance.min()?;
         let request = ToClient::SendState { frame };

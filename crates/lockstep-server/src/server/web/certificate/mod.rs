@@ -1,0 +1,101 @@
+//! The certificate that new handshakes get. Open connections do not notice when it changes.
+
+mod files;
+mod own;
+
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::{Duration, SystemTime};
+
+use files::Watched;
+use own::Rotation;
+use rustls::crypto::CryptoProvider;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+
+use super::options::CertificateFiles;
+use crate::ServerError;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, and neither has the link")]
+fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+#[derive(Debug, Clone)]
+struct Current {
+    key: Arc<CertifiedKey>,
+    /// What a browser must pin, in hexadecimal. Empty for a certificate from files.
+    hashes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(super) struct Certificates(RwLock<Current>);
+
+impl Certificates {
+    pub(super) fn hashes(&self) -> Vec<String> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).hashes.clone()
+    }
+
+    /// Only WebTransport can pin a certificate, so one that the relay has made is of no use on TCP.
+    pub(super) fn is_from_files(&self) -> bool {
+        self.hashes().is_empty()
+    }
+
+    pub(super) fn tls_config(self: &Arc<Self>, protocol: &[u8]) -> rustls::ServerConfig {
+        let mut config = rustls::ServerConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()
+            .expect("ring has suites for the default versions")
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
+        config.alpn_protocols = vec![protocol.into()];
+        config
+    }
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(Arc::clone(&self.0.read().unwrap_or_else(PoisonError::into_inner).key))
+    }
+}
+
+/// Where the next certificate comes from.
+pub(super) enum Source {
+    Files(Watched),
+    Own(Rotation),
+}
+
+impl Source {
+    pub(super) fn open(
+        files: Option<CertificateFiles>,
+    ) -> Result<(Self, Arc<Certificates>), ServerError> {
+        let (source, current) = match files {
+            Some(files) => Watched::open(files).map(|(it, current)| (Self::Files(it), current))?,
+            None => {
+                let rotation = Rotation::new(SystemTime::now())?;
+                let current = rotation.current();
+                (Self::Own(rotation), current)
+            }
+        };
+        Ok((source, Arc::new(Certificates(RwLock::new(current)))))
+    }
+
+    /// Runs until its runtime ends.
+    pub(super) async fn keep_current(mut self, certificates: Arc<Certificates>) {
+        loop {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+            let news = match &mut self {
+                Self::Files(files) => files.poll(),
+                Self::Own(rotation) => rotation.poll(SystemTime::now()).map_err(ServerError::from),
+            };
+            match news {
+                Ok(None) => {}
+                Ok(Some(current)) => {
+                    *certificates.0.write().unwrap_or_else(PoisonError::into_inner) = current;
+                    tracing::info!("browsers get a new certificate");
+                }
+                Err(error) => tracing::warn!(%error, "browsers still get the earlier certificate"),
+            }
+        }
+    }
+}
