@@ -15,7 +15,7 @@ env:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with:
@@ -51,6 +51,15 @@ jobs:
       - run: rustup target add wasm32-unknown-unknown aarch64-unknown-linux-gnu
       - run: sudo apt-get update && sudo apt-get install --yes qemu-user
       - run: cargo xtask platforms
+
+  browsers:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install stable --profile minimal && rustup default stable
+      - run: rustup target add wasm32-unknown-unknown
+      - run: cargo xtask browser --bevy
 
   rust-version:
     runs-on: ubuntu-latest

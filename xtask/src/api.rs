@@ -30,7 +30,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     // Build scripts watch RUSTC_BOOTSTRAP, so in the usual folder everything would be built again.
     let target = shell::root().join("target/api");
     let doc = "doc --lib --no-deps --no-default-features --features";
-    let mut main = cargo(&format!("{doc} lockstep-server/tokio,lockstep-server/tickets"));
+    let mut main = cargo(&format!("{doc} lockstep-server/web,lockstep-server/tickets"));
     let members = CRATES.iter().filter(|&&name| name != "bevy");
     main.args(members.map(|name| format!("--package=lockstep-{name}")));
     for mut doc in [main, cargo_outside(BEVY_PLUGIN, &format!("{doc} bevy-0-19"))] {

@@ -7,6 +7,9 @@ use anyhow::{Context, ensure};
 
 use crate::shell;
 
+/// Each has a feature of the same name.
+const HEAVY_PARTS: [&str; 2] = ["bevy", "web"];
+
 #[derive(Debug, clap::Args)]
 #[command(disable_help_flag = true)]
 pub(crate) struct Args {
@@ -16,10 +19,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let needs_bevy = args.arguments.iter().any(|it| it == "bevy");
+    let features = HEAVY_PARTS.iter().filter(|&part| args.arguments.iter().any(|it| it == part));
     let status = shell::cargo("run --release --manifest-path")
         .arg(shell::root().join("xtask/bench/Cargo.toml"))
-        .args(needs_bevy.then_some("--features=bevy"))
+        .args(features.map(|feature| format!("--features={feature}")))
         .arg("--")
         .args(&args.arguments)
         // A relative path among the arguments starts from the caller's folder.

@@ -4,18 +4,21 @@ use anyhow::ensure;
 use clap::ValueEnum;
 
 use crate::shell::{self, BEVY_PLUGIN, cargo, cargo_outside};
-use crate::{api, compat};
+use crate::{api, compat, web};
 
 /// The crates with a workspace of their own, which `--workspace` does not reach.
-const OUTSIDE: [&str; 4] = ["crates/examples/physics", "tests/fuzz", "xtask/bench", "xtask/no-std"];
+const OUTSIDE: [&str; 5] =
+    ["crates/examples/physics", "tests/fuzz", "xtask/bench", "xtask/no-std", web::WORKSPACE];
 /// So has this one, whose renderer takes too long to build here.
 const BEVY_EXAMPLE: &str = "crates/examples/bevy";
 /// The features for each version of Bevy that lockstep-bevy serves.
 const BEVY_VERSIONS: [&str; 2] = ["", "--no-default-features --features bevy-0-20,ring"];
 
 /// Builds, each with the crates that it must not depend on.
-const LEFT_OUT: [(&str, &str); 7] = [
-    ("-p lockstep-client", "tokio clap axum lockstep-server"),
+const LEFT_OUT: [(&str, &str); 9] = [
+    ("-p lockstep-server", "quinn rustls tungstenite"),
+    ("-p lockstep-client --target wasm32-unknown-unknown", "ring laminar tempfile"),
+    ("-p lockstep-client", "tokio clap axum lockstep-server wasm-bindgen"),
     ("-p lockstep-client --no-default-features", "ring"),
     ("-p lockstep-testkit", "tokio clap axum"),
     ("-p lockstep-testkit --no-default-features", "ring"),
@@ -42,6 +45,8 @@ enum Check {
     Api,
     /// The crates build without their default features, and then leave the heavy dependencies out
     Features,
+    /// The relay's feature for browsers: its lints, documentation and tests
+    Web,
     /// The published crates can be packaged
     Packages,
     /// The other workspaces: their lints, the no_std proof, and the examples' tests
@@ -60,6 +65,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         Check::Lints => lints(),
         Check::Api => api::run(&api::Args::default()),
         Check::Features => features(),
+        Check::Web => web_feature(),
         Check::Packages => shell::run(&mut cargo("package --workspace --no-verify --allow-dirty")),
         Check::Outside => outside(),
         Check::Bevy => bevy(),
@@ -96,9 +102,21 @@ fn features() -> anyhow::Result<()> {
     shell::run(&mut cargo(&format!("{bare} -- -D warnings")))
 }
 
+fn web_feature() -> anyhow::Result<()> {
+    let cargo =
+        |task: &str, rest: &str| cargo(&format!("{task} -p lockstep-server --features web {rest}"));
+    shell::run(&mut cargo("clippy", "--all-targets -- -D warnings"))?;
+    shell::run(cargo("doc", "--no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
+    shell::run(&mut cargo("test", "--lib --test it web::"))
+}
+
 fn outside() -> anyhow::Result<()> {
     for path in OUTSIDE {
-        shell::run(&mut cargo_outside(path, "clippy --workspace -- -D warnings"))?;
+        let features = if path == "xtask/bench" { "--features web" } else { "" };
+        shell::run(&mut cargo_outside(
+            path,
+            &format!("clippy --workspace {features} -- -D warnings"),
+        ))?;
     }
     shell::run(&mut cargo_outside("crates/examples/physics", "test --test it"))
 }

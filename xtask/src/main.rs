@@ -10,6 +10,8 @@ mod plot;
 mod shell;
 mod sim;
 mod soak;
+mod toolchain;
+mod web;
 
 use std::process::ExitCode;
 
@@ -21,6 +23,12 @@ use clap::Parser;
 enum Task {
     /// Play a match between a server and bots in one process, and compare their checksums
     E2e(e2e::Args),
+    /// Build the demo for a browser, and serve it with a relay and bots
+    Web(web::DemoArgs),
+    /// Play in headless browsers against native bots, and compare their checksums
+    Browser(web::CheckArgs),
+    /// Lint the code for browsers, after `browser`; it needs Node.js
+    WebLints(toolchain::Toolchain),
     /// Run seeds of the fault simulation
     Sim(sim::Args),
     /// Measure lockstep beside GGRS and Fortress Rollback
@@ -42,6 +50,9 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
+        Task::Web(args) => web::demo(&args),
+        Task::Browser(args) => web::check(&args),
+        Task::WebLints(toolchain) => web::lint(&toolchain),
         Task::Sim(args) => sim::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Soak(args) => soak::run(&args),

@@ -2,12 +2,12 @@
 //! checksums.
 
 use std::env::consts::{ARCH, EXE_SUFFIX};
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, ensure};
 
 use crate::shell;
+use crate::toolchain::Toolchain;
 
 const TARGET_DIR: &str = "target/platforms";
 
@@ -29,9 +29,8 @@ pub(crate) struct Args {
     /// The platforms to run.
     #[arg(default_values = ["native", "wasm32", "aarch64"])]
     platforms: Vec<Platform>,
-    /// Builds with the cargo and rustc in this folder's `bin`, such as a conda environment's.
-    #[arg(long, value_name = "FOLDER")]
-    toolchain: Option<PathBuf>,
+    #[command(flatten)]
+    toolchain: Toolchain,
     /// Replaces the committed checksums, if the platforms agree: for a change to a game's rules.
     #[arg(long)]
     bless: bool,
@@ -95,7 +94,7 @@ impl Args {
         let plan = match platform {
             Platform::Native => Plan {
                 name: format!("native ({ARCH})"),
-                target: shell::output(&mut self.tool("rustc", "--print host-tuple")?)?
+                target: shell::output(&mut self.toolchain.tool("rustc", "--print host-tuple")?)?
                     .trim()
                     .into(),
                 bin: "native",
@@ -123,13 +122,7 @@ impl Args {
                 runner: Some((find(&["qemu-aarch64", "qemu-aarch64-static"], "qemu-user")?, "")),
             },
         };
-        let target = &plan.target;
-        let ask = format!("--print target-libdir --target {target}");
-        ensure!(
-            Path::new(shell::output(&mut self.tool("rustc", &ask)?)?.trim()).is_dir(),
-            "the toolchain lacks the target {target}: run `rustup target add {target}`, \
-             or give another with --toolchain"
-        );
+        self.toolchain.ensure_target(&plan.target)?;
         Ok(plan)
     }
 
@@ -140,25 +133,12 @@ impl Args {
             "rustc --quiet --release --manifest-path {folder}/Cargo.toml \
              --target-dir {TARGET_DIR} --target {target} --bin {bin} -- {rustc_flags}"
         );
-        shell::run(&mut self.tool("cargo", &build)?)?;
+        shell::run(&mut self.toolchain.tool("cargo", &build)?)?;
         let program = shell::root().join(format!("{TARGET_DIR}/{target}/release/{bin}{suffix}"));
         match runner {
             Some((runner, args)) => shell::output(shell::command(runner, args).arg(program)),
             None => shell::output(&mut Command::new(program)),
         }
-    }
-
-    fn tool(&self, name: &str, args: &str) -> anyhow::Result<Command> {
-        let Some(toolchain) = &self.toolchain else { return Ok(shell::command(name, args)) };
-        let bin = std::path::absolute(toolchain.join("bin"))?;
-        let program = bin.join(format!("{name}{EXE_SUFFIX}"));
-        ensure!(program.is_file(), "there is no {}", program.display());
-        // `bin` goes first on the PATH, where cargo looks for rustc and rustc for the linker.
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let path = std::env::join_paths([bin].into_iter().chain(std::env::split_paths(&path)))?;
-        let mut command = shell::command(program, args);
-        command.env("PATH", path);
-        Ok(command)
     }
 }
 

@@ -213,7 +213,7 @@ impl Arena {
     fn burn_fuses(&mut self) {
         self.bombs.iter_mut().for_each(|bomb| bomb.age_frames += 1);
         self.bombs.retain(|bomb| bomb.age_frames < FUSE_FRAMES + SPLASH_FRAMES);
-        for bomb in self.bombs.iter().filter(|bomb| bomb.age_frames == FUSE_FRAMES) {
+        for bomb in self.bombs.iter().filter(|bomb| bomb.has_just_burst()) {
             for cell in Cell::all().filter(|&cell| bomb.reaches(cell)) {
                 self.floor[cell.index()] = Some(bomb.owner);
             }
@@ -251,6 +251,24 @@ impl Bomb {
     #[must_use]
     pub fn has_burst(&self) -> bool {
         self.age_frames >= FUSE_FRAMES
+    }
+
+    /// Whether it has burst in the last frame.
+    #[must_use]
+    pub fn has_just_burst(&self) -> bool {
+        self.age_frames == FUSE_FRAMES
+    }
+
+    /// How much of its fuse has burnt, in percent.
+    #[must_use]
+    pub fn burnt_percent(&self) -> u32 {
+        u32::from(self.age_frames.min(FUSE_FRAMES)) * 100 / u32::from(FUSE_FRAMES)
+    }
+
+    /// How far its splash reaches, in cells.
+    #[must_use]
+    pub fn radius(&self) -> u8 {
+        self.radius
     }
 
     /// Whether its splash covers `cell`.

@@ -13,6 +13,7 @@ mod grid;
 mod padding;
 mod pilot;
 mod round;
+mod text;
 
 pub use arena::{Arena, Bomb, Command, Input, Player};
 pub use bot::Bot;
@@ -20,7 +21,8 @@ pub use flaw::Flawed;
 pub use grid::Cell;
 pub use padding::{MAX_PADDING_BYTES, padding_settings};
 pub use pilot::Pilot;
-pub use round::Round;
+pub use round::{Effect, Round};
+pub use text::printable;
 
 /// Changes whenever the rules or the state do. Builds with different versions cannot join the same
 /// match, or play each other's replays.
@@ -38,4 +40,5 @@ pub fn options() -> lockstep_client::Options {
 #[doc = include_str!("../../../docs/presentation.md")]
 #[doc = include_str!("../../../docs/replays.md")]
 #[doc = include_str!("../../../docs/sessions.md")]
+#[doc = include_str!("../../../docs/web.md")]
 struct Manual;

@@ -1,14 +1,31 @@
 //! The arena with an end: a session's settings may name a frame at which the leader wins.
 
 use lockstep_client::{
-    ByClone, Comparison, Difference, Frame, Game, MatchInfo, Slot, State, StateError, Step,
+    ByClone, Comparison, Difference, Effects, Frame, Game, MatchInfo, Slot, State, StateError, Step,
 };
+use serde::{Deserialize, Serialize};
 
-use crate::{Arena, Command, Input, padding_settings};
+use crate::{Arena, Cell, Command, Input, padding_settings};
 
 /// Starts the state of a round that has an end. An arena's own bytes start with its number of players,
 /// which is never written like this.
 const TIMED_TAG: u8 = 0xff;
+
+/// What is worth a splash on the screen.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    /// A bomb has burst.
+    Burst {
+        /// Who threw it.
+        owner: Slot,
+        /// Where.
+        cell: Cell,
+        /// How far it has reached.
+        radius: u8,
+    },
+    /// Somebody has taken the star that was here.
+    StarTaken(Cell),
+}
 
 /// An [`Arena`] that may end. Without an end, its rules and its state's bytes are the arena's, so it
 /// plays with builds that know of no ends.
@@ -80,7 +97,14 @@ impl Game for Round {
     }
 
     fn advance(&mut self, step: &Step<'_, Self>) {
+        let star = self.arena.star();
         self.play(step);
+        if self.arena.star() != star {
+            step.emit(Effect::StarTaken(star));
+        }
+        for bomb in self.arena.bombs().iter().filter(|bomb| bomb.has_just_burst()) {
+            step.emit(Effect::Burst { owner: bomb.owner, cell: bomb.cell, radius: bomb.radius() });
+        }
     }
 
     fn outcome(&self) -> Option<Vec<u8>> {
@@ -89,6 +113,10 @@ impl Game for Round {
         }
         self.arena.leader().map(|slot| vec![slot.index() as u8])
     }
+}
+
+impl Effects for Round {
+    type Effect = Effect;
 }
 
 impl State for Round {

@@ -1,7 +1,7 @@
 //! Makes other people's bytes safe to show.
 
 /// `bytes` as text on one line. Whatever is not UTF-8, or would steer a terminal, becomes U+FFFD.
-pub(crate) fn printable(bytes: impl AsRef<[u8]>) -> String {
+pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     let replace = |letter| match letter {
         '\t' => ' ',
         _ if is_steering(letter) => char::REPLACEMENT_CHARACTER,

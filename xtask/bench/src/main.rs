@@ -19,7 +19,7 @@ use report::Report;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Args {
-    /// What to measure. Default: everything but `bevy`.
+    /// What to measure. Default: everything but `bevy` and `web`.
     parts: Vec<Part>,
     #[command(flatten)]
     cases: Cases,
@@ -30,7 +30,10 @@ struct Args {
 
 fn main() -> anyhow::Result<()> {
     let args = Args::parse();
-    let usual = Part::value_variants().iter().copied().filter(|&part| part != Part::Bevy);
+    let usual = Part::value_variants()
+        .iter()
+        .copied()
+        .filter(|&part| !matches!(part, Part::Bevy | Part::Web));
     let parts = if args.parts.is_empty() { usual.collect() } else { args.parts };
     let mut report = Report::new(args.json);
     for part in parts {

@@ -84,7 +84,7 @@ struct Player {
 }
 
 /// Returns how long each input took to each other player, and how many datagrams the relay sent.
-fn play(relay: &ServerThread, count: usize) -> Result<(Vec<Duration>, u64)> {
+pub fn play(relay: &ServerThread, count: usize) -> Result<(Vec<Duration>, u64)> {
     // The delays span two frames to spread the inputs over one, since a client's clock sync cancels
     // half of a one-way delay.
     let delay = |index: usize| FRAME * 2 * (index as u32 + 1) / count as u32;

@@ -7,6 +7,8 @@ mod game;
 mod hold;
 mod load;
 mod scale;
+#[cfg(feature = "web")]
+mod web;
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -62,6 +64,8 @@ pub enum Part {
     Load,
     /// Saves and loads of a Bevy world, beside bevy_ggrs. It runs only if it is named
     Bevy,
+    /// A browser's bytes and relay CPU beside a UDP client's, and what browsers add to the hold. It runs only if it is named
+    Web,
 }
 
 impl Part {
@@ -82,6 +86,10 @@ impl Part {
             Self::Bevy => bevy::run(report),
             #[cfg(not(feature = "bevy"))]
             Self::Bevy => anyhow::bail!("this part needs the feature `bevy`"),
+            #[cfg(feature = "web")]
+            Self::Web => web::run(report),
+            #[cfg(not(feature = "web"))]
+            Self::Web => anyhow::bail!("this part needs the feature `web`"),
         }
     }
 }

@@ -6,7 +6,6 @@ mod output;
 mod recordings;
 mod replay;
 mod session;
-mod text;
 mod tui;
 
 use std::process::ExitCode;

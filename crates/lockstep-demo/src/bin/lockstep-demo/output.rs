@@ -8,7 +8,7 @@ use lockstep_client::{Checksum, Event, Frame, Marker, MarkerKind, Roster, Slot};
 use lockstep_demo::Round;
 use serde::Serialize;
 
-use crate::text::printable;
+use lockstep_demo::printable;
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that fails.
 pub(crate) fn remark(line: impl Display) {

@@ -10,7 +10,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Clear;
 
-use crate::text::printable;
+use lockstep_demo::printable;
 
 const MAX_MESSAGES: usize = 32;
 /// A draft fits on the smallest terminal's last line.

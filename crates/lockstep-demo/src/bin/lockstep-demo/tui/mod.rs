@@ -29,7 +29,7 @@ use signal_hook::consts::SIGTERM;
 pub(crate) use theatre::Theatre;
 
 use crate::connect::POLL_INTERVAL;
-use crate::text::printable;
+use lockstep_demo::printable;
 
 const DRAW_INTERVAL: Duration = Duration::from_millis(16);
 const MIN_COLUMNS: u16 = 80;

@@ -5,7 +5,7 @@ use ratatui::style::Stylize;
 use ratatui::text::Span;
 
 use super::floor::figure_colour;
-use crate::text::printable;
+use lockstep_demo::printable;
 
 /// A longer name is cut, so that it leaves room for the rest of its line.
 const MAX_NAME_LETTERS: usize = 12;

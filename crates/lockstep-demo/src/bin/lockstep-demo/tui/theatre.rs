@@ -14,7 +14,7 @@ use ratatui::widgets::{LineGauge, Paragraph};
 use super::floor::Floor;
 use super::panel::{figure, frame_block, score_line};
 use super::{Keys, Scene};
-use crate::text::printable;
+use lockstep_demo::printable;
 
 const JUMP: Duration = Duration::from_secs(5);
 const MAX_SPEED: u32 = 16;
