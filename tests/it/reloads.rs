@@ -87,6 +87,22 @@ fn a_token_that_is_of_no_use_leads_to_a_plain_join() {
 }
 
 #[test]
+fn a_reload_that_brings_a_new_version_is_refused_only_while_the_old_match_lasts() {
+    let (mut sim, [other, old]) = players([40; 2], |session| session.seat_hold_ms = 4000);
+    sim.run(secs(2));
+    let options = Options::default().game_version("new").inherited_seat(unload(&mut sim, old));
+    let early = sim.join_with(path(), options.clone());
+    sim.run(secs(2));
+    assert_eq!(refusal(&sim[early]), Some(RefusalReason::GameVersion));
+
+    sim[other].kill();
+    sim.run(secs(15));
+    let late = sim.join_with(path(), options);
+    sim.join_with(path(), Options::default().game_version("new"));
+    until_running(&mut sim, late, secs(5));
+}
+
+#[test]
 fn a_player_who_has_lost_its_seat_is_told_that_and_not_that_the_session_is_full() {
     let (mut sim, [_, old]) = players([40; 2], |_| {});
     sim.run(secs(2));

@@ -57,7 +57,7 @@ pub(crate) fn check(args: &CheckArgs) -> anyhow::Result<()> {
     hand_over(program(features).arg("browser").args(&args.browsers).args(only))
 }
 
-/// Runs clippy on all the code that only a browser's build has, and the pages' linter and type checker. The
+/// Runs clippy on a browser's build of the client and the pages, and the pages' linter and type checker. The
 /// latter needs the types that `check` has written.
 pub(crate) fn lint(toolchain: &Toolchain) -> anyhow::Result<()> {
     let mut clippy = cargo_for_wasm(toolchain, "clippy -p web-demo -p probe")?;

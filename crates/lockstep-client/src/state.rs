@@ -58,6 +58,12 @@ impl<G: Game> State<G> {
         matches!(self, Self::Leaving { .. } | Self::Ended { .. })
     }
 
+    /// Whether the relay may still hold a seat that the game wants. It may when it was only out of reach.
+    pub(crate) fn may_have_seat(&self) -> bool {
+        !self.is_out()
+            || matches!(self, Self::Ended { error: Some(Error::Unreachable | Error::Io(_)), .. })
+    }
+
     /// The error that the client has ended with.
     pub(crate) fn check(&self) -> Result<(), Error> {
         if let Self::Ended { error: Some(error), .. } = self { Err(error.clone()) } else { Ok(()) }

@@ -11,6 +11,14 @@ class Visitor {
   constructor(url) {
     Object.assign(this.#frame, { src: url, width: 380, height: 420 });
     document.body.append(this.#frame);
+    this.#frame.addEventListener("load", () => {
+      this.#frame.contentWindow?.addEventListener("error", (event) => reportError(event.error));
+    });
+  }
+
+  /** @param {string} code */
+  holds(code) {
+    this.#frame.contentWindow?.dispatchEvent(new KeyboardEvent("keydown", { code }));
   }
 
   /** @param {string} selector */
@@ -67,6 +75,9 @@ export async function tourDemo() {
   await host.sees("#round-trip-value", /^1[2-9]\d ms/);
   await host.clicks("#action", "Start");
   await host.sees("#clock", "0:03");
+  await host.sees("#members", "you, host0");
+  host.holds("ArrowRight");
+  await host.sees("#members", /you, host[1-9]/);
   await host.clicks("#pause", "Pause");
   await guest.sees("#notice-text", `${NAME} has stopped`);
   await host.clicks("#action", "Go on");

@@ -31,8 +31,14 @@ function everyFrame(step) {
 
 async function start() {
   const [task] = await Promise.all([fetch("/task").then((it) => it.json()), init()]);
-  if (task.lacksWebTransport) Reflect.deleteProperty(window, "WebTransport");
+  if (task.lacks) Reflect.deleteProperty(window, task.lacks);
+  if (task.isThrottled) {
+    window.requestAnimationFrame = (call) =>
+      setTimeout(() => call(performance.now()), 1000 - (Date.now() % 1000));
+    window.cancelAnimationFrame = (id) => clearTimeout(id);
+  }
   if (task.kind === "online") {
+    if (task.dropsOnUnload) addEventListener("pagehide", () => player.free());
     const player = new Online(JSON.stringify(task.plan));
     status = () => player.status();
     everyFrame(() => player.step());

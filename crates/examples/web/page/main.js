@@ -32,6 +32,8 @@ let session = null;
 /** @type {View | null} */
 let view = null;
 let hasCalledBots = false;
+/** In seconds. */
+let now = 0;
 
 const ownSlot = () => view?.members.find((it) => it.isOwn)?.slot ?? null;
 const controls = new Controls(canvas, {
@@ -93,7 +95,9 @@ function addBot() {
 /** @param {number} ms */
 function frame(ms) {
   requestAnimationFrame(frame);
-  const [now, [dx, dy]] = [ms / 1000, controls.direction()];
+  // The first frame after a hidden time may be stamped earlier than the one before it.
+  now = Math.max(now, ms / 1000);
+  const [dx, dy] = controls.direction();
   const hadField = Boolean(view?.field);
   view = session?.tick(dx, dy) ?? null;
   if (view) {
@@ -168,8 +172,8 @@ try {
   [site] = await Promise.all([fetch("site.json").then((it) => it.json()), init()]);
   const earlierName = sessionStorage.getItem(NAME_KEY);
   name.value = earlierName ?? `Player ${Math.floor(10 + 90 * Math.random())}`;
-  if (earlierName) enter(earlierName);
-  else if (query.has("watch")) enter();
+  if (query.has("watch")) enter();
+  else if (earlierName) enter(earlierName);
   else showDoor();
   requestAnimationFrame(frame);
 } catch (error) {

@@ -57,7 +57,7 @@ impl<G: Game> Client<G> {
     /// In a browser, give the relay's URL as text. A page that is reloaded takes its seat back here.
     ///
     /// # Errors
-    /// If no socket can be opened, or the URL is none. The relay's answer comes later, as an [`Event`].
+    /// If no socket can be opened, or the URL is not valid. The relay's answer comes later, as an [`Event`].
     pub fn join(relay: impl RelayAddress, key: &str, options: Options) -> Result<Self, Error> {
         Self::with_transport(platform::connect(relay)?, Entry::Join(key), options)
     }
@@ -389,8 +389,12 @@ impl<G: Game> Client<G> {
     }
 
     fn transmit(&mut self) {
-        let token = self.cx.request.token().filter(|_| !self.state.is_out());
-        self.page.update(token, self.state.is_out() && self.phase() == Phase::Ended);
+        let token = self.cx.request.token().filter(|_| self.state.may_have_seat());
+        self.page.update(token, self.phase() == Phase::Ended);
+        self.send_datagrams();
+    }
+
+    fn send_datagrams(&mut self) {
         let Some(online) = self.cx.uplink.online_mut() else { return };
         while online.poll_transmit(self.cx.now, &mut self.buffer) {
             inside(&mut self.transport).send(&self.buffer);
@@ -402,11 +406,17 @@ fn inside<T>(mutex: &mut Mutex<T>) -> &mut T {
     mutex.get_mut().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A game that panics keeps its seat, as it would in any other crash.
+/// A game that panics keeps its seat, as it would in any other crash. So does a page that is unloaded.
 impl<G: Game> Drop for Client<G> {
     fn drop(&mut self) {
-        if !std::thread::panicking() {
-            self.read_clock();
+        if std::thread::panicking() {
+            return;
+        }
+        self.read_clock();
+        if Page::is_unloading() && !self.state.is_out() {
+            self.state.disconnect(&mut self.cx);
+            self.send_datagrams();
+        } else {
             self.state.leave_now(&mut self.cx);
             self.transmit();
         }

@@ -258,9 +258,14 @@ impl Request {
             (Why::TooManySpectators, Some(_)) => true,
             // A seat in a lobby is not held, but the client can ask for another.
             (Why::SeatReleased | Why::MatchOver, Some(false)) => self.join_anew(refusal),
-            (Why::SeatReleased | Why::MatchOver | Why::BadToken | Why::NoSuchSession, None) => {
-                self.is_token_inherited && self.join_anew(refusal)
-            }
+            (
+                Why::SeatReleased
+                | Why::MatchOver
+                | Why::BadToken
+                | Why::NoSuchSession
+                | Why::GameVersion,
+                None,
+            ) => self.is_token_inherited && self.join_anew(refusal),
             _ => false,
         }
     }

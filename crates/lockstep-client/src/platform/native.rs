@@ -71,4 +71,8 @@ impl Page {
     }
 
     pub(crate) fn update(&mut self, _: Option<&SeatToken>, _has_ended: bool) {}
+
+    pub(crate) fn is_unloading() -> bool {
+        false
+    }
 }

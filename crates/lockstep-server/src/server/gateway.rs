@@ -2,6 +2,7 @@
 //! never waits for those.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 
@@ -20,6 +21,7 @@ pub(super) struct Gateway {
     pub(super) outgoing: mpsc::Sender<Vec<Addressed>>,
     pub(super) arrived: Vec<Addressed>,
     pub(super) batch: Vec<Addressed>,
+    pub(super) counts: Arc<WebCounts>,
     /// It is dropped last.
     pub(super) _thread: JoinOnDrop,
 }
@@ -59,8 +61,9 @@ impl Gateway {
 
     /// If the other thread is far behind, the batch is lost, as in a full socket buffer.
     pub(super) fn flush(&mut self) {
-        if !self.batch.is_empty() {
-            let _ = self.outgoing.try_send(std::mem::take(&mut self.batch));
+        let len = self.batch.len();
+        if len > 0 && self.outgoing.try_send(std::mem::take(&mut self.batch)).is_err() {
+            self.counts.datagrams_stale.fetch_add(len as u64, Ordering::Relaxed);
         }
     }
 }

@@ -85,7 +85,7 @@ impl Server {
         })
     }
 
-    /// Also serves browsers, on two threads of their own: WebTransport on this UDP port, and WebSockets on
+    /// Also serves browsers, on threads of their own: WebTransport on this UDP port, and WebSockets on
     /// this TCP port. Port 0 picks one that is free for both.
     ///
     /// # Errors

@@ -34,6 +34,7 @@ pub const SCENARIOS: &[(&str, Scenario)] = &[
     ("snapshot-webtransport", |it| snapshots(it, WEB_TRANSPORT)),
     ("snapshot-websocket", |it| snapshots(it, WEB_SOCKET)),
     ("hidden", |it| hidden(it, TaskKind::Online, Duration::from_secs(60))),
+    ("covered", covered),
     ("reload", reload),
     ("restart-webtransport", |it| restart(it, WEB_TRANSPORT)),
     ("restart-websocket", |it| restart(it, WEB_SOCKET)),
@@ -45,14 +46,20 @@ pub const SCENARIOS: &[(&str, Scenario)] = &[
     ("bevy", |it| hidden(it, TaskKind::Bevy, Duration::from_secs(20))),
 ];
 
+/// A match that can use no other carrier.
 fn over(carrier: &str) -> Script {
-    Script { scheme: if carrier == WEB_SOCKET { "ws" } else { "http" }, ..Script::default() }
+    let mut script = Script::default();
+    match carrier {
+        WEB_SOCKET => script.scheme = "ws",
+        _ => script.task.lacks = Some("WebSocket"),
+    }
+    script
 }
 
 /// The WebSocket is here the one that a browser without WebTransport falls back on.
 fn plain(setting: &Setting, carrier: &str) -> Result<String> {
     let mut script = Script::default();
-    script.task.lacks_web_transport = carrier == WEB_SOCKET;
+    script.task.lacks = (carrier == WEB_SOCKET).then_some("WebTransport");
     let mut stage = Stage::start(setting, script)?;
     let agreed = stage.finish(carrier)?;
     let (before, time) = (stage.path.bytes(), Duration::from_secs(3));
@@ -129,8 +136,21 @@ fn hidden(setting: &Setting, kind: TaskKind, time: Duration) -> Result<String> {
     ensure!(rate >= MIN_FRAMES_PER_SECOND, "the bot has run only {rate:.1} frames a second");
     stage.tab.order(Order::Show);
     stage.until("a visible tab", |page, _| !page.is_hidden)?;
+    if kind != TaskKind::Online {
+        stage.reload()?;
+    }
     let agreed = stage.finish(WEB_TRANSPORT)?;
     Ok(format!("{agreed}; the bot ran {rate:.1} frames a second for {time:?}"))
+}
+
+fn covered(setting: &Setting) -> Result<String> {
+    let mut script = Script::default();
+    script.task.is_throttled = true;
+    let mut stage = Stage::start(setting, script)?;
+    let agreed = stage.finish(WEB_TRANSPORT)?;
+    let rate = stage.play_for(Duration::from_secs(5))?;
+    ensure!(rate >= MIN_FRAMES_PER_SECOND, "the bot has run only {rate:.1} frames a second");
+    Ok(format!("{agreed}; the bot ran {rate:.1} frames a second"))
 }
 
 /// The session is full, so only the page's own token gets it back in.
@@ -138,10 +158,13 @@ fn reload(setting: &Setting) -> Result<String> {
     let mut script = Script::default();
     script.task.plan = Plan { commands: 3, command_bytes: 10, ..Plan::default() };
     let mut stage = Stage::start(setting, script)?;
+    stage.tab.mailbox().task.drops_on_unload = true;
     for _ in 0..2 {
         stage.finish(WEB_TRANSPORT)?;
         stage.reload()?;
     }
+    stage.finish(WEB_TRANSPORT)?;
+    stage.reload_out_of_reach()?;
     stage.finish(WEB_TRANSPORT)
 }
 

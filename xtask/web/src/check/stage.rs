@@ -155,6 +155,23 @@ impl Stage {
         Ok(())
     }
 
+    /// Reloads the page while it cannot reach the relay, and returns once it has given up.
+    pub fn reload_out_of_reach(&mut self) -> Result<()> {
+        let plan = self.tab.mailbox().task.plan.clone();
+        self.tab.mailbox().task.plan = Plan {
+            relay: format!("http://{}/nothing", self.tab.site),
+            is_impatient: true,
+            ..plan.clone()
+        };
+        self.tab.order(Order::Reload);
+        wait_for(&self.tab, |page| page.check().err())?;
+        let before = self.page().loaded_at;
+        self.tab.mailbox().task.plan = plan;
+        self.tab.order(Order::Reload);
+        wait_for(&self.tab, |page| (page.loaded_at != before).then_some(()))?;
+        self.until_both_run()
+    }
+
     /// Replaces the bot by a new one with its token and no state.
     pub fn restart_bot(&mut self) -> Result<()> {
         #[cfg_attr(not(feature = "bevy"), expect(irrefutable_let_patterns))]
@@ -177,11 +194,15 @@ impl Stage {
 
     /// Plays on, and checks the checksums, the commands and the carrier.
     pub fn finish(&mut self, carrier: &str) -> Result<String> {
-        let commands = self.script.task.plan.commands;
+        let (commands, first) = (self.script.task.plan.commands, self.bot().frame);
         let have_run = |it: &Status| it.commands_run.iter().all(|&run| run >= commands);
         self.until("every command", |page, bot| have_run(&page.status) && have_run(bot))?;
         self.until_carried_by(carrier)?;
         self.play_frames(90)?;
+        self.until("three new checksums", |page, bot| {
+            let new = page.status.checksums.range(first..);
+            new.filter(|(frame, _)| bot.checksums.contains_key(frame)).count() >= 3
+        })?;
 
         let (page, bot) = (self.page().status, self.bot());
         let runs = || page.commands_run.iter().chain(&bot.commands_run);
@@ -197,7 +218,6 @@ impl Stage {
             Ok(())
         });
         let compared = compared.collect::<Result<Vec<()>>>()?.len();
-        ensure!(compared >= 3, "only {compared} checksums could be compared");
 
         let stats = self.relay.as_ref().context("no relay")?.handle().stats();
         let counted = stats.carriers.iter().find(|(it, _)| it.name() == carrier);

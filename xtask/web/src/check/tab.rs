@@ -22,8 +22,12 @@ use crate::site;
 pub struct Task {
     pub kind: TaskKind,
     pub plan: Plan,
-    /// The page hides WebTransport from the client, as in a browser that has none.
-    pub lacks_web_transport: bool,
+    /// The class of a carrier that the page hides from the client, as in a browser that has none.
+    pub lacks: Option<&'static str>,
+    /// The page drops its client as it is unloaded, as Bevy does.
+    pub drops_on_unload: bool,
+    /// The page gets one animation frame a second, as one does that is covered and still counts as visible.
+    pub is_throttled: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]

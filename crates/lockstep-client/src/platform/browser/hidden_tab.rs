@@ -1,7 +1,7 @@
 //! Keeps a game's loop running in a hidden tab, which gets no animation frames and one timer a second.
 //!
 //! A worker's timer runs on there. So the page's `requestAnimationFrame` is wrapped, and while the browser
-//! gives no frames, the worker's messages call whoever has asked for one. That serves any engine.
+//! gives no frames, the worker's messages call whoever has asked for one.
 
 use std::cell::{Cell, LazyCell, RefCell};
 use std::collections::BTreeMap;
@@ -17,8 +17,10 @@ use web_time::Instant;
 use super::{get, set};
 
 const WORKER: &str = "setInterval(() => postMessage(0), 16)";
-/// A page that counts as visible may get no frames either, such as one that is scrolled out of view.
+/// A page that counts as visible may get no frames either, or one a second, as when it is covered.
 const MAX_FRAME_WAIT: Duration = Duration::from_millis(500);
+/// How long to wait instead, once a frame has taken longer than that.
+const THROTTLED_FRAME_WAIT: Duration = Duration::from_millis(25);
 /// The worker's messages pile up behind a slow frame. Those that come this soon after it are skipped.
 const MIN_REST: Duration = Duration::from_millis(2);
 
@@ -84,6 +86,7 @@ struct Frames {
     /// A request of our own, made before the page's, which tells when the browser is about to run those.
     on_frame: Closure<dyn Fn()>,
     waiting_since: Cell<Option<Instant>>,
+    is_throttled: Cell<bool>,
     rested_at: Cell<Instant>,
 }
 
@@ -100,6 +103,7 @@ impl Frames {
                     frames.upgrade().iter().for_each(|it| it.note_frame())
                 }),
                 waiting_since: Cell::new(None),
+                is_throttled: Cell::new(false),
                 rested_at: Cell::new(Instant::now()),
             }
         });
@@ -129,13 +133,18 @@ impl Frames {
 
     fn note_frame(&self) {
         self.waiting.borrow_mut().clear();
+        self.is_throttled.set(self.has_waited(MAX_FRAME_WAIT));
         self.waiting_since.set(None);
+    }
+
+    fn has_waited(&self, time: Duration) -> bool {
+        self.waiting_since.get().is_some_and(|since| since.elapsed() > time)
     }
 
     fn stand_in(&self) {
         let is_hidden = self.window.document().is_some_and(|it| it.hidden());
-        let is_overdue = self.waiting_since.get().is_some_and(|it| it.elapsed() > MAX_FRAME_WAIT);
-        if !(is_hidden || is_overdue) || Instant::now() < self.rested_at.get() {
+        let patience = if self.is_throttled.get() { THROTTLED_FRAME_WAIT } else { MAX_FRAME_WAIT };
+        if !(is_hidden || self.has_waited(patience)) || Instant::now() < self.rested_at.get() {
             return;
         }
         // A callback may cancel a later one, and those that it requests are for the next frame.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use send_wrapper::SendWrapper;
 
+use super::get;
 use super::hidden_tab::FrameSource;
 use super::kept_seat::KeptSeat;
 use crate::{Entry, Options, SeatToken};
@@ -31,6 +32,13 @@ impl Page {
     /// `token` is what a reload would take the seat back with.
     pub(crate) fn update(&mut self, token: Option<&SeatToken>, has_ended: bool) {
         self.0.seat.iter().for_each(|seat| seat.keep(token));
-        self.0.frames.take_if(|_| has_ended);
+        if has_ended {
+            *self.0 = Parts { seat: None, frames: None };
+        }
+    }
+
+    /// Whether the page is going away. An engine may drop its whole world then, as Bevy does.
+    pub(crate) fn is_unloading() -> bool {
+        get(&get(&js_sys::global(), "event"), "type") == "pagehide"
     }
 }

@@ -95,6 +95,12 @@ struct InUse<P> {
     has_heard: bool,
 }
 
+impl<P: Pipe> InUse<P> {
+    fn is_mute_web_transport(&self) -> bool {
+        !self.has_heard && self.pipe.carrier() == Carrier::WebTransport
+    }
+}
+
 pub(crate) struct Dialer<B: Browser> {
     browser: B,
     call: Call<B>,
@@ -130,7 +136,8 @@ impl<B: Browser> Dialer<B> {
 
     /// Only this moves a call on, so a client that has ended makes no more.
     pub(crate) fn send(&mut self, now: Duration, datagram: &[u8]) {
-        self.in_use.take_if(|it| it.pipe.state() != PipeState::Open);
+        let closed = self.in_use.take_if(|it| it.pipe.state() != PipeState::Open);
+        self.is_web_transport_mute |= closed.is_some_and(|it| it.is_mute_web_transport());
         self.replaced.take_if(|(_, until)| now >= *until);
         let call = std::mem::replace(&mut self.call, Call::Idle { until: now });
         self.call = self.advance(now, call);
@@ -184,9 +191,8 @@ impl<B: Browser> Dialer<B> {
     }
 
     fn open(&mut self, now: Duration, hashes: &[CertificateHash]) -> Call<B> {
-        let is_mute =
-            |it: &InUse<B::Pipe>| !it.has_heard && it.pipe.carrier() == Carrier::WebTransport;
-        self.is_web_transport_mute |= self.in_use.as_ref().is_some_and(is_mute);
+        self.is_web_transport_mute |=
+            self.in_use.as_ref().is_some_and(InUse::is_mute_web_transport);
         let is_tried = self.browser.has_web_transport() && !self.is_web_transport_mute;
         self.choose(now, now, is_tried.then(|| self.browser.open_web_transport(hashes)), None)
     }

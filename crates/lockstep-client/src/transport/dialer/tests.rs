@@ -205,6 +205,15 @@ fn web_transport_that_opens_and_carries_nothing_is_not_tried_again() {
 }
 
 #[test]
+fn nor_is_web_transport_that_closes_before_it_has_carried_anything() {
+    let mut dialer = dial(Way::Mute, QUICK);
+    run(&mut dialer, 100);
+    dialer.browser.web_transport.set(Way::Fails);
+    run(&mut dialer, 500);
+    assert_eq!(opened(&dialer), [(Carrier::WebTransport, 0), (Carrier::WebSocket, 110)]);
+}
+
+#[test]
 fn a_match_moves_to_a_web_socket_when_udp_stops_getting_through() {
     let mut dialer = dial(QUICK, QUICK);
     run(&mut dialer, 1000);

@@ -20,9 +20,10 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     for path in args.key_file.iter().chain(&args.ticket_secret_file) {
         warn_if_public(path);
     }
+    args.web.allow_descriptors(&config.limits);
+    let mut server = args.web.apply(Server::bind(args.listen, config, &key)?)?;
     // Until here a signal ends the program, which may be waiting for a pipe that nobody writes to.
     let signals = Signals::new()?;
-    let mut server = args.web.apply(Server::bind(args.listen, config, &key)?)?;
     if let Some(dir) = &args.replay_dir {
         server = server.record_replays(dir)?;
     }

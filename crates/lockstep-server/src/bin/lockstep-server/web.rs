@@ -4,7 +4,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use lockstep_server::Server;
+use lockstep_server::{Limits, Server};
+
+/// For half-open connections, replays and the admin port.
+const SPARE_DESCRIPTORS: u64 = 1000;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Browsers")]
@@ -43,6 +46,21 @@ pub(crate) struct WebArgs {
 }
 
 impl WebArgs {
+    /// The usual limit of 1,024 would let WebSockets take the descriptors that replays need.
+    pub(crate) fn allow_descriptors(&self, limits: &Limits) {
+        let needed = 2 * u64::from(limits.max_connections) + SPARE_DESCRIPTORS;
+        if self.web_listen.is_some()
+            && let Ok(allowed) = rlimit::increase_nofile_limit(needed)
+            && allowed < needed
+        {
+            tracing::warn!(
+                allowed,
+                needed,
+                "raise the limit on open files, or lower max_connections"
+            );
+        }
+    }
+
     #[cfg(feature = "web")]
     pub(crate) fn apply(&self, server: Server) -> Result<Server> {
         use lockstep_server::WebOptions;

@@ -12,6 +12,8 @@ use crate::{Limits, RefusalReason};
 
 const MAX_HALF_OPEN: u32 = 512;
 const MAX_HALF_OPEN_PER_ADDRESS: u32 = 64;
+/// A browser opens a new connection while its silent one still counts.
+const CONNECTIONS_PER_LINK: u32 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
@@ -49,7 +51,10 @@ impl Admission {
             Mutex::new(Tally { max, max_per_network, total: 0, per_network: HashMap::new() })
         };
         let half_open = tally(MAX_HALF_OPEN, MAX_HALF_OPEN_PER_ADDRESS);
-        let open = tally(limits.max_connections, limits.max_connections_per_address);
+        let open = tally(
+            limits.max_connections.saturating_mul(CONNECTIONS_PER_LINK),
+            limits.max_connections_per_address.saturating_mul(CONNECTIONS_PER_LINK),
+        );
         Self { tallies: [half_open, open], counts }
     }
 

@@ -1,6 +1,7 @@
 //! The TCP port. Each connection makes one request, on any path: for a WebSocket, or else for the hashes
 //! of the relay's certificate.
 
+use std::borrow::Cow;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
@@ -39,7 +40,7 @@ struct Granted<S> {
 /// Runs until its runtime ends. That runtime also gets the open WebSockets.
 pub(super) async fn serve(web: Arc<Web>, listener: TcpListener, handshakes: runtime::Handle) {
     let tls = TlsAcceptor::from(Arc::new(web.certificates.tls_config(b"http/1.1")));
-    let tls = web.certificates.is_from_files().then_some(tls);
+    let tls = web.certificates.is_from_files.then_some(tls);
     loop {
         let Ok((stream, peer)) = listener.accept().await else {
             tokio::time::sleep(ERROR_PAUSE).await;
@@ -65,7 +66,8 @@ async fn shake_hands(
     stream: TcpStream,
     peer: SocketAddr,
 ) -> Option<Granted<Upgraded>> {
-    keep_buffers_short(&stream).ok()?;
+    // A system that lacks one of these options still carries the datagrams.
+    let _ = keep_buffers_short(&stream);
     match tls {
         Some(tls) => take_request(web, tls.accept(stream).await.ok()?, peer).await,
         None => take_request(web, stream, peer).await,
@@ -74,10 +76,11 @@ async fn shake_hands(
 
 /// What the system has taken cannot be dropped when it is stale, and it would take megabytes.
 fn keep_buffers_short(stream: &TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    SockRef::from(stream).set_send_buffer_size(256 << 10)?;
     #[cfg(target_os = "linux")]
     SockRef::from(stream).set_tcp_notsent_lowat(8 << 10)?;
-    SockRef::from(stream).set_send_buffer_size(256 << 10)?;
-    stream.set_nodelay(true)
+    Ok(())
 }
 
 async fn take_request(
@@ -109,11 +112,11 @@ fn answer(
     let switch = create_response_with_body(&request, String::new).ok();
     let origin = headers.get(header::ORIGIN).map(text_of);
     // The hashes are no secret, so a program that names no origin may ask for them.
-    if (origin.is_some() || switch.is_some()) && !web.access.admits(origin) {
+    if (origin.is_some() || switch.is_some()) && !web.access.admits(origin.as_deref()) {
         return refuse(StatusCode::FORBIDDEN, "origin");
     }
-    let real =
-        web.access.real_address(peer, headers.get_all("x-forwarded-for").iter().map(text_of));
+    let forwarded_for: Vec<_> = headers.get_all("x-forwarded-for").iter().map(text_of).collect();
+    let real = web.access.real_address(peer, forwarded_for.iter().map(AsRef::as_ref));
     // A browser that only asks learns of a limit here. A carrier that fails would not tell it.
     match (web.admission.admit(Stage::Open, Some(real)), switch) {
         (Err(reason), _) => refuse(StatusCode::SERVICE_UNAVAILABLE, reason.name()),
@@ -127,8 +130,9 @@ fn answer(
     }
 }
 
-pub(super) fn text_of(value: &HeaderValue) -> &str {
-    value.to_str().unwrap_or_default()
+/// A proxy appends to the line that the browser's side has sent, so a bad byte must not spoil the rest.
+pub(super) fn text_of(value: &HeaderValue) -> Cow<'_, str> {
+    String::from_utf8_lossy(value.as_bytes())
 }
 
 /// Every page may read the answer, so that one which is refused can say why.

@@ -1,7 +1,7 @@
 //! Serves browsers: WebTransport on a UDP port, and WebSockets on the TCP port of the same number.
 //!
 //! The *web thread* moves the datagrams of both carriers to and from the relay's [`Gateway`]. The
-//! *handshake thread* does TCP's TLS and HTTP, and looks after the certificate. Neither holds the relay's lock.
+//! *handshake thread* does TCP's TLS and HTTP. Neither holds the relay's lock.
 
 mod access;
 mod admission;
@@ -27,7 +27,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::{mpsc, oneshot};
 
 use super::ServerError;
-use super::gateway::{Gateway, JoinOnDrop, WebCounts};
+use super::gateway::{Addressed, Gateway, JoinOnDrop, WebCounts};
 use crate::Limits;
 use crate::config::millis;
 
@@ -63,6 +63,7 @@ pub(super) fn start(
     let (source, certificates) = Source::open(options.certificate_files)?;
     let (tcp, udp) = bind(address).map_err(|cause| ServerError::Bind { address, cause })?;
     let address = tcp.local_addr()?;
+    source.keep_current(Arc::downgrade(&certificates))?;
     let (to_relay, incoming) = mpsc::channel(1);
     let (pipes, arrivals) = Pipes::new();
     let (outgoing, from_relay) = mpsc::channel(MAX_BATCHES);
@@ -71,43 +72,67 @@ pub(super) fn start(
         admission: Arc::new(Admission::new(limits, Arc::clone(&counts))),
         certificates,
         pipes,
-        counts,
+        counts: Arc::clone(&counts),
         timeout: millis(limits.join_timeout_ms).max(MIN_TIMEOUT),
     });
 
-    // A runtime must not be dropped inside another, which the caller may be in. So each is made on its thread.
+    // A runtime must not be dropped inside another, which the caller may be in. So it is made on its thread.
     let (report, started) = std::sync::mpsc::channel();
-    let thread = std::thread::Builder::new().name("lockstep-web".into()).spawn(move || {
-        let serve = || {
-            let (runtime, handshakes) = (new_runtime()?, HandshakeThread::start()?);
-            handshakes.runtime.spawn(source.keep_current(Arc::clone(&web.certificates)));
-            runtime.block_on(async {
-                let listener = tokio::net::TcpListener::from_std(tcp)?;
-                let endpoint = web_transport::endpoint(&web, udp)?;
-                tokio::spawn(http::serve(Arc::clone(&web), listener, handshakes.runtime.clone()));
-                tokio::spawn(web_transport::serve(Arc::clone(&web), endpoint.clone()));
-                tokio::spawn(arrivals.pass_on(to_relay));
-                let _ = report.send(Ok(()));
-                let sender = Arc::clone(&web);
-                let _ = tokio::spawn(async move { sender.pipes.send_all(from_relay).await }).await;
-                endpoint.close(0_u8.into(), b"");
-                let _ = tokio::time::timeout(CLOSE_TIMEOUT, endpoint.wait_idle()).await;
-                io::Result::Ok(())
-            })
-        };
-        let _ = report.send(serve());
-    })?;
-    let (arrived, batch) = Default::default();
-    let gateway = Gateway { incoming, outgoing, arrived, batch, _thread: JoinOnDrop(Some(thread)) };
+    let thread =
+        std::thread::Builder::new().name("lockstep-web".into()).spawn(
+            move || match WebThread::open(&web, tcp, udp) {
+                Ok(thread) => {
+                    let _ = report.send(Ok(()));
+                    thread.runtime.spawn(arrivals.pass_on(to_relay));
+                    thread.run(web, from_relay);
+                }
+                Err(error) => _ = report.send(Err(error)),
+            },
+        )?;
+    let gateway = Gateway {
+        incoming,
+        outgoing,
+        arrived: Vec::new(),
+        batch: Vec::new(),
+        counts,
+        _thread: JoinOnDrop(Some(thread)),
+    };
     started.recv().map_err(io::Error::other)??;
     Ok((address, gateway))
+}
+
+struct WebThread {
+    endpoint: quinn::Endpoint,
+    _handshakes: HandshakeThread,
+    runtime: Runtime,
+}
+
+impl WebThread {
+    fn open(web: &Arc<Web>, tcp: TcpListener, udp: UdpSocket) -> io::Result<Self> {
+        let (runtime, handshakes) = (new_runtime()?, HandshakeThread::start()?);
+        let _inside = runtime.enter();
+        let listener = tokio::net::TcpListener::from_std(tcp)?;
+        let endpoint = web_transport::endpoint(web, udp)?;
+        tokio::spawn(http::serve(Arc::clone(web), listener, handshakes.runtime.clone()));
+        tokio::spawn(web_transport::serve(Arc::clone(web), endpoint.clone()));
+        Ok(Self { endpoint, _handshakes: handshakes, runtime })
+    }
+
+    /// Runs until the relay has stopped.
+    fn run(self, web: Arc<Web>, from_relay: mpsc::Receiver<Vec<Addressed>>) {
+        self.runtime.block_on(async {
+            let _ = tokio::spawn(async move { web.pipes.send_all(from_relay).await }).await;
+            self.endpoint.close(0_u8.into(), b"");
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.endpoint.wait_idle()).await;
+        });
+    }
 }
 
 fn new_runtime() -> io::Result<Runtime> {
     runtime::Builder::new_current_thread().enable_all().build()
 }
 
-/// Dropping it ends its tasks. It is not waited for, since it may be reading from a disk that hangs.
+/// Dropping it ends its tasks.
 struct HandshakeThread {
     runtime: runtime::Handle,
     _stop: oneshot::Sender<()>,

@@ -2,9 +2,9 @@
 
 use std::any::Any;
 use std::io;
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hyper::{StatusCode, header};
 use quinn::congestion::{Controller, ControllerFactory};
@@ -23,9 +23,9 @@ use crate::MAX_DATAGRAM_BYTES;
 const QUEUE_BYTES: usize = 64 << 10;
 /// The most that HTTP/3's own streams may have unread.
 const STREAM_BYTES: u32 = 32 << 10;
-/// quinn does a handshake's cryptography on the thread that moves the datagrams. With this pause after
-/// each, a crowd delays a datagram by no more than one handshake.
-const HANDSHAKE_PAUSE: Duration = Duration::from_millis(1);
+/// quinn does a handshake's cryptography on the thread that moves the browsers' datagrams. So the next
+/// handshake waits this many times as long as the last has taken.
+const HANDSHAKE_REST: u32 = 4;
 /// Connections that wait for their address to be checked, or for their turn.
 const MAX_INCOMING: usize = 2048;
 
@@ -56,8 +56,9 @@ pub(super) async fn serve(web: Arc<Web>, endpoint: Endpoint) {
             let _ = incoming.retry();
             continue;
         }
-        let Ok(half_open) = web.admission.admit(Stage::HalfOpen, Some(incoming.remote_address()))
-        else {
+        // A connection may claim another address later, so this one stands for it throughout.
+        let real = incoming.remote_address();
+        let Ok(half_open) = web.admission.admit(Stage::HalfOpen, Some(real)) else {
             incoming.refuse();
             continue;
         };
@@ -67,7 +68,7 @@ pub(super) async fn serve(web: Arc<Web>, endpoint: Endpoint) {
                 tokio::time::timeout(web.timeout, shake_hands(&web, incoming, &turn)).await;
             drop(half_open);
             if let Ok(Some((session, _permit))) = opened {
-                carry(&web, &session).await;
+                carry(&web, &session, real).await;
                 quinn::Connection::close(&session, 0_u8.into(), b"");
             }
         });
@@ -77,12 +78,12 @@ pub(super) async fn serve(web: Arc<Web>, endpoint: Endpoint) {
 /// A caller's failure concerns only that caller, so no cause is kept.
 async fn shake_hands(web: &Web, incoming: Incoming, turn: &Mutex<()>) -> Option<(Session, Permit)> {
     let (real, own_turn) = (incoming.remote_address(), turn.lock().await);
-    let connecting = incoming.accept().ok()?;
-    tokio::time::sleep(HANDSHAKE_PAUSE).await;
+    let (start, connecting) = (Instant::now(), incoming.accept());
+    tokio::time::sleep(start.elapsed() * HANDSHAKE_REST).await;
     drop(own_turn);
 
-    let request = Request::accept(connecting.await.ok()?).await.ok()?;
-    if !web.access.admits(request.headers.get(header::ORIGIN).map(text_of)) {
+    let request = Request::accept(connecting.ok()?.await.ok()?).await.ok()?;
+    if !web.access.admits(request.headers.get(header::ORIGIN).map(text_of).as_deref()) {
         request.reject(StatusCode::FORBIDDEN).await.ok()?;
         return None;
     }
@@ -90,12 +91,14 @@ async fn shake_hands(web: &Web, incoming: Incoming, turn: &Mutex<()>) -> Option<
         request.reject(StatusCode::SERVICE_UNAVAILABLE).await.ok()?;
         return None;
     };
-    Some((request.ok().await.ok()?, permit))
+    let session = request.ok().await.ok()?;
+    // The library keeps what it cannot parse on the session's stream, so streams get no more credit.
+    session.set_receive_window(0_u8.into());
+    Some((session, permit))
 }
 
-async fn carry(web: &Web, session: &Session) {
-    let pipe =
-        web.pipes.open(session.remote_address(), Outlet::WebTransport(Box::new(session.clone())));
+async fn carry(web: &Web, session: &Session, real: SocketAddr) {
+    let pipe = web.pipes.open(real, Outlet::WebTransport(Box::new(session.clone())));
     let receive = async {
         while let Ok(datagram) = session.read_datagram().await {
             pipe.deliver(&datagram).await;

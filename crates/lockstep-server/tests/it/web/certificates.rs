@@ -13,20 +13,31 @@ use super::*;
 use crate::player::play_until;
 use crate::process::{program, run};
 
-struct Pair {
-    chain: String,
-    key: String,
+pub(super) struct Pair {
+    pub(super) chain: String,
+    pub(super) key: String,
     certificate: CertificateDer<'static>,
 }
 
-fn new_pair() -> Pair {
+impl Pair {
+    pub(super) fn trusting_client(&self) -> Outcome<ClientConfig> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.certificate.clone())?;
+        Ok(ClientConfig::builder_with_provider(web_transport_quinn::crypto::default_provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth())
+    }
+}
+
+pub(super) fn new_pair() -> Pair {
     let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     let certificate =
         rcgen::CertificateParams::new(["relay".into()]).unwrap().self_signed(&key).unwrap();
     Pair { chain: certificate.pem(), key: key.serialize_pem(), certificate: certificate.into() }
 }
 
-fn store(folder: &Path, chain: &str, key: &str) -> WebOptions {
+pub(super) fn store(folder: &Path, chain: &str, key: &str) -> WebOptions {
     fs::write(folder.join("chain.pem"), chain).unwrap();
     fs::write(folder.join("key.pem"), key).unwrap();
     WebOptions::default().certificate_files(folder.join("chain.pem"), folder.join("key.pem"))
@@ -39,14 +50,7 @@ fn open_pinned(carrier: Carrier, web: SocketAddr, pair: &Pair) -> Outcome<StandI
                 ClientBuilder::new().with_server_certificates(vec![pair.certificate.clone()])?;
             return Ok(StandIn::on_session(stand_in::open_session(&client, web, &[]).await?));
         }
-        let mut roots = RootCertStore::empty();
-        roots.add(pair.certificate.clone())?;
-        let config =
-            ClientConfig::builder_with_provider(web_transport_quinn::crypto::default_provider());
-        let config = config
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let config = pair.trusting_client()?;
         let stream = tokio::net::TcpStream::connect(web).await?;
         StandIn::on_stream(
             TlsConnector::from(Arc::new(config)).connect("relay".try_into()?, stream).await?,

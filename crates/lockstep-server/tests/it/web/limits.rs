@@ -6,7 +6,9 @@ use std::net::{TcpStream, UdpSocket};
 use futures_util::SinkExt;
 use lockstep_client::RefusalReason;
 use lockstep_link::Connector;
+use quinn::crypto::rustls::QuicClientConfig;
 use tokio_tungstenite::tungstenite::Message;
+use web_transport_quinn::proto::{ConnectRequest, ConnectResponse, Settings};
 
 use super::*;
 use crate::player::{PATIENCE, play_until};
@@ -43,14 +45,16 @@ fn behind_a_trusted_proxy_each_browser_counts_by_its_own_address() {
         join(open(Carrier::WebSocket, web, &from(address)).unwrap(), address, Options::default())
     });
     play_to(&mut players, 10);
+    let _replacements = addresses.map(|it| open(Carrier::WebSocket, web, &from(it)).unwrap());
     assert!(open(Carrier::WebSocket, web, &from("198.51.100.1, 192.0.2.1")).is_err());
-    let (status, body) = block_on(stand_in::ask(web, &from("192.0.2.2"))).unwrap();
-    assert_eq!((status, body["refusal"].as_str()), (503, Some("too-many-from-address")));
+    for line in ["192.0.2.2", "é, 192.0.2.2"] {
+        let (status, body) = block_on(stand_in::ask(web, &from(line))).unwrap();
+        assert_eq!((status, body["refusal"].as_str()), (503, Some("too-many-from-address")));
+    }
 
     let (_server, web) = serve(config, WebOptions::default());
-    let pipes =
-        ["192.0.2.1", "192.0.2.2", "192.0.2.3"].map(|it| open(Carrier::WebSocket, web, &from(it)));
-    assert_eq!(pipes.each_ref().map(Result::is_ok), [true, true, false], "no proxy is trusted");
+    let _pipes = addresses.map(|it| open(Carrier::WebSocket, web, &from(it)).unwrap());
+    assert!(open(Carrier::WebSocket, web, &from("192.0.2.3")).is_err(), "no proxy is trusted");
 }
 
 #[test]
@@ -58,7 +62,8 @@ fn open_connections_without_a_link_are_capped_and_time_out() {
     let config = config_with(|limits| (limits.max_connections, limits.join_timeout_ms) = (2, 3000));
     let (server, web) = serve(config, WebOptions::default());
     let client = block_on(stand_in::pinning_client(web)).unwrap();
-    let mut pipes = CARRIERS.map(|carrier| open(carrier, web, &[]).unwrap());
+    let mut pipes: Vec<_> =
+        CARRIERS.repeat(2).iter().map(|&it| open(it, web, &[]).unwrap()).collect();
     assert!(block_on(stand_in::open_session(&client, web, &[])).is_err());
     assert!(open(Carrier::WebSocket, web, &[]).is_err());
     assert_eq!(server.handle().stats().web_connections_refused, 2);
@@ -126,6 +131,37 @@ fn a_web_socket_that_is_not_read_loses_its_stale_datagrams_and_holds_nobody_up()
     let kept = stats().carriers[&Carrier::WebSocket].datagrams_sent - stats().web_datagrams_stale;
     assert!(kept < 30_000, "{kept} datagrams are in some buffer");
     finish(&mut players, 30);
+}
+
+/// The stream that opens a session is read for as long as that lasts. A capsule that closes it and has no
+/// code is never taken off it.
+#[test]
+fn a_sessions_own_stream_cannot_fill_the_relays_memory() {
+    let (folder, pair) = (tempfile::tempdir().unwrap(), certificates::new_pair());
+    let config = config_with(|limits| limits.join_timeout_ms = 1500);
+    let (_server, web) = serve(config, certificates::store(folder.path(), &pair.chain, &pair.key));
+    let taken = block_on(async {
+        let mut tls = pair.trusting_client()?;
+        tls.alpn_protocols = vec![b"h3".into()];
+        let tls = std::sync::Arc::new(QuicClientConfig::try_from(tls)?);
+        let endpoint = quinn::Endpoint::client(ANY_PORT.into())?;
+        let connection =
+            endpoint.connect_with(quinn::ClientConfig::new(tls), web, "relay")?.await?;
+        let (mut settings, mut control) = (Settings::default(), connection.open_uni().await?);
+        settings.enable_webtransport(1);
+        settings.write(&mut control).await?;
+        let (mut stream, mut answer) = connection.open_bi().await?;
+        ConnectRequest::new(url::Url::parse("https://relay/")?).write(&mut stream).await?;
+        ConnectResponse::read(&mut answer).await?;
+
+        stream.write_all(&[0, 3, 0x68, 0x43, 0]).await?;
+        let (frame, mut taken) = ([&[0, 0x44, 0][..], &[0; 1024]].concat(), 0);
+        while taken < 1 << 20 && stream.write_all(&frame).await.is_ok() {
+            taken += frame.len();
+        }
+        Outcome::Ok(taken)
+    });
+    assert!((1..=32 << 10).contains(taken.as_ref().unwrap()), "{taken:?}");
 }
 
 #[test]

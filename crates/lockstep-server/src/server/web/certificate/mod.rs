@@ -3,8 +3,9 @@
 mod files;
 mod own;
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 use std::time::{Duration, SystemTime};
+use std::{io, thread};
 
 use files::Watched;
 use own::Rotation;
@@ -30,16 +31,15 @@ struct Current {
 }
 
 #[derive(Debug)]
-pub(super) struct Certificates(RwLock<Current>);
+pub(super) struct Certificates {
+    current: RwLock<Current>,
+    /// Only WebTransport can pin a certificate, so one that the relay has made is of no use on TCP.
+    pub(super) is_from_files: bool,
+}
 
 impl Certificates {
     pub(super) fn hashes(&self) -> Vec<String> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).hashes.clone()
-    }
-
-    /// Only WebTransport can pin a certificate, so one that the relay has made is of no use on TCP.
-    pub(super) fn is_from_files(&self) -> bool {
-        self.hashes().is_empty()
+        self.current.read().unwrap_or_else(PoisonError::into_inner).hashes.clone()
     }
 
     pub(super) fn tls_config(self: &Arc<Self>, protocol: &[u8]) -> rustls::ServerConfig {
@@ -55,7 +55,7 @@ impl Certificates {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(Arc::clone(&self.0.read().unwrap_or_else(PoisonError::into_inner).key))
+        Some(Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner).key))
     }
 }
 
@@ -69,6 +69,7 @@ impl Source {
     pub(super) fn open(
         files: Option<CertificateFiles>,
     ) -> Result<(Self, Arc<Certificates>), ServerError> {
+        let is_from_files = files.is_some();
         let (source, current) = match files {
             Some(files) => Watched::open(files).map(|(it, current)| (Self::Files(it), current))?,
             None => {
@@ -77,13 +78,19 @@ impl Source {
                 (Self::Own(rotation), current)
             }
         };
-        Ok((source, Arc::new(Certificates(RwLock::new(current)))))
+        Ok((source, Arc::new(Certificates { current: RwLock::new(current), is_from_files })))
     }
 
-    /// Runs until its runtime ends.
-    pub(super) async fn keep_current(mut self, certificates: Arc<Certificates>) {
+    /// Starts a thread, since a read may hang. It ends once nothing uses the certificates.
+    pub(super) fn keep_current(self, certificates: Weak<Certificates>) -> io::Result<()> {
+        let thread = thread::Builder::new().name("lockstep-cert".into());
+        thread.spawn(move || self.watch(&certificates)).map(drop)
+    }
+
+    fn watch(mut self, certificates: &Weak<Certificates>) {
         loop {
-            tokio::time::sleep(CHECK_INTERVAL).await;
+            thread::sleep(CHECK_INTERVAL);
+            let Some(certificates) = certificates.upgrade() else { return };
             let news = match &mut self {
                 Self::Files(files) => files.poll(),
                 Self::Own(rotation) => rotation.poll(SystemTime::now()).map_err(ServerError::from),
@@ -91,7 +98,7 @@ impl Source {
             match news {
                 Ok(None) => {}
                 Ok(Some(current)) => {
-                    *certificates.0.write().unwrap_or_else(PoisonError::into_inner) = current;
+                    *certificates.current.write().unwrap_or_else(PoisonError::into_inner) = current;
                     tracing::info!("browsers get a new certificate");
                 }
                 Err(error) => tracing::warn!(%error, "browsers still get the earlier certificate"),

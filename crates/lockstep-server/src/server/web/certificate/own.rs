@@ -17,6 +17,8 @@ const DAY: u64 = 24 * 60 * 60;
 const TERM: Duration = Duration::from_secs(5 * DAY);
 /// It is valid for this long before and after, for browsers whose clocks are wrong.
 const MARGIN: Duration = Duration::from_secs(4 * DAY);
+/// A clock that is set back by less than this changes nothing.
+const MAX_STEP_BACK: Duration = Duration::from_secs(DAY);
 const _: () = assert!(TERM.as_secs() + 2 * MARGIN.as_secs() <= 14 * DAY);
 
 /// The next certificate's hash is published for a whole term before it is used, so a browser that has
@@ -43,7 +45,7 @@ impl Rotation {
     /// The new certificate, if it is time for one.
     pub(super) fn poll(&mut self, now: SystemTime) -> io::Result<Option<Current>> {
         let end = self.since + TERM;
-        if (self.since - TERM / 5..end).contains(&now) {
+        if (self.since - MAX_STEP_BACK..end).contains(&now) {
             return Ok(None);
         }
         *self = if (end..end + TERM).contains(&now) {
