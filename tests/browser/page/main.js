@@ -29,14 +29,23 @@ function everyFrame(step) {
   });
 }
 
+/** Gives the page two frames in a row, once a second. */
+function throttleFrames() {
+  /** @type {Map<number, FrameRequestCallback>} */
+  const requests = new Map();
+  let lastId = 0;
+  window.requestAnimationFrame = (call) => (requests.set(++lastId, call), lastId);
+  window.cancelAnimationFrame = (id) => void requests.delete(id);
+  const giveFrame = () => {
+    for (const [id, call] of [...requests]) if (requests.delete(id)) call(performance.now());
+  };
+  setInterval(() => (giveFrame(), giveFrame()), 1000);
+}
+
 async function start() {
   const [task] = await Promise.all([fetch("/task").then((it) => it.json()), init()]);
   if (task.lacks) Reflect.deleteProperty(window, task.lacks);
-  if (task.isThrottled) {
-    window.requestAnimationFrame = (call) =>
-      setTimeout(() => call(performance.now()), 1000 - (Date.now() % 1000));
-    window.cancelAnimationFrame = (id) => clearTimeout(id);
-  }
+  if (task.isThrottled) throttleFrames();
   if (task.kind === "online") {
     if (task.dropsOnUnload) addEventListener("pagehide", () => player.free());
     const player = new Online(JSON.stringify(task.plan));

@@ -19,8 +19,9 @@ use super::{get, set};
 const WORKER: &str = "setInterval(() => postMessage(0), 16)";
 /// A page that counts as visible may get no frames either, or one a second, as when it is covered.
 const MAX_FRAME_WAIT: Duration = Duration::from_millis(500);
-/// How long to wait instead, once a frame has taken longer than that.
+/// How long to wait instead, for [`THROTTLED_TIME`] after a frame has taken longer than that.
 const THROTTLED_FRAME_WAIT: Duration = Duration::from_millis(25);
+const THROTTLED_TIME: Duration = Duration::from_secs(1);
 /// The worker's messages pile up behind a slow frame. Those that come this soon after it are skipped.
 const MIN_REST: Duration = Duration::from_millis(2);
 
@@ -86,7 +87,7 @@ struct Frames {
     /// A request of our own, made before the page's, which tells when the browser is about to run those.
     on_frame: Closure<dyn Fn()>,
     waiting_since: Cell<Option<Instant>>,
-    is_throttled: Cell<bool>,
+    throttled_until: Cell<Instant>,
     rested_at: Cell<Instant>,
 }
 
@@ -103,7 +104,7 @@ impl Frames {
                     frames.upgrade().iter().for_each(|it| it.note_frame())
                 }),
                 waiting_since: Cell::new(None),
-                is_throttled: Cell::new(false),
+                throttled_until: Cell::new(Instant::now()),
                 rested_at: Cell::new(Instant::now()),
             }
         });
@@ -133,7 +134,9 @@ impl Frames {
 
     fn note_frame(&self) {
         self.waiting.borrow_mut().clear();
-        self.is_throttled.set(self.has_waited(MAX_FRAME_WAIT));
+        if self.has_waited(MAX_FRAME_WAIT) {
+            self.throttled_until.set(Instant::now() + THROTTLED_TIME);
+        }
         self.waiting_since.set(None);
     }
 
@@ -143,7 +146,8 @@ impl Frames {
 
     fn stand_in(&self) {
         let is_hidden = self.window.document().is_some_and(|it| it.hidden());
-        let patience = if self.is_throttled.get() { THROTTLED_FRAME_WAIT } else { MAX_FRAME_WAIT };
+        let is_throttled = Instant::now() < self.throttled_until.get();
+        let patience = if is_throttled { THROTTLED_FRAME_WAIT } else { MAX_FRAME_WAIT };
         if !(is_hidden || self.has_waited(patience)) || Instant::now() < self.rested_at.get() {
             return;
         }

@@ -13,7 +13,7 @@ pub(crate) struct Page(SendWrapper<Parts>);
 
 struct Parts {
     seat: Option<KeptSeat>,
-    frames: Option<Rc<FrameSource>>,
+    _frames: Option<Rc<FrameSource>>,
 }
 
 impl Page {
@@ -25,7 +25,7 @@ impl Page {
         let needs_frames = options.play_while_hidden && !matches!(entry, Entry::Offline);
         Self(SendWrapper::new(Parts {
             seat,
-            frames: needs_frames.then(FrameSource::shared).flatten(),
+            _frames: needs_frames.then(FrameSource::shared).flatten(),
         }))
     }
 
@@ -33,7 +33,7 @@ impl Page {
     pub(crate) fn update(&mut self, token: Option<&SeatToken>, has_ended: bool) {
         self.0.seat.iter().for_each(|seat| seat.keep(token));
         if has_ended {
-            *self.0 = Parts { seat: None, frames: None };
+            *self.0 = Parts { seat: None, _frames: None };
         }
     }
 
