@@ -17,6 +17,7 @@ use web_transport_quinn::{ClientBuilder, Session};
 
 pub(crate) type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 pub(crate) type Headers<'a> = &'a [(&'a str, &'a str)];
+type SendDatagram = Box<dyn Fn(&[u8]) + Send>;
 
 /// The status and the body with which the relay answers a plain request.
 pub(crate) async fn ask(
@@ -63,7 +64,7 @@ impl Drop for Closing {
 /// One open connection. Dropping it ends its task.
 pub(crate) struct StandIn {
     carrier: Carrier,
-    send: Box<dyn Fn(&[u8]) + Send>,
+    send: SendDatagram,
     arrived: mpsc::Receiver<Vec<u8>>,
     task: AbortHandle,
     origin: Instant,
