@@ -215,7 +215,7 @@ pub struct RelayStats {
     pub web_connections_refused: u64,
     /// Requests that it has refused for their page's origin.
     pub web_origins_refused: u64,
-    /// Datagrams that it has dropped, because they had waited too long for a WebSocket.
+    /// Datagrams that it has dropped, because a WebSocket or the thread that serves browsers was too slow.
     pub web_datagrams_stale: u64,
 }
 

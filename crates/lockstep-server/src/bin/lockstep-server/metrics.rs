@@ -44,7 +44,7 @@ pub(crate) fn render(server: &Handle) -> String {
         ("web_origins_refused", "Requests refused for their origin", stats.web_origins_refused),
         (
             "web_datagrams_stale",
-            "Datagrams dropped for a slow WebSocket",
+            "Datagrams to browsers that were dropped from a queue",
             stats.web_datagrams_stale,
         ),
     ] {

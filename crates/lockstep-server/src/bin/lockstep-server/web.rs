@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use lockstep_server::{Limits, Server};
 
+/// A browser opens a new WebSocket while its silent one is still open.
+const DESCRIPTORS_PER_LINK: u64 = 2;
 /// For half-open connections, replays and the admin port.
 const SPARE_DESCRIPTORS: u64 = 1000;
 
@@ -48,7 +50,7 @@ pub(crate) struct WebArgs {
 impl WebArgs {
     /// The usual limit of 1,024 would let WebSockets take the descriptors that replays need.
     pub(crate) fn allow_descriptors(&self, limits: &Limits) {
-        let needed = 2 * u64::from(limits.max_connections) + SPARE_DESCRIPTORS;
+        let needed = DESCRIPTORS_PER_LINK * u64::from(limits.max_connections) + SPARE_DESCRIPTORS;
         if self.web_listen.is_some()
             && let Ok(allowed) = rlimit::increase_nofile_limit(needed)
             && allowed < needed

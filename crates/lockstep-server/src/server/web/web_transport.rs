@@ -65,7 +65,7 @@ pub(super) async fn serve(web: Arc<Web>, endpoint: Endpoint) {
         let (web, turn) = (Arc::clone(&web), Arc::clone(&turn));
         tokio::spawn(async move {
             let opened =
-                tokio::time::timeout(web.timeout, shake_hands(&web, incoming, &turn)).await;
+                tokio::time::timeout(web.timeout, shake_hands(&web, incoming, real, &turn)).await;
             drop(half_open);
             if let Ok(Some((session, _permit))) = opened {
                 carry(&web, &session, real).await;
@@ -76,8 +76,13 @@ pub(super) async fn serve(web: Arc<Web>, endpoint: Endpoint) {
 }
 
 /// A caller's failure concerns only that caller, so no cause is kept.
-async fn shake_hands(web: &Web, incoming: Incoming, turn: &Mutex<()>) -> Option<(Session, Permit)> {
-    let (real, own_turn) = (incoming.remote_address(), turn.lock().await);
+async fn shake_hands(
+    web: &Web,
+    incoming: Incoming,
+    real: SocketAddr,
+    turn: &Mutex<()>,
+) -> Option<(Session, Permit)> {
+    let own_turn = turn.lock().await;
     let (start, connecting) = (Instant::now(), incoming.accept());
     tokio::time::sleep(start.elapsed() * HANDSHAKE_REST).await;
     drop(own_turn);

@@ -186,3 +186,26 @@ fn what_is_no_datagram_closes_a_web_socket_and_junk_harms_neither_port() {
         30,
     );
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_program_raises_its_limit_on_open_files_and_warns_if_that_is_not_enough() {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    let mut child = Command::new("prlimit")
+        .args(["--nofile=100:1000", env!("CARGO_BIN_EXE_lockstep-server"), "--log-format", "json"])
+        .args(["--listen", "127.0.0.1:0", "--web-listen", "127.0.0.1:0"])
+        .env("LOCKSTEP_LIMITS_MAX_CONNECTIONS", "300")
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let warning = log
+        .take_while(|line| !line.contains("web_address"))
+        .find(|line| line.contains("raise the limit on open files"));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let warning = warning.expect("there is no warning");
+    assert!(warning.contains(r#""allowed":1000,"needed":1600"#), "{warning}");
+}
