@@ -107,7 +107,7 @@ pub(crate) struct Dialer<B: Browser> {
     in_use: Option<InUse<B::Pipe>>,
     /// The pipe that was in use before, and until when it is read.
     replaced: Option<(B::Pipe, Duration)>,
-    /// WebTransport has opened, and then carried nothing.
+    /// WebTransport has opened, and then carried nothing. It is left out until a WebSocket fails to open.
     is_web_transport_mute: bool,
     failure: Option<Failure>,
 }
@@ -224,6 +224,8 @@ impl<B: Browser> Dialer<B> {
                 _ => format!("{}: no answer", pipe.carrier()),
             })
             .collect();
+        self.in_use.take_if(|it| it.is_mute_web_transport());
+        self.is_web_transport_mute = false;
         let cause = format!("it answers HTTP, but no carrier opens ({})", causes.join("; "));
         self.fail(now, self.browser.unreachable(&cause))
     }

@@ -214,6 +214,22 @@ fn nor_is_web_transport_that_closes_before_it_has_carried_anything() {
 }
 
 #[test]
+fn it_is_tried_again_where_no_web_socket_opens() {
+    let mut dialer = dial(Way::Mute, Way::Fails);
+    run(&mut dialer, 100);
+    dialer.browser.web_transport.set(Way::Fails);
+    run(&mut dialer, 100);
+    dialer.browser.web_transport.set(QUICK);
+    assert!(run(&mut dialer, 1000) > 60);
+    assert_eq!(dialer.carrier(), Some(Carrier::WebTransport));
+
+    let mut dialer = dial(Way::Mute, Way::Fails);
+    run(&mut dialer, 2000);
+    let carriers: Vec<_> = opened(&dialer).into_iter().map(|(carrier, _)| carrier).collect();
+    assert_eq!(carriers, [Carrier::WebTransport, Carrier::WebSocket, Carrier::WebTransport]);
+}
+
+#[test]
 fn a_match_moves_to_a_web_socket_when_udp_stops_getting_through() {
     let mut dialer = dial(QUICK, QUICK);
     run(&mut dialer, 1000);
