@@ -48,6 +48,7 @@ async function start() {
   if (task.isThrottled) throttleFrames();
   if (task.kind === "online") {
     if (task.dropsOnUnload) addEventListener("pagehide", () => player.free());
+    if (task.disconnectsOnUnload) addEventListener("pagehide", () => player.disconnect());
     const player = new Online(JSON.stringify(task.plan));
     status = () => player.status();
     everyFrame(() => player.step());

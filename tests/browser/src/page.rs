@@ -24,6 +24,10 @@ impl Online {
         self.0.step();
     }
 
+    pub fn disconnect(self) {
+        self.0.client.disconnect();
+    }
+
     pub fn status(&self) -> Result<String, JsError> {
         Ok(serde_json::to_string(&self.0.status)?)
     }

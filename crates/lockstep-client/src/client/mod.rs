@@ -284,10 +284,11 @@ impl<G: Game> Client<G> {
         self.transmit();
     }
 
-    /// Closes the connection, and leaves the seat held for [`Client::resume`].
+    /// Closes the connection, and leaves the seat held for [`Client::resume`]. In a browser, the tab's next
+    /// [`Client::join`] of that session takes it back too.
     pub fn disconnect(mut self) {
         self.read_clock();
-        self.state.disconnect(&mut self.cx);
+        self.close_and_keep_seat();
     }
 
     /// Where the client is in its life.
@@ -388,13 +389,18 @@ impl<G: Game> Client<G> {
         self.state.update(&mut self.cx, &mut self.buffer);
     }
 
-    fn transmit(&mut self) {
-        let token = self.cx.request.token().filter(|_| self.state.may_have_seat());
-        self.page.update(token, self.phase() == Phase::Ended);
-        self.send_datagrams();
+    fn close_and_keep_seat(&mut self) {
+        self.update_page(true);
+        self.state.disconnect(&mut self.cx);
     }
 
-    fn send_datagrams(&mut self) {
+    fn update_page(&mut self, has_ended: bool) {
+        let token = self.cx.request.token().filter(|_| self.state.may_have_seat());
+        self.page.update(token, has_ended);
+    }
+
+    fn transmit(&mut self) {
+        self.update_page(self.phase() == Phase::Ended);
         let Some(online) = self.cx.uplink.online_mut() else { return };
         while online.poll_transmit(self.cx.now, &mut self.buffer) {
             inside(&mut self.transport).send(&self.buffer);
@@ -414,12 +420,11 @@ impl<G: Game> Drop for Client<G> {
         }
         self.read_clock();
         if Page::is_unloading() && !self.state.is_out() {
-            self.state.disconnect(&mut self.cx);
-            self.send_datagrams();
+            self.close_and_keep_seat();
         } else {
             self.state.leave_now(&mut self.cx);
-            self.transmit();
         }
+        self.transmit();
     }
 }
 

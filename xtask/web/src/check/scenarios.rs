@@ -158,9 +158,11 @@ fn reload(setting: &Setting) -> Result<String> {
     let mut script = Script::default();
     script.task.plan = Plan { commands: 3, command_bytes: 10, ..Plan::default() };
     let mut stage = Stage::start(setting, script)?;
-    stage.tab.mailbox().task.drops_on_unload = true;
-    for _ in 0..2 {
+    // The first page does nothing as it is unloaded. Each later one does what was set before its load.
+    for (drops, disconnects) in [(true, false), (false, true), (false, false)] {
         stage.finish(WEB_TRANSPORT)?;
+        stage.tab.mailbox().task.drops_on_unload = drops;
+        stage.tab.mailbox().task.disconnects_on_unload = disconnects;
         stage.reload()?;
     }
     stage.finish(WEB_TRANSPORT)?;

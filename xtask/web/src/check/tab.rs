@@ -26,6 +26,8 @@ pub struct Task {
     pub lacks: Option<&'static str>,
     /// The page drops its client as it is unloaded, as Bevy does.
     pub drops_on_unload: bool,
+    /// The page calls `Client::disconnect` as it is unloaded.
+    pub disconnects_on_unload: bool,
     /// The page gets one animation frame a second, as one does that is covered and still counts as visible.
     pub is_throttled: bool,
 }
