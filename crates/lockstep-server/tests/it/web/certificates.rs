@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, NamedGroup, RootCertStore};
 use tokio_rustls::TlsConnector;
 use web_transport_quinn::ClientBuilder;
 
@@ -79,6 +79,22 @@ fn a_new_certificate_is_taken_once_it_is_whole_and_drops_nobody() {
     play_until(&mut players, |_| open_pinned(Carrier::WebSocket, web, &new).is_ok());
     assert_eq!((opens(&old), opens(&new)), ([false; 2], [true; 2]));
     finish(&mut players, 30);
+}
+
+#[test]
+fn a_caller_that_also_offers_a_slow_curve_gets_the_quick_one() {
+    let (folder, pair) = (tempfile::tempdir().unwrap(), new_pair());
+    let (_server, web) = serve(quick_config(), store(folder.path(), &pair.chain, &pair.key));
+    let config = pair.trusting_client().unwrap();
+    assert!(config.crypto_provider().kx_groups.iter().any(|it| it.name() == NamedGroup::secp384r1));
+    let stream = block_on(async {
+        let stream = tokio::net::TcpStream::connect(web).await?;
+        Outcome::Ok(
+            TlsConnector::from(Arc::new(config)).connect("relay".try_into()?, stream).await?,
+        )
+    });
+    let group = stream.unwrap().get_ref().1.negotiated_key_exchange_group().unwrap().name();
+    assert_eq!(group, NamedGroup::X25519);
 }
 
 #[test]

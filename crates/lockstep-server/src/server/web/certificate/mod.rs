@@ -10,6 +10,7 @@ use std::{io, thread};
 use files::Watched;
 use own::Rotation;
 use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::kx_group::{SECP256R1, X25519};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
@@ -18,9 +19,13 @@ use crate::ServerError;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 
+/// It lacks P-384, which rustls would choose for every browser. That takes over a millisecond a handshake.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, and neither has the link")]
 fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    CryptoProvider {
+        kx_groups: vec![X25519, SECP256R1],
+        ..rustls::crypto::ring::default_provider()
+    }
 }
 
 #[derive(Debug, Clone)]
