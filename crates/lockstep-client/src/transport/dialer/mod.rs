@@ -129,7 +129,7 @@ impl<B: Browser> Dialer<B> {
         self.in_use.as_ref().map(|it| it.pipe.carrier())
     }
 
-    /// Why the last call has failed, unless a later one has succeeded.
+    /// Why a call last failed, unless a datagram has arrived since.
     pub(crate) fn error(&self) -> Option<io::Error> {
         self.failure.as_ref().map(|it| io::Error::new(it.kind, it.detail.clone()))
     }
@@ -233,7 +233,6 @@ impl<B: Browser> Dialer<B> {
     fn adopt(&mut self, now: Duration, pipe: B::Pipe) {
         let earlier = self.in_use.replace(InUse { pipe, unanswered_since: None, has_heard: false });
         self.replaced = earlier.map(|it| (it.pipe, now + OVERLAP));
-        self.failure = None;
     }
 
     fn fail(&mut self, now: Duration, failure: Failure) -> Call<B> {

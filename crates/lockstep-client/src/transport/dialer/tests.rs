@@ -227,6 +227,7 @@ fn it_is_tried_again_where_no_web_socket_opens() {
     run(&mut dialer, 2000);
     let carriers: Vec<_> = opened(&dialer).into_iter().map(|(carrier, _)| carrier).collect();
     assert_eq!(carriers, [Carrier::WebTransport, Carrier::WebSocket, Carrier::WebTransport]);
+    assert!(dialer.error().is_some_and(|it| it.to_string().contains("websocket: refused")));
 }
 
 #[test]
