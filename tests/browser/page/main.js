@@ -49,9 +49,16 @@ async function start() {
   if (task.kind === "online") {
     if (task.dropsOnUnload) addEventListener("pagehide", () => player.free());
     if (task.disconnectsOnUnload) addEventListener("pagehide", () => player.disconnect());
-    const player = new Online(JSON.stringify(task.plan));
+    let player = new Online(JSON.stringify(task.plan));
     status = () => player.status();
-    everyFrame(() => player.step());
+    everyFrame(() => {
+      player.step();
+      if (task.resumes && player.is_running()) {
+        task.resumes = false;
+        player = player.resume(JSON.stringify(task.plan));
+        if (sessionStorage.length > 0) fail("a duplicate of this tab would take its seat");
+      }
+    });
   } else if (task.kind === "bevy") {
     status = bevyStatus;
     startBevy(JSON.stringify(task.plan));

@@ -1,8 +1,9 @@
 //! What the page's script calls. Plans and reports cross as JSON.
 
+use lockstep_client::Client;
 use wasm_bindgen::prelude::*;
 
-use crate::{OfflineGame, Player};
+use crate::{OfflineGame, Plan, Player};
 
 #[wasm_bindgen(start)]
 fn start() {
@@ -26,6 +27,18 @@ impl Online {
 
     pub fn disconnect(self) {
         self.0.client.disconnect();
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.0.client.is_running()
+    }
+
+    /// Disconnects, and takes the seat back by its token.
+    pub fn resume(self, plan: &str) -> Result<Self, JsError> {
+        let plan: Plan = serde_json::from_str(plan)?;
+        let token = self.0.client.token().cloned().ok_or_else(|| JsError::new("no token"))?;
+        self.disconnect();
+        Ok(Self(Player::new(Client::resume(&plan.relay, &token, plan.options())?, &plan)))
     }
 
     pub fn status(&self) -> Result<String, JsError> {

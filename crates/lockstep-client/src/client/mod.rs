@@ -284,8 +284,8 @@ impl<G: Game> Client<G> {
         self.transmit();
     }
 
-    /// Closes the connection, and leaves the seat held for [`Client::resume`]. In a browser, the tab's next
-    /// [`Client::join`] of that session takes it back too.
+    /// Closes the connection, and leaves the seat held for [`Client::resume`]. In a browser, a seat that
+    /// the tab got by [`Client::join`] also goes to its next `join` of that session.
     pub fn disconnect(mut self) {
         self.read_clock();
         self.close_and_keep_seat();

@@ -163,6 +163,7 @@ fn reload(setting: &Setting) -> Result<String> {
         stage.finish(WEB_TRANSPORT)?;
         stage.tab.mailbox().task.drops_on_unload = drops;
         stage.tab.mailbox().task.disconnects_on_unload = disconnects;
+        stage.tab.mailbox().task.resumes = disconnects;
         stage.reload()?;
     }
     stage.finish(WEB_TRANSPORT)?;

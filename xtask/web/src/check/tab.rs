@@ -28,6 +28,8 @@ pub struct Task {
     pub drops_on_unload: bool,
     /// The page calls `Client::disconnect` as it is unloaded.
     pub disconnects_on_unload: bool,
+    /// As soon as it plays, the page disconnects, and goes on by `Client::resume`.
+    pub resumes: bool,
     /// The page gets one animation frame a second, as one does that is covered and still counts as visible.
     pub is_throttled: bool,
 }

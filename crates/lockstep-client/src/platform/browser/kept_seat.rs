@@ -36,12 +36,25 @@ impl Item {
     }
 }
 
+fn storage() -> Option<Storage> {
+    web_sys::window()?.session_storage().ok()?
+}
+
 impl KeptSeat {
+    /// Takes over from the client that has left this token, if one has.
+    pub(super) fn holding(token: &SeatToken) -> Option<Self> {
+        let (storage, text) = (storage()?, Some(token.to_text()));
+        let mut names = (0..storage.length().ok()?).filter_map(|at| storage.key(at).ok()?);
+        let holds_it = |name: &String| storage.get_item(name).is_ok_and(|it| it == text);
+        let name = names.find(|name| name.starts_with(PREFIX) && holds_it(name))?;
+        Some(Self::open(name.strip_prefix(PREFIX)?)?.0)
+    }
+
     /// Also returns the token that the client before has left. None in a worker, and where the user has
     /// turned storage off.
     pub(super) fn open(session_key: &str) -> Option<(Self, Option<SeatToken>)> {
-        let window = web_sys::window()?;
-        let (storage, name) = (window.session_storage().ok()??, format!("{PREFIX}{session_key}"));
+        let (window, storage) = (web_sys::window()?, storage()?);
+        let name = format!("{PREFIX}{session_key}");
         let inherited = storage.get_item(&name).ok()?.and_then(|text| text.parse().ok());
         let item = Rc::new(Item { storage, name, token: RefCell::new(inherited.clone()) });
         item.remove();

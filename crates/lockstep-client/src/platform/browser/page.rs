@@ -19,8 +19,11 @@ struct Parts {
 impl Page {
     /// Adds to `options` the seat that the page had before a reload.
     pub(crate) fn enter(entry: Entry<'_>, options: &mut Options) -> Self {
-        let key = if let Entry::Join(key) = entry { Some(key) } else { None };
-        let (seat, inherited) = key.and_then(KeptSeat::open).unzip();
+        let (seat, inherited) = match entry {
+            Entry::Join(key) => KeptSeat::open(key).unzip(),
+            Entry::Resume(token) => (KeptSeat::holding(token), None),
+            Entry::Spectate(_) | Entry::Offline => (None, None),
+        };
         options.inherited_seat = options.inherited_seat.take().or(inherited.flatten());
         let needs_frames = options.play_while_hidden && !matches!(entry, Entry::Offline);
         Self(SendWrapper::new(Parts {
