@@ -6,8 +6,15 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 
+pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_lockstep-server");
+
 pub(crate) fn program(args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep-server"));
+    command_without_settings(PROGRAM, args)
+}
+
+/// It inherits none of the relay's variables from the shell that runs the tests.
+pub(crate) fn command_without_settings(executable: &str, args: &[&str]) -> Command {
+    let mut command = Command::new(executable);
     for (name, _) in
         std::env::vars_os().filter(|it| it.0.to_string_lossy().starts_with("LOCKSTEP_"))
     {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, NamedGroup, RootCertStore};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use web_transport_quinn::ClientBuilder;
 
 use super::*;
@@ -43,6 +45,11 @@ pub(super) fn store(folder: &Path, chain: &str, key: &str) -> WebOptions {
     WebOptions::default().certificate_files(folder.join("chain.pem"), folder.join("key.pem"))
 }
 
+async fn open_tls(web: SocketAddr, config: ClientConfig) -> Outcome<TlsStream<TcpStream>> {
+    let stream = TcpStream::connect(web).await?;
+    Ok(TlsConnector::from(Arc::new(config)).connect("relay".try_into()?, stream).await?)
+}
+
 fn open_pinned(carrier: Carrier, web: SocketAddr, pair: &Pair) -> Outcome<StandIn> {
     block_on(async {
         if carrier == Carrier::WebTransport {
@@ -50,13 +57,7 @@ fn open_pinned(carrier: Carrier, web: SocketAddr, pair: &Pair) -> Outcome<StandI
                 ClientBuilder::new().with_server_certificates(vec![pair.certificate.clone()])?;
             return Ok(StandIn::on_session(stand_in::open_session(&client, web, &[]).await?));
         }
-        let config = pair.trusting_client()?;
-        let stream = tokio::net::TcpStream::connect(web).await?;
-        StandIn::on_stream(
-            TlsConnector::from(Arc::new(config)).connect("relay".try_into()?, stream).await?,
-            &[],
-        )
-        .await
+        StandIn::on_stream(open_tls(web, pair.trusting_client()?).await?, &[]).await
     })
 }
 
@@ -87,12 +88,7 @@ fn a_caller_that_also_offers_a_slow_curve_gets_the_quick_one() {
     let (_server, web) = serve(quick_config(), store(folder.path(), &pair.chain, &pair.key));
     let config = pair.trusting_client().unwrap();
     assert!(config.crypto_provider().kx_groups.iter().any(|it| it.name() == NamedGroup::secp384r1));
-    let stream = block_on(async {
-        let stream = tokio::net::TcpStream::connect(web).await?;
-        Outcome::Ok(
-            TlsConnector::from(Arc::new(config)).connect("relay".try_into()?, stream).await?,
-        )
-    });
+    let stream = block_on(open_tls(web, config));
     let group = stream.unwrap().get_ref().1.negotiated_key_exchange_group().unwrap().name();
     assert_eq!(group, NamedGroup::X25519);
 }

@@ -191,11 +191,12 @@ fn what_is_no_datagram_closes_a_web_socket_and_junk_harms_neither_port() {
 #[test]
 fn the_program_raises_its_limit_on_open_files_and_warns_if_that_is_not_enough() {
     use std::io::{BufRead, BufReader};
-    use std::process::{Command, Stdio};
+    use std::process::Stdio;
 
-    let mut child = Command::new("prlimit")
-        .args(["--nofile=100:1000", env!("CARGO_BIN_EXE_lockstep-server"), "--log-format", "json"])
-        .args(["--listen", "127.0.0.1:0", "--web-listen", "127.0.0.1:0"])
+    use crate::process::{PROGRAM, command_without_settings};
+
+    let mut child = command_without_settings("prlimit", &["--nofile=100:1000", PROGRAM])
+        .args(["--listen", "127.0.0.1:0", "--web-listen", "127.0.0.1:0", "--log-format", "json"])
         .env("LOCKSTEP_LIMITS_MAX_CONNECTIONS", "300")
         .stderr(Stdio::piped())
         .spawn()
