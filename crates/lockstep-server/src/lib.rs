@@ -33,7 +33,8 @@ pub use lockstep_proto::{
 pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
 pub use report::{
-    CarrierStats, KickError, MatchSetup, RelayEvent, RelayStats, SessionPhase, SessionSummary,
+    CarrierStats, EndError, KickError, MatchSetup, RelayEvent, RelayStats, SessionPhase,
+    SessionSummary,
 };
 #[cfg(feature = "web")]
 pub use server::WebOptions;

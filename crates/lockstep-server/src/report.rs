@@ -272,6 +272,18 @@ pub struct SessionSummary {
     pub history_bytes: usize,
 }
 
+/// Why a relay cannot end a match.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum EndError {
+    /// The relay has no such match, or it has ended.
+    #[error("the relay has no such match, or it has ended")]
+    NoSuchMatch,
+    /// The relay is waiting for the match's players, after a restart or a move.
+    #[error("the match is being recovered; try again in a few seconds")]
+    Recovering,
+}
+
 /// Why a relay cannot kick a player.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

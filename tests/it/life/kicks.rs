@@ -2,7 +2,7 @@
 
 use lockstep_client::DenialReason::{NotAllowed, OutOfRange};
 use lockstep_client::{Kicks, MarkerKind, RefusalReason};
-use lockstep_server::KickError;
+use lockstep_server::{EndError, KickError};
 
 use super::*;
 use crate::story::{count, finish_with, refusal, releases, under_both_pacings};
@@ -140,4 +140,26 @@ fn the_server_kicks_in_any_session() {
     let again = sim.restart(bo);
     sim.run(secs(1));
     assert_eq!(refusal(&sim[again]), Some(RefusalReason::SeatReleased));
+}
+
+#[test]
+fn the_operator_ends_a_match_or_a_lobby_for_good() {
+    for (players, reason) in [(2, RefusalReason::MatchOver), (1, RefusalReason::Kicked)] {
+        let mut sim = relay(Pacing::Rollback, |_| {});
+        let peers = Vec::from_iter((0..players).map(|_| sim.join(path())));
+        sim.run(secs(3));
+        let id = sim[peers[0]].client().match_info().unwrap().id;
+        sim.end_match(id).unwrap();
+        assert_eq!(sim.end_match(id), Err(EndError::NoSuchMatch));
+        sim.run(secs(1));
+        for &peer in &peers {
+            assert_eq!(refusal(&sim[peer]), Some(reason));
+            assert!(sim[peer].error().unwrap().to_string().contains("operator"));
+        }
+        let again = sim.restart(peers[0]);
+        sim.run(secs(1));
+        assert_eq!(refusal(&sim[again]), Some(RefusalReason::MatchOver));
+        let stats = sim.relay().unwrap().stats();
+        assert_eq!((stats.sessions, stats.matches_ended), (0, players - 1));
+    }
 }

@@ -32,7 +32,9 @@ use crate::refusals::malformed;
 use crate::report::Events;
 use crate::session::{Introduction, RefereeNews, Session};
 use crate::token::{BootId, TokenKey};
-use crate::{CarrierStats, Config, ConfigError, KickError, RelayEvent, RelayStats, SessionSummary};
+use crate::{
+    CarrierStats, Config, ConfigError, EndError, KickError, RelayEvent, RelayStats, SessionSummary,
+};
 
 /// Hosts any number of sessions, without a socket or a clock.
 ///
@@ -184,6 +186,16 @@ impl Relay {
     pub fn kick(&mut self, id: MatchId, slot: Slot) -> Result<(), KickError> {
         let session = self.directory.find(id).ok_or(KickError::NoSuchMatch)?;
         self.directory.get_mut(session).kick(&mut self.cx, slot)
+    }
+
+    /// Ends a match without an outcome, or closes its lobby. Every player is told so, and its token does
+    /// not get back in.
+    ///
+    /// # Errors
+    /// See [`EndError`].
+    pub fn end_match(&mut self, id: MatchId) -> Result<(), EndError> {
+        let session = self.directory.find(id).ok_or(EndError::NoSuchMatch)?;
+        self.directory.get_mut(session).end_by_order(&mut self.cx)
     }
 
     /// Reports the inputs that it has held back, before the relay is dropped with matches still

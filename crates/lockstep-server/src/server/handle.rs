@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::ServerError;
 use super::gateway::WebCounts;
-use crate::{KickError, MatchId, Relay, RelayStats, SessionSummary, Slot};
+use crate::{EndError, KickError, MatchId, Relay, RelayStats, SessionSummary, Slot};
 
 /// How far a server has got in shutting down. It never goes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,6 +59,14 @@ impl Handle {
     /// See [`KickError`].
     pub fn kick(&self, id: MatchId, slot: Slot) -> Result<(), KickError> {
         self.relay().kick(id, slot)
+    }
+
+    /// Ends a match, as [`Relay::end_match`] does.
+    ///
+    /// # Errors
+    /// See [`EndError`].
+    pub fn end_match(&self, id: MatchId) -> Result<(), EndError> {
+        self.relay().end_match(id)
     }
 
     /// Whether the server takes new sessions: it is neither draining nor stopped.

@@ -3,18 +3,18 @@
 use lockstep_core::Slot;
 use lockstep_proto::session::{Request, SeatId, Speed, Stage};
 use lockstep_proto::wire::ToClient;
-use lockstep_proto::{Action, Denial, DenialReason, Marker};
+use lockstep_proto::{Action, Denial, DenialReason, Marker, Refusal, RefusalReason};
 
 use super::inputs::vacancies;
 use super::life::Said;
-use super::phase::Phase;
+use super::phase::{self, Phase};
 use super::seats::{Part, Readiness};
 use super::{Position, Session};
 use crate::context::Context;
 use crate::member::Member;
 use crate::outbox::Outbox;
 use crate::refusals::kicked;
-use crate::report::{KickError, RelayEvent};
+use crate::report::{EndError, KickError, RelayEvent};
 
 /// What a member's message calls for in the session's next match.
 #[derive(Debug, Clone, Copy)]
@@ -48,6 +48,24 @@ impl Session {
         tracing::info!(id = %self.match_id(), slot = %name, "kicked a player");
         self.release(name);
         self.publish_board(cx);
+        Ok(())
+    }
+
+    /// Ends the match, or closes the lobby, because the relay's operator says so.
+    pub(crate) fn end_by_order(&mut self, cx: &mut Context) -> Result<(), EndError> {
+        let refusal = |reason| Refusal::new(reason, "the relay's operator has ended the match");
+        match self.phase {
+            // A player who hears that a lobby is over opens another.
+            Phase::Lobby(_) => self.abandon(cx, &refusal(RefusalReason::Kicked)),
+            Phase::Playing(_) if !self.is_over() => {
+                let all = self.seating.roster().names(|_| true);
+                let refusal = || refusal(RefusalReason::MatchOver);
+                phase::expel(cx, &mut self.seating, &mut self.current, all, refusal);
+            }
+            Phase::Restoring(_) => return Err(EndError::Recovering),
+            _ => return Err(EndError::NoSuchMatch),
+        }
+        tracing::info!(id = %self.match_id(), "the operator has ended a match");
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use lockstep_client::{Client, Entry, Game, MatchId, Options, Phase, PublicKey};
 use lockstep_server::{
-    Config, KickError, Outcome, Relay, RelayEvent, SessionPhase, SessionSummary,
+    Config, EndError, KickError, Outcome, Relay, RelayEvent, SessionPhase, SessionSummary,
 };
 
 use crate::conditions::Schedule;
@@ -176,6 +176,14 @@ impl<G: Game> Sim<G> {
         self.host.relay.as_mut().ok_or(KickError::NoSuchMatch)?.kick(info.id, slot)?;
         self[peer].record.was_kicked_by_server = true;
         Ok(())
+    }
+
+    /// Has the relay end a match, as its operator can.
+    ///
+    /// # Errors
+    /// As [`Relay::end_match`]. There is no such match while the relay is down.
+    pub fn end_match(&mut self, id: MatchId) -> Result<(), EndError> {
+        self.host.relay.as_mut().ok_or(EndError::NoSuchMatch)?.end_match(id)
     }
 
     /// What the relay has reported as the outcome of a match.
