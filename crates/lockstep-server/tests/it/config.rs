@@ -70,6 +70,32 @@ fn flags_override_variables_which_override_the_file_which_overrides_the_preset()
 }
 
 #[test]
+fn an_empty_variable_is_unset() {
+    let help = run(&mut program(&["--help"])).unwrap();
+    let flags = help.split("[env: ").skip(1).map(|rest| rest.split('=').next().unwrap());
+    let env: Vec<_> = flags.chain(["LOCKSTEP_SESSION_PACING"]).map(|name| (name, "")).collect();
+    assert!(env.contains(&("LOCKSTEP_KEY_FILE", "")));
+    assert_eq!(run(program(&["--print-config"]).envs(env)), load("", &[], &[]));
+
+    let error = run(program(&["public-key"]).env("LOCKSTEP_KEY_FILE", "")).unwrap_err();
+    assert!(error.contains("required arguments were not provided"), "{error}");
+}
+
+#[test]
+fn the_variables_that_kubernetes_adds_for_a_service_are_no_settings() {
+    let env = [
+        ("LOCKSTEP_SESSION_SERVICE_HOST", "127.0.0.1"),
+        ("LOCKSTEP_SESSION_SERVICE_PORT", "7777"),
+        ("LOCKSTEP_SESSION_SERVICE_PORT_GAME", "7777"),
+        ("LOCKSTEP_LIMITS_API_PORT", "udp://127.0.0.1:7777"),
+        ("LOCKSTEP_CREATORS_PORT_7777_UDP_ADDR", "127.0.0.1"),
+    ];
+    let printed = load("", &[], &env).unwrap();
+    assert_eq!(printed, load("", &[], &[]).unwrap());
+    assert!(!printed.split(['\n', ' ', '_']).any(|word| ["port", "service"].contains(&word)));
+}
+
+#[test]
 fn a_file_saved_on_windows_works_or_names_its_encoding() {
     let file = "\u{feff}[session]\r\n\r\nplayers_per_session = 5\r\n";
     assert_eq!(parse(load(file, &[], &[])).session.players_per_session, 5);

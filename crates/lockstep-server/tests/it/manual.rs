@@ -49,6 +49,24 @@ fn every_metric_is_listed() {
 }
 
 #[test]
+fn the_unit_waits_for_the_network_and_has_no_specifier_that_an_older_systemd_drops() {
+    let unit = page("deploy/lockstep-server@.service");
+    for line in [
+        "Wants=network-online.target",
+        "After=network-online.target",
+        "StartLimitIntervalSec=0",
+        "Restart=always",
+        "LimitNOFILE=32768",
+        "#Environment=LOCKSTEP_TICKET_SECRET_FILE=/run/credentials/%n/ticket.secret",
+    ] {
+        assert!(unit.lines().any(|it| it == line), "{line}");
+    }
+    for specifier in unit.split('%').skip(1) {
+        assert!(specifier.starts_with(['i', 'n', 'S']), "%{specifier:.1}");
+    }
+}
+
+#[test]
 fn the_deploy_files_set_only_variables_that_exist() {
     let help = run(&mut program(&["--help"])).unwrap();
     for file in ["Dockerfile", "lockstep-server@.service", "kubernetes.yaml"] {

@@ -37,6 +37,8 @@ pub(crate) struct Process {
     pub(crate) admin: SocketAddr,
     #[cfg_attr(not(feature = "web"), expect(dead_code))]
     pub(crate) web: Option<SocketAddr>,
+    /// What it has logged until it listened.
+    pub(crate) start_log: String,
     child: Child,
     #[cfg_attr(not(unix), expect(dead_code, reason = "it keeps the pipe open"))]
     log: BufReader<PipeReader>,
@@ -52,11 +54,15 @@ impl Process {
     }
 
     pub(crate) fn start_logging_to(
-        (log, stderr): (PipeReader, PipeWriter),
+        pipe: (PipeReader, PipeWriter),
         address: &str,
         args: &[&str],
     ) -> Self {
-        let child = program(args)
+        Self::spawn(program(args), pipe, address)
+    }
+
+    fn spawn(mut command: Command, (log, stderr): (PipeReader, PipeWriter), address: &str) -> Self {
+        let child = command
             .args(["--listen", address, "--admin-listen", "127.0.0.1:0", "--log-format", "json"])
             .env("LOCKSTEP_SESSION_START_DELAY_MS", "20")
             .env("LOCKSTEP_SESSION_SIM_RATE_HZ", "120")
@@ -64,16 +70,21 @@ impl Process {
             .stderr(stderr)
             .spawn()
             .unwrap();
-        let mut log = BufReader::new(log);
+        let serves_web = command.get_args().any(|it| it == "--web-listen");
+        // It holds the pipe open, which would hide the program's end.
+        drop(command);
+        let (mut log, mut start_log) = (BufReader::new(log), String::new());
         let mut logged = |field: &str| {
             let mut lines = log.by_ref().lines().map(Result::unwrap);
             let address = lines.find_map(|line| {
+                start_log += &format!("{line}\n");
                 serde_json::from_str::<Value>(&line).expect(&line)[field].as_str()?.parse().ok()
             });
             address.expect("the program ended before it listened")
         };
-        let web = args.contains(&"--web-listen").then(|| logged("web_address"));
-        Self { admin: logged("admin_address"), address: logged("address"), web, child, log }
+        let web = serves_web.then(|| logged("web_address"));
+        let (admin, address) = (logged("admin_address"), logged("address"));
+        Self { address, admin, web, start_log, child, log }
     }
 
     /// Closes the reading end of the program's standard error.

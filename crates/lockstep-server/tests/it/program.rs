@@ -35,6 +35,8 @@ fn a_minted_ticket_and_the_printed_key_get_a_client_in() {
     fs::write(&secret, "\u{feff}an example secret of 32 bytes or more\r\n").unwrap();
     let secret = secret.path().to_str().unwrap();
     let server = Process::start(&["--ticket-secret-file", secret, "--key-file", &key]);
+    assert!(server.start_log.contains("tickets are required"), "{}", server.start_log);
+    assert!(Process::start(&[]).start_log.contains("anyone can join"));
     let mint =
         ["mint-ticket", "--ticket-secret-file", secret, "--session", "arena", "--identity", "ada"];
     let public_key = run(&mut program(&["public-key", "--key-file", &key])).unwrap();

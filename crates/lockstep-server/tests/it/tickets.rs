@@ -104,23 +104,57 @@ fn a_ticket_expires_by_the_relays_clock_but_its_seat_does_not() {
     admits(bench, Entry::Resume(&token), Options::default());
 }
 
+fn minted_elsewhere(file: &str, name: &str) -> String {
+    let file = std::fs::read_to_string(crate::fixture(file)).unwrap();
+    file.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).unwrap().into()
+}
+
 #[test]
 fn tickets_from_another_library_are_judged_alike() {
-    let file = std::fs::read_to_string(crate::fixture("pyjwt.tickets")).unwrap();
-    let named = |name: &str| {
-        let ticket = file.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-        Options::default().ticket(ticket.unwrap())
-    };
+    let named = |name| Options::default().ticket(minted_elsewhere("pyjwt.tickets", name));
     admits(&mut guarded(), JOIN, named("good"));
     admits(&mut guarded(), JOIN, named("fractional-expiry"));
+    // Its `nbf` is within the leeway.
+    admits(&mut guarded(), JOIN, named("not-yet-valid"));
     for (name, why) in [
-        ("not-yet-valid", "not valid yet"),
         ("no-expiry", "`exp`"),
         ("no-identity", "`sub`"),
         ("unsigned", "HS256"),
         ("hs512", "HS256"),
     ] {
         refuses(&mut guarded(), JOIN, named(name), why);
+    }
+}
+
+#[test]
+fn what_other_libraries_add_is_taken_unless_it_is_critical() {
+    let named = |name| Options::default().ticket(minted_elsewhere("pyjwt-extras.tickets", name));
+    for name in ["starts-in-2-s", "starts-in-60-s", "content-type", "issued-at-as-text"] {
+        admits(&mut guarded(), JOIN, named(name));
+    }
+    refuses(&mut guarded(), JOIN, named("starts-in-62-s"), "not valid yet");
+    refuses(&mut guarded(), JOIN, named("critical"), "`crit`");
+    refuses(&mut guarded(), JOIN, named("expiry-as-text"), "claims are wrong");
+}
+
+#[test]
+fn a_minted_ticket_is_the_one_that_another_library_makes() {
+    let expected = minted_elsewhere("pyjwt-extras.tickets", "as-minted");
+    assert_eq!(secret().mint(&ticket("ada", Player)), expected);
+}
+
+#[test]
+fn a_ticket_with_a_part_cut_or_changed_is_refused() {
+    let [ada, bo] = ["ada", "bo"].map(|name| secret().mint(&ticket(name, Player)));
+    let [ada, bo] = [&ada, &bo].map(|it| it.split('.').collect::<Vec<_>>());
+    for (parts, why) in [
+        (&[ada[0], bo[1], ada[2]][..], "damaged"),
+        (&[ada[0], ada[1], ""], "damaged"),
+        (&[ada[0], ada[1], &ada[2][..40]], "damaged"),
+        (&[ada[0], ada[1]], "not a JSON Web Token"),
+        (&[ada[0], ada[1], ada[2], ada[2]], "not a JSON Web Token"),
+    ] {
+        refuses(&mut guarded(), JOIN, Options::default().ticket(parts.join(".")), why);
     }
 }
 

@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use lockstep_server::Preset;
 use tracing::level_filters::LevelFilter;
 
+use crate::environment;
 use crate::tickets::MintArgs;
 use crate::web::WebArgs;
 
@@ -69,6 +70,14 @@ pub(crate) struct Args {
 
     #[command(subcommand)]
     pub(crate) command: Option<Command>,
+}
+
+impl Args {
+    /// Exits with a message if the flags or their variables are wrong.
+    pub(crate) fn read() -> Self {
+        let matches = environment::ignore_empty(Self::command()).get_matches();
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(Subcommand)]

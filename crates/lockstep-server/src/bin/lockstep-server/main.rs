@@ -3,6 +3,7 @@
 mod admin;
 mod args;
 mod describe;
+mod environment;
 mod http;
 mod log;
 mod metrics;
@@ -17,12 +18,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use args::{Args, Command};
-use clap::Parser;
 use lockstep_server::load_or_create_key;
 use log::Log;
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::read();
     let log = Log::start(args.log_format, args.log_level);
     match run(&args) {
         Ok(()) => ExitCode::SUCCESS,

@@ -17,6 +17,12 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     let key = args.key_file.as_ref().map_or_else(random_key, load_or_create_key)?;
     config.ticket_secret =
         args.ticket_secret_file.as_deref().map(tickets::read_secret).transpose()?;
+    let tickets_required = config.ticket_secret.is_some();
+    if tickets_required {
+        info!(tickets_required, "join tickets are required");
+    } else {
+        info!(tickets_required, "join tickets are not required, so anyone can join");
+    }
     for path in args.key_file.iter().chain(&args.ticket_secret_file) {
         warn_if_public(path);
     }

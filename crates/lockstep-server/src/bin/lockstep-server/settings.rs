@@ -7,6 +7,7 @@ use lockstep_server::{Config, Preset, files};
 use toml::{Table, Value};
 
 use crate::args::ConfigArgs;
+use crate::environment;
 
 const ENV_PREFIX: &str = "LOCKSTEP_";
 /// How alike a known key must be to an unknown one to be suggested, from 0 to 1.
@@ -22,6 +23,9 @@ pub(crate) fn load(args: &ConfigArgs) -> Result<Config> {
     layers.set_all(file).with_context(in_file)?;
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy();
+        if value.is_empty() || environment::is_service_link(&name) {
+            continue;
+        }
         if let Some(key) = layers.key_of_variable(&name) {
             let value = parse_value(&value.to_string_lossy());
             layers.set(&key, value).with_context(|| format!("in the variable {name}"))?;

@@ -1,13 +1,14 @@
 //! Join tickets: JSON Web Tokens, signed with HS256, by which a game's backend says who may enter
 //! which session.
 
+mod jwt;
+
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use jwt_compact::alg::{Hs256, Hs256Key};
-use jwt_compact::{AlgorithmExt, Claims, Header, UntrustedToken, ValidationError};
 use lockstep_proto::{Refusal, RefusalReason};
 use serde::{Deserialize, Serialize};
+use serde_json::Number;
 
 /// The size of a SHA-256 hash. RFC 7518 requires an HS256 key to be at least that long.
 const MIN_SECRET_BYTES: usize = 32;
@@ -15,6 +16,9 @@ const MIN_SECRET_BYTES: usize = 32;
 const MAX_IDENTITY_BYTES: usize = 256;
 /// The end of the year 9999, past which not every library can read a date.
 const LATEST_EXPIRY: Duration = Duration::from_secs(253_402_300_799);
+/// A ticket is good this long before its `nbf`. Libraries set that to the time of minting, by a clock
+/// that may be ahead of the relay's.
+const START_LEEWAY: Duration = Duration::from_secs(60);
 
 /// What a ticket lets its holder do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -67,9 +71,13 @@ impl fmt::Debug for Ticket {
     }
 }
 
-/// The claims that lockstep defines. The JWT library reads and writes `exp` and `nbf`.
+/// The claims that a relay reads. Any other, such as `iat`, may hold anything.
 #[derive(Serialize, Deserialize)]
-struct Grant {
+struct Claims {
+    /// In Unix seconds, which may have a fraction.
+    exp: Option<Number>,
+    #[serde(skip_serializing)]
+    nbf: Option<Number>,
     sub: String,
     session: String,
     role: TicketRole,
@@ -107,11 +115,9 @@ impl TicketSecret {
     pub fn mint(&self, ticket: &Ticket) -> String {
         let Ticket { session_key: session, identity, role, expires, local_players } =
             ticket.clone();
-        let mut claims = Claims::new(Grant { sub: identity, session, role, local_players });
-        claims.expiration = Some(expires.clamp(UNIX_EPOCH, UNIX_EPOCH + LATEST_EXPIRY).into());
-        Hs256
-            .token(&Header::empty().with_token_type("JWT"), &claims, &Hs256Key::new(&self.0))
-            .expect("strings and numbers can be written as JSON")
+        let expiry = expires.duration_since(UNIX_EPOCH).unwrap_or_default().min(LATEST_EXPIRY);
+        let exp = Some(expiry.as_secs().into());
+        jwt::sign(&self.0, &Claims { exp, nbf: None, sub: identity, session, role, local_players })
     }
 
     /// Checks that `ticket` opens `session` for `role` and for `local_players` slots, and returns
@@ -124,48 +130,31 @@ impl TicketSecret {
         role: TicketRole,
         local_players: u8,
     ) -> Result<String, Refusal> {
-        let claims = self.verify(ticket)?;
-        let (grant, now) = (claims.custom, unix_ms as i64);
-        let expiry = claims.expiration.ok_or_else(|| refuse("the ticket has no `exp` claim"))?;
-        let fault = if now >= expiry.timestamp_millis() {
+        if ticket.is_empty() {
+            return Err(refuse("this relay needs a join ticket"));
+        }
+        let claims: Claims = jwt::verify(&self.0, ticket).map_err(refuse)?;
+        let now = Duration::from_millis(unix_ms);
+        let seconds = |claim: Option<Number>| claim?.as_f64();
+        let expiry = seconds(claims.exp).ok_or_else(|| refuse("the ticket has no `exp` claim"))?;
+        let fault = if now.as_secs_f64() >= expiry {
             "the ticket has expired"
-        } else if claims.not_before.is_some_and(|start| now < start.timestamp_millis()) {
+        } else if seconds(claims.nbf).is_some_and(|it| (now + START_LEEWAY).as_secs_f64() < it) {
             "the ticket is not valid yet"
-        } else if grant.session != session {
+        } else if claims.session != session {
             "the ticket is for another session"
-        } else if grant.role != role {
+        } else if claims.role != role {
             "the ticket is for another role"
-        } else if grant.local_players < local_players {
+        } else if claims.local_players < local_players {
             "the ticket is for fewer local players"
-        } else if grant.sub.len() > MAX_IDENTITY_BYTES {
+        } else if claims.sub.len() > MAX_IDENTITY_BYTES {
             return Err(refuse(format_args!(
                 "the ticket's `sub` is over {MAX_IDENTITY_BYTES} bytes"
             )));
         } else {
-            return Ok(grant.sub);
+            return Ok(claims.sub);
         };
         Err(refuse(fault))
-    }
-
-    fn verify(&self, ticket: &[u8]) -> Result<Claims<Grant>, Refusal> {
-        if ticket.is_empty() {
-            return Err(refuse("this relay needs a join ticket"));
-        }
-        let token = str::from_utf8(ticket)
-            .ok()
-            .and_then(|text| UntrustedToken::new(text.trim()).ok())
-            .ok_or_else(|| refuse("the ticket is not a JSON Web Token"))?;
-        match Hs256.validator(&Hs256Key::new(&self.0)).validate(&token) {
-            Ok(token) => Ok(token.into_parts().1),
-            Err(ValidationError::AlgorithmMismatch { .. }) => {
-                Err(refuse("the ticket is not signed with HS256"))
-            }
-            Err(ValidationError::MalformedClaims(cause)) => Err(refuse(format_args!(
-                "the ticket's claims are wrong: {:.200}",
-                cause.to_string()
-            ))),
-            Err(_) => Err(refuse("the ticket is damaged, or was signed with another secret")),
-        }
     }
 }
 
