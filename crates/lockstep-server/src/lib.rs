@@ -43,5 +43,10 @@ pub use server::WebOptions;
 pub use server::files;
 #[cfg(feature = "tokio")]
 pub use server::{Handle, Server, ServerError, ServerThread, load_or_create_key, random_key};
+#[cfg(feature = "results")]
+pub use server::{InvalidSecret, ResultOptions, ResultSecret};
+#[cfg(feature = "results")]
+#[doc(hidden)]
+pub use server::{ResultMonitor, ResultStats};
 #[cfg(feature = "tickets")]
 pub use ticket::{ShortSecret, Ticket, TicketRole, TicketSecret};

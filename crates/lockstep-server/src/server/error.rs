@@ -56,6 +56,22 @@ pub enum ServerError {
         /// Which, and why, for people.
         detail: String,
     },
+    /// The URL for results is not one that can be posted to.
+    #[error("cannot post results to that URL: {detail}")]
+    #[non_exhaustive]
+    ResultUrl {
+        /// Why, for people.
+        detail: String,
+    },
+    /// No result can be kept in the directory.
+    #[error("cannot keep results in {path:?}: {cause}")]
+    #[non_exhaustive]
+    ResultDir {
+        /// The directory.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
     /// The system would not give a thread, an event queue or random bytes.
     #[error(transparent)]
     System(#[from] io::Error),

@@ -10,6 +10,9 @@ mod observers;
 mod outcomes;
 mod referees;
 mod replays;
+#[cfg(feature = "results")]
+mod results;
+mod setups;
 mod socket;
 mod sources;
 #[cfg(feature = "web")]
@@ -31,6 +34,8 @@ use observers::Observers;
 use outcomes::Outcomes;
 use referees::Referees;
 use replays::Replays;
+#[cfg(feature = "results")]
+pub use results::{InvalidSecret, ResultMonitor, ResultOptions, ResultSecret, ResultStats};
 use socket::Socket;
 use sources::Sources;
 #[cfg(feature = "web")]
@@ -146,6 +151,28 @@ impl Server {
         self.observers.outcomes = Some(Outcomes::start(on_end)?);
         self.owner.0.relay().enable_events();
         Ok(self)
+    }
+
+    /// Posts every match's result to a backend, as JSON that is signed as a Standard Webhook. Each is
+    /// posted again and again until the endpoint answers 2xx, so it may arrive twice. A slow or dead
+    /// endpoint never stalls a match: up to 100,000 results or 64 MiB wait for it, and past that the
+    /// oldest is dropped. With a [referee](Server::referee), the outcome is the referee's.
+    ///
+    /// # Errors
+    /// If the URL cannot be used, or the directory cannot be created or takes no files.
+    #[cfg(feature = "results")]
+    pub fn post_results(mut self, options: ResultOptions) -> Result<Self, ServerError> {
+        self.observers.results = Some(results::Results::start(options)?);
+        self.owner.0.relay().enable_events();
+        Ok(self)
+    }
+
+    /// A way to watch the results, if the server posts them.
+    #[cfg(feature = "results")]
+    #[doc(hidden)]
+    #[must_use]
+    pub fn result_monitor(&self) -> Option<ResultMonitor> {
+        self.observers.results.as_ref().map(results::Results::monitor)
     }
 
     /// The address that the server listens on.

@@ -1,5 +1,5 @@
-//! Passes the relay's events to the threads that write replays, run referees and report outcomes, and
-//! passes the referees' rulings back.
+//! Passes the relay's events to the threads that write replays, run referees, report outcomes and post
+//! results, and passes the referees' rulings back.
 
 use std::time::Duration;
 
@@ -7,6 +7,9 @@ use super::Handle;
 use super::outcomes::Outcomes;
 use super::referees::Referees;
 use super::replays::Replays;
+#[cfg(feature = "results")]
+use super::results::Results;
+use super::setups::Setups;
 use crate::Relay;
 
 /// How long a stopping server waits for a disk or a referee that may never answer.
@@ -17,6 +20,9 @@ pub(super) struct Observers {
     pub(super) replays: Option<Replays>,
     pub(super) referees: Option<Referees>,
     pub(super) outcomes: Option<Outcomes>,
+    #[cfg(feature = "results")]
+    pub(super) results: Option<Results>,
+    setups: Setups,
 }
 
 impl Observers {
@@ -29,11 +35,16 @@ impl Observers {
             replays.refuse_ended(relay);
         }
         while let Some(event) = relay.next_event() {
-            if let Some(referees) = &mut self.referees {
-                referees.handle(&event, relay);
-            }
-            if let Some(outcomes) = &mut self.outcomes {
-                outcomes.handle(&event);
+            #[cfg_attr(not(feature = "results"), expect(unused_variables))]
+            let finding = self.referees.as_mut().and_then(|it| it.handle(&event, relay));
+            if let Some((setup, outcome)) = self.setups.handle(&event) {
+                #[cfg(feature = "results")]
+                if let Some(results) = &self.results {
+                    results.post(&setup, outcome.as_ref(), finding);
+                }
+                if let Some(outcomes) = &self.outcomes {
+                    outcomes.report(setup, outcome);
+                }
             }
             if let Some(replays) = &mut self.replays {
                 replays.handle(event);
@@ -49,8 +60,8 @@ impl Observers {
         }
     }
 
-    /// Hands out the relay's last events, and waits until the replays are written and the referees
-    /// have finished.
+    /// Hands out the relay's last events, and waits until the replays and results are written and
+    /// the referees have finished.
     pub(super) async fn finish(mut self, handle: &Handle) {
         handle.stop();
         handle.relay().flush_events();
@@ -70,9 +81,15 @@ impl Observers {
                 outcomes.finish().await;
             }
         };
-        let all = async { tokio::join!(replays, referees, outcomes) };
+        let results = async {
+            #[cfg(feature = "results")]
+            if let Some(results) = self.results {
+                results.finish().await;
+            }
+        };
+        let all = async { tokio::join!(replays, referees, outcomes, results) };
         if tokio::time::timeout(FINISH_TIMEOUT, all).await.is_err() {
-            tracing::warn!("stopping with replays unwritten or referees still running");
+            tracing::warn!("stopping with replays or results unwritten, or referees still running");
         }
     }
 }

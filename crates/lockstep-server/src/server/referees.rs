@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, TrySendError, sync_channel};
 use std::{fmt, io, thread};
 
+use lockstep_core::Frame;
 use lockstep_proto::{Game, MatchId};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 
 use crate::{MatchResult, MatchSetup, Referee, Relay, RelayEvent, Ruling};
 
@@ -15,14 +17,24 @@ use crate::{MatchResult, MatchSetup, Referee, Relay, RelayEvent, Ruling};
 const MAX_QUEUED_EVENTS: usize = 128;
 
 /// Referees one match, from its queue of events, until that closes.
-type Follow = dyn Fn(MatchId, Receiver<RelayEvent>, &UnboundedSender<Ruling>) + Send + Sync;
+type Follow = dyn Fn(MatchId, Receiver<RelayEvent>, &UnboundedSender<Ruling>, oneshot::Sender<Finding>)
+    + Send
+    + Sync;
+
+/// How a match came out, by a referee that has played it to its end.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "results"), expect(dead_code))]
+pub(super) struct Finding {
+    pub(super) frame: Frame,
+    pub(super) outcome: Option<Vec<u8>>,
+}
 
 pub(super) struct Referees {
     follow: Arc<Follow>,
     /// The most referee threads. One that is stuck in a game cannot be ended, so it counts against
     /// this for good.
     max_threads: usize,
-    queues: HashMap<MatchId, SyncSender<RelayEvent>>,
+    queues: HashMap<MatchId, (SyncSender<RelayEvent>, oneshot::Receiver<Finding>)>,
     /// Every thread holds a clone, so the number of clones counts the threads. The channel needs no
     /// limit, since rulings only answer events, whose queues have one.
     rule: UnboundedSender<Ruling>,
@@ -37,7 +49,10 @@ impl Referees {
         on_result: impl Fn(MatchResult<G>) + Send + Sync + 'static,
     ) -> Self {
         let new_game = Arc::new(new_game);
-        let follow = move |id, events: Receiver<RelayEvent>, rule: &UnboundedSender<Ruling>| {
+        let follow = move |id,
+                           events: Receiver<RelayEvent>,
+                           rule: &UnboundedSender<Ruling>,
+                           found: oneshot::Sender<Finding>| {
             let new_game = Arc::clone(&new_game);
             let mut referee = Referee::new(move |setup| new_game(setup));
             let tell = |ruling| _ = rule.send(ruling);
@@ -46,8 +61,14 @@ impl Referees {
                 (!referee.is_following(id)).then_some(result)
             });
             if let Some(result) = outcome.unwrap_or_else(|| referee.interrupt(id, tell)) {
-                if let Err(cause) = &result.state {
-                    tracing::warn!(%id, %cause, "the referee has no result");
+                match &result.state {
+                    Ok(game) => {
+                        _ = found.send(Finding { frame: result.frame, outcome: game.outcome() })
+                    }
+                    Err(cause) => {
+                        drop(found);
+                        tracing::warn!(%id, %cause, "the referee has no result");
+                    }
                 }
                 on_result(result);
             }
@@ -64,11 +85,16 @@ impl Referees {
     }
 
     /// Passes an event to its match's referee, and starts one for a new match. It never blocks: a
-    /// referee whose queue is full is dismissed.
-    pub(super) fn handle(&mut self, event: &RelayEvent, relay: &mut Relay) {
+    /// referee whose queue is full is dismissed. With a referee's last event, it returns where that
+    /// referee's finding will arrive, if it makes one.
+    pub(super) fn handle(
+        &mut self,
+        event: &RelayEvent,
+        relay: &mut Relay,
+    ) -> Option<oneshot::Receiver<Finding>> {
         let id = event.match_id();
         match event {
-            RelayEvent::Agreed { .. } | RelayEvent::Marked { .. } => return,
+            RelayEvent::Agreed { .. } | RelayEvent::Marked { .. } => return None,
             RelayEvent::MatchStarted { .. } => {
                 if let Err(cause) = self.start(id) {
                     tracing::warn!(%id, %cause, "the match gets no referee");
@@ -76,15 +102,16 @@ impl Referees {
             }
             _ => {}
         }
-        let Some(queue) = self.queues.get(&id) else { return };
+        let (queue, _) = self.queues.get(&id)?;
         let sent = queue.try_send(event.clone());
         if let Err(TrySendError::Full(_)) = sent {
             tracing::warn!(%id, "the referee is too slow, and the match goes on without it");
         }
-        if sent.is_err() || matches!(event, RelayEvent::MatchEnded { .. }) {
-            self.queues.remove(&id);
-            Ruling::dismissal(id).apply(relay);
+        if sent.is_ok() && !matches!(event, RelayEvent::MatchEnded { .. }) {
+            return None;
         }
+        Ruling::dismissal(id).apply(relay);
+        self.queues.remove(&id).map(|(_, finding)| finding)
     }
 
     /// Waits for a ruling, which the next [`Referees::apply_rulings`] applies.
@@ -113,11 +140,12 @@ impl Referees {
             return Err(io::Error::other("too many referees are running"));
         }
         let (queue, events) = sync_channel(MAX_QUEUED_EVENTS);
+        let (found, finding) = oneshot::channel();
         let (follow, rule) = (Arc::clone(&self.follow), self.rule.clone());
         thread::Builder::new()
             .name("lockstep-referee".into())
-            .spawn(move || follow(id, events, &rule))?;
-        self.queues.insert(id, queue);
+            .spawn(move || follow(id, events, &rule, found))?;
+        self.queues.insert(id, (queue, finding));
         Ok(())
     }
 }
@@ -133,7 +161,6 @@ mod tests {
     use std::sync::{Mutex, mpsc};
     use std::time::UNIX_EPOCH;
 
-    use lockstep_core::Frame;
     use lockstep_proto::{NoRollback, Step};
 
     use super::*;

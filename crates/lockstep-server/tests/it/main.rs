@@ -11,10 +11,12 @@ mod files;
 #[cfg(unix)]
 mod log;
 mod manual;
+mod mock;
 mod player;
 mod process;
 mod program;
 mod referee;
+mod results;
 #[cfg(target_os = "linux")]
 mod scarcity;
 mod tickets;

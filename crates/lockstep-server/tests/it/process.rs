@@ -53,6 +53,10 @@ impl Process {
         Self::start_logging_to(std::io::pipe().unwrap(), address, args)
     }
 
+    pub(crate) fn start_with(command: Command) -> Self {
+        Self::spawn(command, std::io::pipe().unwrap(), "127.0.0.1:0")
+    }
+
     pub(crate) fn start_logging_to(
         pipe: (PipeReader, PipeWriter),
         address: &str,

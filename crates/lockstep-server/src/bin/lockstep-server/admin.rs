@@ -8,14 +8,18 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router};
-use lockstep_server::{Handle, Pacing, SessionPhase, SessionSummary};
+use lockstep_server::{Handle, Pacing, ResultMonitor, SessionPhase, SessionSummary};
 use serde::Serialize;
 use tokio::net::TcpListener;
 
 use crate::{http, metrics};
 
 /// Serves until the runtime ends.
-pub(crate) async fn spawn(address: SocketAddr, server: Handle) -> Result<()> {
+pub(crate) async fn spawn(
+    address: SocketAddr,
+    server: Handle,
+    results: Option<ResultMonitor>,
+) -> Result<()> {
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address} for --admin-listen"))?;
@@ -23,7 +27,7 @@ pub(crate) async fn spawn(address: SocketAddr, server: Handle) -> Result<()> {
     let routes = Router::new()
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
-        .route("/metrics", get(scrape))
+        .route("/metrics", get(|server| scrape(server, results)))
         .route("/sessions", get(sessions))
         .with_state(server);
     tokio::spawn(http::serve(listener, routes));
@@ -44,8 +48,9 @@ async fn readiness(State(server): State<Handle>) -> (StatusCode, &'static str) {
     }
 }
 
-async fn scrape(State(server): State<Handle>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(&server))
+async fn scrape(State(server): State<Handle>, results: Option<ResultMonitor>) -> impl IntoResponse {
+    let results = results.map(|it| it.stats()).unwrap_or_default();
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(&server, results))
 }
 
 async fn sessions(State(server): State<Handle>) -> Json<Vec<Session>> {

@@ -8,6 +8,7 @@ use lockstep_server::Preset;
 use tracing::level_filters::LevelFilter;
 
 use crate::environment;
+use crate::results::ResultArgs;
 use crate::tickets::MintArgs;
 use crate::web::WebArgs;
 
@@ -62,6 +63,9 @@ pub(crate) struct Args {
     pub(crate) web: WebArgs,
 
     #[command(flatten)]
+    pub(crate) results: ResultArgs,
+
+    #[command(flatten)]
     pub(crate) config: ConfigArgs,
 
     /// Print the effective config as TOML, and exit
@@ -84,6 +88,12 @@ impl Args {
 pub(crate) enum Command {
     /// Print the public key that clients can pin
     PublicKey {
+        /// The server's secret key, created if missing
+        #[arg(long, env = "LOCKSTEP_KEY_FILE", value_name = "FILE")]
+        key_file: PathBuf,
+    },
+    /// Print the secret that results are signed with, unless they have a file of their own
+    ResultSecret {
         /// The server's secret key, created if missing
         #[arg(long, env = "LOCKSTEP_KEY_FILE", value_name = "FILE")]
         key_file: PathBuf,

@@ -7,6 +7,8 @@ mod environment;
 mod http;
 mod log;
 mod metrics;
+mod results;
+mod secrets;
 mod serve;
 mod settings;
 mod signals;
@@ -18,7 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use args::{Args, Command};
-use lockstep_server::load_or_create_key;
+use lockstep_server::{ResultSecret, load_or_create_key};
 use log::Log;
 
 fn main() -> ExitCode {
@@ -37,6 +39,9 @@ fn run(args: &Args) -> Result<()> {
     let output = match &args.command {
         Some(Command::PublicKey { key_file }) => {
             load_or_create_key(key_file)?.public_key().to_string()
+        }
+        Some(Command::ResultSecret { key_file }) => {
+            ResultSecret::from_key(&load_or_create_key(key_file)?).reveal()
         }
         Some(Command::MintTicket(ticket)) => tickets::mint(ticket)?,
         Some(Command::DescribeReplay { file }) => describe::describe(file)?,

@@ -1,6 +1,6 @@
 //! The relay's statistics as Prometheus reads them. No label holds text from a client.
 
-use lockstep_server::{CarrierStats, Handle, RefusalReason, RelayStats};
+use lockstep_server::{CarrierStats, Handle, RefusalReason, RelayStats, ResultStats};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -9,7 +9,7 @@ use prometheus_client::registry::Registry;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) fn render(server: &Handle) -> String {
+pub(crate) fn render(server: &Handle, results: ResultStats) -> String {
     let stats = server.stats();
     let mut registry = Registry::with_prefix("lockstep");
     for (name, help, value) in [
@@ -17,6 +17,7 @@ pub(crate) fn render(server: &Handle) -> String {
         ("connections", "Connections", stats.connections),
         ("sessions", "Sessions", stats.sessions),
         ("transfers", "Snapshots and histories on their way", stats.transfers),
+        ("results_waiting", "Results that the endpoint has yet to take", results.waiting),
         (
             "web_half_open",
             "Browsers' connections whose TLS or HTTP is not done",
@@ -40,6 +41,9 @@ pub(crate) fn render(server: &Handle) -> String {
         ("desyncs", "Desyncs announced", stats.desyncs),
         ("snapshots", "Snapshots sent", stats.snapshots),
         ("replays_failed", "Replays cut short by a slow or failing disk", stats.replays_failed),
+        ("results_posted", "Results that the endpoint has taken", results.posted),
+        ("result_failures", "Attempts to post a result that have failed", results.failures),
+        ("results_dropped", "Results given up at the queue's limit", results.dropped),
         ("web_connections_refused", "Browsers refused at a limit", stats.web_connections_refused),
         ("web_origins_refused", "Requests refused for their origin", stats.web_origins_refused),
         (

@@ -1,6 +1,5 @@
 //! Runs the server until a signal has drained or stopped it.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,7 +8,7 @@ use tracing::{info, warn};
 
 use crate::args::Args;
 use crate::signals::Signals;
-use crate::{admin, tickets};
+use crate::{admin, results, secrets, tickets};
 
 /// The relay runs on a thread of its own. This thread handles the signals and the admin routes.
 #[tokio::main(flavor = "current_thread")]
@@ -24,8 +23,9 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
         info!(tickets_required, "join tickets are not required, so anyone can join");
     }
     for path in args.key_file.iter().chain(&args.ticket_secret_file) {
-        warn_if_public(path);
+        secrets::warn_if_public(path);
     }
+    let result_secret = results::secret(args, &key)?;
     args.web.allow_descriptors(&config.limits);
     let mut server = args.web.apply(Server::bind(args.listen, config, &key)?)?;
     // Until here a signal ends the program, which may be waiting for a pipe that nobody writes to.
@@ -33,8 +33,10 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     if let Some(dir) = &args.replay_dir {
         server = server.record_replays(dir)?;
     }
+    let server = results::apply(args, result_secret, server)?;
+    let results = server.result_monitor();
     if let Some(address) = args.admin_listen {
-        admin::spawn(address, server.handle()).await?;
+        admin::spawn(address, server.handle(), results.clone()).await?;
     }
     let server = server.spawn()?;
     info!(address = %server.local_addr(), public_key = %key.public_key(), "listening");
@@ -61,16 +63,3 @@ async fn shut_down(server: &Handle, mut signals: Signals, timeout: Duration) {
     warn!(sessions = server.stats().sessions, "stopping before the drain is over");
     server.stop();
 }
-
-#[cfg(unix)]
-fn warn_if_public(secret: &Path) {
-    use std::os::unix::fs::PermissionsExt;
-    const OTHERS: u32 = 0o007;
-    if secret.metadata().is_ok_and(|file| file.permissions().mode() & OTHERS != 0) {
-        warn!(file = ?secret, "the secret is open to every user of this machine; chmod 600 it");
-    }
-}
-
-/// Outside Unix there is no mode to check: a file gets its permissions from its directory.
-#[cfg(not(unix))]
-fn warn_if_public(_: &Path) {}

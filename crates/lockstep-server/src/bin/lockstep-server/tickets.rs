@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use lockstep_server::{Ticket, TicketRole, TicketSecret, files};
+use lockstep_server::{Ticket, TicketRole, TicketSecret};
+
+use crate::secrets;
 
 // It has no `Debug`, which would show the session's key.
 #[derive(clap::Args)]
@@ -42,12 +44,8 @@ pub(crate) fn mint(args: &MintArgs) -> Result<String> {
     Ok(read_secret(&args.ticket_secret_file)?.mint(&ticket))
 }
 
-/// The secret is the file's text, without a byte-order mark or the white space around it.
 pub(crate) fn read_secret(path: &Path) -> Result<TicketSecret> {
-    let read = || -> Result<_> {
-        let text = files::read_text(path)?;
-        Ok(TicketSecret::new(text.trim_start_matches('\u{feff}').trim().as_bytes())?)
-    };
+    let read = || -> Result<_> { Ok(TicketSecret::new(secrets::read(path)?.as_bytes())?) };
     read().with_context(|| {
         format!("cannot use the ticket secret in {path:?}, which `openssl rand -hex 32` can fill")
     })
