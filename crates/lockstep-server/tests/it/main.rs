@@ -3,6 +3,7 @@
 
 #[cfg(target_os = "linux")]
 mod addresses;
+mod agones;
 mod bench;
 mod config;
 mod driver;

@@ -7,6 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use lockstep_server::Preset;
 use tracing::level_filters::LevelFilter;
 
+use crate::agones::AgonesArgs;
 use crate::environment;
 use crate::results::ResultArgs;
 use crate::tickets::MintArgs;
@@ -64,6 +65,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     pub(crate) results: ResultArgs,
+
+    #[command(flatten)]
+    pub(crate) agones: AgonesArgs,
 
     #[command(flatten)]
     pub(crate) config: ConfigArgs,

@@ -1,6 +1,7 @@
 //! The standalone relay.
 
 mod admin;
+mod agones;
 mod args;
 mod describe;
 mod environment;

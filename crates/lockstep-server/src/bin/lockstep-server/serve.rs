@@ -3,14 +3,17 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use lockstep_server::{Config, Handle, Server, load_or_create_key, random_key};
+use lockstep_server::{Config, Handle, ResultMonitor, Server, load_or_create_key, random_key};
 use tracing::{info, warn};
 
+use crate::agones::Agones;
 use crate::args::Args;
 use crate::signals::Signals;
 use crate::{admin, results, secrets, tickets};
 
-/// The relay runs on a thread of its own. This thread handles the signals and the admin routes.
+const RESULTS_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The relay runs on a thread of its own. This thread handles the signals, the admin routes and Agones.
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     let key = args.key_file.as_ref().map_or_else(random_key, load_or_create_key)?;
@@ -27,6 +30,7 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     }
     let result_secret = results::secret(args, &key)?;
     args.web.allow_descriptors(&config.limits);
+    let max_sessions = config.limits.max_sessions;
     let mut server = args.web.apply(Server::bind(args.listen, config, &key)?)?;
     // Until here a signal ends the program, which may be waiting for a pipe that nobody writes to.
     let signals = Signals::new()?;
@@ -38,6 +42,7 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     if let Some(address) = args.admin_listen {
         admin::spawn(address, server.handle(), results.clone()).await?;
     }
+    let agones = Agones::start(&args.agones, server.handle(), results.clone(), max_sessions)?;
     let server = server.spawn()?;
     info!(address = %server.local_addr(), public_key = %key.public_key(), "listening");
     if args.key_file.is_none() {
@@ -46,13 +51,30 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
 
     let timeout = Duration::from_secs(args.drain_timeout_secs.into());
     let handle = server.handle();
+    let finished = async {
+        handle.stopped().await;
+        // Agones removes the pod, and its files, so there is no next run to post what is left.
+        if let Some(results) = results.filter(|_| agones.is_some()) {
+            let _ = tokio::time::timeout(timeout, all_posted(&results)).await;
+        }
+    };
     tokio::select! {
-        () = handle.stopped() => {}
+        () = finished => {}
         () = shut_down(&handle, signals, timeout) => {}
     }
-    server.join()?;
+    let outcome = server.join();
+    if let Some(agones) = agones {
+        agones.shut_down().await;
+    }
+    outcome?;
     info!("stopped");
     Ok(())
+}
+
+async fn all_posted(results: &ResultMonitor) {
+    while results.stats().waiting > 0 {
+        tokio::time::sleep(RESULTS_CHECK_INTERVAL).await;
+    }
 }
 
 async fn shut_down(server: &Handle, mut signals: Signals, timeout: Duration) {
