@@ -72,7 +72,7 @@ fn flags_override_variables_which_override_the_file_which_overrides_the_preset()
 #[test]
 fn an_empty_variable_is_unset() {
     let help = run(&mut program(&["--help"])).unwrap();
-    let flags = help.split("[env: ").skip(1).map(|rest| rest.split('=').next().unwrap());
+    let flags = help.split("[env: ").skip(1).map(|rest| rest.split(['=', ']']).next().unwrap());
     let env: Vec<_> = flags.chain(["LOCKSTEP_SESSION_PACING"]).map(|name| (name, "")).collect();
     assert!(env.contains(&("LOCKSTEP_KEY_FILE", "")));
     assert_eq!(run(program(&["--print-config"]).envs(env)), load("", &[], &[]));

@@ -7,7 +7,9 @@ use crate::fixture;
 use crate::process::{program, run};
 
 /// Each way to have the program read a small file, whose path goes last.
-const READERS: [&str; 5] = [
+const READERS: [&str; 7] = [
+    "--listen 127.0.0.1:0 --admin-secret-file",
+    "--listen 127.0.0.1:0 --result-url http://127.0.0.1:1 --result-secret-file",
     "--listen 127.0.0.1:0 --key-file",
     "--listen 127.0.0.1:0 --ticket-secret-file",
     "--print-config --config",

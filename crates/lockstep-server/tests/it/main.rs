@@ -13,6 +13,7 @@ mod files;
 mod log;
 mod manual;
 mod mock;
+mod orders;
 mod player;
 mod process;
 mod program;

@@ -68,15 +68,17 @@ fn the_unit_waits_for_the_network_and_has_no_specifier_that_an_older_systemd_dro
 
 #[test]
 fn the_deploy_files_set_only_variables_that_exist() {
-    let help = run(&mut program(&["--help"])).unwrap();
-    for file in ["Dockerfile", "lockstep-server@.service", "kubernetes.yaml"] {
+    let help = run(&mut program(&["--help"])).unwrap().replace(']', "=");
+    let settings = run(&mut program(&["--print-config"])).unwrap();
+    for file in ["Dockerfile", "lockstep-server@.service", "kubernetes.yaml", "agones/fleet.yaml"] {
         let text = page(&format!("deploy/{file}"));
         let words = text.split(|c: char| !c.is_ascii_uppercase() && c != '_');
         let variables: Vec<_> = words.filter(|word| word.starts_with("LOCKSTEP_")).collect();
         assert!(!variables.is_empty());
-        assert!(
-            variables.iter().all(|name| help.contains(&format!("[env: {name}="))),
-            "{variables:?}"
-        );
+        for name in variables {
+            let setting = name.splitn(3, '_').nth(2).unwrap_or_default().to_lowercase();
+            let is_setting = settings.contains(&format!("\n{setting} = "));
+            assert!(is_setting || help.contains(&format!("[env: {name}=")), "{name}");
+        }
     }
 }

@@ -99,9 +99,14 @@ impl Process {
 
     /// The status and the body of an admin route.
     pub(crate) fn get(&self, path: &str) -> (u16, String) {
+        self.request(&format!("GET {path} HTTP/1.0"))
+    }
+
+    /// The same for a request with this head.
+    pub(crate) fn request(&self, head: &str) -> (u16, String) {
         let (mut stream, mut response) = (TcpStream::connect(self.admin).unwrap(), String::new());
         stream.set_read_timeout(Some(crate::player::PATIENCE)).unwrap();
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        write!(stream, "{head}\r\n\r\n").unwrap();
         stream.read_to_string(&mut response).unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
         (head.split(' ').nth(1).unwrap().parse().unwrap(), body.into())

@@ -1,4 +1,4 @@
-//! The admin server: read-only HTTP for probes, metrics and the list of sessions.
+//! The admin server: HTTP for probes, metrics, the list of sessions and an operator's orders.
 
 use std::net::SocketAddr;
 
@@ -12,6 +12,7 @@ use lockstep_server::{Handle, Pacing, ResultMonitor, SessionPhase, SessionSummar
 use serde::Serialize;
 use tokio::net::TcpListener;
 
+use crate::orders::{self, AdminSecret};
 use crate::{http, metrics};
 
 /// Serves until the runtime ends.
@@ -19,6 +20,7 @@ pub(crate) async fn spawn(
     address: SocketAddr,
     server: Handle,
     results: Option<ResultMonitor>,
+    secret: Option<AdminSecret>,
 ) -> Result<()> {
     let listener = TcpListener::bind(address)
         .await
@@ -29,6 +31,7 @@ pub(crate) async fn spawn(
         .route("/readyz", get(readiness))
         .route("/metrics", get(|server| scrape(server, results)))
         .route("/sessions", get(sessions))
+        .merge(orders::routes(secret))
         .with_state(server);
     tokio::spawn(http::serve(listener, routes));
     Ok(())

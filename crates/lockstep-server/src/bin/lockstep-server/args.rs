@@ -33,6 +33,10 @@ pub(crate) struct Args {
     #[arg(long, env = "LOCKSTEP_ADMIN_LISTEN", value_name = "ADDR")]
     pub(crate) admin_listen: Option<SocketAddr>,
 
+    /// Let whoever sends the secret in this file end matches and kick players, on the admin address
+    #[arg(long, env = "LOCKSTEP_ADMIN_SECRET_FILE", value_name = "FILE")]
+    pub(crate) admin_secret_file: Option<PathBuf>,
+
     /// Let nobody join or watch without a ticket signed with the secret in this file
     #[arg(long, env = "LOCKSTEP_TICKET_SECRET_FILE", value_name = "FILE")]
     pub(crate) ticket_secret_file: Option<PathBuf>,

@@ -8,6 +8,7 @@ mod environment;
 mod http;
 mod log;
 mod metrics;
+mod orders;
 mod results;
 mod secrets;
 mod serve;

@@ -8,6 +8,7 @@ use tracing::{info, warn};
 
 use crate::agones::Agones;
 use crate::args::Args;
+use crate::orders::AdminSecret;
 use crate::signals::Signals;
 use crate::{admin, results, secrets, tickets};
 
@@ -25,7 +26,13 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     } else {
         info!(tickets_required, "join tickets are not required, so anyone can join");
     }
-    for path in args.key_file.iter().chain(&args.ticket_secret_file) {
+    let admin_secret = args.admin_secret_file.as_deref().map(AdminSecret::read).transpose()?;
+    if admin_secret.is_some() && args.admin_listen.is_none() {
+        warn!("without --admin-listen, there are no admin routes for --admin-secret-file");
+    }
+    for path in
+        [&args.key_file, &args.ticket_secret_file, &args.admin_secret_file].into_iter().flatten()
+    {
         secrets::warn_if_public(path);
     }
     let result_secret = results::secret(args, &key)?;
@@ -40,7 +47,7 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     let server = results::apply(args, result_secret, server)?;
     let results = server.result_monitor();
     if let Some(address) = args.admin_listen {
-        admin::spawn(address, server.handle(), results.clone()).await?;
+        admin::spawn(address, server.handle(), results.clone(), admin_secret).await?;
     }
     let agones = Agones::start(&args.agones, server.handle(), results.clone(), max_sessions)?;
     let server = server.spawn()?;

@@ -189,7 +189,7 @@ mod tests {
                     self.rooms.note_refusal(read);
                 }
             }
-            self.now = self.now + Duration::from_secs(1);
+            self.now += Duration::from_secs(1);
         }
     }
 
