@@ -96,7 +96,10 @@ impl Sidecar {
             mistakes: Vec::new(),
         }));
         let shared = Arc::clone(&game_server);
-        Self(game_server, Mock::start(move |request| shared.lock().unwrap().answer(&request)))
+        Self(
+            game_server,
+            Mock::start(|stream| stream, move |request| shared.lock().unwrap().answer(&request)),
+        )
     }
 
     fn start_relay(&self, args: &[&str]) -> Process {
@@ -140,7 +143,6 @@ fn a_room_is_freed_when_its_match_is_over_or_nobody_comes_and_then_the_relay_is_
     assert!(sidecar.lock().pings > 1);
 }
 
-#[cfg(unix)]
 #[test]
 fn a_match_without_an_allocation_is_counted_and_a_drain_offers_no_room_until_it_shuts_down() {
     let sidecar = Sidecar::new(|_| None);
@@ -158,7 +160,6 @@ fn a_match_without_an_allocation_is_counted_and_a_drain_offers_no_room_until_it_
     assert!(sidecar.shows("Shutdown", 1));
 }
 
-#[cfg(unix)]
 #[test]
 fn a_sidecar_that_is_late_fails_or_hangs_harms_no_match_and_holds_up_no_exit() {
     let sidecar = Sidecar::new(|_| Some(Answer::HangUp));
@@ -195,7 +196,6 @@ fn health_and_state_are_reported_while_the_counter_hangs() {
     play_until(&mut players, |_| sidecar.shows("Allocated", 0) && sidecar.lock().pings >= 3);
 }
 
-#[cfg(unix)]
 #[test]
 fn a_pod_is_kept_until_its_results_are_taken() {
     let (sidecar, dir) = (Sidecar::new(|_| None), tempfile::tempdir().unwrap());

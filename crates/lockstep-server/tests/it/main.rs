@@ -3,6 +3,7 @@
 
 #[cfg(target_os = "linux")]
 mod addresses;
+#[cfg(unix)]
 mod agones;
 mod bench;
 mod config;

@@ -41,12 +41,8 @@ pub(crate) struct Mock {
 }
 
 impl Mock {
-    pub(crate) fn start(answer: impl Fn(Request) -> Answer + Send + Sync + 'static) -> Self {
-        Self::start_with(|stream| stream, answer)
-    }
-
     /// `wrap` may put TLS on each connection.
-    pub(crate) fn start_with<S: Read + Write + Send + 'static>(
+    pub(crate) fn start<S: Read + Write + Send + 'static>(
         wrap: impl Fn(TcpStream) -> S + Send + 'static,
         answer: impl Fn(Request) -> Answer + Send + Sync + 'static,
     ) -> Self {

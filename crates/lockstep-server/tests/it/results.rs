@@ -46,7 +46,7 @@ impl Endpoint {
     ) -> Self {
         let ledger = Arc::new(Mutex::new(Ledger { answer, requests: Vec::new() }));
         let shared = Arc::clone(&ledger);
-        let mock = Mock::start_with(wrap, move |request| {
+        let mock = Mock::start(wrap, move |request| {
             let mut ledger = shared.lock().unwrap();
             ledger.requests.push(request);
             (ledger.answer)()
@@ -282,9 +282,29 @@ fn https_needs_a_certificate_that_the_system_trusts() {
     assert_eq!(endpoint.requests(1)[0].json()["id"], id.to_string());
 }
 
-fn embedded(address: SocketAddr, endpoint: &Endpoint) -> Server {
-    let server = Server::bind(address, quick_config(), &SecretKey::from_secret([1; 32])).unwrap();
-    server.post_results(ResultOptions::new(&endpoint.url, SECRET.parse().unwrap())).unwrap()
+fn posting_to(endpoint: &Endpoint) -> ResultOptions {
+    ResultOptions::new(&endpoint.url, SECRET.parse().unwrap())
+}
+
+fn embedded(port: u16, options: ResultOptions) -> Server {
+    let (address, key) = (([127, 0, 0, 1], port).into(), SecretKey::from_secret([1; 32]));
+    Server::bind(address, quick_config(), &key).unwrap().post_results(options).unwrap()
+}
+
+#[test]
+fn a_result_is_stored_at_once_and_posted_when_its_referee_is_done() {
+    let (dir, endpoint) = (tempfile::tempdir().unwrap(), Endpoint::new(ok));
+    let (release, stuck) = std::sync::mpsc::channel();
+    let stuck = Mutex::new(stuck);
+    let server = embedded(0, posting_to(&endpoint).queue_dir(dir.path()));
+    let server =
+        server.referee(move |_| stuck.lock().unwrap().recv().ok(), |_| {}).spawn().unwrap();
+    let id = play_and_leave(server.local_addr(), "arena");
+    wait_until(|| dir.path().join(format!("{id}.result")).exists());
+    assert!(endpoint.requests(0).is_empty());
+
+    release.send(Sum::default()).unwrap();
+    assert_eq!(endpoint.requests(1)[0].json()["refereed"], true);
 }
 
 #[test]
@@ -292,7 +312,7 @@ fn a_result_is_refereed_only_if_the_referee_has_seen_the_end() {
     let panics = Sum { panics_at: Some(lockstep_client::Frame(5)), ..Sum::default() };
     for (game, refereed) in [(Some(Sum::default()), true), (None, false), (Some(panics), false)] {
         let endpoint = Endpoint::new(ok);
-        let server = embedded(([127, 0, 0, 1], 0).into(), &endpoint);
+        let server = embedded(0, posting_to(&endpoint));
         let server = server.referee(move |_| game.clone(), |_| {}).spawn().unwrap();
         play_and_leave(server.local_addr(), "left");
         assert_eq!(endpoint.requests(1)[0].json()["refereed"], refereed);
@@ -308,13 +328,13 @@ fn a_result_is_refereed_only_if_the_referee_has_seen_the_end() {
 #[test]
 fn a_match_that_outlives_its_relay_has_one_result_which_says_so() {
     let endpoint = Endpoint::new(ok);
-    let first = embedded(([127, 0, 0, 1], 0).into(), &endpoint).spawn().unwrap();
+    let first = embedded(0, posting_to(&endpoint)).spawn().unwrap();
     let address = first.local_addr();
     let mut players = Player::pair(address, "arena");
     play_to(&mut players, 30);
     drop(first);
 
-    let second = embedded(address, &endpoint).spawn().unwrap();
+    let second = embedded(address.port(), posting_to(&endpoint)).spawn().unwrap();
     finish(&mut players, 60);
     wait_until(|| second.handle().stats().matches_ended == 1);
     drop(second);
