@@ -23,6 +23,7 @@ mod instant_replay;
 mod life;
 mod local_data;
 mod lowest_run_ahead;
+mod moves;
 mod new_link;
 mod parcels;
 mod plain_lobby;

@@ -27,6 +27,12 @@ pub enum Event {
     },
     /// [`Client::token`](crate::Client::token) has a new token, for a game that stores it.
     TokenIssued,
+    /// The client has followed its session to another relay. The game need not do anything.
+    #[non_exhaustive]
+    RelayChanged {
+        /// That relay's IP address and port, or in a browser its URL. A newcomer must join there.
+        address: String,
+    },
     /// The session is full, and waits for players who are loading.
     #[non_exhaustive]
     WaitingForLoad {

@@ -90,11 +90,7 @@ impl<G: Game> State<G> {
         let Some(online) = cx.uplink.online_mut() else { return };
         let outcome = match online.receive(cx.now, datagram) {
             Ok(false) => return,
-            Ok(true) => {
-                let is_recording = cx.recorder.is_some();
-                let position = self.followed().map(|current| current.begin_link(is_recording));
-                return cx.request.send(&mut cx.uplink, &cx.options, &mut cx.session, position);
-            }
+            Ok(true) => return self.begin_link(cx),
             Err(ConnectError::WrongKey(_)) if try_another_address() => Ok(()),
             Err(ConnectError::WrongKey(key)) => Err(Error::WrongServerKey(key)),
             Err(ConnectError::Denied(code)) => {
@@ -110,6 +106,27 @@ impl<G: Game> State<G> {
         }
     }
 
+    /// Takes a datagram from the other relay, and returns whether the client has moved there.
+    pub(crate) fn handle_standby_datagram(&mut self, cx: &mut Context, datagram: &[u8]) -> bool {
+        let online = cx.uplink.online_mut();
+        let Some(is_takeover) = online.and_then(|it| it.receive_from_standby(cx.now, datagram))
+        else {
+            return false;
+        };
+        self.begin_link(cx);
+        keep_trail(cx);
+        if let Some(current) = self.followed().filter(|_| is_takeover) {
+            current.offer_unasked(&mut cx.uplink);
+        }
+        true
+    }
+
+    fn begin_link(&mut self, cx: &mut Context) {
+        let is_recording = cx.recorder.is_some();
+        let position = self.followed().map(|current| current.begin_link(is_recording));
+        cx.request.send(&mut cx.uplink, &cx.options, &mut cx.session, position);
+    }
+
     /// Acts on the messages that have arrived, and on the passing of time.
     pub(crate) fn update(&mut self, cx: &mut Context, buffer: &mut Vec<u8>) {
         if matches!(self, Self::Ended { .. }) {
@@ -120,9 +137,23 @@ impl<G: Game> State<G> {
             self.end(cx, Some(error));
         }
         self.update_session(cx);
+        self.knock(cx);
         if self.is_time_to_leave(cx) {
             self.leave_now(cx);
         }
+    }
+
+    /// Looks for the session at the other relay, if there is one and there is cause to.
+    fn knock(&mut self, cx: &mut Context) {
+        let is_alive = cx.uplink.is_alive(cx.now);
+        let Some(online) = cx.uplink.online_mut().filter(|it| it.standby.is_known()) else {
+            return;
+        };
+        let current = self.last_match();
+        let is_present =
+            current.is_some_and(|it| (is_alive && it.is_welcome()) || it.needs_no_relay());
+        let watching = current.filter(|_| cx.request.is_to_watch()).map(|it| it.info().id);
+        online.knock(cx.now, watching, !is_present);
     }
 
     /// Asks for whatever the session's board shows to be outstanding.
@@ -236,11 +267,20 @@ impl<G: Game> State<G> {
                 Err(refusal) => Err(cx.refused(refusal)),
             },
             ToClient::Token { token } => {
-                if let Some(server_key) = cx.uplink.online().and_then(|it| it.server_key()) {
-                    cx.request
-                        .keep(&mut cx.uplink, SeatToken { server_key, bytes: token.0.into() });
+                if let Some(online) = cx.uplink.online()
+                    && let Some(server_key) = online.server_key()
+                {
+                    let (bytes, trail) = (token.0.into(), online.standby.trail());
+                    cx.request.keep(&mut cx.uplink, SeatToken { server_key, bytes, trail });
                     cx.events.push(Event::TokenIssued);
                 }
+                Ok(())
+            }
+            ToClient::Pledge { .. }
+            | ToClient::Promise { .. }
+            | ToClient::Standby { .. }
+            | ToClient::Urge { .. } => {
+                handle_notice(cx, message);
                 Ok(())
             }
             message => match self.followed() {
@@ -297,7 +337,7 @@ impl<G: Game> State<G> {
             && refusal.reason == RefusalReason::MatchOver
         {
             self.end(cx, None);
-        } else if cx.request.may_retry(cx.now, &refusal, has_started) {
+        } else if cx.request.may_retry(cx.now, &refusal, has_started, online.standby.is_known()) {
             online.retry(cx.now);
         } else {
             let cause = cx.request.cause_of(refusal);
@@ -376,5 +416,28 @@ impl<G: Game> State<G> {
             current.finish_replay(cx, None);
         }
         cx.recorder = None;
+    }
+}
+
+/// Takes what the relay says of where the session may move.
+fn handle_notice(cx: &mut Context, message: ToClient<'_>) {
+    let Some(online) = cx.uplink.online_mut() else { return };
+    let (key, standby) = (online.server_key(), &mut online.standby);
+    match message {
+        ToClient::Pledge { sealed, .. } => standby.keep_pledge(sealed.0),
+        ToClient::Promise { sealed, .. } => standby.keep_promise(sealed.0),
+        ToClient::Standby { address } => standby.set_address(key, address),
+        ToClient::Urge { is_urged } => standby.set_urged(is_urged),
+        _ => {}
+    }
+    keep_trail(cx);
+    if let ToClient::Pledge { number, .. } | ToClient::Promise { number, .. } = message {
+        cx.uplink.tell(&ToRelay::Receipt { number });
+    }
+}
+
+fn keep_trail(cx: &mut Context) {
+    if cx.request.keep_trail(cx.uplink.online().and_then(|it| it.standby.trail())) {
+        cx.events.push(Event::TokenIssued);
     }
 }

@@ -4,25 +4,46 @@ use std::fmt;
 use std::str::FromStr;
 
 use lockstep_link::PublicKey;
+use lockstep_proto::wire;
+use serde::{Deserialize, Serialize};
 
 /// The text form is this prefix, which carries its version, then the relay's public key and the
 /// relay's own token in hexadecimal.
 const PREFIX: &str = "lockstep-seat-1:";
+/// In a session that can move, the key is followed by the token and the [`Trail`], encoded as a pair.
+const PREFIX_WITH_TRAIL: &str = "lockstep-seat-2:";
+
+/// What it takes to find a session that can move.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Trail {
+    /// The relay that has last run the session. None for the one that the game has named.
+    pub(crate) home: Option<String>,
+    pub(crate) standby: Option<String>,
+    pub(crate) pledge: Vec<u8>,
+    pub(crate) promise: Vec<u8>,
+}
 
 /// Takes a seat back, from this process or a new one. Whoever has it can take the seat, so `Debug`
-/// does not show it. Store [`SeatToken::to_text`], and read it back with `parse`.
+/// does not show it. Store [`SeatToken::to_text`], and read it back with `parse`. It also
+/// leads to the relay that the match has moved to.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SeatToken {
     /// The token is shown only to the relay that made it.
     pub(crate) server_key: PublicKey,
     pub(crate) bytes: Vec<u8>,
+    pub(crate) trail: Option<Trail>,
 }
 
 impl SeatToken {
     /// The token as one line of ASCII, which every later release can read.
     #[must_use]
     pub fn to_text(&self) -> String {
-        format!("{PREFIX}{}{}", self.server_key, hex::encode(&self.bytes))
+        let Some(trail) = &self.trail else {
+            return format!("{PREFIX}{}{}", self.server_key, hex::encode(&self.bytes));
+        };
+        let mut both = Vec::new();
+        wire::encode(&(&self.bytes, trail), &mut both);
+        format!("{PREFIX_WITH_TRAIL}{}{}", self.server_key, hex::encode(both))
     }
 }
 
@@ -40,10 +61,16 @@ impl FromStr for SeatToken {
             text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_ascii_lowercase();
         let bytes = text
             .strip_prefix(PREFIX)
+            .or(text.strip_prefix(PREFIX_WITH_TRAIL))
             .and_then(|digits| hex::decode(digits).ok())
             .ok_or(InvalidToken)?;
         let (key, bytes) = bytes.split_first_chunk().ok_or(InvalidToken)?;
-        Ok(Self { server_key: PublicKey(*key), bytes: bytes.into() })
+        let server_key = PublicKey(*key);
+        if text.starts_with(PREFIX) {
+            return Ok(Self { server_key, bytes: bytes.into(), trail: None });
+        }
+        let (bytes, trail) = wire::decode(bytes).map_err(|_| InvalidToken)?;
+        Ok(Self { server_key, bytes, trail: Some(trail) })
     }
 }
 

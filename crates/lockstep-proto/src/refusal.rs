@@ -78,6 +78,12 @@ coded_enum! {
         TooSlow = 31 "too-slow",
         /// The player was kicked: by the host, by a majority or by the server.
         Kicked = 32 "kicked",
+        /// The match has moved to another relay. Clients follow it by themselves, and end with this
+        /// only if they cannot reach that relay.
+        Moved = 33 "moved",
+        /// Most players have been out of reach for as long as a seat is held, and so has the standby.
+        /// They may have played on there, so the match has no result here.
+        NoMajority = 34 "no-majority",
     } else Other
 }
 

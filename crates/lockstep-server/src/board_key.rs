@@ -1,4 +1,4 @@
-//! Seals boards, and derives the values that must be the same after a restart and that no member may
+//! Seals boards and pledges, and derives the values that must be the same after a restart and that no member may
 //! be able to work out. Each is an HMAC-SHA-256 under a key from the relay's own.
 
 use hmac::{Hmac, KeyInit, Mac};
@@ -19,16 +19,25 @@ impl BoardKey {
     }
 
     pub(crate) fn seal(&self, board: &Board) -> Vec<u8> {
-        let mut sealed = board.pack();
-        sealed.extend(self.mac(b"seal", &sealed).finalize().into_bytes());
-        sealed
+        self.seal_bytes(b"seal", board.pack())
     }
 
     /// None unless a relay with this key has sealed it.
     pub(crate) fn open(&self, sealed: &[u8]) -> Option<Board> {
-        let (packed, seal) = sealed.split_last_chunk::<SEAL_BYTES>()?;
-        self.mac(b"seal", packed).verify_slice(seal).ok()?;
+        self.open_bytes(b"seal", sealed)?;
         Board::unpack(sealed).ok()
+    }
+
+    /// Adds a seal that is good for one `purpose`.
+    pub(crate) fn seal_bytes(&self, purpose: &[u8; 4], mut bytes: Vec<u8>) -> Vec<u8> {
+        bytes.extend(self.mac(purpose, &bytes).finalize().into_bytes());
+        bytes
+    }
+
+    /// The bytes without their seal, if that is good.
+    pub(crate) fn open_bytes<'a>(&self, purpose: &[u8; 4], sealed: &'a [u8]) -> Option<&'a [u8]> {
+        let (bytes, seal) = sealed.split_last_chunk::<SEAL_BYTES>()?;
+        self.mac(purpose, bytes).verify_slice(seal).ok().map(|()| bytes)
     }
 
     /// The ID of the match that follows `id` in its session.

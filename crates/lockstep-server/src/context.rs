@@ -4,12 +4,14 @@
 use std::time::Duration;
 
 use lockstep_core::Time;
+use lockstep_link::PublicKey;
 use lockstep_proto::wire::Features;
 use rand_chacha::ChaCha20Rng;
 
 use crate::board_key::BoardKey;
 use crate::config::Config;
 use crate::connections::Connections;
+use crate::moves::Moves;
 use crate::report::{Events, RelayStats};
 use crate::token::{BootId, TokenKey};
 
@@ -21,9 +23,11 @@ pub(crate) struct Context {
     /// What the relay can do beyond protocol version 1.
     pub(crate) features: Features,
     pub(crate) connections: Connections,
+    pub(crate) public_key: PublicKey,
     pub(crate) token_key: TokenKey,
     pub(crate) board_key: BoardKey,
     pub(crate) boot: BootId,
+    pub(crate) moves: Moves,
     pub(crate) rng: ChaCha20Rng,
     pub(crate) stats: RelayStats,
     pub(crate) events: Events,

@@ -6,6 +6,7 @@ mod config;
 mod connections;
 mod context;
 mod member;
+mod moves;
 mod outbox;
 mod referee;
 mod refusals;
@@ -30,6 +31,7 @@ pub use lockstep_proto::{
     MatchId, MatchInfo, NoRollback, Outcome, Pacing, Policy, RefusalReason, Rollback, Rules, State,
     Step, UnknownName, Who,
 };
+pub use moves::Standby;
 pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
 pub use report::{

@@ -86,6 +86,9 @@ pub enum RefereeError {
     /// The referee fell too far behind, or the server stopped.
     #[error("the referee fell too far behind, or the server stopped")]
     Interrupted,
+    /// The match has left for another relay, whose referee judges it from its start.
+    #[error("the match has moved to another relay")]
+    Moved,
     /// The match starts from a save that the game cannot read.
     #[error("the game cannot read the save that the match starts from")]
     UnreadableSave,
@@ -139,6 +142,7 @@ impl<G: Game> Referee<G> {
                 return None;
             }
             RelayEvent::MatchEnded { .. } => Ok(()),
+            RelayEvent::MatchMoved { .. } => Err(RefereeError::Moved),
             RelayEvent::Agreed { .. } | RelayEvent::Marked { .. } => return None,
         };
         tell(News::Following(false));

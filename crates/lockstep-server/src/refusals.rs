@@ -16,6 +16,11 @@ pub(crate) fn recovering() -> Refusal {
     )
 }
 
+pub(crate) fn moved() -> Refusal {
+    let detail = "the match has moved to another relay, which this client has not reached";
+    Refusal::new(RefusalReason::Moved, detail)
+}
+
 pub(crate) fn everyone_left() -> Refusal {
     Refusal::new(RefusalReason::MatchOver, "every player has left")
 }

@@ -20,7 +20,7 @@ pub struct MatchSetup {
     /// Whom each slot's join ticket named; empty on a relay without tickets. After a restart it has
     /// only the players who have come back.
     pub identities: BTreeMap<Slot, String>,
-    /// It, or its lobby, began before a restart. So any earlier inputs are what its players say they
+    /// It, or its lobby, began before a restart or on another relay. So any earlier inputs are what its players say they
     /// were, and it may have had a result before.
     pub recovered: bool,
 }
@@ -93,6 +93,13 @@ pub enum RelayEvent {
         /// What its players have reported; none if no game has declared an outcome.
         outcome: Option<Outcome>,
     },
+    /// The relay has given the match up without a result, since most of its players have gone to another
+    /// relay, or may have. It starts again wherever they take it up, which can be here.
+    #[non_exhaustive]
+    MatchMoved {
+        /// The match.
+        id: MatchId,
+    },
     /// The state of the save or custom map that the match starts from. It comes before the inputs.
     #[non_exhaustive]
     StartsFrom {
@@ -124,6 +131,7 @@ impl RelayEvent {
             | Self::StateWanted { id, .. }
             | Self::StartsFrom { id, .. }
             | Self::Marked { id, .. }
+            | Self::MatchMoved { id }
             | Self::MatchEnded { id, .. } => *id,
         }
     }
@@ -191,8 +199,14 @@ pub struct RelayStats {
     pub handshakes: u64,
     /// Matches started.
     pub matches_started: u64,
-    /// Matches taken up again after a restart.
+    /// Matches taken up again after a restart or a move.
     pub matches_recovered: u64,
+    /// Sessions taken over from another relay.
+    pub matches_moved_in: u64,
+    /// Sessions that another relay has taken over.
+    pub matches_moved_out: u64,
+    /// The relay has a standby that answers, and has room.
+    pub is_standby_ready: bool,
     /// Matches that have an outcome, or that every player has left.
     pub matches_ended: u64,
     /// Seats taken back with a token.

@@ -166,7 +166,7 @@ pub(crate) fn allowance<G: Game>(host: &Host, peers: &[Peer<G>], frames: u32) ->
         let delay = if peer.client().is_spectating() { session.spectator_delay_ms } else { 0 };
         // After a crash, one who holds nothing of its match waits for a player who does.
         let is_empty_handed = peer.client().is_spectating() || !peer.client().is_running();
-        let returning = if is_empty_handed && !host.booted_at.is_zero() {
+        let returning = if is_empty_handed && (host.has_restarted() || host.has_second()) {
             RETURN_WINDOW
         } else {
             Duration::ZERO

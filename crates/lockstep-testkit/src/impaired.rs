@@ -14,6 +14,7 @@ use crate::{Conditions, Rng};
 #[derive(Debug)]
 pub struct Impaired<T> {
     inner: T,
+    seed: u64,
     conditions: ImpairedHandle,
     up: (Leg, Schedule<Vec<u8>>),
     down: (Leg, Schedule<Vec<u8>>),
@@ -40,6 +41,7 @@ impl<T: Transport> Impaired<T> {
         let mut rng = Rng::new(seed);
         Self {
             inner,
+            seed,
             conditions: ImpairedHandle(Arc::new(Mutex::new(conditions))),
             up: (Leg::new(Direction::Up, rng.fork()), Schedule::new()),
             down: (Leg::new(Direction::Down, rng.fork()), Schedule::new()),
@@ -100,5 +102,16 @@ impl<T: Transport> Transport for Impaired<T> {
 
     fn error(&self) -> Option<io::Error> {
         self.inner.error()
+    }
+
+    fn address(&self) -> Option<String> {
+        self.inner.address()
+    }
+
+    /// The way to another relay has the same conditions.
+    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+        let seed = self.seed.wrapping_add(self.now().as_micros() as u64);
+        let other = Impaired::new(self.inner.connect_to(address)?, self.conditions.get(), seed);
+        Ok(Box::new(Impaired { conditions: self.handle(), ..other }))
     }
 }

@@ -20,9 +20,10 @@ mod turn;
 mod violation;
 
 pub use conditions::Conditions;
+pub use host::Site;
 pub use impaired::{Impaired, ImpairedHandle};
-pub use lockstep_server::{Config, KickError, Preset, Relay, SessionConfig, TieBreaker};
-pub use peer::{Peer, PeerId};
+pub use lockstep_server::{Config, EndError, KickError, Preset, Relay, SessionConfig, TieBreaker};
+pub use peer::{Cut, Peer, PeerId};
 pub use rng::Rng;
 pub use sim::Sim;
 pub use turn::Turn;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use lockstep_client::Transport;
 use lockstep_proto::Work;
 
+use crate::Site;
 use crate::conditions::Schedule;
 
 const MILLION: i64 = 1_000_000;
@@ -25,10 +26,11 @@ pub(crate) struct Wires {
     pub(crate) frame_cost: Duration,
     pub(crate) copy_cost: Duration,
     /// What is on its way to the socket.
-    pub(crate) incoming: Schedule<Vec<u8>>,
-    socket: VecDeque<Vec<u8>>,
+    pub(crate) incoming: Schedule<(Site, Vec<u8>)>,
+    /// One for each relay.
+    sockets: [VecDeque<Vec<u8>>; 2],
     /// Each with the simulation's time at which it was sent.
-    pub(crate) outbox: Vec<(Duration, Vec<u8>)>,
+    pub(crate) outbox: Vec<(Duration, Site, Vec<u8>)>,
 }
 
 impl Wires {
@@ -46,10 +48,11 @@ impl Wires {
     /// Puts what has arrived by `now` into the socket, and returns whether all of it had room.
     pub(crate) fn fill_socket(&mut self, now: Duration) -> bool {
         let mut had_room = true;
-        while let Some(datagram) = self.incoming.pop_due(now) {
-            had_room = self.socket.len() < SOCKET_DATAGRAMS;
+        while let Some((site, datagram)) = self.incoming.pop_due(now) {
+            let socket = &mut self.sockets[site as usize];
+            had_room = socket.len() < SOCKET_DATAGRAMS;
             if had_room {
-                self.socket.push_back(datagram);
+                socket.push_back(datagram);
             }
         }
         had_room
@@ -61,10 +64,13 @@ impl Wires {
 pub(crate) struct Port {
     wires: Arc<Mutex<Wires>>,
     entropy: [u8; 32],
+    site: Site,
+    /// It can also reach the other relay.
+    can_move: bool,
 }
 
 impl Port {
-    pub(crate) fn new(entropy: [u8; 32]) -> Self {
+    pub(crate) fn new(entropy: [u8; 32], can_move: bool) -> Self {
         let wires = Wires {
             local_time: Duration::ZERO,
             sim_time: Duration::ZERO,
@@ -72,10 +78,10 @@ impl Port {
             frame_cost: Duration::ZERO,
             copy_cost: Duration::ZERO,
             incoming: Schedule::new(),
-            socket: VecDeque::new(),
+            sockets: Default::default(),
             outbox: Vec::new(),
         };
-        Self { wires: Arc::new(Mutex::new(wires)), entropy }
+        Self { wires: Arc::new(Mutex::new(wires)), entropy, site: Site::First, can_move }
     }
 
     pub(crate) fn wires(&self) -> MutexGuard<'_, Wires> {
@@ -90,15 +96,27 @@ impl Transport for Port {
 
     fn send(&mut self, datagram: &[u8]) {
         let wires = &mut *self.wires();
-        wires.outbox.push((wires.sim_time, datagram.into()));
+        wires.outbox.push((wires.sim_time, self.site, datagram.into()));
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        self.wires().socket.pop_front().map(|datagram| copy_into(buffer, &datagram))
+        self.wires().sockets[self.site as usize]
+            .pop_front()
+            .map(|datagram| copy_into(buffer, &datagram))
     }
 
     fn entropy(&mut self) -> io::Result<[u8; 32]> {
         Ok(self.entropy)
+    }
+
+    fn address(&self) -> Option<String> {
+        self.can_move.then(|| self.site.address().to_string())
+    }
+
+    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+        let site = address.parse().ok().and_then(Site::at).ok_or(io::ErrorKind::NotFound)?;
+        self.wires().sockets[site as usize].clear();
+        Ok(Box::new(Self { site, ..self.clone() }))
     }
 
     fn simulate_work(&self, work: Work) {

@@ -9,6 +9,8 @@ use lockstep_proto::replay::Record;
 use lockstep_proto::wire::{Rest, compress};
 use lockstep_server::{MatchSetup, RelayEvent};
 
+use crate::Site;
+
 #[derive(Debug)]
 pub(crate) struct Transcript {
     pub(crate) info: MatchInfo,
@@ -20,6 +22,8 @@ pub(crate) struct Transcript {
     pub(crate) ended_at: Option<Duration>,
     /// What it then reported as the outcome.
     pub(crate) outcome: Option<Outcome>,
+    /// Every end that any relay has reported.
+    pub(crate) results: Vec<Report>,
     /// The state of the save that the match starts from.
     pub(crate) origin: Option<Vec<u8>>,
     /// Each with the time at which the relay reported it.
@@ -32,10 +36,34 @@ pub(crate) struct Transcript {
     header_bytes: usize,
 }
 
+/// Which relay has done something, and when.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Start {
+    pub(crate) site: Site,
+    /// When its process started.
+    pub(crate) process: Duration,
+    pub(crate) at: Duration,
+}
+
+#[derive(Debug)]
+pub(crate) struct Report {
+    pub(crate) site: Site,
+    pub(crate) process: Duration,
+    pub(crate) at: Duration,
+    pub(crate) outcome: Option<Outcome>,
+}
+
 /// The match as one relay process had it. A crash can lose the last frames, so versions can differ.
 #[derive(Debug)]
 pub(crate) struct Version {
-    /// When that process started, and when it began to run the match.
+    pub(crate) site: Site,
+    /// When that process started.
+    pub(crate) process: Duration,
+    /// It has dropped the match without a result.
+    pub(crate) is_given_up: bool,
+    /// The version before has ended by this time, or no longer counts.
+    pub(crate) replaces_from: Duration,
+    /// From when it has waited for the players, and when it began to run the match.
     pub(crate) booted_at: Duration,
     pub(crate) started_at: Duration,
     /// From the first frame, even if the process itself never got the oldest frames back.
@@ -58,19 +86,20 @@ pub(crate) struct Version {
 }
 
 impl Transcript {
-    pub(crate) fn new(now: Duration, booted_at: Duration, setup: &MatchSetup) -> Self {
+    pub(crate) fn new(start: Start, setup: &MatchSetup) -> Self {
         let MatchSetup { info, session_key, game_version, .. } = setup;
         let mut replay = Vec::new();
         Record::Header { info: info.clone(), game_version }.append_to(&mut replay);
         let history = History::starting_at(info.first_frame(), info.rules.players());
-        let first = Version::new(now, booted_at, history, replay.len());
+        let first = Version::new(start, history, replay.len());
         Self {
             info: info.clone(),
             key: session_key.clone(),
             growth: Vec::new(),
-            looked_at: now,
+            looked_at: start.at,
             ended_at: None,
             outcome: None,
+            results: Vec::new(),
             origin: None,
             markers: Vec::new(),
             versions: vec![first],
@@ -123,11 +152,17 @@ impl Transcript {
         self.versions.last_mut().expect("a transcript starts with one")
     }
 
-    /// A restarted relay has taken the match up with `tail`, which the players of `slots` offered.
+    /// The place of the last version that a relay has run.
+    pub(crate) fn version_at(&self, site: Site) -> Option<usize> {
+        self.versions.iter().rposition(|version| version.site == site)
+    }
+
+    /// A relay has taken the match up with `tail`, which the players of `slots` offered. One that may have
+    /// been up for long has waited for them for no longer than its usual `wait`.
     pub(crate) fn restart(
         &mut self,
-        now: Duration,
-        booted_at: Duration,
+        start: Start,
+        wait: Option<Duration>,
         slots: SlotSet,
         tail: &History,
     ) {
@@ -139,7 +174,11 @@ impl Transcript {
             let mut reader = source.reader(source.start());
             reader.read(source, tail.start(), |slot, _, input| history.push(slot, input));
         }
-        let mut version = Version::new(now, booted_at, history, self.replay.len());
+        let mut version = Version::new(start, history, self.replay.len());
+        if let Some(wait) = wait {
+            version.booted_at = start.process.max(start.at.saturating_sub(wait * 2));
+            version.replaces_from = start.at;
+        }
         version.extend(tail);
         version.restored_from = slots;
         version.restored_back_to = tail.start();
@@ -148,10 +187,22 @@ impl Transcript {
         self.versions.push(version);
     }
 
-    pub(crate) fn add(&mut self, now: Duration, event: &RelayEvent) {
-        let players = self.info.rules.players();
-        let version = self.latest_mut();
+    pub(crate) fn add(&mut self, Start { site, process, at: now }: Start, event: &RelayEvent) {
+        if let RelayEvent::MatchEnded { outcome, .. } = event {
+            self.results.push(Report { site, process, at: now, outcome: outcome.clone() });
+        }
+        let (players, Some(at)) = (self.info.rules.players(), self.version_at(site)) else {
+            return;
+        };
+        let is_latest = at + 1 == self.versions.len();
+        let version = &mut self.versions[at];
         let record = match event {
+            RelayEvent::MatchMoved { .. } => return version.is_given_up = true,
+            RelayEvent::Marked { marker, .. } if !is_latest => {
+                return self.markers.push((now, marker.clone()));
+            }
+            // A copy that has lost, and does not know it yet.
+            _ if !is_latest => return,
             RelayEvent::Inputs { excerpt, until, .. } => {
                 let part =
                     History::from_excerpt(players, excerpt).expect("the relay wrote the excerpt");
@@ -192,10 +243,14 @@ impl Transcript {
 }
 
 impl Version {
-    fn new(now: Duration, booted_at: Duration, history: History, replay_offset: usize) -> Self {
+    fn new(Start { site, process, at }: Start, history: History, replay_offset: usize) -> Self {
         Self {
-            booted_at,
-            started_at: now,
+            site,
+            process,
+            is_given_up: false,
+            replaces_from: process,
+            booted_at: process,
+            started_at: at,
             history,
             restored_from: SlotSet::EMPTY,
             kept_until: Frame::ZERO,
@@ -205,6 +260,18 @@ impl Version {
             agreed: Vec::new(),
             contradiction: None,
             replay_offset,
+        }
+    }
+
+    /// Adds what the process has published since the last call.
+    pub(crate) fn keep_up_with(&mut self, live: &History) {
+        let ends = |history: &History| {
+            history.tracks().iter().map(|it| u64::from(it.end().0)).sum::<u64>()
+        };
+        if ends(live) != ends(&self.history) {
+            let from = self.history.complete().min(live.complete()).max(live.start());
+            let part = History::from_excerpt(live.tracks().len(), &live.excerpt(from, Frame::MAX));
+            self.extend(part.as_ref().unwrap_or(live));
         }
     }
 

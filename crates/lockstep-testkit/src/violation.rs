@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use lockstep_client::{Frame, Slot, SlotSet};
+use lockstep_client::{Frame, MatchId, Slot, SlotSet};
 
 use crate::PeerId;
 
@@ -144,6 +144,13 @@ pub enum Violation {
     WrongOutcome {
         /// The frame that it reported.
         frame: Frame,
+    },
+    /// Two relays, or two runs of one with a standby, have each reported a result of one match.
+    #[error("match {id} has had two results")]
+    #[non_exhaustive]
+    TwoResults {
+        /// The match.
+        id: MatchId,
     },
     /// An effect was reported wrongly, too often, or not at all.
     #[error("for {peer}, an effect of frame {frame} {fault}")]

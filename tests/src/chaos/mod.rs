@@ -71,6 +71,7 @@ impl Failure {
             Violation::Expelled { .. } => "Expelled",
             Violation::NotFinal { .. } => "NotFinal",
             Violation::WrongOutcome { .. } => "WrongOutcome",
+            Violation::TwoResults { .. } => "TwoResults",
             Violation::SeenEarly { .. } => "SeenEarly",
             Violation::Effect { .. } => "Effect",
             Violation::Failed { peer, .. } => &match sim[*peer].error() {

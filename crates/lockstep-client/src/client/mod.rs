@@ -3,6 +3,7 @@
 
 mod presentation;
 mod session;
+mod ways;
 
 use std::fmt;
 use std::io::Write;
@@ -13,8 +14,9 @@ use lockstep_link::MAX_DATAGRAM_BYTES;
 use lockstep_proto::{Game, MatchInfo};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
+use ways::Ways;
 
-use crate::connection::{Request, Uplink};
+use crate::connection::{Place, Request, Uplink};
 use crate::context::Context;
 use crate::event::Events;
 use crate::platform::{self, Instant, Page, RelayAddress};
@@ -38,7 +40,7 @@ const MAX_DATAGRAMS_PER_CALL: usize = 1024;
 /// it until it arrives, and [`Client::disconnect`] keeps the seat.
 pub struct Client<G: Game> {
     /// Never locked. It makes the client `Sync`, for an ECS resource, without asking that of a transport.
-    transport: Mutex<Box<dyn Transport>>,
+    ways: Mutex<Ways>,
     cx: Context,
     state: State<G>,
     /// Holds one incoming message or one outgoing datagram at a time.
@@ -105,12 +107,12 @@ impl<G: Game> Client<G> {
         }
         let page = Page::enter(entry, &mut options);
         let mut rng = ChaCha20Rng::from_seed(transport.entropy()?);
-        let request = Request::new(entry, &options, &mut rng)?;
-        let mut uplink = Uplink::new(entry, &options, transport.max_datagram_bytes(), rng)?;
+        let request = Request::new(entry, &options, transport.address().is_some(), &mut rng)?;
+        let mut uplink = Uplink::new(entry, &options, &transport, rng)?;
         request.say_if_ready(&mut uplink);
         let (events, session) = (Events::default(), Session::new(&options));
         Ok(Self {
-            transport: Mutex::new(Box::new(transport)),
+            ways: Mutex::new(Ways::new(Box::new(transport))),
             cx: Context {
                 now: Time::ZERO,
                 options,
@@ -163,7 +165,7 @@ impl<G: Game> Client<G> {
         // The caller cannot have known of slots that this very call has brought.
         let slots = self.slots().len();
         let inputs = (slots == known || slots == inputs.len()).then_some(inputs);
-        let transport = &**inside(&mut self.transport);
+        let transport = &*inside(&mut self.ways).first;
         let frames = self.state.run_frames(&mut self.cx, game, inputs, on_frame, transport);
         self.transmit();
         frames
@@ -372,21 +374,56 @@ impl<G: Game> Client<G> {
     }
 
     fn read_clock(&mut self) {
-        self.cx.now = Time::ZERO + inside(&mut self.transport).now();
+        self.cx.now = Time::ZERO + inside(&mut self.ways).first.now();
     }
 
     fn receive(&mut self) {
-        let mut datagram = [0; MAX_DATAGRAM_BYTES];
-        for _ in 0..MAX_DATAGRAMS_PER_CALL {
-            let Some(len) = inside(&mut self.transport).receive(&mut datagram) else { break };
-            let try_another_address = || inside(&mut self.transport).try_another_address();
-            let datagram = &datagram[..len.min(MAX_DATAGRAM_BYTES)];
-            self.state.handle_datagram(&mut self.cx, datagram, try_another_address);
+        let (mut datagram, ways) = ([0; MAX_DATAGRAM_BYTES], inside(&mut self.ways));
+        let main = self.cx.uplink.online().map_or(&Place::First, |it| it.standby.main());
+        if let Some(transport) = ways.to(main) {
+            for _ in 0..MAX_DATAGRAMS_PER_CALL {
+                let Some(len) = transport.receive(&mut datagram) else { break };
+                let datagram = &datagram[..len.min(MAX_DATAGRAM_BYTES)];
+                self.state
+                    .handle_datagram(&mut self.cx, datagram, || transport.try_another_address());
+            }
+            if let Some(online) = self.cx.uplink.online_mut() {
+                online.observe(transport);
+            }
         }
-        if let Some(online) = self.cx.uplink.online_mut() {
-            online.observe(&**inside(&mut self.transport));
-        }
+        // All that its own relay has said is taken first, so that the client has it when it moves.
         self.state.update(&mut self.cx, &mut self.buffer);
+        if self.receive_from_standby(&mut datagram) {
+            self.state.update(&mut self.cx, &mut self.buffer);
+        }
+        self.report_move();
+    }
+
+    /// Returns whether anything has come.
+    fn receive_from_standby(&mut self, buffer: &mut [u8]) -> bool {
+        let side = self.cx.uplink.online().and_then(|it| it.standby.side());
+        let Some(transport) = side.and_then(|it| inside(&mut self.ways).to(it)) else {
+            return false;
+        };
+        for count in 0..MAX_DATAGRAMS_PER_CALL {
+            let Some(len) = transport.receive(buffer) else { return count > 0 };
+            let datagram = &buffer[..len.min(buffer.len())];
+            if self.state.handle_standby_datagram(&mut self.cx, datagram) {
+                break;
+            }
+        }
+        true
+    }
+
+    /// Tells the game of a move, once the new relay has let the client in.
+    fn report_move(&mut self) {
+        let is_in = self.state.last_match().is_some_and(Match::is_welcome);
+        let Some(online) = self.cx.uplink.online_mut().filter(|_| is_in) else { return };
+        if online.standby.take_move() {
+            let first = || inside(&mut self.ways).first.address();
+            let address = online.standby.main().address().or_else(first).unwrap_or_default();
+            self.cx.events.push(Event::RelayChanged { address });
+        }
     }
 
     fn close_and_keep_seat(&mut self) {
@@ -402,9 +439,14 @@ impl<G: Game> Client<G> {
     fn transmit(&mut self) {
         self.update_page(self.phase() == Phase::Ended);
         let Some(online) = self.cx.uplink.online_mut() else { return };
-        while online.poll_transmit(self.cx.now, &mut self.buffer) {
-            inside(&mut self.transport).send(&self.buffer);
+        let (now, ways) = (self.cx.now, inside(&mut self.ways));
+        while online.poll_transmit(now, &mut self.buffer) {
+            ways.send(Some(online.standby.main()), &self.buffer);
         }
+        while online.poll_transmit_to_standby(now, &mut self.buffer) {
+            ways.send(online.standby.side(), &self.buffer);
+        }
+        ways.keep_only([Some(online.standby.main()), online.standby.side()]);
     }
 }
 

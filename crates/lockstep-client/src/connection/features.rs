@@ -5,6 +5,7 @@ use lockstep_proto::wire::{FeatureSets, Features};
 
 #[derive(Debug)]
 pub(crate) struct Negotiation {
+    supported: Features,
     /// What the client would open a session with. Once it is in one, that session's.
     required: Features,
     /// What the relay has said on the current link.
@@ -12,14 +13,15 @@ pub(crate) struct Negotiation {
 }
 
 impl Negotiation {
-    pub(super) fn new(required: Features) -> Self {
-        Self { required, relay: None }
+    pub(super) fn new(required: Features, can_move: bool) -> Self {
+        let lacking = if can_move { Features::NONE } else { Features::MOVES };
+        Self { supported: Features(Features::SUPPORTED.0 & !lacking.0), required, relay: None }
     }
 
     /// Returns what to say on a new link. It may lead to another release of the relay than the last.
     pub(super) fn begin(&mut self) -> FeatureSets {
         self.relay = None;
-        FeatureSets { supported: Features::SUPPORTED, required: self.required }
+        FeatureSets { supported: self.supported, required: self.required }
     }
 
     pub(crate) fn hear(&mut self, relay: FeatureSets) {
@@ -55,14 +57,14 @@ mod tests {
 
     #[test]
     fn a_silent_relay_will_do_unless_a_feature_is_required() {
-        assert_eq!(Negotiation::new(Features::NONE).conclude(), Ok(()));
-        let refusal = Negotiation::new(FEATURE).conclude().unwrap_err();
+        assert_eq!(Negotiation::new(Features::NONE, true).conclude(), Ok(()));
+        let refusal = Negotiation::new(FEATURE, true).conclude().unwrap_err();
         assert_eq!(refusal.detail, "the relay lacks feature 40; its operator must update it");
     }
 
     #[test]
     fn a_joiner_asks_every_later_relay_for_the_features_of_its_session() {
-        let mut negotiation = Negotiation::new(Features::NONE);
+        let mut negotiation = Negotiation::new(Features::NONE, true);
         negotiation.hear(RELAY);
         negotiation.conclude().unwrap();
 

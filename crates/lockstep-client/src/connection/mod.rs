@@ -6,6 +6,7 @@ mod link_state;
 mod offline;
 mod online;
 mod request;
+mod standby;
 mod uplink;
 mod upload;
 
@@ -14,4 +15,5 @@ pub(crate) use link_state::{InputStream, LinkState};
 #[cfg(test)]
 pub(crate) use online::Online;
 pub(crate) use request::{Position, Request};
+pub(crate) use standby::Place;
 pub(crate) use uplink::Uplink;

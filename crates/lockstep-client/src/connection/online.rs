@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use lockstep_core::{SharedClock, Time};
 use lockstep_link::{ConnectError, Connector, Link, NO_ADDRESS, PublicKey};
+use lockstep_proto::MatchId;
 use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::{PROTOCOL_VERSION, ToRelay};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::Rng;
 
+use super::standby::{Called, Errand, Standby};
 use crate::{Error, NetworkStats, Transport};
 
 /// The pause after the relay has turned an attempt away.
@@ -23,6 +25,7 @@ pub(crate) struct Online {
     link: Option<Link>,
     connector: Option<Connector>,
     retry_at: Time,
+    pub(crate) standby: Standby,
     last_call: Option<Time>,
     /// Pinned by the game, or by the first handshake.
     server_key: Option<PublicKey>,
@@ -43,10 +46,13 @@ impl Online {
         max_datagram_bytes: usize,
         rng: ChaCha20Rng,
     ) -> Self {
+        let mut second_stream = rng.clone();
+        second_stream.set_stream(1);
         Self {
             link: None,
             connector: None,
             retry_at: Time::ZERO,
+            standby: Standby::new(second_stream),
             last_call: None,
             server_key,
             wrong_key: None,
@@ -109,12 +115,47 @@ impl Online {
         if let Err(ConnectError::WrongKey(key)) = outcome {
             self.wrong_key = Some(key);
         }
-        let (mut link, key) = outcome.inspect_err(|_| self.retry_at = now + RETRY_PAUSE)?;
-        link.set_max_datagram_bytes(self.max_datagram_bytes);
-        (self.link, self.server_key) = (Some(link), Some(key));
-        // The relay may have restarted, and then it has another clock.
-        self.relay_clock = SharedClock::default();
+        let (link, key) = outcome.inspect_err(|_| self.retry_at = now + RETRY_PAUSE)?;
+        self.server_key = Some(key);
+        self.replace_link(link);
         Ok(true)
+    }
+
+    /// Takes a datagram from the other relay. If its link has become the client's own, it returns whether that
+    /// relay is taking the session over.
+    pub(crate) fn receive_from_standby(&mut self, now: Time, datagram: &[u8]) -> Option<bool> {
+        self.traffic.datagrams_received += 1;
+        self.traffic.bytes_received += datagram.len() as u64;
+        let Called { link, is_takeover } = self.standby.receive(now, datagram)?;
+        (self.connector, self.wrong_key, self.retry_at) = (None, None, now);
+        self.server_key = self.standby.key();
+        if let Some(old) = self.replace_link(link) {
+            self.standby.leave(now, old);
+        }
+        Some(is_takeover)
+    }
+
+    fn replace_link(&mut self, mut link: Link) -> Option<Link> {
+        link.set_max_datagram_bytes(self.max_datagram_bytes);
+        // It may be to another relay, or to one that has restarted, which has another clock.
+        self.relay_clock = SharedClock::default();
+        self.standby.set_urged(false);
+        self.link.replace(link)
+    }
+
+    /// Says what the client has pledged, before a request to resume. Any other request makes that void.
+    pub(super) fn show_pledge(&mut self, is_resuming: bool) {
+        if !is_resuming {
+            self.standby.forget_pledge();
+        } else if let Some((link, pledge)) = self.link.as_mut().zip(self.standby.pledge()) {
+            link.send(&pledge.to_vec());
+        }
+    }
+
+    /// Knocks at the other relay, if the client `is_absent` from its session or has been told to.
+    pub(crate) fn knock(&mut self, now: Time, watching: Option<MatchId>, is_absent: bool) {
+        let errand = Errand { watching, is_absent };
+        self.standby.maintain(now, errand, self.max_datagram_bytes);
     }
 
     /// Notes a call, and returns how long the client has been unable to try for want of one.
@@ -163,6 +204,7 @@ impl Online {
     /// Closes the link for good, once what is queued has arrived.
     pub(crate) fn close(&mut self, now: Time) {
         (self.connector, self.retry_at) = (None, Time::NEVER);
+        self.standby.close(now);
         if let Some(link) = &mut self.link {
             link.close(now);
         }
@@ -171,11 +213,19 @@ impl Online {
     /// Replaces `out` by the next datagram, and returns whether there is one.
     pub(crate) fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> bool {
         let on_link = self.link.as_mut().and_then(|link| link.poll_transmit(now, out));
-        if on_link.or_else(|| self.connector.as_mut()?.poll_transmit(now, out)).is_none() {
-            return false;
-        }
+        let has_one =
+            on_link.or_else(|| self.connector.as_mut()?.poll_transmit(now, out)).is_some();
+        has_one && self.count_sent(out)
+    }
+
+    /// The same for the other relay.
+    pub(crate) fn poll_transmit_to_standby(&mut self, now: Time, out: &mut Vec<u8>) -> bool {
+        self.standby.poll_transmit(now, out) && self.count_sent(out)
+    }
+
+    fn count_sent(&mut self, datagram: &[u8]) -> bool {
         self.traffic.datagrams_sent += 1;
-        self.traffic.bytes_sent += out.len() as u64;
+        self.traffic.bytes_sent += datagram.len() as u64;
         true
     }
 

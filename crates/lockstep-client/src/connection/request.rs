@@ -11,6 +11,7 @@ use rand_chacha::rand_core::Rng;
 use super::features::Negotiation;
 use super::uplink::Uplink;
 use crate::session::Session;
+use crate::token::Trail;
 use crate::{Entry, Error, Options, SeatToken};
 
 /// The most that a request's texts and settings may have. A larger request is refused here, with its
@@ -71,6 +72,7 @@ impl Request {
     pub(crate) fn new(
         entry: Entry<'_>,
         options: &Options,
+        can_move: bool,
         rng: &mut impl Rng,
     ) -> Result<Self, Error> {
         let (key, token) = match entry {
@@ -107,7 +109,7 @@ impl Request {
             loaded: if options.wait_for_ready { Loaded::Nothing } else { Loaded::AnyMatch },
             refusals: None,
             lost_seat: None,
-            features: Negotiation::new(required),
+            features: Negotiation::new(required, can_move),
         })
     }
 
@@ -139,6 +141,11 @@ impl Request {
     pub(crate) fn keep(&mut self, uplink: &mut Uplink, token: SeatToken) {
         self.token = Some(token);
         self.say_if_ready(uplink);
+    }
+
+    /// Has the token lead where the client would now look for its session. Returns whether it has changed.
+    pub(crate) fn keep_trail(&mut self, trail: Option<Trail>) -> bool {
+        self.token.as_mut().is_some_and(|it| std::mem::replace(&mut it.trail, trail) != it.trail)
     }
 
     pub(crate) fn set_ready(&mut self, uplink: &mut Uplink) {
@@ -184,6 +191,9 @@ impl Request {
         self.is_token_inherited &= self.token.is_some();
         uplink.queue(&ToRelay::Features { features: self.features.begin() });
         session.introduce(uplink, options, self.token.is_some());
+        if let Some(online) = uplink.online_mut() {
+            online.show_pledge(self.token.is_some());
+        }
         let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
         let (key, game_version, client) =
             (self.key.as_deref().unwrap_or_default(), &options.game_version, self.client);
@@ -241,6 +251,7 @@ impl Request {
         now: Time,
         refusal: &Refusal,
         has_started: Option<bool>,
+        has_standby: bool,
     ) -> bool {
         use RefusalReason as Why;
         let reason = refusal.reason;
@@ -249,6 +260,8 @@ impl Request {
         self.refusals = Some(Refusals { latest: refusal.clone(), since, until: now });
         match (reason, has_started) {
             (Why::TooManyHandshakes | Why::Backlog | Why::JoinTimeout | Why::Recovering, _) => true,
+            // It knocks at the other relay meanwhile.
+            (Why::Moved, _) if has_standby => true,
             // A busy relay may have room soon, and a draining one may be replaced.
             (Why::TooManyConnections | Why::TooManyFromAddress, Some(_)) => true,
             (Why::TooManySessions | Why::Draining, Some(true)) => true,
@@ -263,6 +276,7 @@ impl Request {
                 | Why::MatchOver
                 | Why::BadToken
                 | Why::NoSuchSession
+                | Why::Moved
                 | Why::GameVersion,
                 None,
             ) => self.is_token_inherited && self.join_anew(refusal),

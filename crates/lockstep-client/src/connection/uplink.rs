@@ -9,7 +9,7 @@ use rand_chacha::ChaCha20Rng;
 
 use super::offline::Offline;
 use super::online::Online;
-use crate::{Entry, Error, Options};
+use crate::{Entry, Error, Options, SeatToken, Transport};
 
 #[derive(Debug)]
 pub(crate) enum Uplink {
@@ -21,15 +21,22 @@ impl Uplink {
     pub(crate) fn new(
         entry: Entry<'_>,
         options: &Options,
-        max_datagram_bytes: usize,
+        transport: &dyn Transport,
         rng: ChaCha20Rng,
     ) -> Result<Self, Error> {
-        let server_key = match entry {
+        let (server_key, token) = match entry {
             Entry::Offline => return Ok(Self::Offline(Box::new(Offline::new(options, rng)?))),
-            Entry::Resume(token) => options.server_key.or(Some(token.server_key)),
-            _ => options.server_key,
+            Entry::Resume(token) => (options.server_key.or(Some(token.server_key)), Some(token)),
+            Entry::Join(_) => (options.server_key, options.inherited_seat.as_ref()),
+            Entry::Spectate(_) => (options.server_key, None),
         };
-        Ok(Self::Online(Box::new(Online::new(server_key, max_datagram_bytes, rng))))
+        let mut online = Online::new(server_key, transport.max_datagram_bytes(), rng);
+        if let Some(SeatToken { server_key, trail: Some(trail), .. }) = token
+            && let Some(first) = transport.address()
+        {
+            online.standby.follow(*server_key, trail, &first);
+        }
+        Ok(Self::Online(Box::new(online)))
     }
 
     pub(crate) fn online(&self) -> Option<&Online> {

@@ -8,9 +8,10 @@ use lockstep_proto::wire::{Need, ToRelay};
 
 use super::Match;
 use super::stage::Stage;
-use crate::connection::Arrival;
+use crate::connection::{Arrival, Uplink};
 use crate::context::Context;
 use crate::history::{Conflict, LocalHistory};
+use crate::sync::send_offer;
 use crate::{Error, Event};
 
 impl<G: Game> Match<G> {
@@ -34,6 +35,14 @@ impl<G: Game> Match<G> {
         let is_needed = (self.is_blamed || self.runner.is_halted()) && !self.has_ended();
         if cx.options.auto_resync && is_needed && self.resync.is_idle() {
             self.resync(cx);
+        }
+    }
+
+    /// Makes the offer that a relay which takes the match over would ask for, and saves it a round trip.
+    pub(crate) fn offer_unasked(&mut self, uplink: &mut Uplink) {
+        send_offer(uplink, self.has_started(), self.history.get(), self.pace.directives());
+        if self.has_started() {
+            self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
         }
     }
 

@@ -66,6 +66,22 @@ pub trait Transport: Send {
         None
     }
 
+    /// The address of its relay, if it can also [connect to](Transport::connect_to) others. The default is
+    /// none, which keeps the client's session from moving to a standby.
+    fn address(&self) -> Option<String> {
+        None
+    }
+
+    /// Opens a transport of its own kind to the relay at `address`, which is an IP address and a port, or
+    /// in a browser a URL. It must not block.
+    ///
+    /// # Errors
+    /// If it cannot, as by default.
+    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+        let _ = address;
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// The game has done `work`. The testkit moves its clock on here.
     #[doc(hidden)]
     fn simulate_work(&self, work: Work) {
@@ -104,6 +120,14 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
 
     fn error(&self) -> Option<io::Error> {
         T::error(self)
+    }
+
+    fn address(&self) -> Option<String> {
+        T::address(self)
+    }
+
+    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+        T::connect_to(self, address)
     }
 
     fn simulate_work(&self, work: Work) {

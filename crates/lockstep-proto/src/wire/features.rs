@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Refusal, RefusalReason};
 
 /// The name of each feature, by its bit. A released bit never changes its meaning.
-const NAMES: [&str; 2] = ["rosters", "traces"];
+const NAMES: [&str; 3] = ["rosters", "traces", "moves"];
 
 /// A set of features, with one bit for each.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ impl Features {
     pub const BOARD: Self = Self(1);
     /// The client can run a desync's frames again, to find the first that differs. No session requires it.
     pub const TRACES: Self = Self(2);
+    /// The client can follow its session to another relay. No session requires it, but one moves only if
+    /// all its players have it.
+    pub const MOVES: Self = Self(4);
     /// What this release has.
     pub const SUPPORTED: Self = Self((1 << NAMES.len()) - 1);
 

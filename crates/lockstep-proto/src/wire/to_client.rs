@@ -166,5 +166,41 @@ messages! {
             /// The frame of a desync.
             frame: Frame,
         },
+        /// What the player is to show on every new link, in place of any earlier one.
+        25 => Pledge {
+            /// For the [`ToRelay::Receipt`](super::ToRelay::Receipt).
+            number: u32,
+            /// The pledge, which only a relay can read.
+            sealed: Secret<'a>,
+        },
+        /// Where to knock if this relay falls silent.
+        26 => Standby {
+            /// An IP address and a port, or for a browser a URL. It is empty if there is none.
+            address: &'a str,
+        },
+        /// Whether to knock there now, while going on here.
+        27 => Urge {
+            /// False once there is no more need to.
+            is_urged: bool,
+        },
+        /// The answer to a knock: the client is to give its other link up, and make its request on this one.
+        28 => Come {
+            /// A promise, as below, if the relay is taking the session over. The client then adds its offer
+            /// to the request.
+            promise: Rest<'a>,
+        },
+        /// A standby's answer to another relay.
+        29 => Peer {
+            /// The answer, which is of no concern to clients.
+            message: Rest<'a>,
+        },
+        /// The relay is taking the session over. The player is to show this beside its pledge, until it gets
+        /// the next pledge.
+        30 => Promise {
+            /// For the [`ToRelay::Receipt`](super::ToRelay::Receipt).
+            number: u32,
+            /// The promise. Of two, the player keeps the one whose bytes sort later.
+            sealed: Rest<'a>,
+        },
     }
 }

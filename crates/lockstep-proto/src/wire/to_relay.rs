@@ -200,5 +200,31 @@ messages! {
             /// the client cannot run the frames.
             checksums: List<'a, Checksum>,
         },
+        /// The player's latest pledge. It comes before a request to resume, and before a knock.
+        23 => Pledge {
+            /// The relay that last ran its session was at the address that it is calling now.
+            is_home: bool,
+            /// Any promise since, as it came.
+            promise: &'a [u8],
+            /// The pledge, as it came.
+            sealed: Secret<'a>,
+        },
+        /// The player has kept a pledge or a promise.
+        24 => Receipt {
+            /// Its number.
+            number: u32,
+        },
+        /// Asks to be called if its session is here, or can be brought here.
+        25 => Knock {
+            /// A spectator's match.
+            watching: Option<MatchId>,
+            /// Its relay has told it to, and has not merely fallen silent.
+            is_urged: bool,
+        },
+        /// A relay's message to its standby.
+        26 => Peer {
+            /// The message, with a seal that only a relay can make.
+            sealed: Rest<'a>,
+        },
     }
 }

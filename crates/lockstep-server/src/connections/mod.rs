@@ -20,6 +20,7 @@ pub(crate) use turns::{Claim, Direction, Rank, Ticket};
 
 use crate::carriers::{PerCarrier, carrier_of};
 use crate::member::{Member, SessionId};
+use crate::moves::Pledge;
 use crate::outbox::{Links, Outbox, Outcome, TransferLanes};
 use crate::timers::Timers;
 
@@ -39,6 +40,8 @@ pub(crate) enum Role {
         features: Option<FeatureSets>,
     },
     Member(SessionId, Member),
+    /// Another relay with the same key.
+    Peer,
     Closing,
 }
 
@@ -65,6 +68,9 @@ pub(crate) struct Connection {
     pub(crate) role: Role,
     /// A visitor's introduction, as it came, until its request does.
     pub(crate) introduction: Vec<u8>,
+    /// A visitor's latest pledge.
+    pub(crate) pledge: Option<Box<Pledge>>,
+    pub(crate) has_knocked: bool,
     /// What its release can do.
     pub(crate) features: Features,
     upload: Upload,
@@ -165,6 +171,8 @@ impl Connections {
             link,
             role,
             introduction: Vec::new(),
+            pledge: None,
+            has_knocked: false,
             features: Features::NONE,
             upload: Upload::None,
             backlog: Backlog::default(),
@@ -180,6 +188,10 @@ impl Connections {
         let connection = self.table.get_mut(index_of(id)).filter(|it| it.link.id() == id)?;
         self.timers.wake(index_of(id));
         Some(connection)
+    }
+
+    pub(crate) fn role(&self, id: ConnectionId) -> Option<Role> {
+        self.get(id).map(|it| it.role)
     }
 
     /// The client does not have the parcel that it was asked for.

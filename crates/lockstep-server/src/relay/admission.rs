@@ -13,9 +13,10 @@ use super::rematch;
 use crate::Config;
 use crate::context::Context;
 use crate::member::SessionId;
+use crate::moves::Pledge;
 use crate::outbox::Outbox;
-use crate::refusals::{everyone_left, malformed, not_allowed, not_brought_back, recovering};
-use crate::session::{Introduction, Joiner, Position, Returner, Session, Terms};
+use crate::refusals::{everyone_left, malformed, moved, not_allowed, not_brought_back, recovering};
+use crate::session::{Age, Introduction, Joiner, Position, Returner, Session, Terms};
 use crate::token::{Charter, Claims};
 
 const MAX_GAME_VERSION_BYTES: usize = 128;
@@ -24,16 +25,17 @@ const MAX_LOCAL_PLAYERS: u8 = 8;
 
 /// A client that has not been let into a session.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Visitor {
+pub(super) struct Visitor<'a> {
     pub(super) connection: ConnectionId,
     /// None if it has said nothing of its features.
     pub(super) features: Option<FeatureSets>,
+    pub(super) pledge: Option<&'a Pledge>,
 }
 
 pub(super) fn admit(
     cx: &mut Context,
     directory: &mut Directory,
-    visitor: Visitor,
+    visitor: Visitor<'_>,
     introduction: Introduction<'_>,
     request: ToRelay<'_>,
 ) -> Result<(), Refusal> {
@@ -88,6 +90,9 @@ pub(super) fn admit(
                 .filter(|&session| directory.get(session).terms().key == key);
             let session = match found {
                 Some(session) => session,
+                None if watching.is_some_and(|id| cx.moves.memory.has_taken(id) == Some(false)) => {
+                    return Err(moved());
+                }
                 None if watching.is_some() && !directory.expects_returns(cx.now) => {
                     return Err(not_brought_back());
                 }
@@ -111,30 +116,44 @@ pub(super) fn admit(
             claims.charter.features.check_relay(cx.features)?;
             let id = claims.charter.info.id;
             let board = introduction.board.filter(|board| board.id == id);
-            let session = find_match(cx, directory, &claims, board.as_ref())?;
+            let pledge = visitor.pledge.filter(|it| is_pledge_for(cx, it, &claims));
+            let session = find_match(cx, directory, &claims, board.as_ref(), pledge)?;
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
+            let age =
+                pledge.map(|it| directory.get_mut(session).take_pledge(cx, it)).transpose()?;
             let mut position = Position::START;
             if directory.get(session).match_id() == id {
-                position = Position { from, need, may_predate_restart: claims.boot != cx.boot };
+                let may_predate_restart = claims.boot != cx.boot
+                    || age == Some(Age::Earlier)
+                    || directory.get(session).is_candidate();
+                position = Position { from, need, may_predate_restart };
                 if let Some(board) = board {
-                    directory.get_mut(session).consider(cx, &claims.charter, board);
+                    directory.get_mut(session).consider(cx, &claims.charter, board, age);
                 }
             }
-            let returner =
-                Returner { connection, client, takes_over, holds: introduction.holds, position };
+            let (holds, epoch) = (introduction.holds, pledge.map(|it| it.term.order.epoch));
+            let returner = Returner { connection, client, takes_over, holds, position, epoch };
             directory.get_mut(session).resume(cx, &claims, returner)
         }
         _ => Err(malformed("the first message must ask for a session")),
     }
 }
 
-/// The session of a token's match, or of the rematch that has followed it. After a restart it is opened
-/// again, which takes the `board` if it had one.
+/// A pledge and a token come apart, so one of them may be for the session's next match.
+fn is_pledge_for(cx: &Context, pledge: &Pledge, claims: &Claims) -> bool {
+    let (ours, theirs) = (claims.charter.info.id, pledge.term.id);
+    let follows = |earlier, later| cx.board_key.next_match(earlier) == later;
+    pledge.seat == claims.seat && (ours == theirs || follows(ours, theirs) || follows(theirs, ours))
+}
+
+/// The session of a token's match, or of the rematch that has followed it. After a restart or a move it
+/// is opened again, which takes the `board` if it had one.
 fn find_match(
     cx: &mut Context,
     directory: &mut Directory,
     claims: &Claims,
     board: Option<&Board>,
+    pledge: Option<&Pledge>,
 ) -> Result<SessionId, Refusal> {
     let (id, has_board) = (claims.charter.info.id, claims.charter.features.has_board());
     let later = || has_board.then(|| rematch::find_after(cx, directory, id)).flatten();
@@ -143,16 +162,34 @@ fn find_match(
     }
     // Those who know that the match has ended may still be waiting for the next.
     let awaits_rematch = board.is_some_and(|it| it.stage.has_ended() && it.setup.policy.rematch);
+    let is_returning = |directory: &mut Directory| match pledge {
+        Some(pledge) => !cx.moves.memory.is_here(&pledge.term, cx.boot),
+        None => claims.boot != cx.boot && directory.expects_returns(cx.now),
+    };
     if let Some(refusal) = directory.ended().refusal(id, claims.seat)
-        && !(awaits_rematch && claims.boot != cx.boot && directory.expects_returns(cx.now))
+        && !(awaits_rematch && is_returning(directory))
     {
         return Err(refusal);
     }
-    if claims.boot == cx.boot {
+    let (memory, peers) = (&cx.moves.memory, &cx.moves.peers);
+    let (has_ended_here, is_elsewhere) = match pledge {
+        Some(Pledge { term, .. }) => (memory.is_here(term, cx.boot), memory.is_outdated(term)),
+        None => match memory.has_taken(id) {
+            Some(is_here) => (is_here, !is_here),
+            None => {
+                (claims.boot == cx.boot, peers.is_running(cx.now, &cx.connections, claims.boot))
+            }
+        },
+    };
+    if has_ended_here {
         return Err(everyone_left());
     }
+    if is_elsewhere {
+        return Err(moved());
+    }
     if has_board && board.is_none() {
-        return Err(if directory.expects_returns(cx.now) {
+        let may_have_moved = pledge.is_some_and(|it| !it.term.is_pinned());
+        return Err(if directory.expects_returns(cx.now) || may_have_moved {
             recovering()
         } else {
             not_brought_back()
@@ -174,7 +211,7 @@ fn check_room_to_watch(cx: &Context, directory: &Directory) -> Result<(), Refusa
 /// Checks that the visitor can play what the session does, and answers what it said of its features.
 fn agree(
     cx: &mut Context,
-    visitor: Visitor,
+    visitor: Visitor<'_>,
     terms: &Terms,
     game_version: &str,
 ) -> Result<(), Refusal> {

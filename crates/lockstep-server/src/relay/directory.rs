@@ -1,6 +1,7 @@
 //! The table of sessions: finds them by key or match, runs those that are due, and frees them.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
 use lockstep_core::Time;
 use lockstep_proto::limits::RETURN_WINDOW;
@@ -17,6 +18,9 @@ use crate::session::Session;
 use crate::timers::Timers;
 use crate::token::Charter;
 
+/// How long a drain lets a lobby try to move.
+const MOVE_TIME: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 pub(super) struct Directory {
     sessions: Slab<Session>,
@@ -29,6 +33,10 @@ pub(super) struct Directory {
     /// Until when matches from before a restart are expected back. None until one is asked for.
     returns_until: Option<Time>,
     is_crowded: bool,
+    /// When a drain closes the lobbies that have not moved to the standby.
+    close_lobbies_at: Option<Time>,
+    /// The matches that were dropped in a drain, without a result.
+    handed_over: HashSet<MatchId>,
     timers: Timers,
 }
 
@@ -84,13 +92,24 @@ impl Directory {
         &mut self.sessions[id.0]
     }
 
-    /// Checks that another session can be opened.
-    fn check_room(&self, cx: &Context) -> Result<(), Refusal> {
+    /// Whether a new session could be opened.
+    pub(super) fn has_room(&self, cx: &Context) -> bool {
+        !cx.is_draining && self.sessions.len() < cx.config.limits.max_sessions as usize
+    }
+
+    /// Checks that a session can be opened for the match `id`, while so many others are `coming`.
+    pub(super) fn check_room(
+        &self,
+        cx: &Context,
+        id: MatchId,
+        coming: usize,
+    ) -> Result<(), Refusal> {
         let limit = cx.config.limits.max_sessions;
-        if cx.is_draining {
+        // A match that has failed to move may come back.
+        if cx.is_draining && !self.handed_over.contains(&id) {
             return Err(draining());
         }
-        if self.sessions.len() >= limit as usize {
+        if self.sessions.len() + coming >= limit as usize {
             return Err(Refusal::new(
                 RefusalReason::TooManySessions,
                 format_args!("the relay hosts {limit} sessions"),
@@ -106,7 +125,7 @@ impl Directory {
         charter: Charter,
         build: impl FnOnce(&mut Context, SessionId, Charter) -> Session,
     ) -> Result<SessionId, Refusal> {
-        self.check_room(cx)?;
+        self.check_room(cx, charter.info.id, 0)?;
         let id = SessionId(self.sessions.vacant_key());
         self.by_match.insert(charter.info.id, id);
         self.by_key.entry(charter.key.clone()).or_default().push(id);
@@ -136,7 +155,6 @@ impl Directory {
     }
 
     /// Refuses a match's tokens from now on, and its players if they are back already.
-    #[cfg(feature = "tokio")]
     pub(super) fn note_ended(&mut self, cx: &mut Context, id: MatchId) {
         self.ended.insert(id, LostSeats::default());
         if let Some(session) = self.find(id) {
@@ -146,8 +164,13 @@ impl Directory {
 
     pub(super) fn drain(&mut self, cx: &mut Context) {
         cx.is_draining = true;
+        self.close_lobbies_at = cx.moves.standby.contact().map(|_| cx.now + MOVE_TIME);
+        self.close_lobbies(cx, Session::could_move);
+    }
+
+    fn close_lobbies(&mut self, cx: &mut Context, is_spared: impl Fn(&Session, &Context) -> bool) {
         for (key, session) in &mut self.sessions {
-            if session.is_filling() {
+            if session.is_filling() && !is_spared(session, cx) {
                 session.abandon(cx, &draining());
                 self.timers.wake(key);
             }
@@ -155,11 +178,14 @@ impl Directory {
     }
 
     pub(super) fn deadline(&self) -> Time {
-        self.timers.deadline()
+        self.timers.deadline().min(self.close_lobbies_at.unwrap_or(Time::NEVER))
     }
 
     pub(super) fn poll(&mut self, cx: &mut Context, is_crowded: bool) {
         self.is_crowded = is_crowded;
+        if self.close_lobbies_at.take_if(|at| *at <= cx.now).is_some() {
+            self.close_lobbies(cx, |session, _| !session.is_sure());
+        }
         loop {
             // A departure must reach its session before that is freed and its place is reused.
             self.deliver_departures(cx);
@@ -177,7 +203,7 @@ impl Directory {
                 Some(deadline) => self.timers.wake_by(key, deadline),
                 None => {
                     self.deliver_departures(cx);
-                    self.free(SessionId(key));
+                    self.free(cx, SessionId(key));
                 }
             }
         }
@@ -193,7 +219,7 @@ impl Directory {
         }
     }
 
-    fn free(&mut self, id: SessionId) {
+    fn free(&mut self, cx: &Context, id: SessionId) {
         let session = self.sessions.remove(id.0);
         let key = &session.terms().key;
         self.by_match.remove(&session.match_id());
@@ -203,6 +229,10 @@ impl Directory {
             if ids.is_empty() {
                 self.by_key.remove(key);
             }
+        }
+        if session.is_dropped() {
+            self.handed_over.extend(cx.is_draining.then(|| session.match_id()));
+            return;
         }
         let lost =
             LostSeats { late: session.late_loaders().into(), kicked: session.kicked().collect() };

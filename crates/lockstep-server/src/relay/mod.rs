@@ -4,6 +4,7 @@ mod admission;
 mod directory;
 mod ended;
 mod gate;
+mod moving;
 mod rematch;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use lockstep_link::{CloseReason, ConnectionId, SecretKey};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Features, ToRelay};
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
+use moving::Porch;
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
@@ -28,6 +30,7 @@ use crate::board_key::BoardKey;
 use crate::carriers::carrier_of;
 use crate::connections::{Connections, Role};
 use crate::context::Context;
+use crate::moves::{Moves, Pledge, Standby, WebPort};
 use crate::refusals::malformed;
 use crate::report::Events;
 use crate::session::{Introduction, RefereeNews, Session};
@@ -44,6 +47,7 @@ pub struct Relay {
     cx: Context,
     gate: Gate,
     directory: Directory,
+    porch: Porch,
     /// Replies to handshakes, which belong to no link.
     replies: VecDeque<(SocketAddr, Vec<u8>)>,
     message: Vec<u8>,
@@ -88,9 +92,11 @@ impl Relay {
                 config.limits.max_concurrent_transfers as usize,
             ),
             features: Features::SUPPORTED,
+            public_key: key.public_key(),
             token_key: TokenKey::new(key),
             board_key: BoardKey::new(key),
             boot: BootId(rng.next_u64()),
+            moves: Moves::default(),
             stats: RelayStats::default(),
             events: Events::default(),
             is_draining: false,
@@ -101,6 +107,7 @@ impl Relay {
             cx,
             gate,
             directory: Directory::default(),
+            porch: Porch::default(),
             replies: VecDeque::new(),
             message: Vec::new(),
         })
@@ -127,6 +134,10 @@ impl Relay {
                     Received::Request
                 }
             }
+            _ if self.cx.moves.standby.receive(now, datagram) => {
+                moving::poll_standby(&mut self.cx, &mut self.directory);
+                Received::OnLink
+            }
             _ => Received::Junk,
         };
         self.cx.stats.datagrams_dropped += u64::from(received == Received::Junk);
@@ -137,12 +148,20 @@ impl Relay {
     pub fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
         self.cx.now = now;
         self.directory.poll(&mut self.cx, self.gate.is_crowded(now));
+        self.porch.poll(&mut self.cx, &self.directory);
+        let has_standby_work = now >= self.cx.moves.standby.deadline();
+        if has_standby_work {
+            moving::poll_standby(&mut self.cx, &mut self.directory);
+        }
         let destination = match self.replies.pop_front() {
             Some((to, reply)) => {
                 reply.clone_into(out);
                 to
             }
-            None => self.cx.connections.poll_transmit(now, out)?,
+            None => has_standby_work
+                .then(|| self.cx.moves.standby.poll_transmit(now, out))
+                .flatten()
+                .or_else(|| self.cx.connections.poll_transmit(now, out))?,
         };
         let traffic = self.cx.connections.per_carrier.of(carrier_of(destination));
         traffic.datagrams_sent += 1;
@@ -154,7 +173,8 @@ impl Relay {
     #[must_use]
     pub fn deadline(&self) -> Time {
         if self.replies.is_empty() {
-            self.directory.deadline().min(self.cx.connections.deadline())
+            let moves = self.porch.deadline().min(self.cx.moves.standby.deadline());
+            self.directory.deadline().min(self.cx.connections.deadline()).min(moves)
         } else {
             Time::ZERO
         }
@@ -171,8 +191,29 @@ impl Relay {
         self.cx.events.pop()
     }
 
-    /// Stops starting sessions, and closes those that are not full. Running matches go on, and
-    /// still take reconnects and spectators. The drain is over when no session is left.
+    /// Names the relay that sessions move to if this one dies or drains. While it does not answer, or has
+    /// another key, they stay here and the log says why. It can be changed at any time.
+    pub fn set_standby(&mut self, now: Time, standby: Option<Standby>) {
+        self.cx.now = now;
+        self.cx.moves.standby.set(now, standby);
+    }
+
+    /// Makes the relay one of a party's, whose guests take turns as the standby. A guest gives the address
+    /// of the `host`.
+    #[doc(hidden)]
+    pub fn enter_party(&mut self, host: Option<SocketAddr>) {
+        self.cx.moves.standby.enter_party(host);
+    }
+
+    /// Has the relays whose standby this one is send their browsers to this port.
+    #[cfg_attr(not(feature = "web"), expect(dead_code))]
+    pub(crate) fn note_web_port(&mut self, port: u16, is_secure: bool) {
+        self.cx.moves.peers.web = Some(WebPort { port, is_secure });
+    }
+
+    /// Stops starting sessions, and hands those that can move over to the [standby](Relay::set_standby). Of
+    /// the others, those that are not full are closed. Running matches go on, and still take reconnects
+    /// and spectators. The drain is over when no session is left.
     pub fn drain(&mut self, now: Time) {
         self.cx.now = now;
         self.directory.drain(&mut self.cx);
@@ -219,6 +260,7 @@ impl Relay {
             sessions: self.directory.len(),
             transfers: self.cx.connections.running_transfers(),
             refusals: self.cx.connections.refusals().clone(),
+            is_standby_ready: self.cx.moves.standby.contact().is_some_and(|it| it.has_room),
             ..self.cx.stats
         }
     }
@@ -286,7 +328,7 @@ impl Relay {
         }
 
         let bytes = connection.link.stats().live_bytes_received - before;
-        let outcome = if connection.charge(now, bytes, limit) {
+        let outcome = if connection.role == Role::Peer || connection.charge(now, bytes, limit) {
             if let Role::Member(session, member) = connection.role {
                 let session = self.directory.get_mut(session);
                 session.hear(now, member);
@@ -321,10 +363,22 @@ impl Relay {
                 (Role::Visitor { .. }, ToRelay::Introduction { .. }) => {
                     connection.introduction.clone_from(&self.message);
                 }
+                (Role::Visitor { .. }, ToRelay::Pledge { is_home, promise, sealed }) => {
+                    let pledge = Pledge::open(sealed.0, promise, is_home, &self.cx.board_key);
+                    connection.pledge = pledge.map(Box::new);
+                }
+                (Role::Visitor { .. }, ToRelay::Knock { watching, is_urged }) => {
+                    let pledge = connection.pledge.take().map(|it| *it);
+                    self.porch.take_knock(&mut self.cx, id, pledge, watching, is_urged);
+                }
+                (Role::Visitor { .. } | Role::Peer, ToRelay::Peer { sealed }) => {
+                    self.porch.hear_peer(&mut self.cx, &mut self.directory, id, sealed.0)?;
+                }
                 (&mut Role::Visitor { features, .. }, request) => {
+                    let pledge = connection.pledge.take().map(|it| *it);
                     let said = std::mem::take(&mut connection.introduction);
                     let introduction = Introduction::decode(&said, &self.cx.board_key);
-                    let visitor = Visitor { connection: id, features };
+                    let visitor = Visitor { connection: id, features, pledge: pledge.as_ref() };
                     admission::admit(
                         &mut self.cx,
                         &mut self.directory,
@@ -340,7 +394,7 @@ impl Relay {
                         rematch::pass_on(&mut self.cx, &mut self.directory, session, onward)?;
                     }
                 }
-                (Role::Closing, _) => {}
+                (Role::Peer | Role::Closing, _) => {}
             }
         }
         Ok(())

@@ -78,8 +78,9 @@ fn find_or_open(
         return Err(everyone_left());
     }
     let may_have_run = directory.get(from).is_taken_up();
+    let inheritance = directory.get(from).bequeath(board.id);
     directory.open(cx, charter, |cx, id, charter| {
-        let session = Session::new(cx, id, charter, Some(board));
+        let session = Session::new(cx, id, charter, Some(board)).inheriting(inheritance);
         if may_have_run { session.into_old_lobby(cx) } else { session }
     })
 }

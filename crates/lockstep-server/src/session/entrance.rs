@@ -14,6 +14,7 @@ use super::{Position, Session, checksums};
 use crate::board_key::BoardKey;
 use crate::context::Context;
 use crate::member::Member;
+use crate::moves::Epoch;
 use crate::outbox::TransferLanes;
 use crate::refusals::{everyone_left, kicked, not_allowed, recovering, seated_already};
 use crate::report::RelayEvent;
@@ -79,6 +80,8 @@ pub(crate) struct Returner {
     pub(crate) takes_over: bool,
     pub(crate) holds: Option<Checksum>,
     pub(crate) position: Position,
+    /// The epoch that its history is from, in a session that can move.
+    pub(crate) epoch: Option<Epoch>,
 }
 
 /// A member on its way from one match of a session to the next.
@@ -94,6 +97,9 @@ pub(crate) struct Traveller {
 impl Session {
     pub(crate) fn join(&mut self, cx: &mut Context, joiner: Joiner<'_>) -> Result<(), Refusal> {
         let (connection, holds) = (joiner.connection, joiner.introduction.holds);
+        if self.is_candidate() {
+            return Err(recovering());
+        }
         if let Some(claim) = self.seating.claim_own(joiner.client) {
             return self.seat(cx, connection, claim, holds, Position::START, None).map(drop);
         }
@@ -131,7 +137,7 @@ impl Session {
         token: &Claims,
         returner: Returner,
     ) -> Result<(), Refusal> {
-        let Returner { connection, client, takes_over, holds, position } = returner;
+        let Returner { connection, client, takes_over, holds, position, epoch } = returner;
         let claim = if self.life.is_some() {
             self.claim_on_board(token.seat, token.identity.clone(), client, takes_over)?
         } else {
@@ -146,7 +152,7 @@ impl Session {
         };
         let seat = self.seat(cx, connection, claim, holds, position, None)?;
         if let Phase::Restoring(offers) = &mut self.phase {
-            offers.note_return(seat, takes_over);
+            offers.note_return(seat, takes_over, epoch);
         }
         // A new process has a new state. The same one is still part of any desync that it was in.
         if takes_over {
@@ -276,6 +282,10 @@ impl Session {
     ) {
         self.seating.welcome(cx, self.current.info(), member);
         self.seating.renew_tokens(cx, self.current.info(), self.phase.boot(cx));
+        if let Some(quorum) = &mut self.quorum {
+            quorum.welcome(&cx.connections, self.seating.roster(), member);
+        }
+        self.hasten_quorum(cx.now);
         // Until a match has been taken up again, a later board may yet come back.
         let has_final_board = !matches!(self.phase, Phase::Restoring(_));
         if let Some(life) = self.life.as_mut().filter(|_| has_final_board) {

@@ -1,7 +1,7 @@
 //! One session: a key, the members who have entered under it, and the match that they play.
 //!
-//! This file takes members' messages to the parts, `entrance` lets members in, and `requests` does what
-//! they ask of a board. Each folder below is one job, and owns the state for it. `phase`,
+//! This file takes members' messages to the parts, `entrance` lets members in, `requests` does what
+//! they ask of a board, and `moving` follows them to another relay. Each folder below is one job, and owns the state for it. `phase`,
 //! `current_match` and `play` connect them.
 
 mod attendance;
@@ -12,9 +12,11 @@ mod entrance;
 mod inputs;
 mod life;
 mod lobby;
+mod moving;
 mod pacing;
 mod phase;
 mod play;
+mod quorum;
 mod requests;
 mod restore;
 mod seats;
@@ -33,8 +35,11 @@ use lockstep_proto::limits::{MAX_OUTCOME_BYTES, RETURN_WINDOW};
 use lockstep_proto::session::{Board, Request, Stage};
 use lockstep_proto::wire::ToRelay;
 use lockstep_proto::{Directive, MatchId, Refusal};
+pub(crate) use moving::Age;
 use pacing::Tempo;
 use phase::Phase;
+use quorum::Quorum;
+pub(crate) use quorum::Reception;
 pub(crate) use requests::Onward;
 use restore::{Offer, Offers};
 pub(crate) use seats::Terms;
@@ -58,7 +63,12 @@ pub(crate) struct Session {
     current: Match,
     /// None in a session without a board.
     life: Option<Box<Life>>,
+    /// None in a session that has never been able to move.
+    quorum: Option<Box<Quorum>>,
     phase: Phase,
+    is_dropped: bool,
+    /// The Unix time at which it was opened. This relay may have had an earlier copy of it.
+    opened_ms: u64,
     /// It is from before a restart, and has had to wait for its players.
     has_awaited_offers: bool,
     next_tick: Time,
@@ -85,6 +95,9 @@ impl Session {
             phase: Phase::Lobby(Lobby::new(cx.now, &cx.config.session, slots, board.is_some())),
             life: board.map(|board| Box::new(Life::new(cx, &info.rules, board))),
             current: Match::new(&cx.config, info),
+            quorum: None,
+            is_dropped: false,
+            opened_ms: cx.unix_ms(),
             has_awaited_offers: false,
             next_tick: cx.now,
             polled_at: cx.now,
@@ -121,11 +134,21 @@ impl Session {
 
     /// A player has come back with `board`. If that is from before a restart, and later than what the
     /// session was opened from, the session goes by it.
-    pub(crate) fn consider(&mut self, cx: &mut Context, charter: &Charter, mut board: Board) {
-        let Some(life) = self.life.as_mut().filter(|_| board.boot != cx.boot.0) else { return };
+    pub(crate) fn consider(
+        &mut self,
+        cx: &mut Context,
+        charter: &Charter,
+        mut board: Board,
+        age: Option<Age>,
+    ) {
+        let is_own = board.boot == cx.boot.0 && board.issued_ms >= self.opened_ms;
+        // A copy that has lost may have gone on for a moment.
+        let has_lost = age == Some(Age::Earlier) && self.is_candidate();
+        let Some(life) = self.life.as_mut().filter(|_| !is_own && !has_lost) else { return };
         let has_started = board.stage.has_started();
+        let is_later = board.issued_ms > life.board.issued_ms || age == Some(Age::Later);
         match &mut self.phase {
-            Phase::Restoring(offers) if has_started && board.issued_ms > life.board.issued_ms => {
+            Phase::Restoring(offers) if has_started && is_later => {
                 offers.withdraw(self.seating.follow_board(cx, &board));
                 offers.expect(&board);
                 life.adopt(cx, board);
@@ -136,7 +159,9 @@ impl Session {
                 }
                 self.seating.dismiss_all(cx, &recovering());
                 let (id, until) = (self.seating.session(), cx.now + RETURN_WINDOW);
-                *self = Self::reopened(cx, id, charter.clone(), Some(board), until);
+                let reopened = Self::reopened(cx, id, charter.clone(), Some(board), until);
+                *self = Self { quorum: self.quorum.take(), opened_ms: self.opened_ms, ..reopened };
+                self.quorum.iter_mut().for_each(|quorum| quorum.forget_members());
             }
             _ => {}
         }
@@ -302,6 +327,7 @@ impl Session {
                         seat,
                         slots: roster.slots(|it| it.name == seat),
                         has_started: started,
+                        epoch: offers.epoch_of(seat),
                         oldest,
                         tail: tail.map_err(malformed)?,
                         directives: run_ahead.iter().map(Directive::RunAhead).collect(),
@@ -340,6 +366,14 @@ impl Session {
                 roster.note(seat, |hold| hold.note_request(from));
                 current.follow(roster, member, Position { from, need, may_predate_restart: false });
             }
+            (ToRelay::Receipt { number }, Some(seat), _) => {
+                if let Some((quorum, id)) =
+                    self.quorum.as_mut().zip(roster.seat(seat).and_then(Seat::id))
+                {
+                    quorum.note_receipt(id, number);
+                    self.poll_quorum(cx);
+                }
+            }
             (ToRelay::Decline, ..) => out.decline_upload(member.connection),
             (ToRelay::Heal, seat, _) => {
                 roster.note(seat, |hold| hold.note_attempt());
@@ -354,6 +388,7 @@ impl Session {
                         play.take_leave(roster, current.in_play(), seat);
                     }
                     let id = roster.seat(seat).and_then(Seat::id);
+                    self.note_finished(id);
                     self.release(seat);
                     let is_succeeded = self.board().is_some_and(|it| it.stage == Stage::Succeeded);
                     return Ok(id.filter(|_| is_succeeded).map(Onward::Leave));
@@ -377,9 +412,16 @@ impl Session {
         if let (Phase::Playing(play), Some(seat)) = (&mut self.phase, seat) {
             play.ending.report(seat, frame, outcome);
             self.current.in_play().publisher.publish_gone(seat.slots);
+            self.note_finished(seat.id());
             self.seating.roster_mut().note_part(name, Part::Done);
         }
         Ok(())
+    }
+
+    fn note_finished(&mut self, seat: Option<SeatId>) {
+        if let Some((quorum, seat)) = self.quorum.as_mut().zip(seat) {
+            quorum.note_finished(seat);
+        }
     }
 
     /// A member's connection has ended. Its seat is held unless it was `expelled`, or a lobby has no
@@ -387,6 +429,7 @@ impl Session {
     pub(crate) fn handle_departure(&mut self, now: Time, member: Member, expelled: bool) {
         self.forget(member);
         let Some(seat) = self.seating.see_out(now, member) else { return };
+        self.hasten_quorum(now);
         let is_held = match (&mut self.phase, self.seating.roster().seat(seat)) {
             (Phase::Lobby(lobby), Some(seat)) => lobby.hold(now, seat),
             _ => true,
@@ -416,7 +459,7 @@ impl Session {
 
     /// Gives the host the frames that are waiting for the next interval.
     pub(crate) fn flush_events(&mut self, cx: &mut Context) {
-        if matches!(self.phase, Phase::Playing(_)) {
+        if matches!(self.phase, Phase::Playing(_)) && self.is_sure() {
             self.current.record_now(cx);
         }
     }
@@ -424,16 +467,20 @@ impl Session {
     /// Does what is due, and returns when to poll again. None once the session can be freed.
     /// The relay `is_crowded` while it turns handshakes away for their number.
     pub(crate) fn poll(&mut self, cx: &mut Context, is_crowded: bool) -> Option<Time> {
-        let Self { seating, current, phase, life, next_tick, polled_at, .. } = self;
-        let gap = cx.now.since(*polled_at);
-        *polled_at = cx.now;
+        let gap = cx.now.since(std::mem::replace(&mut self.polled_at, cx.now));
         if gap > MAX_POLL_GAP {
-            phase.postpone(cx.now, gap);
-            seating.forgive(cx.now, gap);
-        } else if let (Phase::Restoring(offers), true) = (&mut *phase, is_crowded) {
+            self.phase.postpone(cx.now, gap);
+            self.seating.forgive(cx.now, gap);
+            self.quorum.iter_mut().for_each(|quorum| quorum.postpone(cx.now, gap));
+        } else if let (Phase::Restoring(offers), true) = (&mut self.phase, is_crowded) {
             offers.wait_for_crowd(gap);
         }
-        phase.advance(cx, seating, current, life.as_deref_mut());
+        if cx.now >= self.next_tick {
+            self.poll_quorum(cx);
+        }
+        let is_sure = self.is_sure();
+        let Self { seating, current, phase, life, quorum, next_tick, .. } = self;
+        phase.advance(cx, seating, current, life.as_deref_mut(), quorum.as_deref_mut());
         match phase {
             Phase::Closed => return None,
             Phase::Restoring(_) => return Some(cx.now + TICK),
@@ -442,7 +489,7 @@ impl Session {
         let is_tick = cx.now >= *next_tick;
         if is_tick {
             *next_tick = cx.now + TICK;
-            phase.tick(cx, seating, current, life.as_deref_mut());
+            phase.tick(cx, seating, current, life.as_deref_mut(), is_sure);
         }
         if let Some(life) = life {
             life.poll_origin(cx, seating.roster(), current);
@@ -456,6 +503,9 @@ impl Session {
         }
         let (roster, mut deadline) = (self.seating.roster(), self.next_tick);
         if let Phase::Playing(play) = &mut self.phase {
+            if !is_sure {
+                play.hold_substitutes(cx.now);
+            }
             deadline = deadline.min(play.poll(cx, roster, self.current.in_play()));
         }
         Some(deadline.min(self.current.poll(cx, roster)))
@@ -479,6 +529,7 @@ impl Session {
     /// Drops all that was meant for a member who has gone.
     fn forget(&mut self, member: Member) {
         self.current.forget(member);
+        self.quorum.iter_mut().for_each(|quorum| quorum.forget(member));
         if let Some(life) = &mut self.life {
             life.forget(member.connection);
         }

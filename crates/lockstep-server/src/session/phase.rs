@@ -14,11 +14,13 @@ use super::life::Life;
 use super::lobby::{Lobby, Verdict};
 use super::pacing::Tempo;
 use super::play::Play;
+use super::quorum::Quorum;
 use super::restore::{self, Offer, Offers};
 use super::seats::{Part, Seat, Seating};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
+use crate::moves::ToPeer;
 use crate::outbox::Outbox;
 use crate::refusals::{everyone_left, load_timeout, not_brought_back, recovering, seat_released};
 use crate::report::{MatchSetup, RelayEvent};
@@ -79,10 +81,13 @@ impl Phase {
         seating: &mut Seating,
         current: &mut Match,
         life: Option<&mut Life>,
+        quorum: Option<&mut Quorum>,
     ) {
+        let is_sure = quorum.as_deref().is_none_or(Quorum::may_go_on);
         let (board, lacks_save) =
             (life.as_ref().map(|it| &it.board), life.as_ref().is_some_and(|it| it.lacks_save()));
         *self = match self {
+            Self::Lobby(_) | Self::Restoring(_) if !is_sure => return,
             Self::Lobby(lobby) => {
                 match lobby.poll(cx.now, &mut cx.connections, seating.roster(), board, lacks_save) {
                     Verdict::Wait => return,
@@ -95,21 +100,31 @@ impl Phase {
                     Verdict::Start => start(cx, seating, current, life),
                 }
             }
-            Self::Restoring(offers) => match offers.poll(cx.now) {
-                restore::Verdict::Wait => return,
-                restore::Verdict::TakeUp(offers) => take_up(cx, seating, current, life, offers),
-                restore::Verdict::Unheld { dismissed, is_hopeful } => {
-                    seating.expel(cx, dismissed, not_brought_back);
-                    if is_hopeful && seating.roster().players().next().is_some() {
-                        return;
+            Self::Restoring(offers) => {
+                match offers.poll(cx.now, awaited(cx, seating, quorum.as_deref())) {
+                    restore::Verdict::Wait => return,
+                    restore::Verdict::TakeUp(offers) => take_up(cx, seating, current, life, offers),
+                    restore::Verdict::Unheld { dismissed, is_hopeful } => {
+                        seating.expel(cx, dismissed, not_brought_back);
+                        if is_hopeful && seating.roster().players().next().is_some() {
+                            return;
+                        }
+                        // Whoever is left may hold the match, and will ask again.
+                        close(cx, seating, &recovering())
                     }
-                    // Whoever is left may hold the match, and will ask again.
-                    close(cx, seating, &recovering())
                 }
-            },
+            }
             Self::Playing(play) => {
                 let verdict = play.poll_end(cx.now, seating.roster(), current.history());
-                let Some(verdict) = verdict else { return };
+                let can_move = quorum.is_some();
+                let Some(verdict) = verdict.filter(|_| quorum.is_none_or(Quorum::ask_to_end))
+                else {
+                    return;
+                };
+                if can_move {
+                    let id = current.info().id;
+                    cx.moves.standby.send(&ToPeer::Ended { id }, &cx.board_key);
+                }
                 finish(cx, seating, current, life, verdict)
             }
             Self::Over { since, served_at } => {
@@ -140,13 +155,14 @@ impl Phase {
     }
 
     /// The work that needs no exact time: tokens, the spectators' stream, tuning, timeouts and the
-    /// record.
+    /// record. No seat runs out and nothing is recorded, unless this copy of the match `is_sure` to go on.
     pub(super) fn tick(
         &mut self,
         cx: &mut Context,
         seating: &mut Seating,
         current: &mut Match,
         life: Option<&mut Life>,
+        is_sure: bool,
     ) {
         let paused_at = Tempo::of(life.as_ref().map(|it| &it.board)).paused_at;
         seating.renew_tokens(cx, current.info(), self.boot(cx));
@@ -161,6 +177,9 @@ impl Phase {
         current.vote().close_overdue(cx.now, seating.roster());
         if paused_at.is_some() {
             seating.forgive(cx.now, Duration::MAX);
+        }
+        if !is_sure {
+            return;
         }
         let is_downloading = |connection| {
             current.transfers().is_making_progress(connection)
@@ -178,6 +197,12 @@ impl Phase {
         });
         current.keep_history(cx, !lacks_save);
     }
+}
+
+/// The names of the seats that a takeover waits for. None if that is not known, or one has yet to come.
+fn awaited(cx: &Context, seating: &Seating, quorum: Option<&Quorum>) -> Option<SlotSet> {
+    let name = |&id| seating.roster().seat_with_id(id).map(|seat| seat.name);
+    quorum?.awaited(cx)?.iter().map(name).collect()
 }
 
 pub(super) fn close(cx: &mut Context, seating: &Seating, refusal: &Refusal) -> Phase {

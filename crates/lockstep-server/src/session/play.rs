@@ -99,6 +99,13 @@ impl Play {
         out.tell(to, &ToClient::Clock { anchor: self.pace.clock() });
     }
 
+    /// Most players are away, perhaps at another relay. Frames that went on without them here would be lost.
+    pub(super) fn hold_substitutes(&mut self, now: Time) {
+        if let Some(substitution) = &mut self.substitution {
+            substitution.hold_until(now + TEMPO_RESPITE);
+        }
+    }
+
     /// A datagram has come from a player.
     pub(super) fn hear_player(&mut self, now: Time) {
         if let Some(substitution) = &mut self.substitution {

@@ -1,11 +1,11 @@
 //! Everyone sees a match's arrivals, pauses and end on the frames that they really have, and the relay
-//! reports the outcome that the game has.
+//! reports the outcome that the game has, once.
 
 use std::time::Duration;
 
 use lockstep_client::{Event, Frame, MarkerKind};
 
-use super::{Case, Witness};
+use super::{Case, Witness, excuses};
 use crate::Violation;
 
 pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
@@ -21,7 +21,16 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
             return Err(Violation::Disagreement { peer: witness.id, frame });
         }
     }
+    check_one_result(case)?;
     check_outcome(case)
+}
+
+fn check_one_result(case: &Case<'_>) -> Result<(), Violation> {
+    let mut pairs = case.transcript.results.windows(2);
+    if pairs.all(|it| excuses::could_not_know_of_the_result(case, &it[0], &it[1])) {
+        return Ok(());
+    }
+    Err(Violation::TwoResults { id: case.transcript.info.id })
 }
 
 /// The frame of an event, if the match had no such thing there by `time`.

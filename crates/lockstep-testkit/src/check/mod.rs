@@ -181,6 +181,7 @@ pub(crate) struct Case<'a> {
     /// The processes of other matches, and those that were never let in.
     pub(crate) outsiders: Vec<Witness<'a>>,
     pub(crate) host: &'a HostLog,
+    pub(crate) has_standby: bool,
     pub(crate) now: Duration,
     /// Since when every peer has run at full speed on a healed network, if it has.
     pub(crate) settled_since: Option<Duration>,

@@ -5,7 +5,32 @@ use std::time::Duration;
 use lockstep_client::Game;
 
 use super::{Peer, PeerId};
-use crate::Conditions;
+use crate::{Conditions, Site};
+
+/// What is lost between a peer and one relay.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cut {
+    /// Nothing but what the peer's [`Conditions`] lose.
+    #[default]
+    None,
+    /// All that the peer sends.
+    Uplink,
+    /// All that the relay sends.
+    Downlink,
+    /// Everything.
+    Both,
+}
+
+impl Cut {
+    pub(crate) fn lets_up(self) -> bool {
+        matches!(self, Self::None | Self::Downlink)
+    }
+
+    pub(crate) fn lets_down(self) -> bool {
+        matches!(self, Self::None | Self::Uplink)
+    }
+}
 
 impl<G: Game> Peer<G> {
     /// The path to the relay.
@@ -16,6 +41,12 @@ impl<G: Game> Peer<G> {
     /// Changes the path to the relay, for datagrams sent from now on.
     pub fn set_conditions(&mut self, conditions: Conditions) -> &mut Self {
         self.conditions = conditions;
+        self
+    }
+
+    /// Cuts the peer off from one relay, or heals that.
+    pub fn set_cut(&mut self, site: Site, cut: Cut) -> &mut Self {
+        self.cuts[site as usize] = cut;
         self
     }
 

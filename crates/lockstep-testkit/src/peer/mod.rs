@@ -6,6 +6,7 @@ use std::fmt;
 use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+pub use controls::Cut;
 use lockstep_client::{
     Client, CommandError, EffectReport, Effects, Entry, Error, Event, Frame, Game, MatchId,
     Options, Phase, Save, SaveError, SlotSet,
@@ -22,7 +23,7 @@ use crate::progress::slot_bytes_per_second;
 use crate::record::Record;
 use crate::tape::Tape;
 use crate::turn::{Script, Turn, send};
-use crate::{Conditions, Rng};
+use crate::{Conditions, Rng, Site};
 
 /// Datagrams that follow one another within this time are recorded as one span.
 const HEARD_SPAN: Duration = Duration::from_millis(20);
@@ -79,6 +80,8 @@ pub struct Peer<G: Game> {
     pub(crate) options: Options,
     pub(crate) address: SocketAddr,
     pub(crate) conditions: Conditions,
+    /// What is lost on top of that, between it and each relay.
+    pub(crate) cuts: [Cut; 2],
     port: Port,
     tape: Option<Tape>,
     up: Leg,
@@ -98,7 +101,7 @@ pub struct Peer<G: Game> {
 
 impl<G: Game> Peer<G> {
     pub(crate) fn new(
-        id: PeerId,
+        (id, port): (PeerId, Port),
         game: G,
         entry: Entry<'_>,
         conditions: Conditions,
@@ -106,7 +109,6 @@ impl<G: Game> Peer<G> {
         rng: &mut Rng,
         (now, patience): (Duration, Duration),
     ) -> Result<Self, Error> {
-        let port = Port::new(rng.entropy());
         // No two machines' clocks start together.
         port.wires().local_time = rng.up_to(Duration::from_secs(3600));
         Ok(Self {
@@ -126,6 +128,7 @@ impl<G: Game> Peer<G> {
             options,
             address: id.home(),
             conditions,
+            cuts: Default::default(),
             machine: Machine::new(now, port.clone(), rng.clone()),
             port,
             tape: None,
@@ -214,14 +217,14 @@ impl<G: Game> Peer<G> {
         !self.is_killed && self.client.phase() != Phase::Ended
     }
 
-    pub(crate) fn deliver(&mut self, now: Duration, to: SocketAddr, datagram: &[u8]) {
+    pub(crate) fn deliver(&mut self, now: Duration, from: Site, to: SocketAddr, datagram: &[u8]) {
         self.fill_socket(now);
         let mut first_arrival = Duration::MAX;
-        if to == self.address && !self.is_killed {
+        if to == self.address && !self.is_killed && self.cuts[from as usize].lets_down() {
             let arrivals = self.down.arrivals(&self.conditions, now, datagram.len());
             for at in arrivals.filter(|&at| at >= self.machine.asleep_until) {
                 first_arrival = first_arrival.min(at);
-                self.port.wires().incoming.push(at, datagram.into());
+                self.port.wires().incoming.push(at, (from, datagram.into()));
                 self.record.heard.add(now, now + HEARD_SPAN);
             }
         }
@@ -257,7 +260,8 @@ impl<G: Game> Peer<G> {
             return;
         }
         self.next_review = until;
-        if self.conditions.is_cut() || self.machine.is_paused(now) {
+        let is_parted = self.cuts != [Cut::None; 2];
+        if self.conditions.is_cut() || is_parted || self.machine.is_paused(now) {
             self.record.cut_off.add(now, until);
         }
         let Some(info) = self.client.match_info() else { return };
@@ -270,7 +274,11 @@ impl<G: Game> Peer<G> {
         if !self.runs_frames {
             self.record.idle.add(now, until);
         }
-        if is_congested || until > now + ABLE_CALL_GAP || Fitness::of(self, now, load) < needed {
+        if is_congested
+            || is_parted
+            || until > now + ABLE_CALL_GAP
+            || Fitness::of(self, now, load) < needed
+        {
             self.record.unfit.add(now, until);
         }
     }
@@ -281,7 +289,7 @@ impl<G: Game> Peer<G> {
         now: Duration,
         script: &mut Script<'_, G>,
         may_command: bool,
-        mut send: impl FnMut(Duration, Vec<u8>),
+        mut send: impl FnMut(Duration, Site, Vec<u8>),
     ) -> Duration {
         self.fill_socket(now);
         self.record.note_leave(self.client.phase());
@@ -320,11 +328,12 @@ impl<G: Game> Peer<G> {
             self.record.replay_end = tape.finish();
         }
 
-        for (sent_at, datagram) in self.port.wires().outbox.drain(..) {
+        for (sent_at, site, datagram) in self.port.wires().outbox.drain(..) {
             let mut first_arrival = Duration::MAX;
-            for at in self.up.arrivals(&self.conditions, sent_at.max(now), datagram.len()) {
+            let arrivals = self.up.arrivals(&self.conditions, sent_at.max(now), datagram.len());
+            for at in arrivals.filter(|_| self.cuts[site as usize].lets_up()) {
                 first_arrival = first_arrival.min(at);
-                send(at, datagram.clone());
+                send(at, site, datagram.clone());
             }
             note_passage(&mut self.record, self.patience, now, first_arrival);
         }

@@ -147,7 +147,7 @@ impl MatchWatch {
         cast: &[PeerId],
         command_bytes: u32,
     ) -> Option<Scene<'a, G>> {
-        let (config, relay) = (&world.host.config, world.host.relay.as_ref()?);
+        let (config, relay) = (&world.host.config, world.host.relays().next()?);
         let mut infos = world.peers.iter().filter_map(|it| it.client.match_info());
         let (rules, history) = (&infos.find(|it| it.id == id)?.rules, relay.history(id));
         let inputs = history.map_or(0, |it| slot_bytes_per_second(it, rules));

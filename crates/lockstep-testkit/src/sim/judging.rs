@@ -38,7 +38,7 @@ impl<G: Game> Sim<G> {
     /// # Errors
     /// With the first thing that does not hold.
     pub fn check_progress(&mut self) -> Result<(), Violation> {
-        self.run(self.host.paused_until.saturating_sub(self.now));
+        self.run(self.host.paused_until().saturating_sub(self.now));
         let mut watch = Watch::new(&self.world());
         let outcome = loop {
             match watch.judge(&self.world()) {
@@ -49,7 +49,7 @@ impl<G: Game> Sim<G> {
         self.check().and(outcome.map(drop))
     }
 
-    /// Heals every path and machine, restarts the relay if it is down, and waits until every peer
+    /// Heals every path and machine, restarts a relay that is down or drains to a standby, and waits until every peer
     /// that is still in a match runs at full speed, or waits for its players in a pause, in a lobby with a
     /// host or for a rematch. Then it checks all that [`Sim::check`] does, that
     /// every command has run, that every peer that diverged was told, and that none has an error
@@ -61,11 +61,17 @@ impl<G: Game> Sim<G> {
     /// # Errors
     /// With the first thing that does not hold.
     pub fn finish(&mut self) -> Result<(), Violation> {
-        if self.host.relay.is_none() {
-            self.restart_relay();
+        for site in self.host.sites() {
+            let station = self.host.at(site);
+            let has_drained = self.host.has_second() && station.is_draining;
+            if station.relay.is_none() || has_drained {
+                self.restart_relay_at(site);
+            }
+            self.cut_relay_at(site, false);
         }
         let (path, call_interval) = healing::path_and_calls(&self.peers);
         for peer in &mut self.peers {
+            peer.cuts = Default::default();
             peer.set_conditions(path)
                 .set_frame_cost(Duration::ZERO)
                 .set_copy_cost(Duration::ZERO)
@@ -115,7 +121,7 @@ impl<G: Game> Sim<G> {
     fn settle(&mut self) -> Result<Duration, Violation> {
         let active = self.peers.iter().filter(|peer| peer.is_active());
         let awake_at = active.map(|peer| peer.machine.awake_at());
-        let mut start = awake_at.fold(self.now.max(self.host.paused_until), Duration::max);
+        let mut start = awake_at.fold(self.now.max(self.host.paused_until()), Duration::max);
         let frames = self.peers.iter().map(|peer| peer.client.frame().0).max().unwrap_or(0);
         let (mut allowance, mut settled_since) = (Duration::ZERO, self.now);
         let command_time = self.peers.iter().map(healing::command_time).max().unwrap_or_default();
@@ -174,6 +180,7 @@ impl<G: Game> Sim<G> {
             witnesses,
             outsiders,
             host: &self.host.log,
+            has_standby: self.host.has_second(),
             now: self.now,
             settled_since,
         })

@@ -1,6 +1,7 @@
 //! Runs a relay and any number of peers, jumping virtual time from one thing due to the next.
 
 mod judging;
+mod relays;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,21 +9,22 @@ use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 use std::time::Duration;
 
-use lockstep_client::{Client, Entry, Game, MatchId, Options, Phase, PublicKey};
-use lockstep_server::{
-    Config, EndError, KickError, Outcome, Relay, RelayEvent, SessionPhase, SessionSummary,
-};
+use lockstep_client::{Entry, Game, MatchId, Options, Phase};
+use lockstep_server::{Config, Relay, SessionPhase, SessionSummary};
 
 use crate::conditions::Schedule;
-use crate::host::{Host, Waking};
+use crate::host::Host;
+use crate::port::Port;
 use crate::progress;
 use crate::progress::fitness::{self, Load};
 use crate::transcript::Transcript;
 use crate::turn::Script;
-use crate::{Conditions, Peer, PeerId, Rng, Turn};
+use crate::{Conditions, Peer, PeerId, Rng, Site, Turn};
 
 /// The key of the session that [`Sim::join`] and [`Sim::spectate`] enter.
 const KEY: &str = "match";
+/// The time that a datagram takes from one relay to the other.
+const BETWEEN_RELAYS: Duration = Duration::from_millis(5);
 const STEP: Duration = Duration::from_millis(10);
 /// A player's return to a restarted relay takes about this many datagrams, one after another. A path
 /// on which they would outlast the relay's wait counts as a fault.
@@ -31,7 +33,7 @@ const DATAGRAMS_TO_RETURN: u32 = 10;
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Due {
     Call(PeerId),
-    Datagram(SocketAddr, Vec<u8>),
+    Datagram(Site, SocketAddr, Vec<u8>),
 }
 
 /// A relay and its peers on a seeded network. Index it by a [`PeerId`] to look at a peer or to
@@ -100,7 +102,8 @@ impl<G: Game> Sim<G> {
         let id = PeerId(self.peers.len());
         let wait = Duration::from_millis(self.host.config.session.recovery_wait_ms.into());
         let (game, times) = ((self.new_game)(), (self.now, wait / DATAGRAMS_TO_RETURN));
-        let peer = Peer::new(id, game, entry, conditions, options, &mut self.rng, times);
+        let port = Port::new(self.rng.entropy(), self.host.has_second());
+        let peer = Peer::new((id, port), game, entry, conditions, options, &mut self.rng, times);
         let mut peer = peer.unwrap_or_else(|error| panic!("the options are not valid: {error}"));
         peer.key = match entry {
             Entry::Join(key) | Entry::Spectate(key) => key.into(),
@@ -130,7 +133,9 @@ impl<G: Game> Sim<G> {
         old.kill();
         let token = old.client.token().expect("only a player that has joined has a token").clone();
         let (conditions, options, neighbour) = (old.conditions, old.options.clone(), old.neighbour);
+        let cuts = old.cuts;
         let successor = self.enter(Entry::Resume(&token), conditions, options);
+        self[successor].cuts = cuts;
         if let Some(neighbour) = neighbour {
             self[successor].share_address_with(neighbour);
         }
@@ -148,95 +153,10 @@ impl<G: Game> Sim<G> {
         self.now
     }
 
-    /// The relay, unless it is down.
-    #[must_use]
-    pub fn relay(&self) -> Option<&Relay> {
-        self.host.relay.as_ref()
-    }
-
-    /// The relay's public key.
-    #[must_use]
-    pub fn server_key(&self) -> PublicKey {
-        self.host.key.public_key()
-    }
-
-    /// Has the relay drain.
-    pub fn drain_relay(&mut self) {
-        let clock = self.host.clock(self.now);
-        self.host.relay.iter_mut().for_each(|relay| relay.drain(clock));
-    }
-
-    /// Has the relay kick a player, as the server that embeds it can.
-    ///
-    /// # Errors
-    /// As [`Relay::kick`]. There is no such match while the relay is down.
-    pub fn kick(&mut self, peer: PeerId) -> Result<(), KickError> {
-        let client = &self.peers[peer.0].client;
-        let (info, slot) = client.match_info().zip(client.slot()).ok_or(KickError::NoSuchPlayer)?;
-        self.host.relay.as_mut().ok_or(KickError::NoSuchMatch)?.kick(info.id, slot)?;
-        self[peer].record.was_kicked_by_server = true;
-        Ok(())
-    }
-
-    /// Has the relay end a match, as its operator can.
-    ///
-    /// # Errors
-    /// As [`Relay::end_match`]. There is no such match while the relay is down.
-    pub fn end_match(&mut self, id: MatchId) -> Result<(), EndError> {
-        self.host.relay.as_mut().ok_or(EndError::NoSuchMatch)?.end_match(id)
-    }
-
-    /// What the relay has reported as the outcome of a match.
-    #[must_use]
-    pub fn outcome(&self, id: MatchId) -> Option<&Outcome> {
-        self.transcripts.get(&id)?.outcome.as_ref()
-    }
-
-    /// Stops the relay's process for `duration`, while its clock runs on. Its socket keeps the first
-    /// 512 datagrams. As after a stop signal, it sees how late it is before it reads them.
-    pub fn pause_relay(&mut self, duration: Duration) {
-        self.host.pause(self.now, duration, Waking::TimersFirst);
-    }
-
-    /// [`Sim::pause_relay`] in the middle of its work, as on an overloaded machine. It reads what has
-    /// arrived before it acts on the time.
-    pub fn stall_relay(&mut self, duration: Duration) {
-        self.host.pause(self.now, duration, Waking::SocketFirst);
-    }
-
-    /// Kills the relay.
-    pub fn crash_relay(&mut self) {
-        for transcript in self.transcripts.values_mut() {
-            if let Some(history) = self.host.history(transcript) {
-                transcript.latest_mut().extend(history);
-                transcript.note_complete(self.now, history.complete());
-                let clients = self.peers.iter().map(|peer| &peer.client);
-                let players = clients.filter(|it| {
-                    !it.is_spectating()
-                        && it.match_info().is_some_and(|it| it.id == transcript.info.id)
-                });
-                let received = players.map(Client::received_frame).max();
-                transcript.latest_mut().received_until = received.unwrap_or_default();
-            }
-        }
-        self.host.crash(self.now);
-    }
-
-    /// Starts a new relay with the same key, in place of any that runs.
-    pub fn restart_relay(&mut self) {
-        self.crash_relay();
-        self.host.boot(self.now);
-    }
-
-    /// The replay that a server would have written of a match so far.
-    #[must_use]
-    pub fn replay(&self, id: MatchId) -> Option<&[u8]> {
-        self.transcripts.get(&id).map(|transcript| transcript.replay.as_slice())
-    }
-
     /// Lets `duration` pass.
     pub fn run(&mut self, duration: Duration) {
         let end = self.now + duration;
+        self.host.note_contact(self.now, end);
         while let Some(due) = self
             .schedule
             .next_due()
@@ -272,20 +192,39 @@ impl<G: Game> Sim<G> {
         let now = self.now;
         while let Some(due) = self.schedule.pop_due(now) {
             match due {
-                Due::Datagram(from, datagram) => {
-                    self.note_vacancy(self.routes[&from]);
-                    self.host.deliver(now, from, datagram);
+                Due::Datagram(site, from, datagram) => {
+                    if let Some(&sender) = self.routes.get(&from) {
+                        self.note_vacancy(sender);
+                    }
+                    self.host.deliver(site, now, from, datagram);
                 }
                 Due::Call(id) => self.call(id),
             }
         }
-        self.host.run(now, |to, datagram| {
-            if let Some(id) = self.routes.get(&to) {
-                self.peers[id.0].deliver(now, to, datagram);
+        for site in self.host.sites() {
+            if self.host.is_due(site, now) {
+                self.run_relay(site);
+            }
+            while let Some(event) =
+                self.host.at_mut(site).relay.as_mut().and_then(Relay::next_event)
+            {
+                self.transcribe(site, &event);
+            }
+        }
+    }
+
+    fn run_relay(&mut self, site: Site) {
+        let now = self.now;
+        self.host.run(site, now, |to, datagram| {
+            if let Some(other) = Site::at(to) {
+                let due = Due::Datagram(other, site.address(), datagram.into());
+                self.schedule.push(now + BETWEEN_RELAYS, due);
+            } else if let Some(id) = self.routes.get(&to) {
+                self.peers[id.0].deliver(now, site, to, datagram);
             }
         });
-        while let Some(event) = self.host.relay.as_mut().and_then(Relay::next_event) {
-            self.transcribe(&event);
+        if self.host.has_second() {
+            self.copy_histories(site);
         }
     }
 
@@ -299,13 +238,14 @@ impl<G: Game> Sim<G> {
             peer.change_address();
         }
         let address = peer.address;
-        let next = peer.run(self.now, &mut *self.script, self.may_command, |at, datagram| {
-            self.schedule.push(at, Due::Datagram(address, datagram))
+        let next = peer.run(self.now, &mut *self.script, self.may_command, |at, site, datagram| {
+            self.schedule.push(at, Due::Datagram(site, address, datagram))
         });
         peer.note_pause(self.now, next);
         // Only on a lossy path does the size of the stream bear on being on time.
         let lossy_in = peer.client.match_info().filter(|_| peer.conditions.loss_percent > 0);
-        let history = lossy_in.and_then(|it| self.host.relay.as_ref()?.history(it.id));
+        let history =
+            lossy_in.and_then(|it| self.host.relays().find_map(|relay| relay.history(it.id)));
         peer.note_fitness(self.now, &self.host.config.session, history);
         let transcript = peer.client.match_info().and_then(|it| self.transcripts.get_mut(&it.id));
         if let Some(transcript) = transcript {
@@ -329,10 +269,11 @@ impl<G: Game> Sim<G> {
 
     /// Notes whether the relay has the session that a spectator asks for.
     fn note_vacancy(&mut self, id: PeerId) {
-        let (Peer { client, key, .. }, Some(relay)) = (&self.peers[id.0], &self.host.relay) else {
-            return;
-        };
-        if !client.is_spectating() || client.phase() == Phase::Ended {
+        let Peer { client, key, .. } = &self.peers[id.0];
+        // A newcomer knows of the first relay alone.
+        let relays = self.host.relays().take(if client.match_info().is_some() { 2 } else { 1 });
+        let is_down = self.host.relays().next().is_none();
+        if !client.is_spectating() || client.phase() == Phase::Ended || is_down {
             return;
         }
         let is_it = |session: SessionSummary| {
@@ -341,32 +282,9 @@ impl<G: Game> Sim<G> {
             session.phase != SessionPhase::Over && ids.any(|id| id == session.id)
         };
         let is_asking = matches!(client.phase(), Phase::Connecting | Phase::Reconnecting);
-        match is_asking && !relay.sessions().any(is_it) {
+        match is_asking && !relays.flat_map(Relay::sessions).any(is_it) {
             true => self.peers[id.0].record.met_no_session = true,
             false => self.peers[id.0].record.met_session_at = self.now,
-        }
-    }
-
-    fn transcribe(&mut self, event: &RelayEvent) {
-        let (id, now, booted_at) = (event.match_id(), self.now, self.host.booted_at);
-        let relay = self.host.relay.as_ref();
-        match (event, self.transcripts.get_mut(&id)) {
-            // A lobby from before a crash starts anew if no player has heard of its first start.
-            (RelayEvent::MatchStarted { setup, .. }, known)
-                if known.is_none() || relay.is_some_and(|it| it.restored_from(id).is_none()) =>
-            {
-                let transcript = Transcript::new(now, booted_at, setup);
-                self.transcripts.insert(id, transcript);
-            }
-            (RelayEvent::MatchStarted { .. }, Some(transcript)) => {
-                if let Some((slots, tail)) =
-                    relay.and_then(|it| it.restored_from(id).zip(it.history(id)))
-                {
-                    transcript.restart(now, booted_at, slots, tail);
-                }
-            }
-            (_, Some(transcript)) => transcript.add(now, event),
-            (_, None) => {}
         }
     }
 }

@@ -25,6 +25,7 @@ use crate::{Carrier, Transport};
 /// [`Client::join`](crate::Client::join) makes one. It must stay on the thread that made it.
 pub struct BrowserTransport {
     dialer: SendWrapper<Dialer<RelayUrl>>,
+    url: String,
     origin: Instant,
 }
 
@@ -36,7 +37,7 @@ impl BrowserTransport {
     /// If `url` is no such URL, or is one that this page may not use.
     pub fn connect(url: &str) -> io::Result<Self> {
         let dialer = SendWrapper::new(Dialer::new(RelayUrl::parse(url)?));
-        Ok(Self { dialer, origin: Instant::now() })
+        Ok(Self { dialer, url: url.trim().into(), origin: Instant::now() })
     }
 }
 
@@ -67,6 +68,17 @@ impl Transport for BrowserTransport {
 
     fn error(&self) -> Option<io::Error> {
         self.dialer.error()
+    }
+
+    fn address(&self) -> Option<String> {
+        Some(self.url.clone())
+    }
+
+    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+        // A page that has asked for a WebSocket alone gets one there too.
+        let is_socket_only = !RelayUrl::parse(&self.url)?.allows_web_transport;
+        let url = if is_socket_only { &RelayUrl::parse(address)?.web_socket() } else { address };
+        Ok(Box::new(Self::connect(url)?))
     }
 }
 

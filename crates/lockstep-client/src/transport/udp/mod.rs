@@ -7,7 +7,7 @@ mod routes;
 mod tests;
 
 use std::io;
-use std::net::ToSocketAddrs;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use lookup::Lookup;
@@ -77,5 +77,14 @@ impl Transport for UdpTransport {
 
     fn carrier(&self) -> Option<Carrier> {
         Some(Carrier::Udp)
+    }
+
+    fn address(&self) -> Option<String> {
+        Some(self.routes.address().to_string())
+    }
+
+    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+        let address: SocketAddr = address.parse().map_err(io::Error::other)?;
+        Ok(Box::new(Self::connect(address)?))
     }
 }

@@ -56,6 +56,11 @@ impl Routes {
         Ok(Self { routes, link: None, search: None, lookup })
     }
 
+    /// The address that the link's datagrams go to.
+    pub(super) fn address(&self) -> SocketAddr {
+        self.routes[0].address
+    }
+
     pub(super) fn send(&mut self, now: Duration, datagram: &[u8]) {
         if let Some(handshake) = HandshakeId::of_request(datagram) {
             self.look_up(now);

@@ -128,7 +128,9 @@ impl Replays {
             RelayEvent::Agreed { .. } => (self.recording.contains(&id), 0),
             RelayEvent::StartsFrom { state, .. } => (self.recording.contains(&id), state.len()),
             RelayEvent::Marked { .. } => (self.recording.contains(&id), MAX_MESSAGE_BYTES),
-            RelayEvent::MatchEnded { .. } => (self.recording.remove(&id), 0),
+            RelayEvent::MatchEnded { .. } | RelayEvent::MatchMoved { .. } => {
+                (self.recording.remove(&id), 0)
+            }
             RelayEvent::StateWanted { .. } | RelayEvent::Identified { .. } => (false, 0),
         };
         if !is_recorded {

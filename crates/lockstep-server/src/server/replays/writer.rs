@@ -130,7 +130,7 @@ impl Recording {
             if let Some(file) = &mut self.file {
                 file.flush()?;
             }
-            if matches!(event, RelayEvent::MatchEnded { .. }) {
+            if matches!(event, RelayEvent::MatchEnded { .. } | RelayEvent::MatchMoved { .. }) {
                 self.file = None;
             }
             self.bytes -= job.bytes();

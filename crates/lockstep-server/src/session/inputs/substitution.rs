@@ -75,6 +75,11 @@ impl Substitution {
         }
     }
 
+    /// Substitutes nobody before `time`.
+    pub(crate) fn hold_until(&mut self, time: Time) {
+        self.respite_until = self.respite_until.max(time);
+    }
+
     /// A player's datagram has arrived. If that ends an outage, the other players get time to be
     /// heard too.
     pub(crate) fn hear(&mut self, now: Time) {

@@ -1,5 +1,6 @@
 //! Collects what each returning player holds of a match, and decides how long to wait for the others.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use lockstep_proto::history::History;
 use lockstep_proto::session::Board;
 
 use crate::config::{Config, millis};
+use crate::moves::Epoch;
 
 /// A minority may hold only an old part of the match, so it waits this many times as long.
 const MINORITY_WAITS: u32 = 3;
@@ -22,6 +24,8 @@ pub(crate) struct Offer {
     pub(crate) slots: SlotSet,
     /// Whether the player has seen the match start.
     pub(crate) has_started: bool,
+    /// The epoch that its history is from, in a session that can move.
+    pub(crate) epoch: Option<Epoch>,
     /// The first frame of its whole history.
     pub(crate) oldest: Frame,
     /// The end of its history.
@@ -57,6 +61,7 @@ pub(crate) struct Offers {
     offers: Vec<Offer>,
     /// The seats that a new process has taken.
     new_processes: SlotSet,
+    epochs: BTreeMap<Slot, Option<Epoch>>,
     is_dormant: bool,
 }
 
@@ -74,6 +79,7 @@ impl Offers {
             may_have_more: false,
             offers: Vec::new(),
             new_processes: SlotSet::EMPTY,
+            epochs: BTreeMap::new(),
             is_dormant: false,
         }
     }
@@ -97,9 +103,14 @@ impl Offers {
     }
 
     /// A client has taken `seat`. One that `takes_over` has only a token, and no lobby to go back to.
-    pub(crate) fn note_return(&mut self, seat: Slot, takes_over: bool) {
+    pub(crate) fn note_return(&mut self, seat: Slot, takes_over: bool, epoch: Option<Epoch>) {
+        self.epochs.insert(seat, epoch);
         let others = self.new_processes - seat.into();
         self.new_processes = if takes_over { others | seat.into() } else { others };
+    }
+
+    pub(crate) fn epoch_of(&self, seat: Slot) -> Option<Epoch> {
+        *self.epochs.get(&seat)?
     }
 
     /// Whether the usual wait has passed, and it waits on for anyone who holds the match.
@@ -122,13 +133,16 @@ impl Offers {
         self.offers.retain(|offer| !seats.contains(offer.seat));
     }
 
-    pub(crate) fn poll(&mut self, now: Time) -> Verdict {
+    /// The wait ends early once the `awaited` seats have made their offers.
+    pub(crate) fn poll(&mut self, now: Time, awaited: Option<SlotSet>) -> Verdict {
+        let offered: SlotSet = self.offers.iter().map(|offer| offer.seat).collect();
+        let has_all = awaited.is_some_and(|seats| (seats - offered).is_empty());
         let is_gone = |&slot: &Slot| self.offers.iter().any(|it| it.tail.track(slot).is_gone());
         let expected = self.all_slots - self.all_slots.iter().filter(is_gone).collect();
         let (holders, empty_handed) = (self.slots(true), self.slots(false));
         let is_minority = (holders | empty_handed).len() * 2 < expected.len();
         let waits = if is_minority { MINORITY_WAITS } else { 1 };
-        let has_waited = now >= self.since + self.wait * waits;
+        let has_waited = has_all || now >= self.since + self.wait * waits;
 
         if !holders.is_empty() {
             // An empty-handed client does not end the wait early. Its token may be that of a player
@@ -144,8 +158,7 @@ impl Offers {
         let is_hopeful = !is_everyone_back && !self.offers.is_empty() && now < self.hopeful_until;
         // Players from a lobby go and open another. A new process has nothing to do but wait.
         let staying = if is_hopeful { self.new_processes } else { SlotSet::EMPTY };
-        let seats: SlotSet = self.offers.iter().map(|offer| offer.seat).collect();
-        Verdict::Unheld { dismissed: seats - staying, is_hopeful }
+        Verdict::Unheld { dismissed: offered - staying, is_hopeful }
     }
 
     /// The slots whose offers say that the match has started, or those whose offers do not.

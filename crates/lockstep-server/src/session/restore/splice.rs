@@ -1,7 +1,8 @@
 //! Picks the history that a restarted relay goes on from.
 //!
 //! Offers that fit together are joined into one version, which keeps all that any of them holds. If
-//! there are several versions, the one with the most seats wins, and of those the longest.
+//! there are several versions, the one with the most seats wins, and of those the longest. After a move,
+//! only the offers of the latest epoch compete, since the others may be of a copy that has lost.
 
 use lockstep_core::SlotSet;
 use lockstep_proto::DirectiveLog;
@@ -27,8 +28,9 @@ pub(crate) fn splice(mut offers: Vec<Offer>) -> Option<Splice> {
     offers.sort_by_key(|offer| (offer.tail.start(), offer.seat));
     let witnesses = offers.iter().flat_map(|offer| offer.slots).collect();
 
+    let latest = offers.iter().map(|offer| offer.epoch).max()?;
     let mut versions: Vec<(History, SlotSet)> = Vec::new();
-    for offer in &offers {
+    for offer in offers.iter().filter(|offer| offer.epoch == latest) {
         let fitting = versions
             .iter_mut()
             .find_map(|(history, seats)| join(history, &offer.tail).then_some(seats));
@@ -37,8 +39,13 @@ pub(crate) fn splice(mut offers: Vec<Offer>) -> Option<Splice> {
             None => versions.push((offer.tail.clone(), offer.seat.into())),
         }
     }
-    let (history, seats) =
+    let (mut history, mut seats) =
         versions.into_iter().max_by_key(|(history, seats)| (seats.len(), history.complete()))?;
+    for offer in offers.iter().filter(|offer| offer.epoch != latest) {
+        if offer.tail.complete() > history.start() && history.extend(&offer.tail).is_ok() {
+            seats = seats | offer.seat.into();
+        }
+    }
 
     let outvoted = offers.extract_if(.., |offer| !seats.contains(offer.seat));
     let conflicting = outvoted.map(|offer| offer.seat).collect();
@@ -64,6 +71,7 @@ mod tests {
     use lockstep_core::{Frame, Slot, SlotInput, Status};
 
     use super::*;
+    use crate::moves::Epoch;
 
     /// The offer of a player who holds ten frames of `held` from every slot.
     fn offer(seat: usize, held: u8) -> Offer {
@@ -72,7 +80,25 @@ mod tests {
             (0..10).for_each(|_| tail.push(slot, &SlotInput::new(Status::Present, &[held])));
         }
         let (seat, directives) = (Slot::new(seat), DirectiveLog::default());
-        Offer { seat, slots: seat.into(), has_started: true, oldest: Frame::ZERO, tail, directives }
+        Offer {
+            seat,
+            slots: seat.into(),
+            has_started: true,
+            epoch: None,
+            oldest: Frame::ZERO,
+            tail,
+            directives,
+        }
+    }
+
+    #[test]
+    fn a_later_epoch_wins_against_more_seats_of_an_earlier_one() {
+        let (earlier, later) = (Some(Epoch::default()), Some(Epoch::default().next(0)));
+        let offers = [(0, 1, earlier), (1, 1, earlier), (2, 9, later)];
+        let offers = offers.map(|(seat, held, epoch)| Offer { epoch, ..offer(seat, held) });
+        let splice = splice(offers.into()).unwrap();
+        assert_eq!(splice.conflicting, Slot::all(2).collect());
+        assert_eq!(splice.history.track(Slot::new(0)).last().held(), [9]);
     }
 
     #[test]

@@ -17,7 +17,7 @@ use super::states::Divergence;
 use super::{Case, Witness};
 use crate::host::HostLog;
 use crate::record::Command;
-use crate::transcript::Version;
+use crate::transcript::{Report, Version};
 
 // The checker has its own copy of these figures, so that a change to the product cannot widen an excuse.
 
@@ -66,7 +66,10 @@ pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
                 holder_missed_the_restart(case, restart, frame)
                     || (case.has_roster()
                         && before.outcome.is_none()
-                        && it.witness.saw_the_end_at().is_some_and(|at| at <= restart.booted_at))
+                        && it
+                            .witness
+                            .saw_the_end_at()
+                            .is_some_and(|at| at <= restart.replaces_from))
             }
             false => was_kept_from(case.host, restart, it.witness),
         };
@@ -81,10 +84,26 @@ pub(super) fn missed_a_restart(case: &Case<'_>, it: &Divergence<'_>) -> bool {
 /// confirmed them, still has no excuse for its state.
 pub(super) fn holder_missed_the_restart(case: &Case<'_>, restart: &Version, until: Frame) -> bool {
     case.players().any(|it| {
-        let heard_at = it.record.heard.last_by(restart.booted_at.min(it.record.last_call));
+        let heard_at = it.record.heard.last_by(restart.replaces_from.min(it.record.last_call));
         let may_hold = heard_at.is_some_and(|time| case.transcript.furthest_at(time) >= until);
         may_hold && was_kept_from(case.host, restart, it)
     })
+}
+
+// The excuse for a second result.
+
+/// A relay has restarted, and had no standby to tell it of its first result. Or the first could tell neither
+/// its standby nor the players, who have waited for a rematch and have reported the same outcome again.
+pub(super) fn could_not_know_of_the_result(
+    case: &Case<'_>,
+    first: &Report,
+    second: &Report,
+) -> bool {
+    let is_restart = first.site == second.site && first.process != second.process;
+    let ending = |it: &Report| it.outcome.as_ref().map(|it| (it.frame, it.bytes.clone()));
+    let is_repeat = case.transcript.info.policy().rematch && ending(first) == ending(second);
+    let was_alone = !case.has_standby || case.host.apart.overlaps(first.at, second.at);
+    was_alone && (is_restart || is_repeat)
 }
 
 // Excuses for a process's last commands. There is none for a gap, a repeat or a wrong order.

@@ -1,0 +1,100 @@
+//! The clients that are waiting to be called in. A knock binds nobody, so a client goes on with its
+//! own relay meanwhile, and a takeover that fails has cost it nothing.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use lockstep_core::Time;
+use lockstep_link::ConnectionId;
+use lockstep_proto::MatchId;
+use lockstep_proto::limits::LINK_SILENCE;
+
+use super::{Pledge, Seats, Series};
+use crate::outbox::Links;
+
+/// How often the knocks are looked at while none is new.
+const INTERVAL: Duration = Duration::from_millis(50);
+
+#[derive(Debug)]
+pub(crate) struct Knock {
+    pub(crate) connection: ConnectionId,
+    pub(crate) pledge: Pledge,
+    /// Its relay has sent it.
+    pub(crate) is_urged: bool,
+}
+
+/// The players of one session.
+#[derive(Debug)]
+pub(crate) struct Group {
+    pub(crate) since: Time,
+    /// Never empty.
+    pub(crate) knocks: Vec<Knock>,
+    /// The log has said that there is no room for it.
+    pub(crate) is_turned_away: bool,
+}
+
+impl Group {
+    /// The pledge with the latest term.
+    pub(crate) fn newest(&self) -> &Pledge {
+        let pledges = self.knocks.iter().map(|knock| &knock.pledge);
+        pledges.max_by_key(|it| (it.term.order, it.is_home)).expect("a group is never empty")
+    }
+
+    /// The seats whose players have been heard lately.
+    pub(crate) fn seats(&self, now: Time, links: &impl Links) -> Seats {
+        let is_heard = |knock: &&Knock| {
+            links.link(knock.connection).is_some_and(|it| now < it.last_heard() + LINK_SILENCE)
+        };
+        self.knocks.iter().filter(is_heard).map(|knock| knock.pledge.seat).collect()
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Knocks {
+    pub(crate) groups: BTreeMap<Series, Group>,
+    pub(crate) spectators: Vec<(ConnectionId, MatchId)>,
+    /// The groups that have changed since the last look.
+    changed: Vec<Series>,
+    next_look: Time,
+}
+
+impl Knocks {
+    /// Takes a player's knock, in place of any earlier one from its seat or its connection.
+    pub(crate) fn add(&mut self, now: Time, knock: Knock) {
+        let series = knock.pledge.term.series;
+        let new = || Group { since: now, knocks: Vec::new(), is_turned_away: false };
+        let knocks = &mut self.groups.entry(series).or_insert_with(new).knocks;
+        knocks
+            .retain(|it| it.connection != knock.connection && it.pledge.seat != knock.pledge.seat);
+        knocks.push(knock);
+        self.changed.push(series);
+    }
+
+    pub(crate) fn deadline(&self) -> Time {
+        match self {
+            _ if !self.changed.is_empty() => Time::ZERO,
+            _ if self.groups.is_empty() && self.spectators.is_empty() => Time::NEVER,
+            _ => self.next_look,
+        }
+    }
+
+    /// The groups to look at now. The knocks of clients that no longer `wait` are dropped first.
+    pub(crate) fn take_due(
+        &mut self,
+        now: Time,
+        waits: impl Fn(ConnectionId) -> bool,
+    ) -> Vec<Series> {
+        let mut due = std::mem::take(&mut self.changed);
+        if now >= self.next_look {
+            self.next_look = now + INTERVAL;
+            self.spectators.retain(|&(connection, _)| waits(connection));
+            due = self.groups.keys().copied().collect();
+        }
+        due.retain(|series| {
+            let Some(group) = self.groups.get_mut(series) else { return false };
+            group.knocks.retain(|knock| waits(knock.connection));
+            !group.knocks.is_empty() || self.groups.remove(series).is_none()
+        });
+        due
+    }
+}

@@ -1,0 +1,32 @@
+//! What a relay needs so that a match can move to another relay with the same key, and has one result
+//! wherever it ends.
+//!
+//! The players decide. Each holds a [`Pledge`], which names the seats that have a say. One that has lost
+//! its relay *knocks* at the standby, and is called in once a majority knocks. The session's part, which
+//! counts those who have stayed, is in `session/quorum/`.
+
+mod knocks;
+mod line;
+mod memory;
+mod peers;
+mod standby;
+mod talk;
+mod term;
+
+pub(crate) use knocks::{Group, Knock, Knocks};
+pub(crate) use memory::{Call, Memory};
+pub(crate) use peers::Peers;
+pub use standby::Standby;
+pub(crate) use standby::{Contact, Watch};
+pub(crate) use talk::{Answer, FromPeer, Status, ToPeer, WebPort};
+pub(crate) use term::{Epoch, Order, Pledge, Roll, Seats, Series, Term};
+
+/// What the sessions of a relay share for that.
+#[derive(Debug, Default)]
+pub(crate) struct Moves {
+    /// The relay's own standby.
+    pub(crate) standby: Watch,
+    /// The relays whose standby it is.
+    pub(crate) peers: Peers,
+    pub(crate) memory: Memory,
+}

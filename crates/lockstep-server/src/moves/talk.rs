@@ -1,0 +1,88 @@
+//! What a relay and its standby say to each other. The link proves the standby's key, and a seal on each
+//! message proves the caller's. A message that the other's release cannot read is skipped.
+
+use std::net::SocketAddr;
+
+use lockstep_proto::{MatchId, wire};
+use serde::{Deserialize, Serialize};
+
+use super::{Epoch, Order, Series};
+use crate::board_key::BoardKey;
+use crate::token::BootId;
+
+const PURPOSE: &[u8; 4] = b"peer";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum ToPeer {
+    /// Asks for a [`Status`].
+    Hello {
+        boot: BootId,
+        /// In a party, the other guests' relays.
+        guests: Vec<SocketAddr>,
+    },
+    /// A guest of a party offers its relay as the standby.
+    Offer,
+    /// Enough seats have this term, so no earlier one may be used to take the session over.
+    Settled { series: Series, id: MatchId, order: Order },
+    /// Asks whether the session has been taken over since this term.
+    Ask {
+        series: Series,
+        id: MatchId,
+        order: Order,
+        /// If it has not, it is to stay with the caller.
+        would_keep: bool,
+        /// The caller knows that the match has ended, and asks for the sake of a rematch.
+        has_result: bool,
+    },
+    /// The match has its result.
+    Ended { id: MatchId },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum FromPeer {
+    Status(Status),
+    Answer { series: Series, id: MatchId, order: Order, answer: Answer },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Status {
+    pub(crate) boot: BootId,
+    /// It would open another session.
+    pub(crate) has_room: bool,
+    pub(crate) web: Option<WebPort>,
+}
+
+/// Where a relay serves browsers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct WebPort {
+    pub(crate) port: u16,
+    /// It has a certificate that browsers trust.
+    pub(crate) is_secure: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    /// Not so far.
+    Open,
+    /// It has been taken over, in this epoch.
+    Taken(Epoch),
+    /// It has not, and will not be under that term or an earlier one.
+    Kept,
+    /// The match has had its result.
+    Ended,
+}
+
+impl ToPeer {
+    pub(crate) fn seal(&self, key: &BoardKey) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        wire::encode(self, &mut bytes);
+        key.seal_bytes(PURPOSE, bytes)
+    }
+
+    /// Fails unless a relay with this key has sealed it. None if it is of a later release.
+    pub(crate) fn open(sealed: &[u8], key: &BoardKey) -> Result<Option<Self>, &'static str> {
+        let bytes =
+            key.open_bytes(PURPOSE, sealed).ok_or("only a relay with this key may say that");
+        Ok(wire::decode(bytes?).ok())
+    }
+}

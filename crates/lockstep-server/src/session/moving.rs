@@ -1,0 +1,216 @@
+//! Connects a session to its quorum: opens one when the session can move, and drops the session when it
+//! has.
+
+use lockstep_core::Time;
+use lockstep_proto::session::Stage;
+use lockstep_proto::{MatchId, Refusal, RefusalReason};
+
+use super::Session;
+use super::phase::Phase;
+use super::quorum::{Quorum, Reception, Situation};
+use crate::config::millis;
+use crate::context::Context;
+use crate::member::Member;
+use crate::moves::{Answer, Epoch, Order, Pledge, Seats, Series, Term};
+use crate::refusals::{moved, recovering};
+use crate::report::RelayEvent;
+
+/// How what a player brings compares with what the session has been brought so far.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Age {
+    /// It is from an earlier epoch, so it may be of a copy of the match that has lost.
+    Earlier,
+    Same,
+    Later,
+}
+
+/// What the next match of a session takes over from the last.
+#[derive(Debug)]
+pub(crate) struct Inheritance(Option<Box<Quorum>>);
+
+impl Session {
+    pub(crate) fn bequeath(&self, next: MatchId) -> Inheritance {
+        let roster = self.seating.roster();
+        Inheritance(self.quorum.as_ref().map(|it| Box::new(it.for_rematch(next, roster))))
+    }
+
+    pub(crate) fn inheriting(self, Inheritance(quorum): Inheritance) -> Self {
+        Self { quorum, ..self }
+    }
+
+    /// Whether it has been given up without a result, so that it may go on elsewhere.
+    pub(crate) fn is_dropped(&self) -> bool {
+        self.is_dropped
+    }
+
+    pub(crate) fn term(&self) -> Option<&Term> {
+        self.quorum.as_deref().map(Quorum::term)
+    }
+
+    /// Whether this is the copy that goes on, as far as the relay can tell.
+    pub(crate) fn is_sure(&self) -> bool {
+        self.quorum.as_deref().is_none_or(Quorum::may_go_on) && !matches!(self.phase, Phase::Closed)
+    }
+
+    /// Whether it waits for a majority of its players, before this relay may run it.
+    pub(crate) fn is_candidate(&self) -> bool {
+        self.quorum.as_ref().is_some_and(|quorum| !quorum.is_leader())
+    }
+
+    pub(crate) fn is_taking_over(&self, cx: &Context) -> bool {
+        self.quorum.as_ref().is_some_and(|it| it.is_taking_over(cx, self.seating.roster()))
+    }
+
+    /// Whether it is about to move to the standby, if the relay drains.
+    pub(crate) fn could_move(&self, cx: &Context) -> bool {
+        self.quorum.as_ref().is_some_and(|it| it.could_move(cx, self.seating.roster()))
+    }
+
+    /// What those who knock can expect. The seats that are here are added to theirs.
+    pub(crate) fn reception(&self, cx: &Context, pledge: &Pledge, seats: &mut Seats) -> Reception {
+        match self.quorum.as_deref() {
+            _ if matches!(self.phase, Phase::Closed) => Reception::Shut,
+            Some(quorum) if self.has_future() => {
+                quorum.reception(cx, self.seating.roster(), pledge, seats)
+            }
+            _ => Reception::Open,
+        }
+    }
+
+    /// Takes the pledge of a player who has come back.
+    ///
+    /// # Errors
+    /// If the player has promised itself to a later epoch. The session is then dropped, and its players
+    /// bring it back wherever most of them meet.
+    pub(crate) fn take_pledge(
+        &mut self,
+        cx: &mut Context,
+        pledge: &Pledge,
+    ) -> Result<Age, Refusal> {
+        let is_undecided = matches!(self.phase, Phase::Restoring(_)) || self.is_old_lobby();
+        let (has_future, epoch) = (self.has_future(), pledge.term.order.epoch);
+        let Some(quorum) = &mut self.quorum else {
+            self.quorum = is_undecided.then(|| Box::new(Quorum::brought(cx, pledge)));
+            self.greet_quorum(cx);
+            return Ok(Age::Same);
+        };
+        let known = quorum.term().order.epoch;
+        if !quorum.consider(cx, pledge) && has_future {
+            self.drop_copy(cx, &recovering());
+            return Err(recovering());
+        }
+        Ok(match epoch.cmp(&known) {
+            std::cmp::Ordering::Less => Age::Earlier,
+            std::cmp::Ordering::Greater if !quorum.is_leader() => Age::Later,
+            _ => Age::Same,
+        })
+    }
+
+    pub(crate) fn hear_standby(
+        &mut self,
+        cx: &mut Context,
+        series: Series,
+        order: Order,
+        answer: Answer,
+    ) {
+        let quorum = self.quorum.as_mut().filter(|it| it.term().series == series);
+        match quorum.and_then(|it| it.hear_standby(cx, order, answer)) {
+            Some(epoch) => self.yield_to(cx, epoch),
+            None => self.poll_quorum(cx),
+        }
+    }
+
+    /// Another relay has taken the session over in `epoch`.
+    pub(crate) fn yield_to(&mut self, cx: &mut Context, epoch: Epoch) {
+        let Some(&Term { series, id, .. }) = self.term().filter(|_| self.has_future()) else {
+            return;
+        };
+        if !self.is_candidate() {
+            tracing::info!(%id, "the match has moved to another relay");
+            cx.stats.matches_moved_out += 1;
+        }
+        cx.moves.memory.raise_floor(series, id, Order { epoch, serial: 0 });
+        self.drop_copy(cx, &moved());
+    }
+
+    /// Does what is due for a session that can move, or could.
+    pub(super) fn poll_quorum(&mut self, cx: &mut Context) {
+        let is_decided = !matches!(self.phase, Phase::Restoring(_)) && !self.is_old_lobby();
+        if self.quorum.is_none() && is_decided && cx.moves.standby.contact().is_some() {
+            self.quorum = Some(Box::new(Quorum::found(cx, self.match_id())));
+            self.greet_quorum(cx);
+        }
+        let has_future = self.has_future();
+        let has_result = self.board().is_some_and(|board| board.stage.has_ended());
+        let Some(quorum) = &mut self.quorum else { return };
+        let (id, roster) = (quorum.term().id, self.seating.roster());
+        if !has_future {
+            // Its last members follow the rematch, if that has gone.
+            if self.is_succeeded()
+                && cx.moves.memory.has_taken(cx.board_key.next_match(id)) == Some(false)
+                && self.term().is_some_and(|term| cx.moves.memory.is_outdated(term))
+            {
+                self.abandon(cx, &moved());
+            }
+            return;
+        }
+        let seat_hold = millis(self.current.rules().seat_hold_ms);
+        let is_hopeful = quorum.poll(cx, Situation { roster, seat_hold, has_result });
+        let is_deserted = !quorum.is_leader() && roster.players().next().is_none();
+        if is_deserted {
+            self.drop_copy(cx, &recovering());
+        } else if !is_hopeful {
+            tracing::warn!(%id, "a match has no result here: most players are gone, and the standby cannot say where");
+            let detail =
+                "most players are out of reach, and the match may have gone on without this one";
+            self.drop_copy(cx, &Refusal::new(RefusalReason::NoMajority, detail));
+        }
+    }
+
+    /// Has the quorum polled before anything else happens, since a member has come or gone.
+    pub(super) fn hasten_quorum(&mut self, now: Time) {
+        if self.quorum.is_some() {
+            self.next_tick = now;
+        }
+    }
+
+    /// Has a new quorum know the members who are here already.
+    fn greet_quorum(&mut self, cx: &Context) {
+        let (Some(quorum), roster) = (&mut self.quorum, self.seating.roster()) else { return };
+        let players = roster.players().map(|it| (it.connection, Some(it.seat)));
+        for (connection, seat) in players.chain(roster.spectators().map(|it| (it, None))) {
+            quorum.welcome(&cx.connections, roster, Member { connection, seat });
+        }
+    }
+
+    /// Ends this copy of the session without a result.
+    fn drop_copy(&mut self, cx: &mut Context, refusal: &Refusal) {
+        let id = self.match_id();
+        if let Some(quorum) = self.quorum.take() {
+            cx.moves.memory.note_departure(quorum.term().series, id);
+        }
+        if matches!(self.phase, Phase::Playing(_)) {
+            cx.events.emit(|| RelayEvent::MatchMoved { id });
+        }
+        self.is_dropped = true;
+        self.abandon(cx, refusal);
+    }
+
+    /// Whether a result can still come of it, in this match or in a rematch that has yet to be called.
+    fn has_future(&self) -> bool {
+        match self.phase {
+            Phase::Over { .. } => self.awaits_rematch(),
+            Phase::Closed => false,
+            _ => true,
+        }
+    }
+
+    fn is_succeeded(&self) -> bool {
+        matches!(self.phase, Phase::Over { .. })
+            && self.board().is_some_and(|board| board.stage == Stage::Succeeded)
+    }
+
+    fn is_old_lobby(&self) -> bool {
+        self.is_lobby() && self.life.as_ref().is_some_and(|life| life.is_old_lobby)
+    }
+}
