@@ -90,8 +90,10 @@ fn text_that_is_no_token_is_named_as_such() {
     for text in ["", "hello", "lockstep-seat-1:", "lockstep-seat-1:zz", "lockstep-seat-1:0123"] {
         assert!(text.parse::<SeatToken>().unwrap_err().to_string().contains("not a seat token"));
     }
-    let later = include_str!("../fixtures/v1.token").replace("seat-1:", "seat-2:");
-    assert!(later.parse::<SeatToken>().is_err());
+    for version in ["seat-2:", "seat-3:"] {
+        let other = include_str!("../fixtures/v1.token").replace("seat-1:", version);
+        assert!(other.parse::<SeatToken>().is_err());
+    }
 }
 
 #[test]

@@ -16,13 +16,13 @@ const BEVY_VERSIONS: [&str; 2] = ["", "--no-default-features --features bevy-0-2
 
 /// Builds, each with the crates that it must not depend on.
 const LEFT_OUT: [(&str, &str); 9] = [
-    ("-p lockstep-server", "quinn rustls tungstenite"),
+    ("-p lockstep-server", "quinn tungstenite"),
     ("-p lockstep-client --target wasm32-unknown-unknown", "ring laminar tempfile"),
     ("-p lockstep-client", "tokio clap axum lockstep-server wasm-bindgen"),
     ("-p lockstep-client --no-default-features", "ring"),
     ("-p lockstep-testkit", "tokio clap axum"),
     ("-p lockstep-testkit --no-default-features", "ring"),
-    ("-p lockstep-server --no-default-features", "tokio clap axum ring jwt-compact"),
+    ("-p lockstep-server --no-default-features", "tokio clap axum ring serde_json"),
     ("-p lockstep-server --no-default-features --features tokio,tickets", "clap axum ring"),
     ("-p lockstep-demo --no-default-features", "tokio clap axum ring ratatui"),
 ];

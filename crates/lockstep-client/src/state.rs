@@ -8,6 +8,7 @@ use lockstep_link::ConnectError;
 use lockstep_proto::wire::{ToClient, ToRelay};
 use lockstep_proto::{Game, MatchInfo, Refusal, RefusalReason};
 
+use crate::connection::Errand;
 use crate::context::Context;
 use crate::play::Match;
 use crate::{Error, Event, Phase, SeatToken, SlotSet, Transport};
@@ -152,8 +153,9 @@ impl<G: Game> State<G> {
         let current = self.last_match();
         let is_present =
             current.is_some_and(|it| (is_alive && it.is_welcome()) || it.needs_no_relay());
-        let watching = current.filter(|_| cx.request.is_to_watch()).map(|it| it.info().id);
-        online.knock(cx.now, watching, !is_present);
+        let is_holder = cx.request.is_holder(&cx.session, current.is_some_and(Match::has_started));
+        let id = current.map(|it| it.info().id);
+        online.knock(cx.now, Errand { id, is_holder, is_absent: !is_present });
     }
 
     /// Asks for whatever the session's board shows to be outstanding.
@@ -276,6 +278,13 @@ impl<G: Game> State<G> {
                 }
                 Ok(())
             }
+            // A relay that turns the client away knows less of its session than the last that let it in.
+            ToClient::Standby { .. }
+                if !self.last_match().is_some_and(Match::is_welcome)
+                    && cx.uplink.online().is_some_and(|it| it.standby.is_known()) =>
+            {
+                Ok(())
+            }
             ToClient::Pledge { .. }
             | ToClient::Promise { .. }
             | ToClient::Standby { .. }
@@ -283,6 +292,8 @@ impl<G: Game> State<G> {
                 handle_notice(cx, message);
                 Ok(())
             }
+            // It answers a knock that was repeated.
+            ToClient::Come { .. } => Ok(()),
             message => match self.followed() {
                 Some(current) => current.handle(cx, message),
                 None => Err(Error::protocol("a message came before the welcome")),
@@ -334,11 +345,16 @@ impl<G: Game> State<G> {
         if current.is_some_and(Match::needs_no_relay) {
             online.close(cx.now);
         } else if current.is_some_and(Match::has_ended)
-            && refusal.reason == RefusalReason::MatchOver
+            && cx.request.is_end_of_session(cx.now, &refusal)
         {
             self.end(cx, None);
         } else if cx.request.may_retry(cx.now, &refusal, has_started, online.standby.is_known()) {
             online.retry(cx.now);
+            if cx.request.token().is_none() {
+                online.standby.forget_pledge();
+            } else if refusal.reason == RefusalReason::Moved && current.is_none() {
+                online.standby.go_over_if_lost();
+            }
         } else {
             let cause = cx.request.cause_of(refusal);
             return Err(cx.refused(cause));

@@ -37,6 +37,7 @@ pub fn options() -> lockstep_client::Options {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/determinism.md")]
+#[doc = include_str!("../../../docs/moves.md")]
 #[doc = include_str!("../../../docs/presentation.md")]
 #[doc = include_str!("../../../docs/replays.md")]
 #[doc = include_str!("../../../docs/sessions.md")]

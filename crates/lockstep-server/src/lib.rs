@@ -44,7 +44,9 @@ pub use server::WebOptions;
 #[doc(hidden)]
 pub use server::files;
 #[cfg(feature = "tokio")]
-pub use server::{Handle, Server, ServerError, ServerThread, load_or_create_key, random_key};
+pub use server::{
+    Handle, Party, Server, ServerError, ServerThread, load_or_create_key, random_key,
+};
 #[cfg(feature = "results")]
 pub use server::{InvalidSecret, ResultOptions, ResultSecret};
 #[cfg(feature = "results")]

@@ -180,7 +180,7 @@ pub(crate) fn allowance<G: Game>(host: &Host, peers: &[Peer<G>], frames: u32) ->
             + ms(delay)
             + catch_up_time(peer, frames)
             + speed_up_time(peer)
-            + wait_for_seats(peer, peers)
+            + wait_for_seats(host, peer, peers)
     });
     RECONNECT_TIME
         + ms(config.limits.link_timeout_ms)
@@ -215,7 +215,7 @@ fn speed_up_time<G: Game>(peer: &Peer<G>) -> Duration {
 }
 
 /// The time for a seat to run out, if the peer has to wait for one that no process plays any more.
-fn wait_for_seats<G: Game>(peer: &Peer<G>, peers: &[Peer<G>]) -> Duration {
+fn wait_for_seats<G: Game>(host: &Host, peer: &Peer<G>, peers: &[Peer<G>]) -> Duration {
     let Some(info) = peer.client().match_info().filter(|_| peer.client().is_running()) else {
         return Duration::ZERO;
     };
@@ -224,9 +224,12 @@ fn wait_for_seats<G: Game>(peer: &Peer<G>, peers: &[Peer<G>]) -> Duration {
     let played: Vec<_> = members.flat_map(|it| it.client().slots()).collect();
     let slots = peer.client().monitor().players;
     let is_held = slots.iter().any(|it| it.status != Status::Gone && !played.contains(&it.slot));
-    // With substitution, the match goes on for as long as anyone plays.
-    if is_held && (!info.rules.substitutes() || played.is_empty()) {
-        Duration::from_millis(info.rules.seat_hold_ms.into()) + RECONNECT_MARGIN
+    let hold = Duration::from_millis(info.rules.seat_hold_ms.into());
+    // With substitution, the match goes on for as long as anyone plays, unless it may be at another relay.
+    if is_held && host.has_second() {
+        hold.max(RETURN_WINDOW) + RECONNECT_MARGIN
+    } else if is_held && (!info.rules.substitutes() || played.is_empty()) {
+        hold + RECONNECT_MARGIN
     } else {
         Duration::ZERO
     }

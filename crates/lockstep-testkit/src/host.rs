@@ -16,11 +16,14 @@ use crate::transcript::{Transcript, Version};
 /// The Unix time at which the simulation starts.
 const START: Duration = Duration::from_secs(1_800_000_000);
 
+/// A relay that has just started has met the other within this time.
+const MEETING_TIME: Duration = Duration::from_secs(2);
+
 /// One of a [`Sim`](crate::Sim)'s relays.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Site {
-    /// The one that peers are given.
+    /// The one that sessions are opened at.
     First,
     /// The one from [`Sim::add_standby`](crate::Sim::add_standby).
     Second,
@@ -48,11 +51,14 @@ impl Site {
 /// had a session.
 #[derive(Debug, Default)]
 pub(crate) struct HostLog {
+    pub(crate) has_standby: bool,
     pub(crate) paused: Spans,
     /// When one was down. A restart in place is a span of no length, and so is a takeover.
     pub(crate) down: Spans,
-    /// When one relay could not reach the other, or that was down or paused.
+    /// When one relay could not reach the other, or could not hand it a session.
     pub(crate) apart: Spans,
+    /// When one of two was draining.
+    pub(crate) draining: Spans,
 }
 
 impl HostLog {
@@ -137,6 +143,7 @@ impl Host {
     /// Starts the second relay, and makes each the other's standby.
     pub(crate) fn add_second(&mut self, now: Duration) {
         if !self.has_second() {
+            self.log.has_standby = true;
             self.stations.push(Station::new(now));
             self.boot(Site::Second, now);
             self.name_standby(Site::First, now);
@@ -147,7 +154,7 @@ impl Host {
         self.stations.len() > 1
     }
 
-    pub(crate) fn sites(&self) -> impl Iterator<Item = Site> + use<> {
+    pub(crate) fn sites(&self) -> impl Iterator<Item = Site> + Clone + use<> {
         Site::BOTH.into_iter().take(self.stations.len())
     }
 
@@ -216,11 +223,21 @@ impl Host {
         }
     }
 
-    /// Notes whether the two relays can reach each other, from `now` for a `while`.
+    /// Notes whether the two relays can reach each other, and whether one drains, from `now` to `until`.
     pub(crate) fn note_contact(&mut self, now: Duration, until: Duration) {
-        let is_out = |it: &Station| it.relay.is_none() || it.is_cut_off || now < it.paused_until;
-        if self.has_second() && self.stations.iter().any(is_out) {
+        let is_out = |it: &Station| {
+            it.relay.is_none()
+                || now < it.booted_at + MEETING_TIME
+                || it.is_cut_off
+                || now < it.paused_until
+        };
+        let are_both_draining = self.stations.iter().all(|it| it.is_draining);
+        if self.has_second() && (self.stations.iter().any(is_out) || are_both_draining) {
             self.log.apart.add(now, until);
+        }
+        if self.has_second() && self.stations.iter().any(|it| it.is_draining && it.relay.is_some())
+        {
+            self.log.draining.add(now, until);
         }
     }
 

@@ -64,13 +64,13 @@ impl Wires {
 pub(crate) struct Port {
     wires: Arc<Mutex<Wires>>,
     entropy: [u8; 32],
-    site: Site,
+    pub(crate) site: Site,
     /// It can also reach the other relay.
     can_move: bool,
 }
 
 impl Port {
-    pub(crate) fn new(entropy: [u8; 32], can_move: bool) -> Self {
+    pub(crate) fn new(entropy: [u8; 32], site: Site, can_move: bool) -> Self {
         let wires = Wires {
             local_time: Duration::ZERO,
             sim_time: Duration::ZERO,
@@ -81,7 +81,7 @@ impl Port {
             sockets: Default::default(),
             outbox: Vec::new(),
         };
-        Self { wires: Arc::new(Mutex::new(wires)), entropy, site: Site::First, can_move }
+        Self { wires: Arc::new(Mutex::new(wires)), entropy, site, can_move }
     }
 
     pub(crate) fn wires(&self) -> MutexGuard<'_, Wires> {

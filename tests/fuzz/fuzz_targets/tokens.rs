@@ -11,7 +11,9 @@ fuzz_target!(|input: (u8, &[u8])| {
     let (choice, bytes) = input;
     let text = String::from_utf8_lossy(bytes);
     _ = text.parse::<PublicKey>();
-    for text in [text.to_string(), format!("lockstep-seat-1:{:064}{text}", 0)] {
+    let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    let with_trail = format!("lockstep-seat-2:{:064}{digits}", 0);
+    for text in [text.to_string(), format!("lockstep-seat-1:{:064}{text}", 0), with_trail] {
         if let Ok(token) = text.parse::<SeatToken>() {
             assert_eq!(token.to_text().parse(), Ok(token));
         }

@@ -7,6 +7,7 @@ mod hostile;
 mod kicks;
 mod lobby;
 mod messages;
+mod moves;
 mod offline;
 mod pauses;
 mod saves;

@@ -5,7 +5,7 @@ mod standbys;
 
 use std::time::Duration;
 
-use lockstep_client::{Event, Game, MatchId, Pacing, Phase, Replay};
+use lockstep_client::{Event, Game, MatchId, Pacing, Phase, Replay, SeatToken};
 use lockstep_server::Config;
 use lockstep_testkit::{Conditions, PeerId, Sim, Site};
 use lockstep_tests::{Tally, events, millis, play, secs};
@@ -172,6 +172,13 @@ fn a_lobby_without_a_roster_comes_along() {
             );
         }
     }
+}
+
+#[test]
+fn a_stored_token_that_knows_of_a_move_is_read_and_written_alike() {
+    let stored = include_str!("../../fixtures/v2.token").trim();
+    let token: SeatToken = format!("\u{feff}{}\r\n", stored.to_uppercase()).parse().unwrap();
+    assert_eq!(token.to_text(), stored);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! However the players and the relays are cut apart, a match has at most one result.
 
-use lockstep_client::RefusalReason;
+use lockstep_client::{Entry, Options, RefusalReason};
 use lockstep_testkit::Cut;
 
 use super::*;
@@ -112,6 +112,21 @@ fn a_match_that_everyone_has_vanished_from_still_has_its_result() {
     players.into_iter().for_each(|peer| sim[peer].kill());
     sim.run(secs(30));
     assert_eq!(Vec::from_iter(sim.results(match_of(&sim, players[0]))), [Site::First]);
+}
+
+#[test]
+fn a_pledge_from_when_its_holder_was_alone_in_the_lobby_moves_nothing() {
+    let mut sim = relays(Pacing::Rollback, 2, |_| {});
+    let ada = sim.join(path());
+    sim.run(secs(1));
+    // This process keeps that pledge, while a second one takes the seat and plays.
+    sim[ada].set_conditions(path().cut());
+    let token = sim[ada].client().token().unwrap().clone();
+    let players = [sim.enter(Entry::Resume(&token), path(), Options::default()), sim.join(path())];
+    sim.run(secs(3));
+    sim[ada].set_conditions(path()).set_cut(Site::First, Cut::Both);
+    assert!(longest_pause(&mut sim, &players, secs(10)) < millis(50));
+    assert_eq!((sessions_at(&sim, Site::Second), moves(&sim, ada)), (0, vec![]));
 }
 
 #[test]

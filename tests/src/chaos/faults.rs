@@ -4,6 +4,7 @@ use lockstep_client::Phase;
 use lockstep_testkit::{PeerId, Rng, Sim};
 
 use super::hardships::Hardship;
+use super::partitions::Mishap;
 use super::plan::{Plan, Style};
 use super::setup::{add_spectator, conditions};
 use super::watched::Watched;
@@ -25,6 +26,7 @@ enum Fault {
     RelayPause,
     RelayCrash,
     Wide(Hardship),
+    Between(Mishap),
 }
 
 #[derive(Debug)]
@@ -53,17 +55,24 @@ impl<'a> Faults<'a> {
             RelayCrash,
         ];
         let wide: Vec<_> = all.into_iter().chain(Hardship::ALL.map(Wide)).collect();
-        let menu = match plan.style {
+        let mut menu: Vec<_> = match plan.style {
             Style::Plain => all.into_iter().filter(|_| rng.one_in(2)).chain([NewPath]).collect(),
             Style::Rough => wide.into_iter().filter(|_| rng.one_in(4)).chain([NewPath]).collect(),
             Style::Tidy => (0..3).map(|_| rng.pick(&wide)).collect(),
         };
+        if plan.has_standby {
+            menu.retain(|&fault| fault != RelayCrash && fault != RelayPause);
+            let mishaps = Vec::from_iter((0..3).map(|_| Between(rng.pick(&Mishap::ALL))));
+            // They are at least half of the faults.
+            menu.extend(mishaps.iter().cycle().take(menu.len().max(mishaps.len())));
+        }
         Self { plan, menu, killed: Vec::new() }
     }
 
     /// How many faults the seed has.
     pub(super) fn count(&self, rng: &mut Rng) -> u32 {
         match self.plan.style {
+            _ if self.plan.has_standby => 2 + rng.below(8),
             Style::Plain => 4 + rng.below(16),
             Style::Rough if !self.plan.is_crowded() => 3 + rng.below(8),
             _ => 1 + rng.below(4),
@@ -135,6 +144,9 @@ impl<'a> Faults<'a> {
             Fault::Wide(hardship) => {
                 let figures = hardship.strike(sim, id, self.plan, rng)?;
                 return Some(format!("{hardship:?} of {id}, {figures}"));
+            }
+            Fault::Between(mishap) => {
+                return Some(format!("{mishap:?} of {}", mishap.strike(sim, rng)));
             }
             _ => return None,
         }

@@ -5,6 +5,7 @@
 mod faults;
 mod hardships;
 mod life;
+mod partitions;
 mod plan;
 mod setup;
 mod watched;
@@ -93,18 +94,25 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Runs one seed. Unless it is a plain one, that is a match and then the life of a session.
+/// Runs one seed. Unless it is a plain one, that is a match, the life of a session, and then one of the two
+/// on two relays.
 #[must_use]
 pub fn run(seed: u64) -> Run {
     if let Some(seed) = seed.checked_sub(FIRST_PLAIN_SEED) {
         return play(seed, Plan::plain, disturb);
     }
     let mut run = play(seed, Plan::wide, disturb);
-    if run.failure.is_none() {
-        let Run { story, failure } = play(seed, Plan::life, life::disturb);
-        run.story.push("the life of a session".into());
-        run.story.extend(story);
-        run.failure = failure;
+    let others: [(_, fn(&mut Rng) -> Plan, Disturb); 2] = [
+        ("the life of a session", Plan::life, life::disturb),
+        ("two relays", Plan::moves, disturb_either),
+    ];
+    for (title, plan, disturb) in others {
+        if run.failure.is_none() {
+            let Run { story, failure } = play(seed, plan, disturb);
+            run.story.push(title.into());
+            run.story.extend(story);
+            run.failure = failure;
+        }
     }
     run
 }
@@ -119,6 +127,9 @@ fn play(seed: u64, plan: fn(&mut Rng) -> Plan, disturb: Disturb) -> Run {
     let (shape, game) = (plan.shape, plan.shape.game());
     let mut sim =
         Sim::new(seed, plan.config.clone(), move || game.twin(), move |turn| shape.play(turn));
+    if plan.has_standby {
+        sim.add_standby();
+    }
 
     let outcome = catch_unwind(AssertUnwindSafe(|| disturb(&mut sim, &plan, rng, &mut story)));
     let failure =
@@ -154,7 +165,7 @@ fn disturb(
     sim.run(secs(1));
     faults.restart_the_killed(sim, &mut rng, story);
     let mut outcome = Ok(());
-    if is_wide {
+    if is_wide && !plan.has_standby {
         story.push(format!("{:9.3?} the faults stay as they are", sim.now()));
         outcome = sim.check_progress();
     }
@@ -171,6 +182,30 @@ fn disturb(
         }
     }
     outcome.map_err(|violation| Failure::of(&violation, sim))
+}
+
+/// A session's life, or a match that must have its one result once its last players have left.
+fn disturb_either(
+    sim: &mut Sim<Watched>,
+    plan: &Plan,
+    rng: Rng,
+    story: &mut Vec<String>,
+) -> Result<(), Failure> {
+    if plan.shape.has_life {
+        return life::disturb(sim, plan, rng, story);
+    }
+    disturb(sim, plan, rng, story)?;
+    let is_playing = |&id: &_| {
+        sim[id].is_active() && sim[id].client().is_running() && sim[id].client().slot().is_some()
+    };
+    let players = Vec::from_iter(sim.peers().filter(is_playing));
+    let matches =
+        Vec::from_iter(players.iter().filter_map(|&id| Some(sim[id].client().match_info()?.id)));
+    players.into_iter().for_each(|id| sim[id].client_mut().leave());
+    let limit = millis(plan.config.session.seat_hold_ms.into()) + secs(10);
+    let has_ended = |sim: &Sim<_>| matches.iter().all(|&id| sim.results(id).next().is_some());
+    sim.run_until(limit, has_ended).ok_or_else(|| Failure::new("End", "a match has no result"))?;
+    sim.check().map_err(|violation| Failure::of(&violation, sim))
 }
 
 /// Finishes the match, in which a peer may have ended only with an error that its faults account for.

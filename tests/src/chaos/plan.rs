@@ -35,6 +35,8 @@ pub(super) struct Plan {
     pub(super) shares_address: bool,
     /// Whether every peer records a replay.
     pub(super) records: bool,
+    /// Whether there are two relays.
+    pub(super) has_standby: bool,
     /// With a peer's number, it chooses what the game costs on that peer. None leaves it free.
     pub(super) cost_seed: Option<u64>,
 }
@@ -49,6 +51,7 @@ impl Plan {
             shape,
             shares_address: false,
             records: false,
+            has_standby: false,
             cost_seed: None,
         }
     }
@@ -93,6 +96,15 @@ impl Plan {
         if plan.shape.state_bytes > 0 {
             (session.checksum_interval_frames, session.snapshot_chunk_bytes) = (60, 1024);
         }
+        plan
+    }
+
+    /// One small session, on two relays that are each other's standby. Half have a roster.
+    pub(super) fn moves(rng: &mut Rng) -> Self {
+        // The other runs of the seed have had its first draws.
+        *rng = rng.fork();
+        let mut plan = Self::life(rng);
+        (plan.has_standby, plan.shape.has_life) = (true, rng.one_in(2));
         plan
     }
 

@@ -15,5 +15,5 @@ pub(crate) use link_state::{InputStream, LinkState};
 #[cfg(test)]
 pub(crate) use online::Online;
 pub(crate) use request::{Position, Request};
-pub(crate) use standby::Place;
+pub(crate) use standby::{Errand, Place};
 pub(crate) use uplink::Uplink;

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use lockstep_core::{SharedClock, Time};
 use lockstep_link::{ConnectError, Connector, Link, NO_ADDRESS, PublicKey};
-use lockstep_proto::MatchId;
 use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::{PROTOCOL_VERSION, ToRelay};
 use rand_chacha::ChaCha20Rng;
@@ -144,17 +143,17 @@ impl Online {
     }
 
     /// Says what the client has pledged, before a request to resume. Any other request makes that void.
-    pub(super) fn show_pledge(&mut self, is_resuming: bool) {
+    pub(super) fn show_pledge(&mut self, is_resuming: bool, is_holder: bool) {
         if !is_resuming {
             self.standby.forget_pledge();
-        } else if let Some((link, pledge)) = self.link.as_mut().zip(self.standby.pledge()) {
+        } else if let Some((link, pledge)) = self.link.as_mut().zip(self.standby.pledge(is_holder))
+        {
             link.send(&pledge.to_vec());
         }
     }
 
-    /// Knocks at the other relay, if the client `is_absent` from its session or has been told to.
-    pub(crate) fn knock(&mut self, now: Time, watching: Option<MatchId>, is_absent: bool) {
-        let errand = Errand { watching, is_absent };
+    /// Knocks at the other relay, if the client is absent from its session or has been told to.
+    pub(crate) fn knock(&mut self, now: Time, errand: Errand) {
         self.standby.maintain(now, errand, self.max_datagram_bytes);
     }
 

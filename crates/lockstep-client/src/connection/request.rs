@@ -192,7 +192,10 @@ impl Request {
         uplink.queue(&ToRelay::Features { features: self.features.begin() });
         session.introduce(uplink, options, self.token.is_some());
         if let Some(online) = uplink.online_mut() {
-            online.show_pledge(self.token.is_some());
+            online.show_pledge(
+                self.token.is_some(),
+                self.is_holder(session, position.is_some_and(|it| it.has_started)),
+            );
         }
         let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
         let (key, game_version, client) =
@@ -202,8 +205,7 @@ impl Request {
             Some(token) => {
                 // A new process stays one until it has seen the match start. That tells a restarted
                 // relay that it has no lobby to go back to.
-                let is_new = self.key.is_none() || self.is_token_inherited;
-                let takes_over = position.is_none_or(|it| !it.has_started && is_new);
+                let takes_over = position.is_none_or(|it| !it.has_started && self.is_new_process());
                 ToRelay::Resume {
                     token: Secret(&token.bytes),
                     game_version,
@@ -234,9 +236,32 @@ impl Request {
         }
     }
 
+    /// Whether the client could bring its session to a relay. A new process cannot until it has been given some.
+    pub(crate) fn is_holder(&self, session: &Session, has_started: bool) -> bool {
+        has_started || session.board().is_some() || !self.is_new_process()
+    }
+
+    fn is_new_process(&self) -> bool {
+        self.key.is_none() || self.is_token_inherited
+    }
+
     /// Why the client is not in, if the relay is answering.
     pub(crate) fn recent_refusal(&self, now: Time) -> Option<&Refusal> {
         self.refusals.as_ref().filter(|it| now < it.until + RECENT).map(|it| &it.latest)
+    }
+
+    /// Whether a refusal shows that no rematch is coming: the session is over, or cannot be found.
+    pub(crate) fn is_end_of_session(&self, now: Time, refusal: &Refusal) -> bool {
+        let since = self
+            .refusals
+            .as_ref()
+            .filter(|it| it.latest.reason == refusal.reason)
+            .map(|it| it.since);
+        match refusal.reason {
+            RefusalReason::MatchOver | RefusalReason::NoMajority => true,
+            RefusalReason::Moved => since.is_some_and(|since| now >= since + RETURN_WINDOW),
+            _ => false,
+        }
     }
 
     /// The cause to end with. A session is full for a client that has lost its seat in it.
@@ -265,12 +290,16 @@ impl Request {
             // A busy relay may have room soon, and a draining one may be replaced.
             (Why::TooManyConnections | Why::TooManyFromAddress, Some(_)) => true,
             (Why::TooManySessions | Why::Draining, Some(true)) => true,
+            // The players of a lobby open another.
+            (Why::NoMajority, Some(false)) if self.is_to_watch => true,
             // After a restart, the players may not have brought the match back yet.
             (Why::NoSuchSession, Some(_)) => now.since(since) < MAX_SESSION_WAIT,
             // The relay may still count this spectator's old connection.
             (Why::TooManySpectators, Some(_)) => true,
             // A seat in a lobby is not held, but the client can ask for another.
-            (Why::SeatReleased | Why::MatchOver, Some(false)) => self.join_anew(refusal),
+            (Why::SeatReleased | Why::MatchOver | Why::NoMajority, Some(false)) => {
+                self.join_anew(refusal)
+            }
             (
                 Why::SeatReleased
                 | Why::MatchOver
@@ -286,8 +315,9 @@ impl Request {
 
     /// Gives up the token that has been refused, and returns whether the client can ask without one.
     fn join_anew(&mut self, refusal: &Refusal) -> bool {
-        self.lost_seat =
-            Some(refusal.clone()).filter(|it| it.reason == RefusalReason::SeatReleased);
+        self.lost_seat = Some(refusal.clone()).filter(|it| {
+            matches!(it.reason, RefusalReason::SeatReleased | RefusalReason::NoMajority)
+        });
         self.key.is_some() && self.token.take().is_some()
     }
 }

@@ -37,8 +37,9 @@ impl Place {
 /// What the client knocks with.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Errand {
-    /// A spectator's match.
-    pub(crate) watching: Option<MatchId>,
+    /// Its match, which it asks for if it has no pledge.
+    pub(crate) id: Option<MatchId>,
+    pub(crate) is_holder: bool,
     /// It is not in its session on its own link.
     pub(crate) is_absent: bool,
 }
@@ -139,8 +140,8 @@ impl Standby {
     }
 
     /// What to show before a request to resume, on the client's own link.
-    pub(crate) fn pledge(&self) -> Option<ToRelay<'_>> {
-        pledge_at(&self.pledge, &self.promise, self.home == self.main)
+    pub(crate) fn pledge(&self, is_holder: bool) -> Option<ToRelay<'_>> {
+        pledge_at(&self.pledge, &self.promise, self.home == self.main, is_holder)
     }
 
     /// The client asks for a new seat, to which nothing of the last applies.
@@ -171,6 +172,14 @@ impl Standby {
     pub(crate) fn set_urged(&mut self, is_urged: bool) {
         self.is_urged = is_urged;
         self.owe_knock();
+    }
+
+    /// Goes to the other relay unasked, as a client must that has nothing to knock with.
+    pub(crate) fn go_over_if_lost(&mut self) {
+        if let Some(other) = self.other.as_mut().filter(|_| self.pledge.is_empty()) {
+            std::mem::swap(&mut self.main, other);
+            self.has_moved = true;
+        }
     }
 
     /// Whether the client has moved since the last call.
@@ -219,7 +228,7 @@ impl Standby {
     /// Knocks for as long as there is cause to.
     pub(crate) fn maintain(&mut self, now: Time, errand: Errand, max_datagram_bytes: usize) {
         let errand = Some(errand).filter(|it| {
-            let has_business = it.watching.is_some() || !self.pledge.is_empty();
+            let has_business = it.id.is_some() || !self.pledge.is_empty();
             (it.is_absent || self.is_urged) && has_business && self.other.is_some()
         });
         match (&mut self.door, errand) {
@@ -231,7 +240,7 @@ impl Standby {
                 self.door = Door::Connecting(Box::new(connector));
             }
             (Door::Shut | Door::Leaving(_), _) | (Door::Connecting(_), Some(_)) => {}
-            (Door::Knocking { link, owes }, Some(Errand { watching, is_absent, .. })) => {
+            (Door::Knocking { link, owes }, Some(Errand { id, is_holder, is_absent })) => {
                 if link.close_reason().is_some() || now >= link.last_heard() + SILENCE {
                     self.door = Door::Shut;
                 } else if std::mem::take(owes) {
@@ -240,8 +249,10 @@ impl Standby {
                         &self.pledge,
                         &self.promise,
                         Some(&self.home) == self.other.as_ref(),
+                        is_holder,
                     );
-                    let knock = ToRelay::Knock { watching, is_urged: self.is_urged && !is_absent };
+                    let knock =
+                        ToRelay::Knock { watching: id, is_urged: self.is_urged && !is_absent };
                     pledge.iter().chain([&knock]).for_each(|it| link.send(&it.to_vec()));
                     link.flush();
                 }
@@ -289,6 +300,16 @@ impl Standby {
     }
 }
 
-fn pledge_at<'a>(sealed: &'a [u8], promise: &'a [u8], is_home: bool) -> Option<ToRelay<'a>> {
-    (!sealed.is_empty()).then_some(ToRelay::Pledge { is_home, promise, sealed: Secret(sealed) })
+fn pledge_at<'a>(
+    sealed: &'a [u8],
+    promise: &'a [u8],
+    is_home: bool,
+    is_holder: bool,
+) -> Option<ToRelay<'a>> {
+    (!sealed.is_empty()).then_some(ToRelay::Pledge {
+        is_home,
+        is_holder,
+        promise,
+        sealed: Secret(sealed),
+    })
 }

@@ -73,6 +73,11 @@ impl Peers {
         (self.followed, self.reader) = (self.followed.max(frame - 1), None);
     }
 
+    /// The frames from `frame` on were not the match's, so what has really happened in them is yet to be told.
+    pub(super) fn take_back(&mut self, frame: Frame) {
+        (self.followed, self.reader) = (self.followed.min(frame), None);
+    }
+
     /// Announces the seats that were released or taken before `confirmed`.
     pub(super) fn follow(
         &mut self,

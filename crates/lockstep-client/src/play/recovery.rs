@@ -91,6 +91,7 @@ impl<G: Game> Match<G> {
             return;
         }
         cx.events.push(Event::ResyncRequired { frame });
+        self.peers.take_back(frame);
         self.start_over(cx);
     }
 

@@ -204,6 +204,8 @@ messages! {
         23 => Pledge {
             /// The relay that last ran its session was at the address that it is calling now.
             is_home: bool,
+            /// It has something of the session to bring, and is no new process with only a token.
+            is_holder: bool,
             /// Any promise since, as it came.
             promise: &'a [u8],
             /// The pledge, as it came.
@@ -216,7 +218,7 @@ messages! {
         },
         /// Asks to be called if its session is here, or can be brought here.
         25 => Knock {
-            /// A spectator's match.
+            /// The client's match. It counts only without a pledge, as for a spectator.
             watching: Option<MatchId>,
             /// Its relay has told it to, and has not merely fallen silent.
             is_urged: bool,

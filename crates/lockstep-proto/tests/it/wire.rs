@@ -90,6 +90,10 @@ fn to_relay() -> Vec<ToRelay<'static>> {
             frame: FRAME,
             checksums: List::new([CHECKPOINT.checksum], Box::leak(Box::default())),
         },
+        ToRelay::Pledge { is_home: true, is_holder: false, promise: &[5], sealed: Secret(&[6, 7]) },
+        ToRelay::Receipt { number: 3 },
+        ToRelay::Knock { watching: Some(MatchId(7)), is_urged: true },
+        ToRelay::Peer { sealed: REST },
     ]
 }
 
@@ -128,6 +132,12 @@ fn to_client() -> Vec<ToClient<'static>> {
         },
         ToClient::SendOrigin,
         ToClient::SendTrace { frame: FRAME },
+        ToClient::Pledge { number: 3, sealed: Secret(&[6, 7]) },
+        ToClient::Standby { address: "192.0.2.2:7777" },
+        ToClient::Urge { is_urged: true },
+        ToClient::Come { promise: REST },
+        ToClient::Peer { message: REST },
+        ToClient::Promise { number: 3, sealed: REST },
     ]
 }
 

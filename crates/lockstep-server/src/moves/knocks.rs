@@ -26,7 +26,8 @@ pub(crate) struct Knock {
 /// The players of one session.
 #[derive(Debug)]
 pub(crate) struct Group {
-    pub(crate) since: Time,
+    /// Since when they have been enough to be called in.
+    pub(crate) enough_since: Option<Time>,
     /// Never empty.
     pub(crate) knocks: Vec<Knock>,
     /// The log has said that there is no room for it.
@@ -34,10 +35,17 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    /// The pledge with the latest term.
-    pub(crate) fn newest(&self) -> &Pledge {
+    /// The pledge with the latest term, as a holder's if any of them is one.
+    pub(crate) fn newest(&self) -> Pledge {
         let pledges = self.knocks.iter().map(|knock| &knock.pledge);
-        pledges.max_by_key(|it| (it.term.order, it.is_home)).expect("a group is never empty")
+        let is_holder = pledges.clone().any(|it| it.is_holder);
+        let newest = pledges.clone().max_by_key(|it| (it.term.order, it.is_home));
+        let mut newest = Pledge { is_holder, ..newest.expect("a group is never empty").clone() };
+        let order = newest.term.order;
+        newest
+            .term
+            .settle(|seat| pledges.clone().any(|it| (it.seat, it.term.order) == (seat, order)));
+        newest
     }
 
     /// The seats whose players have been heard lately.
@@ -60,9 +68,9 @@ pub(crate) struct Knocks {
 
 impl Knocks {
     /// Takes a player's knock, in place of any earlier one from its seat or its connection.
-    pub(crate) fn add(&mut self, now: Time, knock: Knock) {
+    pub(crate) fn add(&mut self, knock: Knock) {
         let series = knock.pledge.term.series;
-        let new = || Group { since: now, knocks: Vec::new(), is_turned_away: false };
+        let new = || Group { enough_since: None, knocks: Vec::new(), is_turned_away: false };
         let knocks = &mut self.groups.entry(series).or_insert_with(new).knocks;
         knocks
             .retain(|it| it.connection != knock.connection && it.pledge.seat != knock.pledge.seat);

@@ -18,8 +18,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const MAX_BACKLOG_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
-pub(super) struct Line {
-    pub(super) address: SocketAddr,
+pub(crate) struct Line {
+    address: SocketAddr,
     link: Option<Link>,
     connector: Option<Connector>,
     retry_at: Time,
@@ -28,16 +28,16 @@ pub(super) struct Line {
 }
 
 impl Line {
-    pub(super) fn new(address: SocketAddr) -> Self {
+    pub(crate) fn new(address: SocketAddr) -> Self {
         Self { address, link: None, connector: None, retry_at: Time::ZERO, failure: None }
     }
 
-    pub(super) fn is_alive(&self, now: Time) -> bool {
+    pub(crate) fn is_alive(&self, now: Time) -> bool {
         self.link.as_ref().is_some_and(|link| now < link.last_heard() + SILENCE)
     }
 
     /// Returns whether the datagram was for this line.
-    pub(super) fn receive(&mut self, now: Time, datagram: &[u8]) -> bool {
+    pub(crate) fn receive(&mut self, now: Time, datagram: &[u8]) -> bool {
         if let Some(id) = ConnectionId::of(datagram) {
             let link = self.link.as_mut().filter(|link| link.id() == id);
             let is_heard = link.is_some_and(|link| link.receive(now, NO_ADDRESS, datagram));
@@ -56,7 +56,7 @@ impl Line {
     }
 
     /// Starts a handshake if one is needed.
-    pub(super) fn maintain(&mut self, now: Time, key: PublicKey, rng: &mut impl Rng) {
+    pub(crate) fn maintain(&mut self, now: Time, key: PublicKey, rng: &mut impl Rng) {
         self.link.take_if(|link| link.close_reason().is_some());
         if !self.is_alive(now) && self.connector.is_none() && now >= self.retry_at {
             let mut entropy = [0; 32];
@@ -65,18 +65,18 @@ impl Line {
         }
     }
 
-    pub(super) fn link_id(&self) -> Option<ConnectionId> {
+    pub(crate) fn link_id(&self) -> Option<ConnectionId> {
         self.link.as_ref().map(Link::id)
     }
 
-    pub(super) fn send(&mut self, message: &ToPeer, key: &BoardKey) {
+    pub(crate) fn send(&mut self, message: &ToPeer, key: &BoardKey) {
         if let Some(link) = self.link.as_mut().filter(|it| it.backlog_bytes() < MAX_BACKLOG_BYTES) {
             link.send(&ToRelay::Peer { sealed: Rest(&message.seal(key)) }.to_vec());
             link.flush();
         }
     }
 
-    pub(super) fn next_message(&mut self) -> Option<FromPeer> {
+    pub(crate) fn next_message(&mut self) -> Option<FromPeer> {
         loop {
             let bytes = self.link.as_mut()?.next_message().ok()??;
             if let Ok(Some(ToClient::Peer { message })) = ToClient::decode(bytes)
@@ -87,12 +87,12 @@ impl Line {
         }
     }
 
-    pub(super) fn deadline(&self) -> Time {
+    pub(crate) fn deadline(&self) -> Time {
         let handshake = self.connector.as_ref().map_or(Time::NEVER, Connector::deadline);
         self.link.as_ref().map_or(Time::NEVER, Link::deadline).min(handshake)
     }
 
-    pub(super) fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
+    pub(crate) fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
         if now < self.deadline() {
             return None;
         }

@@ -3,7 +3,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use lockstep_core::Time;
 use lockstep_proto::MatchId;
+use lockstep_proto::limits::RETURN_WINDOW;
 
 use super::{Epoch, Order, Pledge, Seats, Series, Term};
 use crate::token::BootId;
@@ -29,6 +31,8 @@ struct Entry {
     /// This relay runs it, or has seen it to its end.
     is_here: bool,
     call: Option<Call>,
+    /// When a player who has nothing to bring first asked for it, since it was last here.
+    missed_since: Option<Time>,
     /// How many of its matches are remembered.
     matches: usize,
 }
@@ -69,7 +73,13 @@ impl Memory {
     /// This relay has dropped its copy of the match `id` without a result.
     pub(crate) fn note_departure(&mut self, series: Series, id: MatchId) {
         let entry = self.entry(series, id);
-        (entry.is_here, entry.call) = (false, None);
+        (entry.is_here, entry.call, entry.missed_since) = (false, None, None);
+    }
+
+    /// Whether the session may still be brought back, or be found at another relay, by a player who asks
+    /// for it `now`.
+    pub(crate) fn expects_return(&mut self, now: Time, term: &Term) -> bool {
+        now < *self.entry(term.series, term.id).missed_since.get_or_insert(now) + RETURN_WINDOW
     }
 
     pub(crate) fn taken(&self, series: Series) -> Option<Epoch> {

@@ -5,17 +5,22 @@
 //! its relay *knocks* at the standby, and is called in once a majority knocks. The session's part, which
 //! counts those who have stayed, is in `session/quorum/`.
 
+mod guests;
 mod knocks;
 mod line;
 mod memory;
 mod peers;
+mod reach;
 mod standby;
 mod talk;
 mod term;
 
 pub(crate) use knocks::{Group, Knock, Knocks};
+#[cfg(feature = "tokio")]
+pub(crate) use line::Line;
 pub(crate) use memory::{Call, Memory};
 pub(crate) use peers::Peers;
+pub(crate) use reach::Reach;
 pub use standby::Standby;
 pub(crate) use standby::{Contact, Watch};
 pub(crate) use talk::{Answer, FromPeer, Status, ToPeer, WebPort};

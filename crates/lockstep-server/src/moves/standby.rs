@@ -1,6 +1,5 @@
 //! Keeps in touch with the relay's standby, so that clients are only told of one that would take them.
 
-use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use lockstep_link::{ConnectError, ConnectionId, PublicKey};
 use rand_chacha::rand_core::Rng;
 use tracing::{info, warn};
 
+use super::guests::Guests;
 use super::line::Line;
 use super::{FromPeer, Status, ToPeer};
 use crate::board_key::BoardKey;
@@ -17,8 +17,6 @@ use crate::token::BootId;
 const HELLO_INTERVAL: Duration = Duration::from_millis(250);
 /// A standby that has not answered for this long is down.
 const PATIENCE: Duration = Duration::from_secs(3);
-/// The most guests of a party that are kept in mind.
-const MAX_GUESTS: usize = 128;
 
 /// Another relay with the same key, to which a relay's matches move when it dies or drains.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -93,53 +91,50 @@ struct Watched {
     /// The link that has been greeted.
     greeted: Option<ConnectionId>,
     answered_at: Time,
+    /// What it has last answered.
     contact: Option<Contact>,
+    is_up: bool,
     health: Option<Health>,
-}
-
-/// The relays of a party's guests, which take turns as the standby until one answers.
-#[derive(Debug, Default)]
-struct Party {
-    guests: VecDeque<SocketAddr>,
-    /// A guest's line to the relay that it has joined.
-    host: Option<Line>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Watch {
     watched: Option<Watched>,
-    party: Option<Party>,
+    /// None unless the relay is one of a party's.
+    guests: Option<Guests>,
+    /// The relay's socket takes only IPv6 addresses, among them those that stand for IPv4 ones.
+    pub(crate) is_ipv6: bool,
     next_hello: Time,
 }
 
 impl Watch {
     pub(crate) fn set(&mut self, now: Time, standby: Option<Standby>) {
-        if self.watched.as_ref().map(|it| &it.standby) != standby.as_ref() {
-            self.watched = standby.map(|standby| Watched {
-                line: Line::new(standby.address),
-                standby,
-                greeted: None,
-                answered_at: now,
-                contact: None,
-                health: None,
-            });
-            self.next_hello = now;
+        if self.watched.as_ref().map(|it| &it.standby) == standby.as_ref() {
+            return;
         }
+        self.watched = standby.map(|standby| Watched {
+            line: Line::new(match standby.address {
+                SocketAddr::V4(it) if self.is_ipv6 => (it.ip().to_ipv6_mapped(), it.port()).into(),
+                address => address,
+            }),
+            standby,
+            greeted: None,
+            answered_at: now,
+            contact: None,
+            is_up: false,
+            health: None,
+        });
+        self.next_hello = now;
     }
 
-    /// Takes its standby from among the guests from now on, and offers itself to any `host`.
-    pub(crate) fn enter_party(&mut self, host: Option<SocketAddr>) {
-        self.party = Some(Party { guests: VecDeque::new(), host: host.map(Line::new) });
+    /// Takes its standby from among a party's guests from now on.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn enter_party(&mut self) {
+        self.guests = Some(Guests::default());
     }
 
-    /// Notes a guest's relay. One on this machine comes last, since other machines cannot reach it.
     pub(crate) fn add_guest(&mut self, address: SocketAddr) {
-        let address = Standby::new(address).address;
-        let Some(Party { guests, .. }) = &mut self.party else { return };
-        if guests.len() < MAX_GUESTS && !guests.contains(&address) {
-            guests.push_back(address);
-            guests.make_contiguous().sort_by_key(|it| it.ip().is_loopback());
-        }
+        self.guests.iter_mut().for_each(|guests| guests.add(address));
     }
 
     /// Whether the relay has a standby, answering or not.
@@ -147,7 +142,13 @@ impl Watch {
         self.watched.is_some()
     }
 
+    /// The standby, while it answers.
     pub(crate) fn contact(&self) -> Option<&Contact> {
+        self.watched.as_ref().filter(|it| it.is_up)?.contact.as_ref()
+    }
+
+    /// The standby as it has last answered. Clients may reach it while this relay cannot.
+    pub(crate) fn last_contact(&self) -> Option<&Contact> {
         self.watched.as_ref()?.contact.as_ref()
     }
 
@@ -157,9 +158,9 @@ impl Watch {
         }
     }
 
-    /// Returns whether the datagram was from the standby, or from a party's host.
+    /// Returns whether the datagram was from the standby.
     pub(crate) fn receive(&mut self, now: Time, datagram: &[u8]) -> bool {
-        self.lines().any(|line| line.receive(now, datagram))
+        self.watched.as_mut().is_some_and(|it| it.line.receive(now, datagram))
     }
 
     /// The standby's next message, other than its status.
@@ -183,59 +184,44 @@ impl Watch {
         if now < self.next_hello && !is_new_link {
             return;
         }
-        self.next_hello = now + HELLO_INTERVAL;
-        if let Some(watched) = &mut self.watched {
-            watched.review(now);
-        }
+        self.watched.iter_mut().for_each(|watched| watched.review(now));
         self.choose_guest(now);
-        self.lines().for_each(|line| line.maintain(now, public_key, rng));
-        if let Some(host) = self.party.as_mut().and_then(|party| party.host.as_mut()) {
-            host.send(&ToPeer::Offer, key);
-        }
-        if let Some(watched) = &mut self.watched {
-            let guests = self.party.iter().flat_map(|party| &party.guests).copied();
-            let guests = guests.filter(|&it| it != watched.line.address).collect();
-            watched.greeted = watched.line.link_id();
-            watched.line.send(&ToPeer::Hello { boot, guests }, key);
-        }
+        self.next_hello = now + HELLO_INTERVAL;
+        let Some(watched) = &mut self.watched else { return };
+        watched.line.maintain(now, public_key, rng);
+        watched.greeted = watched.line.link_id();
+        let guests = self.guests.iter().flat_map(Guests::others).collect();
+        watched.line.send(&ToPeer::Hello { boot, guests }, key);
     }
 
     pub(crate) fn deadline(&self) -> Time {
-        let host = self.party.as_ref().and_then(|party| party.host.as_ref());
-        let lines = self.watched.iter().map(|it| &it.line).chain(host).map(Line::deadline);
-        let has_work = self.watched.is_some() || self.party.is_some();
-        lines.fold(if has_work { self.next_hello } else { Time::NEVER }, Time::min)
+        match &self.watched {
+            Some(watched) => watched.line.deadline().min(self.next_hello),
+            None if self.guests.is_some() => self.next_hello,
+            None => Time::NEVER,
+        }
     }
 
     pub(crate) fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
-        self.lines().find_map(|line| line.poll_transmit(now, out))
+        self.watched.as_mut()?.line.poll_transmit(now, out)
     }
 
-    fn lines(&mut self) -> impl Iterator<Item = &mut Line> {
-        let host = self.party.as_mut().and_then(|party| party.host.as_mut());
-        self.watched.iter_mut().map(|it| &mut it.line).chain(host)
-    }
-
-    /// Goes on to the next guest, if this one cannot stand by. One that is still there offers itself again.
+    /// Goes on to the next guest, if this one cannot stand by.
     fn choose_guest(&mut self, now: Time) {
-        let Some(Party { guests, .. }) = &mut self.party else { return };
-        if let Some(watched) = &self.watched {
-            let address = watched.line.address;
-            let is_second_best =
-                address.ip().is_loopback() && guests.iter().any(|it| !it.ip().is_loopback());
-            if watched.health.is_none_or(|it| it == Health::Ready) && !is_second_best {
-                return;
-            }
-            guests.retain(|&it| it != address);
+        let Some(guests) = &mut self.guests else { return };
+        if let Some(watched) = &self.watched
+            && watched.health.is_some_and(|it| it != Health::Ready)
+        {
+            guests.pass_over(watched.standby.address);
         }
-        let next = guests.front().copied().map(Standby::new);
+        let next = guests.first().map(Standby::new);
         self.set(now, next);
     }
 }
 
 impl Watched {
     fn take_status(&mut self, now: Time, own: BootId, status: Status) {
-        self.answered_at = now;
+        (self.answered_at, self.is_up) = (now, true);
         self.contact = (status.boot != own).then(|| self.standby.contact(status));
         self.report(match status {
             _ if status.boot == own => Health::Itself,
@@ -251,7 +237,7 @@ impl Watched {
             _ if !is_overdue => return,
             Some(ConnectError::Denied(_)) => Health::Full,
             Some(_) => Health::TooOld,
-            None if self.line.is_alive(now) && self.contact.is_none() => {
+            None if self.line.is_alive(now) && !self.is_up => {
                 // A standby that has just come back is about to answer.
                 if self.line.link_id() != self.greeted {
                     self.answered_at = now;
@@ -261,7 +247,7 @@ impl Watched {
             }
             None => Health::Silent,
         };
-        self.contact = None;
+        self.is_up = false;
         self.report(health);
     }
 

@@ -20,8 +20,8 @@ pub(crate) enum ToPeer {
         /// In a party, the other guests' relays.
         guests: Vec<SocketAddr>,
     },
-    /// A guest of a party offers its relay as the standby.
-    Offer,
+    /// A guest of a party offers the relay on this port of its machine as the standby.
+    Offer { port: u16 },
     /// Enough seats have this term, so no earlier one may be used to take the session over.
     Settled { series: Series, id: MatchId, order: Order },
     /// Asks whether the session has been taken over since this term.

@@ -124,6 +124,18 @@ impl Term {
         self.rolls().all(|roll| roll.has_majority(&is_counted))
     }
 
+    /// Ends the change of the roll if enough seats are known to have this term, and returns whether it has.
+    ///
+    /// A seat that takes its session for pinned would recover it alone after a restart. So every seat must
+    /// have heard that it no longer is.
+    pub(crate) fn settle(&mut self, has_it: impl Fn(SeatId) -> bool) -> bool {
+        let is_enough = match self.is_unpinning() {
+            true => self.roll.seats.iter().all(|&seat| has_it(seat)),
+            false => self.has_half(has_it),
+        };
+        self.former.take_if(|_| is_enough).is_some()
+    }
+
     /// Has `standby` take the place of the one that it names.
     pub(crate) fn rename_standby(&mut self, standby: BootId) {
         for roll in [&mut self.roll].into_iter().chain(&mut self.former) {
@@ -143,9 +155,16 @@ pub(crate) struct Pledge {
     /// The player says that it has had the term from the address that it is calling now.
     #[serde(skip)]
     pub(crate) is_home: bool,
+    /// It has something of the session to bring. A takeover without such a player could only lose it.
+    #[serde(skip)]
+    pub(crate) is_holder: bool,
 }
 
 impl Pledge {
+    pub(crate) fn new(seat: SeatId, term: Term) -> Self {
+        Self { seat, epoch: term.order.epoch, term, is_home: false, is_holder: false }
+    }
+
     pub(crate) fn seal(&self, key: &BoardKey) -> Vec<u8> {
         let mut bytes = vec![PLEDGE_VERSION];
         wire::encode(self, &mut bytes);
@@ -153,16 +172,11 @@ impl Pledge {
     }
 
     /// None unless a relay with this key has sealed it.
-    pub(crate) fn open(
-        sealed: &[u8],
-        promise: &[u8],
-        is_home: bool,
-        key: &BoardKey,
-    ) -> Option<Self> {
+    pub(crate) fn open(sealed: &[u8], promise: &[u8], key: &BoardKey) -> Option<Self> {
         let bytes = key.open_bytes(PLEDGE_PURPOSE, sealed)?.strip_prefix(&[PLEDGE_VERSION])?;
         let pledge: Self = wire::decode(bytes).ok()?;
         let promised = Epoch::of_promise(promise, pledge.term.series, key).unwrap_or_default();
-        Some(Self { is_home, epoch: promised.max(pledge.term.order.epoch), ..pledge })
+        Some(Self { epoch: promised.max(pledge.term.order.epoch), ..pledge })
     }
 }
 
@@ -202,19 +216,19 @@ mod tests {
     fn a_stored_pledge_is_read_and_written_alike_and_an_altered_one_is_not_read() {
         let key = BoardKey::new(&SecretKey::from_secret([1; 32]));
         let term = term(roll([1, 2]), Some(roll([1])));
-        let pledge = Pledge { seat: SeatId(2), epoch: term.order.epoch, term, is_home: true };
+        let pledge = Pledge::new(SeatId(2), term);
         let stored = hex::decode(include_str!("../../tests/fixtures/v1.pledge").trim()).unwrap();
         assert_eq!(hex::encode(pledge.seal(&key)), hex::encode(&stored));
-        assert_eq!(Pledge::open(&stored, &[], true, &key), Some(pledge.clone()));
+        assert_eq!(Pledge::open(&stored, &[], &key), Some(pledge.clone()));
         let later = pledge.epoch.next(0);
         for (series, epoch) in [(Series(1), later), (Series(2), pledge.epoch)] {
-            let shown = Pledge::open(&stored, &later.promise(series, &key), true, &key);
+            let shown = Pledge::open(&stored, &later.promise(series, &key), &key);
             assert_eq!(shown.unwrap().epoch, epoch);
         }
         for at in 0..stored.len() {
             let mut altered = stored.clone();
             altered[at] ^= 1;
-            assert_eq!(Pledge::open(&altered, &[], true, &key), None);
+            assert_eq!(Pledge::open(&altered, &[], &key), None);
         }
     }
 }

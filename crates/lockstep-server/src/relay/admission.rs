@@ -13,7 +13,7 @@ use super::rematch;
 use crate::Config;
 use crate::context::Context;
 use crate::member::SessionId;
-use crate::moves::Pledge;
+use crate::moves::{Pledge, Reach};
 use crate::outbox::Outbox;
 use crate::refusals::{everyone_left, malformed, moved, not_allowed, not_brought_back, recovering};
 use crate::session::{Age, Introduction, Joiner, Position, Returner, Session, Terms};
@@ -91,7 +91,7 @@ pub(super) fn admit(
             let session = match found {
                 Some(session) => session,
                 None if watching.is_some_and(|id| cx.moves.memory.has_taken(id) == Some(false)) => {
-                    return Err(moved());
+                    return Err(send_onward(cx, connection));
                 }
                 None if watching.is_some() && !directory.expects_returns(cx.now) => {
                     return Err(not_brought_back());
@@ -106,6 +106,9 @@ pub(super) fn admit(
             };
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
             let is_same_match = watching.is_none_or(|id| id == directory.get(session).match_id());
+            if is_same_match && watching.is_some() && directory.get(session).may_have_started(cx) {
+                return Err(recovering());
+            }
             let position = Position { from, need, may_predate_restart: watching.is_some() };
             let position = if is_same_match { position } else { Position::START };
             directory.get_mut(session).spectate(cx, connection, introduction.holds, position)
@@ -117,7 +120,14 @@ pub(super) fn admit(
             let id = claims.charter.info.id;
             let board = introduction.board.filter(|board| board.id == id);
             let pledge = visitor.pledge.filter(|it| is_pledge_for(cx, it, &claims));
-            let session = find_match(cx, directory, &claims, board.as_ref(), pledge)?;
+            let session =
+                find_match(cx, directory, &claims, board.as_ref(), pledge).map_err(|refusal| {
+                    if refusal.reason == RefusalReason::Moved {
+                        send_onward(cx, connection)
+                    } else {
+                        refusal
+                    }
+                })?;
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
             let age =
                 pledge.map(|it| directory.get_mut(session).take_pledge(cx, it)).transpose()?;
@@ -137,6 +147,15 @@ pub(super) fn admit(
         }
         _ => Err(malformed("the first message must ask for a session")),
     }
+}
+
+/// The refusal for a client whose match has moved. It may not know where to, so it is told first.
+fn send_onward(cx: &mut Context, to: ConnectionId) -> Refusal {
+    let reach = Reach::of(&cx.connections, to);
+    if let Some(address) = cx.moves.standby.last_contact().and_then(|it| reach.address(it)) {
+        cx.connections.queue([to], &ToClient::Standby { address });
+    }
+    moved()
 }
 
 /// A pledge and a token come apart, so one of them may be for the session's next match.
@@ -188,7 +207,8 @@ fn find_match(
         return Err(moved());
     }
     if has_board && board.is_none() {
-        let may_have_moved = pledge.is_some_and(|it| !it.term.is_pinned());
+        let may_have_moved =
+            pledge.is_some_and(|it| cx.moves.memory.expects_return(cx.now, &it.term));
         return Err(if directory.expects_returns(cx.now) || may_have_moved {
             recovering()
         } else {

@@ -30,7 +30,7 @@ use crate::board_key::BoardKey;
 use crate::carriers::carrier_of;
 use crate::connections::{Connections, Role};
 use crate::context::Context;
-use crate::moves::{Moves, Pledge, Standby, WebPort};
+use crate::moves::{Moves, Pledge, Standby};
 use crate::refusals::malformed;
 use crate::report::Events;
 use crate::session::{Introduction, RefereeNews, Session};
@@ -198,19 +198,6 @@ impl Relay {
         self.cx.moves.standby.set(now, standby);
     }
 
-    /// Makes the relay one of a party's, whose guests take turns as the standby. A guest gives the address
-    /// of the `host`.
-    #[doc(hidden)]
-    pub fn enter_party(&mut self, host: Option<SocketAddr>) {
-        self.cx.moves.standby.enter_party(host);
-    }
-
-    /// Has the relays whose standby this one is send their browsers to this port.
-    #[cfg_attr(not(feature = "web"), expect(dead_code))]
-    pub(crate) fn note_web_port(&mut self, port: u16, is_secure: bool) {
-        self.cx.moves.peers.web = Some(WebPort { port, is_secure });
-    }
-
     /// Stops starting sessions, and hands those that can move over to the [standby](Relay::set_standby). Of
     /// the others, those that are not full are closed. Running matches go on, and still take reconnects
     /// and spectators. The drain is over when no session is left.
@@ -363,9 +350,10 @@ impl Relay {
                 (Role::Visitor { .. }, ToRelay::Introduction { .. }) => {
                     connection.introduction.clone_from(&self.message);
                 }
-                (Role::Visitor { .. }, ToRelay::Pledge { is_home, promise, sealed }) => {
-                    let pledge = Pledge::open(sealed.0, promise, is_home, &self.cx.board_key);
-                    connection.pledge = pledge.map(Box::new);
+                (Role::Visitor { .. }, ToRelay::Pledge { is_home, is_holder, promise, sealed }) => {
+                    let pledge = Pledge::open(sealed.0, promise, &self.cx.board_key);
+                    connection.pledge =
+                        pledge.map(|it| Box::new(Pledge { is_home, is_holder, ..it }));
                 }
                 (Role::Visitor { .. }, ToRelay::Knock { watching, is_urged }) => {
                     let pledge = connection.pledge.take().map(|it| *it);

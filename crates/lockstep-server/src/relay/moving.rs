@@ -59,7 +59,7 @@ impl Porch {
             *deadline = until;
         }
         match (pledge, watching) {
-            (Some(pledge), _) => self.knocks.add(cx.now, Knock { connection, pledge, is_urged }),
+            (Some(pledge), _) => self.knocks.add(Knock { connection, pledge, is_urged }),
             (None, Some(id)) if is_first => self.knocks.spectators.push((connection, id)),
             _ => {}
         }
@@ -98,7 +98,7 @@ impl Porch {
         series: Series,
     ) -> Option<Vec<u8>> {
         let group = self.knocks.groups.get_mut(&series)?;
-        let (pledge, mut seats) = (group.newest().clone(), group.seats(cx.now, &cx.connections));
+        let (pledge, mut seats) = (group.newest(), group.seats(cx.now, &cx.connections));
         let session = find_any(cx, directory, group);
         let reception = match session {
             Some(session) => directory.get(session).reception(cx, &pledge, &mut seats),
@@ -109,7 +109,9 @@ impl Porch {
                 reception => reception,
             },
         };
-        let waited = cx.now.since(group.since);
+        group.enough_since =
+            (reception != Reception::Shut).then(|| group.enough_since.unwrap_or(cx.now));
+        let waited = cx.now.since(group.enough_since.unwrap_or(cx.now));
         let is_complete = pledge.term.roll.seats.is_subset(&seats);
         let is_urged = group.knocks.iter().all(|knock| knock.is_urged);
         let under_way =
@@ -165,8 +167,9 @@ impl Porch {
                 let has_room = directory.has_room(cx);
                 FromPeer::Status(Status { boot: cx.boot, has_room, web: cx.moves.peers.web })
             }
-            ToPeer::Offer => {
-                let address = cx.connections.link(connection).map(|link| link.address());
+            ToPeer::Offer { port } => {
+                let address =
+                    cx.connections.link(connection).map(|it| (it.address().ip(), port).into());
                 address.into_iter().for_each(|guest| cx.moves.standby.add_guest(guest));
                 return Ok(());
             }
@@ -176,6 +179,9 @@ impl Porch {
                 return Ok(());
             }
             ToPeer::Ended { id } => {
+                if let Some(session) = directory.find(id) {
+                    directory.get_mut(session).yield_to_result(cx);
+                }
                 directory.note_ended(cx, id);
                 return Ok(());
             }
@@ -209,13 +215,36 @@ impl Porch {
         let is_gathering = |group: &Group| {
             let seats = group.seats(cx.now, &cx.connections);
             !group.is_turned_away
-                && Reception::of_takeover(cx, group.newest(), &seats) != Reception::Shut
+                && Reception::of_takeover(cx, &group.newest(), &seats) != Reception::Shut
         };
         let is_wanted = self.knocks.groups.get(&series).is_some_and(is_gathering)
             || self.expected.iter().any(|&(at, it)| it == id && cx.now < at + ARRIVAL_TIME)
             || find(cx, directory, id).is_some_and(|it| directory.get(it).is_taking_over(cx));
         let is_kept = would_keep && !is_wanted && cx.moves.memory.leave_to(series, id, order);
         if is_kept { Answer::Kept } else { Answer::Open }
+    }
+}
+
+/// What a `Server` tells its relay about itself.
+#[cfg(feature = "tokio")]
+impl super::Relay {
+    pub(crate) fn note_socket(&mut self, address: std::net::SocketAddr) {
+        self.cx.moves.standby.is_ipv6 = address.is_ipv6();
+    }
+
+    /// Has the relays whose standby this one is send their browsers to this port.
+    #[cfg(feature = "web")]
+    pub(crate) fn note_web_port(&mut self, port: u16, is_secure: bool) {
+        self.cx.moves.peers.web = Some(crate::moves::WebPort { port, is_secure });
+    }
+
+    pub(crate) fn enter_party(&mut self) {
+        self.cx.moves.standby.enter_party();
+    }
+
+    /// [`Relay::set_standby`](super::Relay::set_standby), at the time of the relay's last turn.
+    pub(crate) fn change_standby(&mut self, standby: Option<crate::Standby>) {
+        self.cx.moves.standby.set(self.cx.now, standby);
     }
 }
 

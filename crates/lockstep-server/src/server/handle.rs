@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::ServerError;
 use super::gateway::WebCounts;
-use crate::{EndError, KickError, MatchId, Relay, RelayStats, SessionSummary, Slot};
+use crate::{EndError, KickError, MatchId, Relay, RelayStats, SessionSummary, Slot, Standby};
 
 /// How far a server has got in shutting down. It never goes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,13 +69,20 @@ impl Handle {
         self.relay().end_match(id)
     }
 
+    /// Names the relay that matches move to, as [`Relay::set_standby`] does.
+    pub fn set_standby(&self, standby: Option<Standby>) {
+        self.relay().change_standby(standby);
+        // That wakes the server's loop.
+        self.advance(Stage::Serving);
+    }
+
     /// Whether the server takes new sessions: it is neither draining nor stopped.
     #[must_use]
     pub fn is_ready(&self) -> bool {
         *self.stage.borrow() == Stage::Serving
     }
 
-    /// Has the server start no more sessions, and stop once its matches are over.
+    /// Has the server start no more sessions, and stop once its matches are over or have moved to its standby.
     pub fn drain(&self) {
         self.advance(Stage::Draining);
     }

@@ -8,6 +8,7 @@ mod handle;
 mod key_file;
 mod observers;
 mod outcomes;
+mod party;
 mod referees;
 mod replays;
 #[cfg(feature = "results")]
@@ -32,6 +33,7 @@ use lockstep_link::SecretKey;
 use lockstep_proto::{Game, Outcome};
 use observers::Observers;
 use outcomes::Outcomes;
+pub use party::Party;
 use referees::Referees;
 use replays::Replays;
 #[cfg(feature = "results")]
@@ -76,7 +78,8 @@ impl Server {
     pub fn bind(address: SocketAddr, config: Config, key: &SecretKey) -> Result<Self, ServerError> {
         let (origin, limits) = (Instant::now(), config.limits.clone());
         let sources = Sources::new(config.limits.max_connections as usize);
-        let relay = Relay::new(config, key, SystemTime::now(), key_file::random_bytes()?)?;
+        let mut relay = Relay::new(config, key, SystemTime::now(), key_file::random_bytes()?)?;
+        relay.note_socket(address);
         let socket = socket::bind(address).map_err(|cause| ServerError::Bind { address, cause })?;
         Ok(Self {
             local_addr: socket.local_addr()?,
@@ -102,7 +105,10 @@ impl Server {
         options: WebOptions,
     ) -> Result<Self, ServerError> {
         let counts = Arc::clone(&self.owner.0.web_counts);
-        self.web = Some(web::start(address, options, &self.limits, counts)?);
+        let is_secure = options.has_certificate();
+        let (address, gateway) = web::start(address, options, &self.limits, counts)?;
+        self.owner.0.relay().note_web_port(address.port(), is_secure);
+        self.web = Some((address, gateway));
         Ok(self)
     }
 

@@ -107,7 +107,9 @@ impl Referees {
         if let Err(TrySendError::Full(_)) = sent {
             tracing::warn!(%id, "the referee is too slow, and the match goes on without it");
         }
-        if sent.is_ok() && !matches!(event, RelayEvent::MatchEnded { .. }) {
+        if sent.is_ok()
+            && !matches!(event, RelayEvent::MatchEnded { .. } | RelayEvent::MatchMoved { .. })
+        {
             return None;
         }
         Ruling::dismissal(id).apply(relay);

@@ -22,6 +22,7 @@ impl Setups {
             RelayEvent::MatchEnded { outcome, .. } => {
                 return Some((self.0.remove(&id)?, outcome.clone()));
             }
+            RelayEvent::MatchMoved { .. } => _ = self.0.remove(&id),
             _ => {}
         }
         None

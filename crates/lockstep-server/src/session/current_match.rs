@@ -64,6 +64,8 @@ pub(super) struct Match {
     transfers: Transfers,
     /// None unless it was taken up after a restart.
     restored: Option<Restored>,
+    /// How far the history went when a player last lost its link, until the broadcast has been told.
+    departure: Option<Frame>,
 }
 
 impl Match {
@@ -79,6 +81,7 @@ impl Match {
             vote: Vote::new(&config.session, &info.rules),
             transfers: Transfers::new(&config.session, &info),
             restored: None,
+            departure: None,
             info,
         }
     }
@@ -163,7 +166,15 @@ impl Match {
         self.spectators.unsubscribe(member.connection);
         self.transfers.forget(member);
         if member.seat.is_some() {
-            self.broadcast.note_departure(self.history().complete());
+            self.departure = Some(self.history().complete());
+        }
+    }
+
+    /// A player who has gone may have confirmed frames that no other holds, so they count as final. That
+    /// waits while the player may have gone to another relay, where they would not be.
+    pub(super) fn settle_departure(&mut self) {
+        if let Some(frame) = self.departure.take() {
+            self.broadcast.note_departure(frame);
         }
     }
 
@@ -240,6 +251,7 @@ impl Match {
 
     /// Records all that some player is known to hold, without waiting for the next interval.
     pub(super) fn record_now(&mut self, cx: &mut Context) {
+        self.settle_departure();
         let until = self.settled();
         self.retention.record_now(&mut cx.events, self.publisher.history(), until);
     }

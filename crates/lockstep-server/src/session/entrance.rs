@@ -97,7 +97,8 @@ pub(crate) struct Traveller {
 impl Session {
     pub(crate) fn join(&mut self, cx: &mut Context, joiner: Joiner<'_>) -> Result<(), Refusal> {
         let (connection, holds) = (joiner.connection, joiner.introduction.holds);
-        if self.is_candidate() {
+        // A seat in a copy that has lost would be lost with it.
+        if self.is_candidate() || (matches!(self.phase, Phase::Playing(_)) && !self.is_sure()) {
             return Err(recovering());
         }
         if let Some(claim) = self.seating.claim_own(joiner.client) {
@@ -239,6 +240,7 @@ impl Session {
         };
         self.forget(member);
         cx.connections.cancel_download(connection);
+        cx.connections.end_upload(connection);
         if let Some(seat) = self.seating.see_out(cx.now, member) {
             self.release(seat);
         }

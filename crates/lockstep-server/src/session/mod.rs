@@ -194,6 +194,11 @@ impl Session {
         self.has_awaited_offers && !self.is_taken_up()
     }
 
+    /// Whether it is a lobby from before a restart, of which a player may yet show that it had started.
+    pub(crate) fn may_have_started(&self, cx: &Context) -> bool {
+        self.is_old_lobby() && cx.unix_ms() < self.opened_ms + RETURN_WINDOW.as_millis() as u64
+    }
+
     pub(crate) fn is_rematch(&self) -> bool {
         self.board().is_some_and(|board| board.is_rematch)
     }

@@ -3,7 +3,7 @@
 
 use lockstep_core::Time;
 use lockstep_proto::session::Stage;
-use lockstep_proto::{MatchId, Refusal, RefusalReason};
+use lockstep_proto::{MatchId, Refusal};
 
 use super::Session;
 use super::phase::Phase;
@@ -130,7 +130,16 @@ impl Session {
             cx.stats.matches_moved_out += 1;
         }
         cx.moves.memory.raise_floor(series, id, Order { epoch, serial: 0 });
+        self.point_onward(cx);
         self.drop_copy(cx, &moved());
+    }
+
+    /// Another relay has seen the match to its end.
+    pub(crate) fn yield_to_result(&mut self, cx: &mut Context) {
+        if self.quorum.is_some() && matches!(self.phase, Phase::Playing(_)) {
+            self.point_onward(cx);
+            self.drop_copy(cx, &moved());
+        }
     }
 
     /// Does what is due for a session that can move, or could.
@@ -150,20 +159,14 @@ impl Session {
                 && cx.moves.memory.has_taken(cx.board_key.next_match(id)) == Some(false)
                 && self.term().is_some_and(|term| cx.moves.memory.is_outdated(term))
             {
+                self.point_onward(cx);
                 self.abandon(cx, &moved());
             }
             return;
         }
         let seat_hold = millis(self.current.rules().seat_hold_ms);
-        let is_hopeful = quorum.poll(cx, Situation { roster, seat_hold, has_result });
-        let is_deserted = !quorum.is_leader() && roster.players().next().is_none();
-        if is_deserted {
-            self.drop_copy(cx, &recovering());
-        } else if !is_hopeful {
-            tracing::warn!(%id, "a match has no result here: most players are gone, and the standby cannot say where");
-            let detail =
-                "most players are out of reach, and the match may have gone on without this one";
-            self.drop_copy(cx, &Refusal::new(RefusalReason::NoMajority, detail));
+        if let Err(refusal) = quorum.poll(cx, Situation { roster, seat_hold, has_result }) {
+            self.drop_copy(cx, &refusal);
         }
     }
 
@@ -181,6 +184,11 @@ impl Session {
         for (connection, seat) in players.chain(roster.spectators().map(|it| (it, None))) {
             quorum.welcome(&cx.connections, roster, Member { connection, seat });
         }
+    }
+
+    /// A member who has only just come may not have been told of the standby.
+    fn point_onward(&self, cx: &mut Context) {
+        self.quorum.iter().for_each(|quorum| quorum.point_onward(cx, self.seating.roster()));
     }
 
     /// Ends this copy of the session without a result.
@@ -210,7 +218,7 @@ impl Session {
             && self.board().is_some_and(|board| board.stage == Stage::Succeeded)
     }
 
-    fn is_old_lobby(&self) -> bool {
+    pub(super) fn is_old_lobby(&self) -> bool {
         self.is_lobby() && self.life.as_ref().is_some_and(|life| life.is_old_lobby)
     }
 }

@@ -83,11 +83,13 @@ impl Phase {
         life: Option<&mut Life>,
         quorum: Option<&mut Quorum>,
     ) {
-        let is_sure = quorum.as_deref().is_none_or(Quorum::may_go_on);
+        let holds = |test: fn(&Quorum) -> bool| quorum.as_deref().is_none_or(test);
+        let (is_leader, is_sure) = (holds(Quorum::is_leader), holds(Quorum::may_go_on));
         let (board, lacks_save) =
             (life.as_ref().map(|it| &it.board), life.as_ref().is_some_and(|it| it.lacks_save()));
         *self = match self {
-            Self::Lobby(_) | Self::Restoring(_) if !is_sure => return,
+            Self::Lobby(_) if !is_sure => return,
+            Self::Restoring(_) if !is_leader => return,
             Self::Lobby(lobby) => {
                 match lobby.poll(cx.now, &mut cx.connections, seating.roster(), board, lacks_save) {
                     Verdict::Wait => return,
@@ -166,6 +168,9 @@ impl Phase {
     ) {
         let paused_at = Tempo::of(life.as_ref().map(|it| &it.board)).paused_at;
         seating.renew_tokens(cx, current.info(), self.boot(cx));
+        if is_sure {
+            current.settle_departure();
+        }
         current.broadcast(cx.now, &mut cx.connections, seating.roster(), paused_at);
 
         if let Self::Lobby(lobby) = self {

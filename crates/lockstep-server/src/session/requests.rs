@@ -185,8 +185,14 @@ impl Session {
                 }
                 board.set_settings(settings.0);
                 self.current.describe(board);
+                // A player who is away has not heard of them, so it is not for loading that it would lose its seat.
+                let loading = roster.names(|it| it.player.is_some() || it.is_loading());
                 for name in roster.names(|_| true).iter() {
-                    roster.note_readiness(name, Readiness::Loading);
+                    let is_loading = loading.contains(name);
+                    roster.note_readiness(
+                        name,
+                        if is_loading { Readiness::Loading } else { Readiness::Unknown },
+                    );
                 }
             }
             Request::Start => board.stage = Stage::Starting,

@@ -91,6 +91,13 @@ impl Process {
         Self { address, admin, web, start_log, child, log }
     }
 
+    /// Reads the log up to a line that has `text`.
+    #[cfg(unix)]
+    pub(crate) fn await_log(&mut self, text: &str) {
+        let mut lines = self.log.by_ref().lines().map(Result::unwrap);
+        assert!(self.start_log.contains(text) || lines.any(|line| line.contains(text)));
+    }
+
     /// Closes the reading end of the program's standard error.
     #[cfg(unix)]
     pub(crate) fn close_log(&mut self) {

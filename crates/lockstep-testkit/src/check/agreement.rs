@@ -63,7 +63,13 @@ pub(super) fn check_leaves(case: &Case<'_>) -> Result<(), Violation> {
                 .stretches
                 .iter()
                 .any(|stretch| stretch.snapshot.is_some_and(|snapshot| frame < snapshot));
-            let is_right = |&gone: &Frame| gone == frame || (gone < frame && is_before_snapshot);
+            // One who has seen an arrival that was then lost is given the first frame that it had wrong.
+            let is_taken_back = witness.events().any(
+                |it| matches!(it, Event::ResyncRequired { frame: lost, .. } if *lost == frame),
+            );
+            let is_right = |&gone: &Frame| {
+                gone == frame || (gone < frame && (is_before_snapshot || is_taken_back))
+            };
             if !case.truths_by(*time).any(|truth| truth.slot(slot).gone.iter().any(is_right)) {
                 return Err(Violation::Disagreement { peer: witness.id, frame });
             }

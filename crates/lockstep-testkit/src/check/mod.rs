@@ -14,7 +14,7 @@ mod tests;
 
 use std::time::Duration;
 
-use lockstep_client::{Checksum, Event, Frame, Game, MatchId, MatchInfo, SlotSet};
+use lockstep_client::{Checksum, Event, Frame, Game, MatchId, MatchInfo, Phase, SlotSet};
 use lockstep_proto::Rules;
 use lockstep_server::Config;
 
@@ -30,6 +30,7 @@ pub(crate) struct Witness<'a> {
     pub(crate) id: PeerId,
     first_holder: PeerId,
     match_id: Option<MatchId>,
+    visited: &'a [MatchId],
     key: &'a str,
     slots: SlotSet,
     is_spectator: bool,
@@ -53,6 +54,7 @@ impl<'a> Witness<'a> {
             id,
             first_holder: peer.first_holder,
             match_id: client.match_info().map(|info| info.id),
+            visited: &peer.visited,
             key: &peer.key,
             slots: client.slots(),
             is_spectator: client.is_spectating(),
@@ -84,8 +86,17 @@ impl<'a> Witness<'a> {
             && started_at.is_none_or(|at| at >= transcript.versions[0].started_at)
     }
 
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_active && !self.is_spectator && self.record.phase == Phase::Paused
+    }
+
     fn events(&self) -> impl Iterator<Item = &'a Event> + use<'a> {
         self.record.events.iter().map(|(_, event)| event)
+    }
+
+    /// Whether the two have been in one lobby or match.
+    fn has_met(&self, other: &Self) -> bool {
+        self.visited.iter().any(|id| other.visited.contains(id))
     }
 
     /// When it entered the session that it is in now, or ended in.
@@ -181,7 +192,6 @@ pub(crate) struct Case<'a> {
     /// The processes of other matches, and those that were never let in.
     pub(crate) outsiders: Vec<Witness<'a>>,
     pub(crate) host: &'a HostLog,
-    pub(crate) has_standby: bool,
     pub(crate) now: Duration,
     /// Since when every peer has run at full speed on a healed network, if it has.
     pub(crate) settled_since: Option<Duration>,

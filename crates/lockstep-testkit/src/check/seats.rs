@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockstep_client::{Event, Frame, MarkerKind, RefusalReason};
 
-use super::{Case, Witness};
+use super::{Case, Witness, excuses};
 use crate::Violation;
 
 /// A fault counts for this much longer, because its player needs some time to be back in play.
@@ -28,6 +28,8 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
         if holders.iter().copied().chain(unwelcomed).any(|it| has_left(it, released_at))
             || has_failed_otherwise(last)
             || was_kicked(case, last, released_at)
+            || excuses::ended_in_a_losing_copy(case, last)
+            || excuses::dropped_into_a_losing_copy(case, holders[0])
         {
             continue;
         }

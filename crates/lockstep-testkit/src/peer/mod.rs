@@ -69,6 +69,8 @@ pub struct Peer<G: Game> {
     all_events: Option<Vec<(Duration, Event)>>,
     /// The reports of effects, of all its matches.
     effects: Vec<(Duration, EffectReport<Note>)>,
+    /// Every match whose lobby or play it has been let into.
+    pub(crate) visited: Vec<MatchId>,
     /// After its last call.
     place: Option<Place>,
     /// The peer that first took its seat: itself, or one whose token it has.
@@ -82,7 +84,9 @@ pub struct Peer<G: Game> {
     pub(crate) conditions: Conditions,
     /// What is lost on top of that, between it and each relay.
     pub(crate) cuts: [Cut; 2],
-    port: Port,
+    pub(crate) port: Port,
+    /// The relay that it has last followed its session to.
+    pub(crate) site: Site,
     tape: Option<Tape>,
     up: Leg,
     down: Leg,
@@ -121,6 +125,7 @@ impl<G: Game> Peer<G> {
             earlier: Vec::new(),
             all_events: None,
             effects: Vec::new(),
+            visited: Vec::new(),
             place: None,
             first_holder: id,
             token_match: None,
@@ -130,6 +135,7 @@ impl<G: Game> Peer<G> {
             conditions,
             cuts: Default::default(),
             machine: Machine::new(now, port.clone(), rng.clone()),
+            site: port.site,
             port,
             tape: None,
             up: Leg::new(Direction::Up, rng.fork()),
@@ -261,6 +267,9 @@ impl<G: Game> Peer<G> {
         }
         self.next_review = until;
         let is_parted = self.cuts != [Cut::None; 2];
+        if is_parted {
+            self.record.troubles.add(now, until);
+        }
         if self.conditions.is_cut() || is_parted || self.machine.is_paused(now) {
             self.record.cut_off.add(now, until);
         }
@@ -371,6 +380,7 @@ impl<G: Game> Peer<G> {
         let (slots, confirmed_frame) = (self.client.slots(), self.client.confirmed_frame());
         let place =
             self.client.match_info().map(|info| Place { id: info.id, slots, confirmed_frame });
+        self.visited.extend(place.map(|it| it.id).filter(|id| self.visited.last() != Some(id)));
         let mut left = std::mem::replace(&mut self.place, place)
             .filter(|it| Some(it.id) != place.map(|it| it.id));
         while let Some(event) = self.client.next_event() {
@@ -381,6 +391,9 @@ impl<G: Game> Peer<G> {
                 let next = self.record.hand_over();
                 self.earlier.push((left, std::mem::replace(&mut self.record, next)));
                 self.tape = None;
+            }
+            if let Event::RelayChanged { address, .. } = &event {
+                self.site = address.parse().ok().and_then(Site::at).unwrap_or(self.site);
             }
             if let Some(all) = &mut self.all_events {
                 all.push((now, event.clone()));

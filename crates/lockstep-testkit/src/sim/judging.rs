@@ -173,14 +173,16 @@ impl<G: Game> Sim<G> {
         let outsiders = witnesses.extract_if(.., |witness| !witness.was_in(transcript)).collect();
         witnesses.sort_by_key(|witness| witness.id);
         // In a pause, commands wait and nothing is compared.
-        let settled_since = settled_since.filter(|_| !transcript.is_paused_at(self.now));
+        // A crash can lose the end of one, which the record has.
+        let is_paused = transcript.is_paused_at(self.now)
+            || (transcript.versions.len() > 1 && witnesses.iter().any(Witness::is_paused));
+        let settled_since = settled_since.filter(|_| !is_paused);
         Ok(Case {
             transcript,
             truths: histories.map(truth).collect(),
             witnesses,
             outsiders,
             host: &self.host.log,
-            has_standby: self.host.has_second(),
             now: self.now,
             settled_since,
         })

@@ -102,7 +102,7 @@ impl<G: Game> Sim<G> {
         let id = PeerId(self.peers.len());
         let wait = Duration::from_millis(self.host.config.session.recovery_wait_ms.into());
         let (game, times) = ((self.new_game)(), (self.now, wait / DATAGRAMS_TO_RETURN));
-        let port = Port::new(self.rng.entropy(), self.host.has_second());
+        let port = Port::new(self.rng.entropy(), self.site_for(entry), self.host.has_second());
         let peer = Peer::new((id, port), game, entry, conditions, options, &mut self.rng, times);
         let mut peer = peer.unwrap_or_else(|error| panic!("the options are not valid: {error}"));
         peer.key = match entry {
@@ -122,6 +122,24 @@ impl<G: Game> Sim<G> {
         self.peers.push(peer);
         self.schedule.push(self.now + self.rng.up_to(Duration::from_secs(1) / 60), Due::Call(id));
         id
+    }
+
+    /// The relay that a newcomer is given: the one with its session, as a friend or a backend would say. A
+    /// process that takes a seat back has the address that the seat's first one had.
+    fn site_for(&self, entry: Entry<'_>) -> Site {
+        let found = match entry {
+            Entry::Join(key) | Entry::Spectate(key) if self.host.has_second() => {
+                let members = self.peers.iter().filter(|it| it.key == key && it.is_active());
+                let ids = Vec::from_iter(members.filter_map(|it| Some(it.client.match_info()?.id)));
+                let has_it = |relay: &Relay| ids.iter().any(|&id| relay.history(id).is_some());
+                self.host.sites().find(|&site| self.relay_at(site).is_some_and(has_it))
+            }
+            Entry::Resume(token) => {
+                self.peers.iter().find(|it| it.client.token() == Some(token)).map(|it| it.port.site)
+            }
+            _ => None,
+        };
+        found.unwrap_or(Site::First)
     }
 
     /// Kills a player's process, and starts a new one that takes the seat back with its token.
@@ -269,11 +287,9 @@ impl<G: Game> Sim<G> {
 
     /// Notes whether the relay has the session that a spectator asks for.
     fn note_vacancy(&mut self, id: PeerId) {
-        let Peer { client, key, .. } = &self.peers[id.0];
-        // A newcomer knows of the first relay alone.
-        let relays = self.host.relays().take(if client.match_info().is_some() { 2 } else { 1 });
-        let is_down = self.host.relays().next().is_none();
-        if !client.is_spectating() || client.phase() == Phase::Ended || is_down {
+        let Peer { client, key, site, .. } = &self.peers[id.0];
+        let Some(relay) = self.relay_at(*site) else { return };
+        if !client.is_spectating() || client.phase() == Phase::Ended {
             return;
         }
         let is_it = |session: SessionSummary| {
@@ -282,7 +298,7 @@ impl<G: Game> Sim<G> {
             session.phase != SessionPhase::Over && ids.any(|id| id == session.id)
         };
         let is_asking = matches!(client.phase(), Phase::Connecting | Phase::Reconnecting);
-        match is_asking && !relays.flat_map(Relay::sessions).any(is_it) {
+        match is_asking && !relay.sessions().any(is_it) {
             true => self.peers[id.0].record.met_no_session = true,
             false => self.peers[id.0].record.met_session_at = self.now,
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockstep_client::{Client, Game, MatchId, PublicKey};
+use lockstep_client::{Client, Frame, Game, MatchId, PublicKey};
 use lockstep_server::{EndError, KickError, Outcome, Relay, RelayEvent};
 
 use super::Sim;
@@ -142,9 +142,12 @@ impl<G: Game> Sim<G> {
     /// Puts on record all that the latest version of a match has, and how much of it players hold.
     fn close_version(&mut self, id: MatchId) {
         let Some(transcript) = self.transcripts.get_mut(&id) else { return };
-        if let Some(history) = self.host.history(transcript) {
+        let history = self.host.history(transcript);
+        if let Some(history) = history {
             transcript.latest_mut().extend(history);
             transcript.note_complete(self.now, history.complete());
+        }
+        if transcript.latest().received_until == Frame::MAX {
             let clients = self.peers.iter().map(|peer| &peer.client);
             let players = clients
                 .filter(|it| !it.is_spectating() && it.match_info().is_some_and(|it| it.id == id));

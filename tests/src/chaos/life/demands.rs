@@ -98,7 +98,8 @@ impl Life<'_> {
     /// No member has had a message twice, out of its sender's order, or that was not for it. One to all
     /// has reached those who stayed in its match, unless its sender or the relay has died with it.
     fn demand_messages(&self) -> Result<(), Failure> {
-        let has_crashed = self.story.iter().any(|line| line.contains("RelayCrash"));
+        let has_crashed =
+            self.plan.has_standby || self.story.iter().any(|line| line.contains("RelayCrash"));
         for id in self.sim.peers() {
             let heard = events(&self.sim[id], |event| match event {
                 Event::Message { bytes, .. } => {

@@ -54,6 +54,9 @@ pub(crate) enum Line {
     },
     Reconnecting,
     Reconnected,
+    RelayChanged {
+        address: String,
+    },
     Desync {
         frame: Frame,
         slots: Vec<Slot>,
@@ -188,6 +191,7 @@ impl Line {
             Event::SeatReleased { slot, frame, .. } => Self::SeatReleased { slot, frame },
             Event::Reconnecting => Self::Reconnecting,
             Event::Reconnected => Self::Reconnected,
+            Event::RelayChanged { address, .. } => Self::RelayChanged { address },
             Event::Desync { frame, blamed, .. } => {
                 Self::Desync { frame, slots: blamed.iter().collect() }
             }

@@ -10,6 +10,7 @@ use tracing::level_filters::LevelFilter;
 use crate::agones::AgonesArgs;
 use crate::environment;
 use crate::results::ResultArgs;
+use crate::standby::StandbyArgs;
 use crate::tickets::MintArgs;
 use crate::web::WebArgs;
 
@@ -63,6 +64,9 @@ pub(crate) struct Args {
     /// The least severe lines to log: off, error, warn, info or debug
     #[arg(long, env = "LOCKSTEP_LOG_LEVEL", value_name = "LEVEL", default_value = "info")]
     pub(crate) log_level: LevelFilter,
+
+    #[command(flatten)]
+    pub(crate) standby: StandbyArgs,
 
     #[command(flatten)]
     pub(crate) web: WebArgs,

@@ -14,6 +14,7 @@ mod secrets;
 mod serve;
 mod settings;
 mod signals;
+mod standby;
 mod tickets;
 mod web;
 

@@ -14,6 +14,11 @@ pub(crate) fn render(server: &Handle, results: ResultStats) -> String {
     let mut registry = Registry::with_prefix("lockstep");
     for (name, help, value) in [
         ("ready", "Whether new sessions are taken", server.is_ready().into()),
+        (
+            "standby_ready",
+            "Whether the standby answers, and has room",
+            stats.is_standby_ready.into(),
+        ),
         ("connections", "Connections", stats.connections),
         ("sessions", "Sessions", stats.sessions),
         ("transfers", "Snapshots and histories on their way", stats.transfers),
@@ -34,7 +39,17 @@ pub(crate) fn render(server: &Handle, results: ResultStats) -> String {
         ("sent_bytes", "Bytes of the datagrams sent", stats.bytes_sent),
         ("handshakes", "Handshakes completed", stats.handshakes),
         ("matches_started", "Matches started", stats.matches_started),
-        ("matches_recovered", "Matches taken up after a restart", stats.matches_recovered),
+        (
+            "matches_recovered",
+            "Matches taken up after a restart or a move",
+            stats.matches_recovered,
+        ),
+        ("matches_moved_in", "Sessions taken over from another relay", stats.matches_moved_in),
+        (
+            "matches_moved_out",
+            "Sessions that another relay has taken over",
+            stats.matches_moved_out,
+        ),
         ("matches_ended", "Matches that every player has left", stats.matches_ended),
         ("reconnects", "Seats taken back with a token", stats.reconnects),
         ("substituted_frames", "Inputs written for late players", stats.substituted_frames),

@@ -51,6 +51,7 @@ pub(crate) async fn serve(args: &Args, mut config: Config) -> Result<()> {
     }
     let agones = Agones::start(&args.agones, server.handle(), results.clone(), max_sessions)?;
     let server = server.spawn()?;
+    args.standby.watch(server.handle(), server.local_addr());
     info!(address = %server.local_addr(), public_key = %key.public_key(), "listening");
     if args.key_file.is_none() {
         warn!("without --key-file, no match outlives a restart and no client can pin the key");

@@ -26,6 +26,8 @@ pub(super) struct ReplayFile {
     /// Where `unwritten` belongs in the file.
     written_bytes: u64,
     unwritten: Vec<u8>,
+    /// The file ends at `written_bytes`: this relay has written all of it, and no write has failed since.
+    is_whole: bool,
     /// What the file held before a restart. New inputs are checked against it, until they go past
     /// its end.
     earlier: Option<Earlier>,
@@ -48,6 +50,7 @@ impl ReplayFile {
             has_origin: false,
             to_set_aside: None,
             written_bytes: 0,
+            is_whole: false,
             earlier: None,
         };
         match files::read_replay(&file.path) {
@@ -112,12 +115,12 @@ impl ReplayFile {
 
     /// Writes what has been added. After an error it can be called again: it writes the same bytes to
     /// the same place, over any part of them that got there.
-    pub(super) fn flush(&mut self) -> io::Result<()> {
+    pub(super) fn flush(&mut self) -> Result<(), Failure> {
         if let Some(cause) = &self.to_set_aside {
             let aside = (1..u32::MAX)
                 .map(|count| self.path.with_extension(format!("old{count}")))
                 .find(|path| !path.exists())
-                .ok_or(ErrorKind::AlreadyExists)?;
+                .ok_or(io::Error::from(ErrorKind::AlreadyExists))?;
             fs::rename(&self.path, &aside)?;
             tracing::warn!(%cause, kept_as = ?aside, "a replay is begun again");
             self.to_set_aside = None;
@@ -125,14 +128,21 @@ impl ReplayFile {
         if self.unwritten.is_empty() {
             return Ok(());
         }
-        let is_new = self.written_bytes == 0;
+        let (is_new, was_whole) = (self.written_bytes == 0, std::mem::take(&mut self.is_whole));
         let mut file =
             OpenOptions::new().write(true).create(is_new).truncate(is_new).open(&self.path)?;
-        if file.metadata()?.len() < self.written_bytes {
-            return Err(io::Error::other("the file has lost bytes that were written to it"));
+        let len = file.metadata()?.len();
+        if len < self.written_bytes {
+            return Err(io::Error::other("the file has lost bytes that were written to it").into());
         }
+        // Two relays may share the directory, and the one that a match has left may not know that yet.
+        if len > self.written_bytes && was_whole {
+            return Err(Failure::lasting("another relay has taken the file up"));
+        }
+        file.set_len(self.written_bytes)?;
         file.seek(SeekFrom::Start(self.written_bytes))?;
         file.write_all(&self.unwritten)?;
+        self.is_whole = true;
         self.written_bytes += std::mem::take(&mut self.unwritten).len() as u64;
         Ok(())
     }

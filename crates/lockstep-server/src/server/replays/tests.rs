@@ -166,6 +166,20 @@ fn the_part_of_a_record_that_fitted_on_a_full_disk_is_written_over() {
 }
 
 #[test]
+fn a_relay_that_a_match_has_left_does_not_write_over_the_one_that_has_taken_it_up() {
+    let (disk, sound) = (Disk::new(), Disk::new());
+    sound.run([started(), inputs(0, 10), inputs(10, 500), ended()]);
+    let [mut left, mut taken] = [(); 2].map(|()| Running::on(&disk, MAX_QUEUED_BYTES));
+    left.record([started(), inputs(0, 10)]);
+    taken.record([started()]);
+    left.record([inputs(10, 20)]);
+    taken.record([inputs(0, 500)]);
+    left.record([inputs(20, 30)]);
+    taken.record([ended()]);
+    assert_eq!((disk.bytes(), taken.failures()), (sound.bytes(), 0));
+}
+
+#[test]
 fn a_file_that_never_recovers_is_given_up_at_the_memory_limit_and_costs_no_other() {
     const ROOM: usize = 20_000;
     let (disk, stuck) = (Disk::new(), MatchId(8));

@@ -39,4 +39,8 @@ impl WebOptions {
         self.trusted_proxies.push(network.into());
         self
     }
+
+    pub(crate) fn has_certificate(&self) -> bool {
+        self.certificate_files.is_some()
+    }
 }

@@ -121,6 +121,8 @@ impl Origin {
 
     pub(super) fn forget(&mut self, connection: ConnectionId) {
         self.waiters.retain(|it| it.member.connection != connection);
+        self.upload.take_if(|_| self.holders.first().is_some_and(|it| it.0 == connection));
+        self.holders.retain(|it| it.0 != connection);
     }
 
     /// Moves the transfers on, and returns the members whose wait has ended.

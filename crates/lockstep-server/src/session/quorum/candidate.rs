@@ -3,6 +3,7 @@
 //! Nobody is asked for a promise before a majority is here. So a player who comes alone can go back to its
 //! relay, and has not disturbed it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lockstep_core::Time;
@@ -13,15 +14,22 @@ use super::leader::Leader;
 use super::{Quorum, Reception, Role};
 use crate::context::Context;
 use crate::moves::{Epoch, Order, Pledge, Seats, Term};
+use crate::session::seats::Roster;
 
 /// A pinned term may be an old one, so the standby gets this long to say that it has the session.
 const STANDBY_TIME: Duration = Duration::from_millis(500);
+const DESERTED_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone)]
 pub(super) struct Candidate {
     since: Time,
     /// The holder of the latest term has had it from this address.
     is_home: bool,
+    pub(super) has_holder: bool,
+    /// The term that each seat has shown.
+    shown: BTreeMap<SeatId, Order>,
+    /// When a player was last connected.
+    attended_at: Time,
     /// The latest epoch that any player has promised itself to.
     latest: Epoch,
     /// The epoch that the players have been asked to promise themselves to.
@@ -30,12 +38,32 @@ pub(super) struct Candidate {
 
 impl Candidate {
     pub(super) fn new(now: Time) -> Self {
-        Self { since: now, is_home: false, latest: Epoch::default(), asked: None }
+        Self {
+            since: now,
+            shown: BTreeMap::new(),
+            attended_at: now,
+            is_home: false,
+            has_holder: false,
+            latest: Epoch::default(),
+            asked: None,
+        }
+    }
+
+    /// Whether its players have all gone elsewhere, and no other is on its way.
+    pub(super) fn is_deserted(&mut self, now: Time, roster: &Roster) -> bool {
+        if roster.players().next().is_some() {
+            self.attended_at = now;
+        }
+        now >= self.attended_at + DESERTED_AFTER
     }
 
     /// What it would take the session over on.
     pub(super) fn claim(&self, term: &Term) -> Pledge {
-        Pledge { seat: SeatId(0), epoch: self.latest, term: term.clone(), is_home: self.is_home }
+        Pledge {
+            is_home: self.is_home,
+            is_holder: self.has_holder,
+            ..Pledge::new(SeatId(0), term.clone())
+        }
     }
 }
 
@@ -46,6 +74,10 @@ impl Quorum {
         if (pledge.term.order, pledge.is_home) > (self.term.order, candidate.is_home) {
             (self.term, candidate.is_home) = (pledge.term.clone(), pledge.is_home);
         }
+        let order = self.term.order;
+        candidate.shown.insert(pledge.seat, pledge.term.order);
+        self.term.settle(|seat| candidate.shown.get(&seat) == Some(&order));
+        candidate.has_holder |= pledge.is_holder;
         candidate.latest = candidate.latest.max(pledge.epoch);
         candidate.asked.take_if(|asked| *asked < pledge.epoch);
         let called = cx.moves.memory.call(self.term.series).map(|call| call.epoch);

@@ -15,10 +15,10 @@ impl Quorum {
     /// Settles the change that is under way if enough seats have it, and begins the next.
     pub(super) fn lead(&mut self, cx: &mut Context, roster: &Roster, present: &Seats) {
         let Role::Leader(Leader { would_end }) = self.role else { return };
-        if self.term.former.is_some() && self.is_settled() {
+        if self.term.settle(|seat| self.notices.has_receipt(seat) || self.finished.contains(&seat))
+        {
             let Term { series, id, order, .. } = self.term;
             cx.moves.standby.send(&ToPeer::Settled { series, id, order }, &cx.board_key);
-            self.term.former = None;
             self.announce();
         }
         if self.may_go_on() && (self.term.former.is_none() || self.term.is_unpinning()) {
@@ -28,15 +28,6 @@ impl Quorum {
                 self.term.former.get_or_insert(replaced);
                 self.announce();
             }
-        }
-    }
-
-    /// A seat that takes its session for pinned would recover it alone after a restart. So every seat
-    /// must have heard that it no longer is.
-    fn is_settled(&self) -> bool {
-        match self.term.is_unpinning() {
-            true => self.term.roll.seats.iter().all(|&seat| self.has_agreed(seat)),
-            false => self.term.has_half(|seat| self.has_agreed(seat)),
         }
     }
 
@@ -52,6 +43,12 @@ impl Quorum {
                 return Roll::default();
             }
             seats.extend(self.term.roll.seats.difference(&self.finished));
+        }
+        // A newcomer gets its say once it has something to say it with.
+        if self.term.standby().is_some() {
+            seats.retain(|&seat| {
+                self.term.roll.seats.contains(&seat) || self.notices.has_pledge(seat)
+            });
         }
         if seats.is_empty() {
             return self.term.roll.clone();

@@ -16,9 +16,9 @@ use std::time::Duration;
 use candidate::Candidate;
 use leader::Leader;
 use lockstep_core::Time;
-use lockstep_proto::MatchId;
 use lockstep_proto::limits::{LINK_SILENCE, RETURN_WINDOW};
 use lockstep_proto::session::SeatId;
+use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use notices::Notices;
 use rand_chacha::rand_core::Rng;
 
@@ -28,6 +28,7 @@ use crate::context::Context;
 use crate::member::Member;
 use crate::moves::{Answer, Epoch, Order, Pledge, Roll, Seats, Series, Term, ToPeer};
 use crate::outbox::Links;
+use crate::refusals::{not_brought_back, recovering};
 
 /// How often the standby is asked while too few seats are here.
 const ASK_INTERVAL: Duration = Duration::from_millis(100);
@@ -56,6 +57,8 @@ pub(super) struct Quorum {
     finished: Seats,
     /// Since when too few seats have been here.
     short_since: Option<Time>,
+    /// What it reads before this time may have waited in the socket, while the players moved on.
+    doubts_until: Time,
     next_ask: Time,
 }
 
@@ -83,7 +86,8 @@ impl Reception {
     /// That of a relay which would have to take the session over, with these `seats`.
     pub(crate) fn of_takeover(cx: &Context, pledge: &Pledge, seats: &Seats) -> Self {
         let term = &pledge.term;
-        if !term.has_majority(|it| seats.contains(&it))
+        if !pledge.is_holder
+            || !term.has_majority(|it| seats.contains(&it))
             || !cx.moves.memory.may_take_over(pledge, cx.boot)
         {
             Self::Shut
@@ -113,7 +117,15 @@ impl Quorum {
 
     fn new(term: Term, role: Role) -> Self {
         let (notices, finished) = (Notices::default(), Seats::new());
-        Self { term, role, notices, finished, short_since: None, next_ask: Time::ZERO }
+        Self {
+            term,
+            role,
+            notices,
+            finished,
+            short_since: None,
+            doubts_until: Time::ZERO,
+            next_ask: Time::ZERO,
+        }
     }
 
     /// That of the session's next match, which needs the same seats' word.
@@ -205,7 +217,15 @@ impl Quorum {
                 if is_enough { Reception::AsHome } else { Reception::Shut }
             }
             Role::Candidate(candidate) if self.term.order >= pledge.term.order => {
-                Reception::of_takeover(cx, &candidate.claim(&self.term), seats)
+                let is_holder = candidate.has_holder || pledge.is_holder;
+                Reception::of_takeover(
+                    cx,
+                    &Pledge { is_holder, ..candidate.claim(&self.term) },
+                    seats,
+                )
+            }
+            Role::Candidate(Candidate { has_holder: true, .. }) => {
+                Reception::of_takeover(cx, &Pledge { is_holder: true, ..pledge.clone() }, seats)
             }
             _ => Reception::of_takeover(cx, pledge, seats),
         }
@@ -240,11 +260,27 @@ impl Quorum {
         None
     }
 
-    /// Does what is due. Returns false once too few seats have been here for too long.
-    pub(super) fn poll(&mut self, cx: &mut Context, situation: Situation<'_>) -> bool {
+    /// Does what is due.
+    ///
+    /// # Errors
+    /// Once too few seats have been here for too long, with what their players are to be told.
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context,
+        situation: Situation<'_>,
+    ) -> Result<(), Refusal> {
+        if let Role::Candidate(candidate) = &mut self.role
+            && candidate.is_deserted(cx.now, situation.roster)
+        {
+            return Err(recovering());
+        }
         let present = self.present(cx, situation.roster);
         self.stand(cx, &present);
-        let has_enough = self.is_leader() && self.term.has_half(|seat| present.contains(&seat));
+        let is_here = |seat| {
+            self.finished.contains(&seat)
+                || (cx.now >= self.doubts_until && present.contains(&seat))
+        };
+        let has_enough = self.is_leader() && self.term.has_half(is_here);
         self.short_since = if has_enough { None } else { self.short_since.or(Some(cx.now)) };
         self.lead(cx, situation.roster, &present);
 
@@ -257,12 +293,30 @@ impl Quorum {
             || (cx.is_draining && self.is_leader() && self.can_hand_over(cx, situation.roster));
         let is_leader = self.is_leader();
         self.notices.send(cx, situation.roster, &self.term, (is_leader, is_urged));
-        short_for.is_none_or(|it| it < limit + LAST_CHANCE)
+        match short_for {
+            Some(time) if self.is_unheld() && time >= RETURN_WINDOW => Err(not_brought_back()),
+            Some(time) if time >= limit + LAST_CHANCE => {
+                let cause =
+                    "most players are gone, and the standby cannot say that they are not there";
+                tracing::warn!(id = %self.term.id, "a match has no result here: {cause}");
+                let detail =
+                    "most players are out of reach, and may have played on at another relay";
+                Err(Refusal::new(RefusalReason::NoMajority, detail))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn point_onward(&self, cx: &mut Context, roster: &Roster) {
+        self.notices.point_onward(cx, roster);
     }
 
     /// The relay has not run for `duration`, which is not held against those who are away.
     pub(super) fn postpone(&mut self, now: Time, duration: Duration) {
         self.short_since = self.short_since.map(|since| now.min(since + duration));
+        if duration >= LINK_SILENCE {
+            self.doubts_until = now + LINK_SILENCE;
+        }
     }
 
     /// Whether the standby would take the session, and every member can follow it there.
@@ -299,11 +353,17 @@ impl Quorum {
             || heard(cx, roster).next().is_some()
             || matches!(&self.role, Role::Leader(leader) if leader.would_end);
         let wait = millis(cx.config.session.recovery_wait_ms) * WAITS_TO_KEEP;
-        let would_keep = is_pressing && short_for >= wait && self.can_be_kept(cx);
+        let would_keep =
+            is_pressing && !self.is_unheld() && short_for >= wait && self.can_be_kept(cx);
         let Term { series, id, order, .. } = self.term;
         cx.moves
             .standby
             .send(&ToPeer::Ask { series, id, order, would_keep, has_result }, &cx.board_key);
+    }
+
+    /// Whether it is a candidate to which no player has brought anything.
+    fn is_unheld(&self) -> bool {
+        matches!(self.role, Role::Candidate(Candidate { has_holder: false, .. }))
     }
 
     /// Has the leader's term, which has changed, sent to every player.

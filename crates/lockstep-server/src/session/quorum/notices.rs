@@ -2,35 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use lockstep_link::{Carrier, ConnectionId};
+use lockstep_link::ConnectionId;
 use lockstep_proto::session::SeatId;
-use lockstep_proto::wire::{Features, Rest, Secret, ToClient};
+use lockstep_proto::wire::{Rest, Secret, ToClient};
 
-use crate::carriers::carrier_of;
 use crate::context::Context;
 use crate::member::Member;
-use crate::moves::{Contact, Epoch, Pledge, Seats, Term};
+use crate::moves::{Contact, Epoch, Pledge, Reach, Seats, Term};
 use crate::outbox::{Links, Outbox};
 use crate::session::seats::{Roster, Seat};
-
-/// Which addresses a client can go to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Reach {
-    /// Its release or its transport cannot follow a session.
-    None,
-    Udp,
-    Web,
-}
-
-impl Reach {
-    fn address(self, contact: &Contact) -> Option<&str> {
-        match self {
-            Self::None => None,
-            Self::Udp => Some(&contact.address),
-            Self::Web => contact.web_url.as_deref(),
-        }
-    }
-}
 
 /// What a member has been told on its link.
 #[derive(Debug, Clone)]
@@ -47,6 +27,8 @@ pub(super) struct Notices {
     round: u32,
     epoch: Epoch,
     receipts: Seats,
+    /// The seats that have a pledge of any round.
+    pledged: Seats,
     members: HashMap<ConnectionId, Told>,
     /// It outlasts a seat's link.
     reaches: BTreeMap<SeatId, Reach>,
@@ -60,6 +42,7 @@ impl Notices {
     }
 
     pub(super) fn note_receipt(&mut self, seat: SeatId, round: u32) {
+        self.pledged.insert(seat);
         if round == self.round {
             self.receipts.insert(seat);
         }
@@ -69,18 +52,19 @@ impl Notices {
         self.receipts.insert(seat);
     }
 
+    pub(super) fn has_pledge(&self, seat: SeatId) -> bool {
+        self.pledged.contains(&seat)
+    }
+
     pub(super) fn has_receipt(&self, seat: SeatId) -> bool {
         self.receipts.contains(&seat)
     }
 
     pub(super) fn welcome(&mut self, links: &impl Links, roster: &Roster, member: Member) {
         let id = member.connection;
-        let reach = match links.link(id).map(|link| carrier_of(link.address())) {
-            _ if !links.supports(id, Features::MOVES) => Reach::None,
-            Some(Carrier::Udp) => Reach::Udp,
-            _ => Reach::Web,
-        };
+        let reach = Reach::of(links, id);
         self.members.entry(id).or_insert(Told { reach, round: 0, standby: None, is_urged: false });
+        self.pledged.retain(|&seat| roster.seat_with_id(seat).is_some());
         self.reaches.retain(|&seat, _| roster.seat_with_id(seat).is_some());
         self.reaches.extend(seat_id(roster, member).map(|seat| (seat, reach)));
     }
@@ -103,6 +87,18 @@ impl Notices {
             && self.members.values().all(|told| told.reach.address(contact).is_some())
     }
 
+    /// Tells every member where the standby is, which has the session now.
+    pub(super) fn point_onward(&self, cx: &mut Context, roster: &Roster) {
+        let Some(contact) = cx.moves.standby.last_contact() else { return };
+        for to in roster.connections() {
+            if let Some(address) =
+                self.members.get(&to).and_then(|told| told.reach.address(contact))
+            {
+                cx.connections.tell(to, &ToClient::Standby { address });
+            }
+        }
+    }
+
     pub(super) fn send(
         &mut self,
         cx: &mut Context,
@@ -110,7 +106,7 @@ impl Notices {
         term: &Term,
         (is_own, is_urged): (bool, bool),
     ) {
-        let contact = cx.moves.standby.contact();
+        let contact = cx.moves.standby.last_contact();
         let contact =
             contact.filter(|it| term.standby() == Some(it.boot) && term.names_only(it.boot));
         let players = roster.seats().iter().filter_map(|it| Some((it.connection()?, it.id())));
@@ -122,8 +118,7 @@ impl Notices {
                 told.round = self.round;
                 let (number, epoch, key) = (self.round, self.epoch, &cx.board_key);
                 if is_own {
-                    let sealed =
-                        Pledge { seat, epoch, term: term.clone(), is_home: false }.seal(key);
+                    let sealed = Pledge::new(seat, term.clone()).seal(key);
                     cx.connections.tell(to, &ToClient::Pledge { number, sealed: Secret(&sealed) });
                 } else {
                     let sealed = epoch.promise(term.series, key);

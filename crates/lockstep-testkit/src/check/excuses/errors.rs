@@ -6,7 +6,7 @@ use lockstep_client::{Error, Event, Frame, Phase, RefusalReason, Slot};
 
 use super::{
     LOBBY_HOLD, RETURN_WINDOW, SILENCE, SOURCE_WAIT, USUAL_RESYNCS, VOTING_TIME, has_died,
-    has_offered, throughout, won_the_vote_wrongly,
+    has_offered, moves, throughout, won_the_vote_wrongly,
 };
 use crate::check::{Ending, Witness, seats};
 
@@ -18,7 +18,9 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
 
     let is_refusal = |reason| matches!(error, Error::Refused(refusal) if refusal.reason == reason);
     let lacks_history = is_refusal(HistoryUnavailable);
-    let is_not_back = is_refusal(MatchOver) || (is_refusal(Recovering) && it.has_roster());
+    let is_not_back = is_refusal(MatchOver)
+        || is_refusal(RefusalReason::Moved)
+        || (is_refusal(Recovering) && it.has_roster());
     let finds_no_match = is_refusal(MatchOver) || (is_refusal(NoSuchSession) && it.has_roster());
     let has_lost_its_place = [SeatReleased, MatchOver, SessionFull].into_iter().any(is_refusal);
     if is_refusal(NoSuchSession) && came_while_there_was_no_session(it) {
@@ -56,7 +58,7 @@ pub(crate) fn for_error(error: &Error, it: &Ending<'_>) -> Option<&'static str> 
     } else if is_refusal(LobbyTimeout) {
         lobby_cannot_fill(it)
     } else {
-        None
+        moves::for_error(error, it)
     }
 }
 
@@ -75,7 +77,9 @@ fn lobby_cannot_fill(it: &Ending<'_>) -> Option<&'static str> {
             (other.record, !other.is_spectator && other.id != it.witness.id);
         is_other_player && (record.has_failed || record.leave.is_some())
     };
-    if it.witness.has_started() || taken >= it.config.session.players_per_session.into() {
+    if !it.witness.has_started() && moves::has_missed_its_lobby(it) {
+        Some("its lobby's players have never met, since some had moved when the others came")
+    } else if it.witness.has_started() || taken >= it.config.session.players_per_session.into() {
         None
     } else if joined_again.is_some_and(|at| it.host.down.overlaps(record.entered_at, at)) {
         Some("a crash lost its match before it had heard of the start")
@@ -101,6 +105,8 @@ fn its_lobby_emptied(it: &Ending<'_>) -> bool {
         let may_have_shared_it =
             it.witness.match_id.is_none_or(|id| other.match_id == Some(id)) || other.joins() > 1;
         !other.is_spectator
+            && (!it.host.has_standby
+                || it.witness.match_id.is_none_or(|id| other.visited.contains(&id)))
             && (may_have_shared_it || !it.has_roster())
             && other.record.first_join().is_some_and(|at| at <= record.last_call)
     });
@@ -108,7 +114,7 @@ fn its_lobby_emptied(it: &Ending<'_>) -> bool {
         && it.case.is_none()
         && players.all(|player| {
             let has_left = player.record.leave.is_some_and(|leave| leave.at <= record.last_call);
-            (has_left && it.has_roster())
+            (has_left && (it.has_roster() || it.host.has_standby))
                 || player.record.was_kicked_by_server
                 || player.was_hit(record.entered_at, record.last_call)
         })
@@ -261,7 +267,7 @@ fn connections_of<'a>(peers: impl Iterator<Item = &'a Witness<'a>>, it: &Ending<
 }
 
 /// At every moment of its last try, its path was cut, its process did not run or the relay was out.
-fn was_cut_off_throughout(it: &Ending<'_>) -> bool {
+pub(super) fn was_cut_off_throughout(it: &Ending<'_>) -> bool {
     let record = it.witness.record;
     record.last_call >= record.entered_at + it.witness.timeout
         && throughout(record.last_call - it.witness.timeout, record.last_call, |from, until| {

@@ -4,12 +4,14 @@
 //! A run that fails has found a fault in the product or in the game. Never widen an excuse to pass.
 
 mod errors;
+mod moves;
 
 use std::time::Duration;
 
 pub(crate) use errors::{for_error, for_waiting};
 use lockstep_client::{Event, Frame, Phase, RefusalReason};
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
+pub(super) use moves::{dropped_into_a_losing_copy, ended_in_a_losing_copy};
 
 use super::commands::Loss;
 use super::seats::{self, RETURN_TIME};
@@ -102,7 +104,7 @@ pub(super) fn could_not_know_of_the_result(
     let is_restart = first.site == second.site && first.process != second.process;
     let ending = |it: &Report| it.outcome.as_ref().map(|it| (it.frame, it.bytes.clone()));
     let is_repeat = case.transcript.info.policy().rematch && ending(first) == ending(second);
-    let was_alone = !case.has_standby || case.host.apart.overlaps(first.at, second.at);
+    let was_alone = !case.host.has_standby || case.host.apart.overlaps(first.at, second.at);
     was_alone && (is_restart || is_repeat)
 }
 
@@ -130,7 +132,12 @@ pub(super) fn lost_its_seat_with_commands(case: &Case<'_>, loss: &Loss<'_>) -> b
         Event::Refused { refusal, .. } => refusal.reason == RefusalReason::SeatReleased || is_over,
         _ => false,
     });
-    ((was_refused && case.has_roster())
+    let is_release = |(at, event): &(Duration, Event)| {
+        matches!(*event, Event::SeatReleased { slot, .. } if slot == loss.slot)
+            && loss.sender.record.cut_off.overlaps(*at, *at)
+    };
+    let had_lost_it = case.witnesses.iter().any(|it| it.record.events.iter().any(is_release));
+    (((was_refused || had_lost_it) && case.has_roster())
         || seats::was_kicked(case, loss.sender, loss.sender.record.last_call))
         && had_no_time(case, loss)
 }
@@ -185,7 +192,7 @@ fn left_while_cut_off(case: &Case<'_>, witness: &Witness<'_>) -> bool {
         let lost_relay = record.events.iter().rfind(|(_, event)| *event == Event::Reconnecting);
         let lost_relay = lost_relay.filter(|_| leave.phase == Phase::Reconnecting);
         let from = lost_relay.map_or(leave.at, |(time, _)| time.saturating_sub(SILENCE));
-        let from = from.saturating_sub(SILENCE);
+        let from = from.saturating_sub(SILENCE).min(record.heard.last_by(from).unwrap_or(from));
         let until = record.last_call;
         let is_cut_at = |time| record.cut_off.overlaps(time, time);
         let stayed_cut = is_cut_at(leave.at) && is_cut_at(leave.at + LEAVE_WAIT);

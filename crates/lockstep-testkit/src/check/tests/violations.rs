@@ -7,7 +7,9 @@ use lockstep_proto::history::History;
 use lockstep_proto::replay::Record;
 
 use super::*;
+use crate::Site;
 use crate::record::Spans;
+use crate::transcript::Report;
 
 #[test]
 fn a_game_that_is_not_deterministic_has_diverged() {
@@ -262,6 +264,19 @@ fn an_outcome_that_the_game_does_not_have_is_wrong() {
     let outcome = Outcome::new(Frame(60), vec![1], sim[a].client().slots(), SlotSet::EMPTY);
     sim.transcripts.values_mut().for_each(|it| it.outcome = Some(outcome.clone()));
     assert_fails!(sim, Violation::WrongOutcome { frame: Frame(60) });
+}
+
+#[test]
+fn a_second_result_is_caught() {
+    let mut sim = new_sim(2, None, |_| {});
+    sim.add_standby();
+    let players = [(); 2].map(|()| sim.join(path()));
+    sim.run(secs(4));
+    players.into_iter().for_each(|it| sim[it].client_mut().leave());
+    sim.finish().unwrap();
+    let results = &mut sim.transcripts.values_mut().next().unwrap().results;
+    results.push(Report { site: Site::Second, outcome: None, ..results[0] });
+    assert_fails!(sim, Violation::TwoResults { .. });
 }
 
 #[test]

@@ -56,6 +56,7 @@ impl Panel {
             Event::SeatReleased { slot, .. } => format!("P{slot} has left"),
             Event::Reconnecting => "the relay is silent".into(),
             Event::Reconnected => "reconnected".into(),
+            Event::RelayChanged { .. } => "moved to another relay".into(),
             Event::Desync { frame, .. } => format!("desync at {frame}"),
             Event::ResumedFromSnapshot { frame, .. } => format!("snapshot of {frame}"),
             Event::ResyncFailed => "the resync failed".into(),

@@ -1,0 +1,89 @@
+//! A session with a roster moves to another relay at any point of its life.
+
+use lockstep_client::{Chat, Who};
+use lockstep_testkit::Site;
+
+use super::*;
+use crate::moves::moves;
+use crate::story::count;
+
+/// Runs `story` with each way to leave the first relay.
+fn in_both_ways(story: impl Fn(Sim<Contest>, &dyn Fn(&mut Sim<Contest>))) {
+    for is_planned in [true, false] {
+        let mut sim = relay(Pacing::Rollback, |it| it.players_per_session = 3);
+        sim.add_standby();
+        story(sim, &|sim| {
+            if is_planned {
+                sim.drain_relay()
+            } else {
+                sim.crash_relay()
+            }
+            sim.run(secs(3));
+            assert!(sim.peers().all(|peer| moves(sim, peer) == [Site::Second]));
+        });
+    }
+}
+
+#[test]
+fn a_lobby_keeps_its_host_its_slots_and_its_settings() {
+    in_both_ways(|mut sim, leave| {
+        let options = Options::default().lobby(true).chat(Chat::Players);
+        let [ada, bo] = gather(&mut sim, &options);
+        sim[ada].client_mut().set_settings("canyon").unwrap();
+        sim.run(secs(1));
+        let view = |client: &Client<Contest>| {
+            (client.roster().unwrap().host, client.slot(), client.match_info().cloned())
+        };
+        let before = view(sim[bo].client());
+        leave(&mut sim);
+        assert_eq!(view(sim[bo].client()), before);
+
+        let cy = join(&mut sim, "Cy", &options);
+        sim[ada].client_mut().start_match().unwrap();
+        sim.run(secs(3));
+        assert_eq!(sim[cy].game().lineup(), [(0, "Ada"), (1, "Bo"), (2, "Cy")]);
+        sim.finish().unwrap();
+    });
+}
+
+#[test]
+fn a_pause_lasts_and_the_match_ends_once() {
+    in_both_ways(|mut sim, leave| {
+        let peers @ [ada, bo, _] =
+            gather(&mut sim, &Options::default().pauses(Who::Anyone, 1, secs(60)));
+        sim.run(secs(2));
+        sim[ada].client_mut().pause().unwrap();
+        sim.run(secs(1));
+        let frame = sim[bo].client().frame();
+        leave(&mut sim);
+        assert!(
+            peers.iter().all(|&it| (sim[it].client().phase(), sim[it].client().frame())
+                == (Phase::Paused, frame))
+        );
+
+        sim[bo].client_mut().unpause().unwrap();
+        sim.run(secs(1));
+        sim[bo].send_command(&WIN).unwrap();
+        sim.finish().unwrap();
+        let id = sim[bo].client().match_info().unwrap().id;
+        assert_eq!(Vec::from_iter(sim.results(id)), [Site::Second]);
+        assert_eq!(sim.outcome(id).unwrap().agreed.len(), 3);
+    });
+}
+
+#[test]
+fn a_match_that_has_ended_has_no_second_result_and_its_rematch_is_played_at_the_standby() {
+    in_both_ways(|mut sim, leave| {
+        let peers @ [ada, ..] = gather::<3>(&mut sim, &Options::default().rematch(true));
+        sim.run(secs(2));
+        let id = sim[ada].client().match_info().unwrap().id;
+        sim[ada].send_command(&WIN).unwrap();
+        sim.run(secs(2));
+        leave(&mut sim);
+
+        peers.into_iter().for_each(|peer| sim[peer].client_mut().rematch().unwrap());
+        sim.finish().unwrap();
+        assert_eq!(peers.map(|peer| count!(sim[peer], Event::Started)), [2; 3]);
+        assert_eq!(Vec::from_iter(sim.results(id)), [Site::First]);
+    });
+}
