@@ -7,6 +7,7 @@ mod compat;
 mod e2e;
 mod platforms;
 mod plot;
+mod process;
 mod shell;
 mod sim;
 mod soak;
@@ -23,6 +24,8 @@ use clap::Parser;
 enum Task {
     /// Play a match between a server and bots in one process, and compare their checksums
     E2e(e2e::Args),
+    /// Kill and stop a relay that has a standby, and time the pause in its matches
+    Moves(e2e::moves::Args),
     /// Build the demo for a browser, and serve it with a relay and bots
     Web(web::DemoArgs),
     /// Play in headless browsers against native bots, and compare their checksums
@@ -50,6 +53,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
+        Task::Moves(args) => e2e::moves::run(&args),
         Task::Web(args) => web::demo(&args),
         Task::Browser(args) => web::check(&args),
         Task::WebLints(toolchain) => web::lint(&toolchain),

@@ -15,14 +15,14 @@ const BUILD: &str = "build --workspace --bin lockstep-server --bin lockstep-demo
 
 /// The programs of one version of the code.
 #[derive(Debug)]
-pub(super) struct Build {
+pub(crate) struct Build {
     /// `old` or `new`.
     pub(super) name: &'static str,
     target: PathBuf,
 }
 
 impl Build {
-    pub(super) fn of_today() -> Result<Self> {
+    pub(crate) fn of_today() -> Result<Self> {
         let build = Self { name: "new", target: shell::root().join("target/compat/today") };
         shell::run(build.cargo().arg("--locked"))?;
         Ok(build)
@@ -47,7 +47,7 @@ impl Build {
         Ok(build)
     }
 
-    pub(super) fn relay(&self) -> Command {
+    pub(crate) fn relay(&self) -> Command {
         self.program("lockstep-server")
     }
 

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use lockstep_client::{Frame, Pacing, Replay};
 
 use super::build::Build;
-use super::process::Process;
 use crate::e2e::verdict::ensure_same_checksums;
+use crate::process::Process;
 
 /// Only a match that is stuck makes one wait take this long.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -4,14 +4,13 @@
 mod build;
 mod live_match;
 mod old_sources;
-mod process;
 mod release;
 mod scenarios;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use build::Build;
+pub(crate) use build::Build;
 use release::{RELEASES, Release};
 
 #[derive(Debug, Default, clap::Args)]

@@ -9,8 +9,8 @@ use serde_json::{Value, from_value};
 
 use super::build::Build;
 use super::live_match::{BotId, LiveMatch};
-use super::process::Process;
 use crate::e2e::verdict::ensure_commands_ran_once;
+use crate::process::Process;
 
 /// The length of a match that is played to its end. It is a frame with a checksum.
 const LAST_FRAME: Frame = Frame(420);

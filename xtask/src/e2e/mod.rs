@@ -1,5 +1,6 @@
 //! `cargo xtask e2e`: plays whole matches of the demo game, and fails unless every client agrees.
 
+pub(crate) mod moves;
 mod real;
 mod report;
 mod simulated;

@@ -38,6 +38,8 @@ pub const SCENARIOS: &[(&str, Scenario)] = &[
     ("reload", reload),
     ("restart-webtransport", |it| restart(it, WEB_TRANSPORT)),
     ("restart-websocket", |it| restart(it, WEB_SOCKET)),
+    ("move-webtransport", |it| moves(it, WEB_TRANSPORT)),
+    ("move-websocket", |it| moves(it, WEB_SOCKET)),
     ("certificate", certificate),
     ("errors", errors),
     ("offline", offline),
@@ -184,6 +186,19 @@ fn restart(setting: &Setting, carrier: &str) -> Result<String> {
     let agreed = stage.finish(carrier)?;
     ensure!(stage.page().status.reconnects > 0, "the page has noticed nothing");
     Ok(format!("{agreed}; play went on {seconds:.1} s after the new relay had started"))
+}
+
+/// A planned move, and then a death of the relay that the match has moved to. The page is reloaded at the
+/// end, and is still given the first relay's URL.
+fn moves(setting: &Setting, carrier: &str) -> Result<String> {
+    let mut script = over(carrier);
+    script.task.plan = Plan { commands: 10, command_bytes: 10, ..Plan::default() };
+    let mut stage = Stage::start(setting, script)?;
+    stage.move_to_standby(true)?;
+    let time = stage.move_to_standby(false)?;
+    let agreed = stage.finish(carrier)?;
+    stage.reload()?;
+    Ok(format!("{agreed}; the standby took over {time:.1?} after the relay's death"))
 }
 
 /// Firefox lets an exception for a certificate count on TCP alone.

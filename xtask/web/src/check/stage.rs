@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use axum::Router;
 use lockstep_client::Client;
-use lockstep_server::{Config, SecretKey, Server, ServerThread, WebOptions, random_key};
+use lockstep_server::{Config, SecretKey, Server, ServerThread, Standby, WebOptions, random_key};
 use probe::{Plan, Player, Status};
 
 use super::Setting;
@@ -190,6 +190,26 @@ impl Stage {
         self.play_for(pause)?;
         self.relay = Some(start_relay(&self.script, &self.key, self.addresses)?);
         Ok(())
+    }
+
+    /// Gives the relay a standby, and then drains it or has it go without a word. Returns the standby's time
+    /// to get the match going.
+    pub fn move_to_standby(&mut self, is_planned: bool) -> Result<Duration> {
+        let standby = start_relay(&self.script, &self.key, (ANY_PORT, ANY_PORT))?;
+        let first = self.relay.as_ref().context("no relay")?.handle();
+        first.set_standby(Some(Standby::new(standby.local_addr())));
+        self.until("the standby's answer", |_, _| first.stats().is_standby_ready)?;
+        self.play_frames(60)?;
+        let (start, second) = (Instant::now(), standby.handle());
+        if is_planned {
+            first.drain();
+        } else {
+            self.path.drop_udp(true);
+            first.stop();
+        }
+        self.until("the takeover", |_, _| second.stats().matches_recovered == 1)?;
+        self.relay = Some(standby);
+        Ok(start.elapsed())
     }
 
     /// Plays on, and checks the checksums, the commands and the carrier.

@@ -13,8 +13,8 @@ use serde_json::Value;
 
 /// Dropping it kills the process, which gets no chance to say goodbye.
 #[derive(Debug)]
-pub(super) struct Process {
-    pub(super) name: String,
+pub(crate) struct Process {
+    pub(crate) name: String,
     child: Child,
     status: Option<ExitStatus>,
     log: BufReader<File>,
@@ -27,7 +27,7 @@ pub(super) struct Process {
 
 impl Process {
     /// Starts `command` in `folder`, with its log in `<name>.log` there.
-    pub(super) fn start(name: String, command: &mut Command, folder: &Path) -> Result<Self> {
+    pub(crate) fn start(name: String, command: &mut Command, folder: &Path) -> Result<Self> {
         let path = folder.join(format!("{name}.log"));
         let output = File::create(&path).with_context(|| format!("cannot create {name}.log"))?;
         let log = BufReader::new(File::open(&path)?);
@@ -44,7 +44,7 @@ impl Process {
     }
 
     /// Reads what is new in the log. Fails if the process has failed.
-    pub(super) fn poll(&mut self) -> Result<()> {
+    pub(crate) fn poll(&mut self) -> Result<()> {
         // The status comes first, so that the log of a process that has exited is read to its end.
         self.status = self.child.try_wait()?;
         while self.log.read_until(b'\n', &mut self.partial_line)? > 0 {
@@ -63,33 +63,41 @@ impl Process {
         Ok(())
     }
 
-    pub(super) fn has_exited(&self) -> bool {
+    pub(crate) fn has_exited(&self) -> bool {
         self.status.is_some()
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn has_logged(&self, message: &str) -> bool {
+        self.json_lines.iter().any(|line| line["message"] == message)
+    }
+
     /// The address that a relay has logged that it listens on.
-    pub(super) fn address(&self) -> Option<&str> {
+    pub(crate) fn address(&self) -> Option<&str> {
         self.json_lines.iter().find(|line| line["message"] == "listening")?["address"].as_str()
     }
 
     /// A demo's lines for one kind of event. `docs/demo.md` lists them.
-    pub(super) fn events(&self, kind: &str) -> impl Iterator<Item = &Value> {
+    pub(crate) fn events(&self, kind: &str) -> impl Iterator<Item = &Value> {
         self.json_lines.iter().filter(move |line| line["event"] == kind)
     }
 
-    pub(super) fn count(&self, kind: &str) -> usize {
+    pub(crate) fn count(&self, kind: &str) -> usize {
         self.events(kind).count()
     }
 
     /// The checksums that a demo has printed.
-    pub(super) fn checksums(&self) -> BTreeMap<Frame, &str> {
+    pub(crate) fn checksums(&self) -> BTreeMap<Frame, &str> {
         self.events("checksum")
             .filter_map(|line| Some((frame_of(line)?, line["value"].as_str()?)))
             .collect()
     }
 
     /// The frame of a demo's latest checksum.
-    pub(super) fn frame(&self) -> Frame {
+    pub(crate) fn frame(&self) -> Frame {
         self.events("checksum").filter_map(frame_of).max().unwrap_or_default()
     }
 }
