@@ -33,6 +33,8 @@ pub(crate) struct Context {
     pub(crate) events: Events,
     /// The relay opens no more sessions.
     pub(crate) is_draining: bool,
+    /// The relay opens sessions only for rematches, and for matches that have begun before.
+    pub(crate) is_overloaded: bool,
 }
 
 impl Context {

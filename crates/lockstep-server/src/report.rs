@@ -185,6 +185,8 @@ pub struct RelayStats {
     pub sessions: usize,
     /// Transfers now.
     pub transfers: usize,
+    /// A `Server` has little time to spare, and refuses new sessions until it has more.
+    pub is_overloaded: bool,
     /// Datagrams received, good or bad.
     pub datagrams_received: u64,
     /// Datagrams that were junk, forged, replayed or for no connection.

@@ -94,7 +94,8 @@ impl Directory {
 
     /// Whether a new session could be opened.
     pub(super) fn has_room(&self, cx: &Context) -> bool {
-        !cx.is_draining && self.sessions.len() < cx.config.limits.max_sessions as usize
+        let is_full = self.sessions.len() >= cx.config.limits.max_sessions as usize;
+        !(is_full || cx.is_draining || cx.is_overloaded)
     }
 
     /// Checks that a session can be opened for the match `id`, while so many others are `coming`.
@@ -132,6 +133,20 @@ impl Directory {
         self.sessions.insert(build(cx, id, charter));
         self.timers.wake(id.0);
         Ok(id)
+    }
+
+    /// Opens a session that continues no other. Only these are refused in an overload.
+    pub(super) fn open_new(
+        &mut self,
+        cx: &mut Context,
+        charter: Charter,
+        board: Option<Board>,
+    ) -> Result<SessionId, Refusal> {
+        if cx.is_overloaded && !cx.is_draining {
+            let detail = "the relay is too busy for another session; try again soon";
+            return Err(Refusal::new(RefusalReason::TooManySessions, detail));
+        }
+        self.open(cx, charter, |cx, id, charter| Session::new(cx, id, charter, board))
     }
 
     /// Opens a session for a match from before a restart.

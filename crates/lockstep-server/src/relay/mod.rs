@@ -100,6 +100,7 @@ impl Relay {
             stats: RelayStats::default(),
             events: Events::default(),
             is_draining: false,
+            is_overloaded: false,
             config,
             rng,
         };
@@ -206,6 +207,12 @@ impl Relay {
         self.directory.drain(&mut self.cx);
     }
 
+    /// While the host has little time to spare, the relay refuses new sessions.
+    #[cfg(any(test, feature = "tokio"))]
+    pub(crate) fn set_overloaded(&mut self, is_overloaded: bool) {
+        self.cx.is_overloaded = is_overloaded;
+    }
+
     /// Kicks the player of a slot, in a lobby or a match of any session. It is gone from one frame on for
     /// everyone, and its token does not get back in.
     ///
@@ -248,6 +255,7 @@ impl Relay {
             transfers: self.cx.connections.running_transfers(),
             refusals: self.cx.connections.refusals().clone(),
             is_standby_ready: self.cx.moves.standby.contact().is_some_and(|it| it.has_room),
+            is_overloaded: self.cx.is_overloaded,
             ..self.cx.stats
         }
     }

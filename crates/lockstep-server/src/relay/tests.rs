@@ -1,5 +1,5 @@
-//! The agreement on features, on a relay that is given one. No release has any yet, so this cannot be
-//! shown from outside.
+//! Whom a relay lets in, in states that cannot be brought about from outside: with a feature that no
+//! release has, and in an overload.
 
 use std::net::Ipv4Addr;
 
@@ -24,8 +24,12 @@ fn relay_with_the_feature(entropy: u8) -> Relay {
 }
 
 fn join(client: u64) -> ToRelay<'static> {
+    join_under("key", client)
+}
+
+fn join_under(key: &str, client: u64) -> ToRelay<'_> {
     ToRelay::Join {
-        key: "key",
+        key,
         game_version: "",
         ticket: Secret(&[]),
         client: ClientId(client),
@@ -33,6 +37,11 @@ fn join(client: u64) -> ToRelay<'static> {
         wishes: Wishes::default(),
         settings: &[],
     }
+}
+
+fn watch() -> ToRelay<'static> {
+    let (ticket, from, need) = (Secret(&[]), Frame::ZERO, Need::Quickest);
+    ToRelay::Spectate { key: "key", game_version: "", ticket, watching: None, from, need }
 }
 
 fn resume(token: &[u8]) -> ToRelay<'_> {
@@ -88,11 +97,8 @@ fn a_session_takes_only_clients_with_the_features_that_its_creator_required() {
     let relay = &mut relay_with_the_feature(1);
     assert_eq!(ask(relay, Some(REQUIRES), &join(1)).features, Some(REQUIRES));
 
-    let (ticket, from, need) = (Secret(&[]), Frame::ZERO, Need::Quickest);
-    let watch =
-        ToRelay::Spectate { key: "key", game_version: "", ticket, watching: None, from, need };
     for (features, request) in
-        [(None, join(2)), (Some(FeatureSets::default()), join(2)), (None, watch)]
+        [(None, join(2)), (Some(FeatureSets::default()), join(2)), (None, watch())]
     {
         assert_eq!(ask(relay, features, &request).refusal.as_deref(), Some(UPDATE));
     }
@@ -125,4 +131,35 @@ fn a_relay_without_the_feature_does_not_take_such_a_session_up() {
     let refusal = ask(relay, Some(SUPPORTS), &resume(&token)).refusal.unwrap();
     assert!(refusal.contains("the relay lacks feature 40"), "{refusal}");
     assert_eq!(relay.stats().sessions, 0);
+}
+
+#[test]
+fn an_overloaded_relay_refuses_only_new_sessions() {
+    let relay = &mut relay_with_the_feature(1);
+    let token = ask(relay, None, &join(1)).token;
+    relay.set_overloaded(true);
+    assert!(relay.stats().is_overloaded && !relay.directory.has_room(&relay.cx));
+    assert_eq!(
+        ask(relay, None, &join_under("other", 3)).refusal.as_deref(),
+        Some("too-many-sessions: the relay is too busy for another session; try again soon")
+    );
+    for request in [join(2), watch(), resume(&token)] {
+        assert_eq!(ask(relay, None, &request).refusal, None, "{request:?}");
+    }
+
+    relay.set_overloaded(false);
+    assert!(relay.directory.has_room(&relay.cx));
+    assert_eq!(ask(relay, None, &join_under("other", 3)).refusal, None);
+    assert_eq!(relay.stats().sessions, 2);
+}
+
+#[test]
+fn an_overloaded_relay_takes_a_match_up_after_a_restart() {
+    let relay = &mut relay_with_the_feature(1);
+    let tokens = [1, 2].map(|client| ask(relay, None, &join(client)).token);
+
+    let relay = &mut relay_with_the_feature(2);
+    relay.set_overloaded(true);
+    assert_eq!(ask(relay, None, &resume(&tokens[0])).refusal, None);
+    assert_eq!(relay.stats().sessions, 1);
 }

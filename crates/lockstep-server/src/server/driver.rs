@@ -9,6 +9,7 @@ use lockstep_core::Time;
 
 use super::gateway::Gateway;
 use super::handle::{Handle, Stage};
+use super::load::Load;
 use super::observers::Observers;
 use super::socket::Socket;
 use super::sources::Sources;
@@ -32,6 +33,7 @@ pub(super) async fn drive(
     let now = || Time::ZERO + origin.elapsed();
     let mut stages = handle.stage.subscribe();
     let mut drain = None;
+    let mut load = Load::default();
     let mut alarm = pin!(tokio::time::sleep(Duration::ZERO));
     loop {
         let stage = *stages.borrow_and_update();
@@ -39,6 +41,7 @@ pub(super) async fn drive(
             return Ok(());
         }
         let deadline = {
+            let start = now();
             let relay = &mut *handle.relay();
             if stage == Stage::Draining && drain.is_none() {
                 drain = Some(Drain::begin(relay, now()));
@@ -63,6 +66,9 @@ pub(super) async fn drive(
             sources.end_turn();
             gateway.iter_mut().for_each(Gateway::flush);
             observers.exchange(relay);
+            if load.note_turn(start, now()) {
+                announce(relay, &load);
+            }
             if drain.as_mut().is_some_and(|drain| drain.is_over(relay, turn)) {
                 return Ok(());
             }
@@ -86,6 +92,17 @@ pub(super) async fn drive(
     }
 }
 
+/// Tells the relay and the log that an overload has begun or ended.
+fn announce(relay: &mut Relay, load: &Load) {
+    relay.set_overloaded(load.is_overloaded());
+    let (busy_percent, sessions) = (load.busy_percent(), relay.stats().sessions);
+    if load.is_overloaded() {
+        tracing::warn!(busy_percent, sessions, "the relay is overloaded, and refuses new sessions");
+    } else {
+        tracing::info!(busy_percent, sessions, "the relay is no longer overloaded");
+    }
+}
+
 /// A drain in progress.
 #[derive(Debug)]
 struct Drain {
@@ -102,5 +119,40 @@ impl Drain {
         relay.sessions().next().is_none()
             && (relay.stats().connections == 0
                 || now >= *self.linger_until.get_or_insert(now + LINGER))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, UdpSocket};
+
+    use super::*;
+    use crate::{Config, SecretKey, Server};
+
+    const PATIENCE: Duration = Duration::from_secs(60);
+
+    #[test]
+    fn a_server_is_overloaded_while_its_turns_take_all_its_time() {
+        let (address, key) = ((Ipv4Addr::LOCALHOST, 0).into(), SecretKey::from_secret([1; 32]));
+        let server = Server::bind(address, Config::default(), &key).unwrap().spawn().unwrap();
+        let (handle, caller) = (server.handle(), UdpSocket::bind(address).unwrap());
+        let start = Instant::now();
+        let pause = |millis| {
+            assert!(start.elapsed() < PATIENCE);
+            std::thread::sleep(Duration::from_millis(millis));
+        };
+
+        // A datagram starts a turn, which then has to wait for the relay.
+        while !handle.stats().is_overloaded {
+            let relay = handle.relay();
+            caller.send_to(&[0], server.local_addr()).unwrap();
+            pause(200);
+            drop(relay);
+            pause(1);
+        }
+        assert!(handle.is_ready());
+        while handle.stats().is_overloaded {
+            pause(10);
+        }
     }
 }

@@ -6,6 +6,7 @@ pub mod files;
 mod gateway;
 mod handle;
 mod key_file;
+mod load;
 mod observers;
 mod outcomes;
 mod party;
