@@ -65,8 +65,7 @@ pub(super) fn admit(
                         game_version: game_version.into(),
                         features: required,
                     };
-                    directory
-                        .open(cx, charter, |cx, id, charter| Session::new(cx, id, charter, board))?
+                    directory.open_new(cx, charter, board)?
                 }
             };
             agree(cx, visitor, directory.get(session).terms(), game_version)?;
