@@ -62,6 +62,7 @@ impl Reporter {
     async fn count_rooms(&mut self) -> Result<()> {
         let counter = self.sidecar.rooms().await?;
         let sessions = self.server.sessions().iter().map(|it| it.id).collect();
+        self.rooms.set_overloaded(self.server.stats().is_overloaded);
         let outcome = match self.rooms.update(self.now(), counter, sessions) {
             None => return Ok(()),
             Some(Change::Capacity(capacity)) => self.sidecar.set_capacity(capacity).await,

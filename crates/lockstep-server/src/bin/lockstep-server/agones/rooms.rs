@@ -37,6 +37,9 @@ pub(super) struct Rooms {
     /// Until when each session without an allocation waits for one to show, oldest first.
     unallocated: VecDeque<Time>,
     settles_at: Time,
+    is_overloaded: bool,
+    /// The capacity from before an overload, until the counter has it again.
+    usual_capacity: Option<u32>,
 }
 
 impl Rooms {
@@ -49,7 +52,14 @@ impl Rooms {
             awaited: VecDeque::new(),
             unallocated: VecDeque::new(),
             settles_at: Time::ZERO,
+            is_overloaded: false,
+            usual_capacity: None,
         }
+    }
+
+    /// An overloaded relay offers no free room.
+    pub(super) fn set_overloaded(&mut self, is_overloaded: bool) {
+        self.is_overloaded = is_overloaded;
     }
 
     /// Whether the counter shows the last change. One from before it would look like an allocation.
@@ -80,11 +90,15 @@ impl Rooms {
         // The count is raised only for sessions, never for an allocation that it has lost.
         self.awaited.truncate((counter.count as usize).saturating_sub(taken));
         self.expected = counter.count;
-        let change = if (1..=self.max_sessions).contains(&counter.capacity) {
-            self.expected = ((taken + self.awaited.len()) as u32).min(counter.capacity);
-            Change::Count(i64::from(self.expected) - i64::from(counter.count))
+        let capacity = self.choose_capacity(counter);
+        let change = if capacity != counter.capacity {
+            Change::Capacity(capacity)
+        } else if self.is_overloaded {
+            // A lower count would free a room.
+            return None;
         } else {
-            Change::Capacity(self.max_sessions)
+            self.expected = ((taken + self.awaited.len()) as u32).min(capacity);
+            Change::Count(i64::from(self.expected) - i64::from(counter.count))
         };
         if change == Change::Count(0) {
             return None;
@@ -96,6 +110,14 @@ impl Rooms {
     /// The last change was not made, and so the counter is as it was.
     pub(super) fn note_refusal(&mut self, counter: Counter) {
         self.expected = counter.count;
+    }
+
+    fn choose_capacity(&mut self, counter: Counter) -> u32 {
+        let given = self.usual_capacity.unwrap_or(counter.capacity);
+        let usual =
+            if (1..=self.max_sessions).contains(&given) { given } else { self.max_sessions };
+        self.usual_capacity = (self.is_overloaded || counter.capacity != usual).then_some(usual);
+        if self.is_overloaded { counter.count.min(usual) } else { usual }
     }
 
     /// Gives each new session an allocation, or else the room of one that has gone, as at a rematch.
@@ -270,6 +292,31 @@ mod tests {
         bench.allocate().allocate().open(1).run(10);
         bench.counter.count = 0;
         assert_eq!(bench.run(5), 1);
+    }
+
+    #[test]
+    fn an_overloaded_relay_has_no_free_room_until_it_gets_its_capacity_back() {
+        for sessions in [0, 3] {
+            let bench = &mut Bench::new(10);
+            (0..sessions).for_each(|id| _ = bench.allocate().open(id.into()).run(5));
+            bench.rooms.set_overloaded(true);
+            bench.run(2);
+            assert_eq!(bench.counter, Counter { count: sessions, capacity: sessions });
+            bench.close(0).run(100);
+            assert_eq!(bench.counter, Counter { count: sessions, capacity: sessions });
+
+            bench.rooms.set_overloaded(false);
+            bench.fate = Fate::Lost;
+            bench.run(10);
+            bench.fate = Fate::Made;
+            bench.run(10);
+            assert_eq!(bench.counter, Counter { count: sessions.saturating_sub(1), capacity: 10 });
+
+            // From then on, the capacity is the fleet's to choose again.
+            bench.counter.capacity = 5;
+            bench.run(10);
+            assert_eq!(bench.counter.capacity, 5);
+        }
     }
 
     #[test]
