@@ -1,5 +1,6 @@
 //! Measures lockstep beside GGRS and Fortress Rollback. `docs/performance.md` explains the figures.
 
+mod crowd;
 mod game;
 mod heap;
 mod machine;
@@ -9,6 +10,7 @@ mod peers;
 mod port;
 mod report;
 mod switch;
+mod tape;
 mod world;
 
 use clap::{Parser, ValueEnum};

@@ -1,5 +1,8 @@
 //! Carries many clients' datagrams on one socket, in batches. With a socket and three system calls a
 //! frame for each client, the load generator would run out of CPU long before the relay.
+//!
+//! Datagrams of one size go down the network stack together, and Linux parts them at the server's socket.
+//! The server reads the same datagrams as without that.
 
 use std::collections::HashMap;
 use std::io::{IoSlice, IoSliceMut};
@@ -9,7 +12,9 @@ use std::os::fd::AsRawFd;
 use anyhow::Result;
 use lockstep_client::MAX_DATAGRAM_BYTES;
 use nix::errno::Errno;
-use nix::sys::socket::{MsgFlags, MultiHeaders, recvmmsg, sendmmsg, setsockopt, sockopt};
+use nix::sys::socket::{
+    ControlMessage, MsgFlags, MultiHeaders, recvmmsg, sendmsg, setsockopt, sockopt,
+};
 
 use crate::port::{Address, Port, RELAY};
 
@@ -25,6 +30,7 @@ pub struct Switch {
     incoming: Box<[[u8; MAX_DATAGRAM_BYTES]; BATCH]>,
     outgoing: [Vec<u8>; BATCH],
     waiting: usize,
+    joined: Vec<u8>,
     headers: MultiHeaders<()>,
     pub sent: u64,
     pub received: u64,
@@ -50,6 +56,7 @@ impl Switch {
             incoming: Box::new([[0; MAX_DATAGRAM_BYTES]; BATCH]),
             outgoing: Default::default(),
             waiting: 0,
+            joined: Vec::new(),
             headers: MultiHeaders::preallocate(BATCH, None),
             sent: 0,
             received: 0,
@@ -65,12 +72,19 @@ impl Switch {
                 Err(Errno::EAGAIN) => return Ok(()),
                 messages => messages?,
             };
+            let before = self.received;
             for message in messages {
                 let datagram = message.iovs().next().unwrap_or_default();
                 if let Some(&to) = label(datagram).and_then(|label| self.routes.get(&label)) {
-                    self.ports[to].lock().incoming.push(RELAY, |out| out.extend(datagram));
+                    self.ports[to]
+                        .lock()
+                        .incoming
+                        .push(RELAY, |out| out.extend_from_slice(datagram));
                 }
                 self.received += 1;
+            }
+            if self.received - before < BATCH as u64 {
+                return Ok(());
             }
         }
     }
@@ -78,7 +92,12 @@ impl Switch {
     /// Adds what a client has sent to the batch.
     pub fn collect(&mut self, from: Address) -> Result<()> {
         let port = self.ports[from].clone();
+        let mut is_first = true;
         while let Some((_, datagram)) = port.lock().outgoing.pop() {
+            // A batch is sorted by size, which must not reorder one client's datagrams.
+            if !std::mem::take(&mut is_first) {
+                self.flush()?;
+            }
             let label = label(datagram);
             if std::mem::replace(&mut self.labels[from], label) != label {
                 self.routes.extend(label.map(|label| (label, from)));
@@ -96,12 +115,15 @@ impl Switch {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let count = std::mem::take(&mut self.waiting);
-        if count > 0 {
-            let datagrams = self.outgoing.each_ref().map(|datagram| [IoSlice::new(datagram)]);
-            let (socket, to, flags) = (self.socket.as_raw_fd(), [None; BATCH], MsgFlags::empty());
-            let sent = sendmmsg(socket, &mut self.headers, &datagrams[..count], to, [], flags)?;
-            self.sent += sent.count() as u64;
+        let batch = &mut self.outgoing[..std::mem::take(&mut self.waiting)];
+        batch.sort_unstable_by_key(Vec::len);
+        for group in batch.chunk_by(|a, b| a.len() == b.len()) {
+            let size = ControlMessage::UdpGsoSegments(&(group[0].len() as u16));
+            self.joined.clear();
+            group.iter().for_each(|datagram| self.joined.extend_from_slice(datagram));
+            let (socket, bytes) = (self.socket.as_raw_fd(), [IoSlice::new(&self.joined)]);
+            sendmsg::<()>(socket, &bytes, &[size], MsgFlags::empty(), None)?;
+            self.sent += group.len() as u64;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use crate::machine::thread_cpu;
 use crate::meter::Meter;
 use crate::peers::{Library, Peer, Work};
 use crate::port::{Address, Port, Queue, RELAY};
+use crate::tape::Tape;
 
 const IP_AND_UDP_HEADER_BYTES: u64 = 28;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -40,6 +41,8 @@ pub struct Setup {
     /// Played before measuring, so that the match has started and buffers have reached their size.
     pub warm_up_seconds: u32,
     pub seed: u64,
+    /// Whether the calls to the relay are recorded.
+    pub is_taped: bool,
 }
 
 impl Setup {
@@ -58,6 +61,7 @@ impl Setup {
             detour: 1.0,
             warm_up_seconds: 10,
             seed: 0,
+            is_taped: false,
         }
     }
 
@@ -70,6 +74,12 @@ impl Setup {
         config.limits.max_connections_per_address = config.limits.max_connections;
         config.limits.max_handshakes_per_second = config.limits.max_connections;
         config
+    }
+
+    /// A relay that does the same whenever it gets the same calls.
+    pub fn relay(&self) -> Result<Relay> {
+        let key = SecretKey::from_secret([1; 32]);
+        Ok(Relay::new(self.config(), &key, SystemTime::UNIX_EPOCH, [2; 32])?)
     }
 }
 
@@ -158,6 +168,7 @@ pub struct World {
     losses: HashMap<(Address, Address), fastrand::Rng>,
     /// Idle, unless the library is lockstep.
     pub relay: Relay,
+    pub tape: Tape,
     pub relay_meter: Meter,
     relay_output: Option<Queue>,
     datagram: Vec<u8>,
@@ -166,7 +177,6 @@ pub struct World {
 impl World {
     /// A world whose matches are under way.
     pub fn new(library: Library, setup: Setup) -> Result<Self> {
-        let key = SecretKey::from_secret([1; 32]);
         let mut world = Self {
             library,
             setup,
@@ -176,7 +186,8 @@ impl World {
             is_playing: false,
             rng: fastrand::Rng::with_seed(setup.seed),
             losses: HashMap::new(),
-            relay: Relay::new(setup.config(), &key, SystemTime::UNIX_EPOCH, [2; 32])?,
+            relay: setup.relay()?,
+            tape: Tape::default(),
             relay_meter: Meter::default(),
             relay_output: None,
             datagram: Vec::new(),
@@ -213,6 +224,10 @@ impl World {
     /// Plays on, and returns each second apart. Their median time leaves out interruptions.
     pub fn run_seconds(&mut self, seconds: u32) -> Result<Vec<Counts>> {
         (0..seconds).map(|_| self.run(1)).collect()
+    }
+
+    pub fn now(&self) -> Time {
+        Time::ZERO + self.now
     }
 
     fn period(&self) -> Duration {
@@ -306,11 +321,15 @@ impl World {
     }
 
     fn run_relay(&mut self, arrival: Option<(Address, &[u8])>) {
-        let now = Time::ZERO + self.now;
+        let now = self.now();
+        let address = |from| SocketAddr::from((Ipv4Addr::LOCALHOST, from as u16 + 1));
+        let arrival = arrival.map(|(from, datagram)| (address(from), datagram));
+        if self.setup.is_taped {
+            self.tape.record(now, arrival);
+        }
         let mut output = self.relay_output.take().unwrap_or_default();
         self.relay_meter.measure(|| {
             if let Some((from, datagram)) = arrival {
-                let from = SocketAddr::from((Ipv4Addr::LOCALHOST, from as u16 + 1));
                 self.relay.handle_datagram(now, from, datagram);
             }
             while let Some(to) = self.relay.poll_transmit(now, &mut self.datagram) {

@@ -6,6 +6,7 @@ mod compare;
 mod game;
 mod hold;
 mod load;
+mod overload;
 mod scale;
 #[cfg(feature = "web")]
 mod web;
@@ -14,6 +15,9 @@ use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::report::Report;
+
+/// The most clients that a part runs over loopback.
+const MAX_CLIENTS: usize = 4000;
 
 /// How much to run.
 #[derive(Debug, clap::Args)]
@@ -27,8 +31,8 @@ pub struct Cases {
     /// In `game`, `client`, `stalls` and `uneven`, compare only sessions of this size
     #[arg(long, value_parser = PossibleValuesParser::new(["2", "4", "8"]).try_map(|it| it.parse::<usize>()))]
     players: Option<usize>,
-    /// In `load`, the numbers of clients
-    #[arg(long, value_delimiter = ',', default_value = "200,2000", value_parser = clap::value_parser!(u16).range(1..=4000))]
+    /// In `load`, the numbers of clients. One that is not offered in full and held is an error. Default: 200, and the largest that is
+    #[arg(long, value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..=MAX_CLIENTS as i64))]
     clients: Vec<u16>,
 }
 
@@ -62,6 +66,8 @@ pub enum Part {
     Hold,
     /// Many clients over loopback, beside a bare echo
     Load,
+    /// Sessions keep coming until the relay refuses them, on a core that it shares
+    Overload,
     /// Saves and loads of a Bevy world, beside bevy_ggrs. It runs only if it is named
     Bevy,
     /// A browser's bytes and relay CPU beside a UDP client's, and what browsers add to the hold. It runs only if it is named
@@ -82,6 +88,7 @@ impl Part {
             Self::Large => scale::large_session(report),
             Self::Hold => hold::run(report),
             Self::Load => load::run(cases, report),
+            Self::Overload => overload::run(report),
             #[cfg(feature = "bevy")]
             Self::Bevy => bevy::run(report),
             #[cfg(not(feature = "bevy"))]

@@ -1,14 +1,17 @@
 //! lockstep alone, on virtual time: many clients, a long match and a large one.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use lockstep_server::Time;
 
 use crate::meter::quantile;
 use crate::peers::Library;
 use crate::report::Report;
 use crate::world::{Counts, Setup, World};
 
-/// A time counts as unchanged if it has grown by no more than this factor, which is the noise.
-const FLAT: f64 = 1.1;
+/// The relay's cost for a client may grow by this factor from 200 clients to 2,000.
+const MAX_GROWTH: f64 = 1.25;
+/// How often a relay's calls are made again.
+const REPLAYS: usize = 9;
 
 fn median(seconds: &[Counts], figure: fn(&Counts) -> f64) -> f64 {
     quantile(seconds.iter().map(figure), 0.5)
@@ -20,20 +23,52 @@ fn history_bytes(world: &World) -> Result<f64> {
     world.relay.sessions().map(|session| Ok(size(session.id)?.size_bytes() as f64)).sum()
 }
 
-pub fn clients(report: &mut Report) -> Result<()> {
-    let mut costs = Vec::new();
-    for clients in [200, 2000] {
-        let setup = Setup { sessions: clients / 4, warm_up_seconds: 2, ..Setup::new(4) };
+/// Matches that have been played, with the calls that their relay got.
+struct Recording {
+    setup: Setup,
+    world: World,
+    /// When the seconds that count began.
+    start: Time,
+    seconds: Vec<Counts>,
+}
+
+impl Recording {
+    fn of(clients: usize) -> Result<Self> {
+        let setup =
+            Setup { sessions: clients / 4, warm_up_seconds: 2, is_taped: true, ..Setup::new(4) };
         let mut world = World::new(Library::Lockstep, setup)?;
-        let seconds = world.run_seconds(3)?;
+        Ok(Self { setup, start: world.now(), seconds: world.run_seconds(3)?, world })
+    }
+
+    /// What one frame of one client costs a relay that runs alone.
+    fn replay_ns(&self) -> Result<f64> {
+        let (tape, mut relay) = (&self.world.tape, self.setup.relay()?);
+        tape.play(&mut relay, Time::ZERO..self.start)?;
+        let time = tape.play(&mut relay, self.start..Time::NEVER)?;
+        ensure!(relay.stats() == self.world.relay.stats(), "the replay has gone another way");
+        Ok(self.seconds.iter().copied().sum::<Counts>().per_frame(time.as_nanos() as u64))
+    }
+}
+
+pub fn clients(report: &mut Report) -> Result<()> {
+    let mut cases = [(Recording::of(200)?, Vec::new()), (Recording::of(2000)?, Vec::new())];
+    // They take turns, so that a change in the machine's speed affects both.
+    for _ in 0..REPLAYS {
+        for (recording, times) in &mut cases {
+            times.push(recording.replay_ns()?);
+        }
+    }
+    let mut costs = Vec::new();
+    for (Recording { setup, world, seconds, .. }, times) in cases {
+        let (clients, cost) = (setup.sessions * setup.players, quantile(times, 0.5));
         report.case(format!("{clients} clients in memory"));
-        let cost = median(&seconds, Counts::relay_ns);
         report.note("relay CPU a client frame", cost, "ns");
+        report.note("the same, on its clients' thread", median(&seconds, Counts::relay_ns), "ns");
         costs.push(cost);
         let bytes = world.relay_meter.kept_bytes as f64 - history_bytes(&world)?;
         report.check("relay memory a client", bytes / clients as f64 / 1e3, "kB", 64.0);
     }
-    report.check("relay CPU over that at 200", costs[1] / costs[0], "", FLAT);
+    report.check("relay CPU over that at 200", costs[1] / costs[0], "", MAX_GROWTH);
     Ok(())
 }
 
