@@ -160,6 +160,10 @@ impl Flight {
 
     /// When the next datagram will count as lost.
     pub(crate) fn loss_deadline(&self) -> Time {
+        // Most links never get a receipt, and this spares them a read of the list.
+        if self.newest_arrived == 0 {
+            return Time::NEVER;
+        }
         let overtaken = self.sent.front().filter(|sent| sent.number < self.newest_arrived);
         overtaken.map_or(Time::NEVER, |sent| sent.at + self.round_trip + self.reordering)
     }

@@ -61,7 +61,13 @@ impl<'a> Payload<'a> {
     pub(crate) fn to_vec(self) -> Vec<u8> {
         let ack = self.ack & !HAS_PROBE | self.probe.map_or(0, |_| HAS_PROBE);
         let probe = self.probe.as_ref().map_or(&[][..], |probe| probe);
-        [&ack.to_le_bytes(), &self.offset.to_le_bytes(), probe, self.segment].concat()
+        // laminar would allocate again to shed any spare room.
+        let mut bytes = Vec::with_capacity(HEADER_BYTES + probe.len() + self.segment.len());
+        bytes.extend(ack.to_le_bytes());
+        bytes.extend(self.offset.to_le_bytes());
+        bytes.extend_from_slice(probe);
+        bytes.extend_from_slice(self.segment);
+        bytes
     }
 }
 
