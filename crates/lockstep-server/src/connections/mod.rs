@@ -258,7 +258,7 @@ impl Connections {
             } else if deadline <= now {
                 self.timers.wake(key);
             } else {
-                self.timers.wake_by(key, deadline);
+                self.timers.wake_at(key, deadline);
             }
             if destination.is_some() {
                 return destination;
