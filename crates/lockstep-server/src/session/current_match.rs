@@ -276,7 +276,9 @@ impl Match {
         }
         self.vote.cast_early(now, self.history().complete(), roster);
         self.announce_findings(cx, roster);
-        self.poll_transfers(cx, roster);
+        if !self.transfers.is_idle() {
+            self.poll_transfers(cx, roster);
+        }
         deadline
     }
 

@@ -144,6 +144,14 @@ impl Transfers {
         !self.catch_up.is_empty()
     }
 
+    /// Whether [`Transfers::poll`] has nothing to do, as for nearly all of a match.
+    pub(super) fn is_idle(&self) -> bool {
+        self.catch_up.is_empty()
+            && self.fetch.is_idle()
+            && self.reports.is_idle()
+            && self.queue.is_empty()
+    }
+
     /// Runs the three stages. Returns the members whose catching up has ended, and how many snapshots
     /// have begun to be sent.
     pub(super) fn poll(

@@ -100,6 +100,10 @@ impl Queue {
         Self { chunk_bytes: rules.snapshot_chunk_bytes as usize, recipients: BTreeMap::new() }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.recipients.is_empty()
+    }
+
     /// Gives a member its place while its state is still being fetched. The state then leaves before
     /// later uploads start, so that states do not pile up in the relay.
     pub(super) fn expect(&mut self, now: Time, member: Member) {

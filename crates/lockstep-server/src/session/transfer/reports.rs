@@ -84,6 +84,10 @@ impl Reports {
         }
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.tracings.is_empty() && self.fetches.is_empty()
+    }
+
     /// Moves every report on, and returns the states that are ready.
     pub(super) fn poll(
         &mut self,

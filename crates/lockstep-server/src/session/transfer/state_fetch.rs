@@ -74,6 +74,10 @@ impl StateFetch {
         }
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.search.is_none() && self.orders.is_empty() && self.cache.oldest_frame().is_none()
+    }
+
     /// Moves the search on, and returns what has been settled.
     pub(super) fn poll(
         &mut self,
