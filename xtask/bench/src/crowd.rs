@@ -107,6 +107,8 @@ impl Player {
 
 pub struct Crowd {
     setup: Setup,
+    /// Makes a player's inputs from a seed.
+    script: fn(u64) -> Script,
     switch: Switch,
     /// In the order in which they are called.
     players: Vec<Player>,
@@ -116,21 +118,23 @@ pub struct Crowd {
 
 impl Crowd {
     /// It has room for the sessions of `setup`, and no client yet.
-    pub fn new(relay: SocketAddr, setup: Setup) -> Result<Self> {
+    pub fn new(relay: SocketAddr, setup: Setup, script: fn(u64) -> Script) -> Result<Self> {
         let switch = Switch::new(relay, setup.sessions * setup.players)?;
-        Ok(Self { setup, switch, players: Vec::new(), next: 0, origin: Instant::now() })
+        Ok(Self { setup, script, switch, players: Vec::new(), next: 0, origin: Instant::now() })
     }
 
     pub fn add_sessions(&mut self, sessions: usize) -> Result<()> {
-        let first = self.players.len();
+        let (first, count) = (self.players.len(), sessions * self.setup.players);
         // A session's players tick at unrelated moments, as they do on separate machines.
-        let mut seats: Vec<_> = (first..first + sessions * self.setup.players).collect();
+        let mut seats: Vec<_> = (first..first + count).collect();
         fastrand::Rng::with_seed(0).shuffle(&mut seats);
         instant::set(self.origin.elapsed());
         for (address, seat) in (first..).zip(seats) {
             let member = Member::new(&self.setup, seat, self.switch.ports[address].clone())?;
-            let script = Script::new(seat as u64);
-            self.players.push(Player { address, member, script, frame: 0, refusal: None });
+            let script = (self.script)(seat as u64);
+            // The newcomers are spread over the whole frame.
+            let place = (address - first + 1) * (first + count) / count - 1;
+            self.players.insert(place, Player { address, member, script, frame: 0, refusal: None });
         }
         Ok(())
     }

@@ -117,18 +117,26 @@ pub struct Script {
     rng: fastrand::Rng,
     frame: u64,
     held: Input,
+    /// The input changes on one frame in so many.
+    frames_per_change: u8,
 }
 
 impl Script {
     pub fn new(seed: u64) -> Self {
-        Self { rng: fastrand::Rng::with_seed(seed), frame: 0, held: Input::default() }
+        let rng = fastrand::Rng::with_seed(seed);
+        Self { rng, frame: 0, held: Input::default(), frames_per_change: 8 }
+    }
+
+    /// Every input is a change.
+    pub fn analog(seed: u64) -> Self {
+        Self { frames_per_change: 1, ..Self::new(seed) }
     }
 
     /// What is held on `frame`, which never goes back.
     pub fn at(&mut self, frame: u64) -> Input {
         while self.frame < frame {
             self.frame += 1;
-            if self.rng.u8(..8) == 0 {
+            if self.rng.u8(..self.frames_per_change) == 0 {
                 self.held = self.rng.u32(..).to_le_bytes();
             }
         }

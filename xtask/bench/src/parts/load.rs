@@ -12,6 +12,7 @@ use nix::sys::socket::{setsockopt, sockopt};
 
 use super::{Cases, MAX_CLIENTS};
 use crate::crowd::{Crowd, Played, Traffic, generate};
+use crate::game::Script;
 use crate::machine::on_two_cores;
 use crate::report::Report;
 use crate::switch::{SOCKET_BUFFER_BYTES, Switch};
@@ -91,7 +92,7 @@ fn offer(clients: usize) -> Result<Result<Played, Shortfall>> {
 }
 
 fn play(relay: &ServerThread, setup: Setup) -> Result<Result<Played, Shortfall>> {
-    let mut crowd = Crowd::new(relay.local_addr(), setup)?;
+    let mut crowd = Crowd::new(relay.local_addr(), setup, Script::new)?;
     crowd.add_sessions(setup.sessions)?;
     let has_started = |crowd: &Crowd| crowd.playing() == setup.sessions * setup.players;
     for _ in 0..START_TIMEOUT_SECONDS {

@@ -66,7 +66,7 @@ pub enum Part {
     Hold,
     /// Many clients over loopback, beside a bare echo
     Load,
-    /// Sessions keep coming until the relay refuses them, on a core that it shares
+    /// Sessions keep coming until the relay refuses them
     Overload,
     /// Saves and loads of a Bevy world, beside bevy_ggrs. It runs only if it is named
     Bevy,
