@@ -76,7 +76,8 @@ impl Handle {
         self.advance(Stage::Serving);
     }
 
-    /// Whether the server takes new sessions: it is neither draining nor stopped.
+    /// Whether the server takes new sessions: it is neither draining nor stopped. An
+    /// [overload](RelayStats::is_overloaded) passes, and does not count.
     #[must_use]
     pub fn is_ready(&self) -> bool {
         *self.stage.borrow() == Stage::Serving
