@@ -102,7 +102,7 @@ pub fn run(seed: u64) -> Run {
         return play(seed, Plan::plain, disturb);
     }
     let mut run = play(seed, Plan::wide, disturb);
-    let others: [(_, fn(&mut Rng) -> Plan, Disturb); 2] = [
+    let others: [(_, Draw, Disturb); 2] = [
         ("the life of a session", Plan::life, life::disturb),
         ("two relays", Plan::moves, disturb_either),
     ];
@@ -117,9 +117,10 @@ pub fn run(seed: u64) -> Run {
     run
 }
 
+type Draw = fn(&mut Rng) -> Plan;
 type Disturb = fn(&mut Sim<Watched>, &Plan, Rng, &mut Vec<String>) -> Result<(), Failure>;
 
-fn play(seed: u64, plan: fn(&mut Rng) -> Plan, disturb: Disturb) -> Run {
+fn play(seed: u64, plan: Draw, disturb: Disturb) -> Run {
     let mut rng = Rng::new(seed);
     let mut plan = plan(&mut rng);
     plan.cost_seed = (plan.style != Style::Plain).then_some(!seed << 16);

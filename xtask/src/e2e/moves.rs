@@ -73,7 +73,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let (median, longest) = (pauses[pauses.len() / 2], pauses[pauses.len() - 1]);
         println!(
             "SIG{signal}: all {} matches went on, and every command ran once; \
-             the pause was {median:.0?} at the median and {longest:.0?} at most (target {target:?})",
+             the pause was {median:.2?} at the median and {longest:.2?} at most (target {target:?})",
             pauses.len()
         );
         missed.extend((longest >= target).then_some(signal));
