@@ -13,7 +13,12 @@ pub(crate) fn render(server: &Handle, results: ResultStats) -> String {
     let stats = server.stats();
     let mut registry = Registry::with_prefix("lockstep");
     for (name, help, value) in [
-        ("ready", "Whether new sessions are taken", server.is_ready().into()),
+        ("ready", "Whether the relay is not draining", server.is_ready().into()),
+        (
+            "overloaded",
+            "Whether new sessions are refused for lack of time",
+            stats.is_overloaded.into(),
+        ),
         (
             "standby_ready",
             "Whether the standby answers, and has room",
