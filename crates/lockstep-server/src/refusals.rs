@@ -46,6 +46,10 @@ pub(crate) fn kicked() -> Refusal {
     Refusal::new(RefusalReason::Kicked, "the player has been kicked from the session")
 }
 
+pub(crate) fn ended_by_order(reason: RefusalReason) -> Refusal {
+    Refusal::new(reason, "the relay's operator has ended the match")
+}
+
 pub(crate) fn not_allowed(detail: impl Display) -> Refusal {
     Refusal::new(RefusalReason::OptionsNotAllowed, detail)
 }

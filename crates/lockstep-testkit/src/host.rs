@@ -57,6 +57,8 @@ pub(crate) struct HostLog {
     pub(crate) down: Spans,
     /// When one relay could not reach the other, or could not hand it a session.
     pub(crate) apart: Spans,
+    /// For each relay, the part of that which was not for its own restart.
+    pub(crate) alone: [Spans; 2],
     /// When one of two was draining.
     pub(crate) draining: Spans,
 }
@@ -234,6 +236,14 @@ impl Host {
         let are_both_draining = self.stations.iter().all(|it| it.is_draining);
         if self.has_second() && (self.stations.iter().any(is_out) || are_both_draining) {
             self.log.apart.add(now, until);
+        }
+        for site in self.sites().filter(|_| self.has_second()).collect::<Vec<_>>() {
+            let own = self.at(site);
+            let has_just_woken =
+                own.paused_until > own.booted_at && now < own.paused_until + MEETING_TIME;
+            if own.is_cut_off || has_just_woken || is_out(self.at(site.other())) {
+                self.log.alone[site as usize].add(now, until);
+            }
         }
         if self.has_second() && self.stations.iter().any(|it| it.is_draining && it.relay.is_some())
         {

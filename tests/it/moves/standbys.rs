@@ -40,6 +40,47 @@ fn with_a_standby_that_is_down_a_lone_player_recovers_as_without_one() {
 }
 
 #[test]
+fn a_match_comes_back_to_its_draining_relay_if_the_standby_dies_in_mid_move() {
+    let (mut sim, players) = playing::<2>(Pacing::Rollback, |_| {});
+    sim.drain_relay();
+    let is_called = |sim: &Sim<Tally>| {
+        players.iter().all(|&it| sim[it].client().phase() == Phase::Reconnecting)
+    };
+    sim.run_until(secs(1), is_called).unwrap();
+    sim.crash_relay_at(Site::Second);
+    assert_eq!(sim.run_until(secs(10), |sim| sim.relay().unwrap().is_drained()), None);
+    assert!(longest_pause(&mut sim, &players, secs(1)) < millis(50));
+    assert_eq!(results_after_leaving(&mut sim, &players), [Site::First]);
+    assert!(sim.relay().unwrap().is_drained());
+}
+
+#[test]
+fn a_match_that_the_operator_ends_has_its_result_though_the_standby_has_just_died() {
+    let (mut sim, players) = playing::<2>(Pacing::Rollback, |_| {});
+    let id = match_of(&sim, players[0]);
+    sim.crash_relay_at(Site::Second);
+    sim.end_match(id).unwrap();
+    sim.run(millis(500));
+    assert_eq!(Vec::from_iter(sim.results(id)), [Site::First]);
+    assert_eq!(players.map(|it| refusal(&sim[it])), [Some(RefusalReason::MatchOver); 2]);
+}
+
+#[test]
+fn a_client_that_cannot_follow_still_brings_its_match_back_after_a_restart() {
+    let mut sim = Sim::new(1, Config::default(), Tally::default, play);
+    let ada = sim.join(path());
+    sim[ada].freeze(secs(1));
+    sim.add_standby();
+    let bo = sim.join(path());
+    sim.run(secs(4));
+    assert!(sim[bo].client().token().unwrap().to_text().starts_with("lockstep-seat-2:"));
+    sim.restart_relay();
+    let again = sim.restart(bo);
+    sim.run(secs(20));
+    finish_with(&mut sim, [ada, again]);
+}
+
+#[test]
 fn a_standby_with_room_for_one_more_takes_one_and_the_other_plays_on_undisturbed() {
     let mut sim = relays(Pacing::Rollback, 2, |it| it.limits.max_sessions = 2);
     let pair = |sim: &mut Sim<Tally>, key| {

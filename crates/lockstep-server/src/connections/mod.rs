@@ -13,7 +13,7 @@ pub(crate) use backlog::too_slow;
 use lockstep_core::Time;
 use lockstep_link::{Carrier, ConnectionId, Link};
 use lockstep_proto::wire::{FeatureSets, Features, ToClient};
-use lockstep_proto::{Refusal, RefusalReason};
+use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 use turns::Turns;
 pub(crate) use turns::{Claim, Direction, Rank, Ticket};
@@ -70,7 +70,8 @@ pub(crate) struct Connection {
     pub(crate) introduction: Vec<u8>,
     /// A visitor's latest pledge.
     pub(crate) pledge: Option<Box<Pledge>>,
-    pub(crate) has_knocked: bool,
+    /// The match that a visitor has first knocked for.
+    pub(crate) knocked_for: Option<MatchId>,
     /// What its release can do.
     pub(crate) features: Features,
     upload: Upload,
@@ -172,7 +173,7 @@ impl Connections {
             role,
             introduction: Vec::new(),
             pledge: None,
-            has_knocked: false,
+            knocked_for: None,
             features: Features::NONE,
             upload: Upload::None,
             backlog: Backlog::default(),

@@ -67,7 +67,7 @@ pub(crate) struct Knocks {
 }
 
 impl Knocks {
-    /// Takes a player's knock, in place of any earlier one from its seat or its connection.
+    /// Takes a player's knock, in place of any earlier one in its session from its seat or its connection.
     pub(crate) fn add(&mut self, knock: Knock) {
         let series = knock.pledge.term.series;
         let new = || Group { enough_since: None, knocks: Vec::new(), is_turned_away: false };

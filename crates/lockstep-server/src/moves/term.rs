@@ -94,6 +94,10 @@ impl Term {
         [&self.roll].into_iter().chain(&self.former)
     }
 
+    pub(crate) fn lists(&self, seat: SeatId) -> bool {
+        self.rolls().any(|roll| roll.seats.contains(&seat))
+    }
+
     /// Whether it was pinned, and not every seat is known to have heard that it no longer is.
     pub(crate) fn is_unpinning(&self) -> bool {
         self.former.as_ref().is_some_and(Roll::is_pinned)

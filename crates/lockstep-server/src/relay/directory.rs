@@ -14,7 +14,7 @@ use super::rematch;
 use crate::context::Context;
 use crate::member::SessionId;
 use crate::refusals::recovering;
-use crate::session::Session;
+use crate::session::{Dropped, Session};
 use crate::timers::Timers;
 use crate::token::Charter;
 
@@ -37,6 +37,8 @@ pub(super) struct Directory {
     close_lobbies_at: Option<Time>,
     /// The matches that were dropped in a drain, without a result.
     handed_over: HashSet<MatchId>,
+    /// Until when a drain waits for a match that has failed to move.
+    drains_until: Time,
     timers: Timers,
 }
 
@@ -183,6 +185,10 @@ impl Directory {
         self.close_lobbies(cx, Session::could_move);
     }
 
+    pub(super) fn is_drained(&self, cx: &Context) -> bool {
+        cx.is_draining && self.sessions.is_empty() && cx.now >= self.drains_until
+    }
+
     fn close_lobbies(&mut self, cx: &mut Context, is_spared: impl Fn(&Session, &Context) -> bool) {
         for (key, session) in &mut self.sessions {
             if session.is_filling() && !is_spared(session, cx) {
@@ -245,7 +251,10 @@ impl Directory {
                 self.by_key.remove(key);
             }
         }
-        if session.is_dropped() {
+        if let Some(dropped) = session.dropped() {
+            if dropped == Dropped::ForNow && cx.is_draining {
+                self.drains_until = cx.now + RETURN_WINDOW;
+            }
             self.handed_over.extend(cx.is_draining.then(|| session.match_id()));
             return;
         }

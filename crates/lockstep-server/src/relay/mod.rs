@@ -201,7 +201,7 @@ impl Relay {
 
     /// Stops starting sessions, and hands those that can move over to the [standby](Relay::set_standby). Of
     /// the others, those that are not full are closed. Running matches go on, and still take reconnects
-    /// and spectators. The drain is over when no session is left.
+    /// and spectators.
     pub fn drain(&mut self, now: Time) {
         self.cx.now = now;
         self.directory.drain(&mut self.cx);
@@ -211,6 +211,12 @@ impl Relay {
     #[cfg(any(test, feature = "tokio"))]
     pub(crate) fn set_overloaded(&mut self, is_overloaded: bool) {
         self.cx.is_overloaded = is_overloaded;
+    }
+
+    /// Whether a drain is over: no session is left, and none that has failed to move may be about to come back.
+    #[must_use]
+    pub fn is_drained(&self) -> bool {
+        self.directory.is_drained(&self.cx)
     }
 
     /// Kicks the player of a slot, in a lobby or a match of any session. It is gone from one frame on for

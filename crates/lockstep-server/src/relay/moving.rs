@@ -54,13 +54,19 @@ impl Porch {
     ) {
         let until = cx.now + gathering_time(cx) * 4 + millis(cx.config.limits.join_timeout_ms);
         let Some(visitor) = cx.connections.get_mut(connection) else { return };
-        let is_first = !std::mem::replace(&mut visitor.has_knocked, true);
+        let Some(id) = pledge.as_ref().map(|it| it.term.id).or(watching) else { return };
+        let (is_first, first) =
+            (visitor.knocked_for.is_none(), *visitor.knocked_for.get_or_insert(id));
+        // One link must not have the places of many sessions kept for it.
+        if id != first && id != cx.board_key.next_match(first) {
+            return;
+        }
         if let (true, Role::Visitor { until: deadline, .. }) = (is_first, &mut visitor.role) {
             *deadline = until;
         }
-        match (pledge, watching) {
-            (Some(pledge), _) => self.knocks.add(Knock { connection, pledge, is_urged }),
-            (None, Some(id)) if is_first => self.knocks.spectators.push((connection, id)),
+        match pledge {
+            Some(pledge) => self.knocks.add(Knock { connection, pledge, is_urged }),
+            None if is_first => self.knocks.spectators.push((connection, id)),
             _ => {}
         }
     }

@@ -116,9 +116,11 @@ impl Drain {
     }
 
     fn is_over(&mut self, relay: &Relay, now: Time) -> bool {
-        relay.sessions().next().is_none()
-            && (relay.stats().connections == 0
-                || now >= *self.linger_until.get_or_insert(now + LINGER))
+        if !relay.is_drained() {
+            self.linger_until = None;
+            return false;
+        }
+        relay.stats().connections == 0 || now >= *self.linger_until.get_or_insert(now + LINGER)
     }
 }
 

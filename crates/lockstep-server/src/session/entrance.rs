@@ -310,7 +310,11 @@ impl Session {
 
     /// A session that has just been closed is freed at its next poll, and can take nobody until then.
     fn check_open(&self) -> Result<(), Refusal> {
-        if matches!(self.phase, Phase::Closed) { Err(everyone_left()) } else { Ok(()) }
+        match self.phase {
+            Phase::Closed if self.dropped.is_some() => Err(recovering()),
+            Phase::Closed => Err(everyone_left()),
+            _ => Ok(()),
+        }
     }
 
     fn check_joiner(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {

@@ -35,7 +35,7 @@ use lockstep_proto::limits::{MAX_OUTCOME_BYTES, RETURN_WINDOW};
 use lockstep_proto::session::{Board, Request, Stage};
 use lockstep_proto::wire::ToRelay;
 use lockstep_proto::{Directive, MatchId, Refusal};
-pub(crate) use moving::Age;
+pub(crate) use moving::{Age, Dropped};
 use pacing::Tempo;
 use phase::Phase;
 use quorum::Quorum;
@@ -66,7 +66,10 @@ pub(crate) struct Session {
     /// None in a session that has never been able to move.
     quorum: Option<Box<Quorum>>,
     phase: Phase,
-    is_dropped: bool,
+    /// None unless it has been given up without a result.
+    dropped: Option<Dropped>,
+    /// The operator has ended its match, which waits until it can no longer move.
+    is_ordered_to_end: bool,
     /// The Unix time at which it was opened. This relay may have had an earlier copy of it.
     opened_ms: u64,
     /// It is from before a restart, and has had to wait for its players.
@@ -96,7 +99,8 @@ impl Session {
             life: board.map(|board| Box::new(Life::new(cx, &info.rules, board))),
             current: Match::new(&cx.config, info),
             quorum: None,
-            is_dropped: false,
+            dropped: None,
+            is_ordered_to_end: false,
             opened_ms: cx.unix_ms(),
             has_awaited_offers: false,
             next_tick: cx.now,
@@ -482,6 +486,9 @@ impl Session {
         }
         if cx.now >= self.next_tick {
             self.poll_quorum(cx);
+        }
+        if self.is_ordered_to_end {
+            self.carry_out_end(cx);
         }
         let is_sure = self.is_sure();
         let Self { seating, current, phase, life, quorum, next_tick, .. } = self;

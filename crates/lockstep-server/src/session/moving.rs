@@ -3,7 +3,7 @@
 
 use lockstep_core::Time;
 use lockstep_proto::session::Stage;
-use lockstep_proto::{MatchId, Refusal};
+use lockstep_proto::{MatchId, Refusal, RefusalReason};
 
 use super::Session;
 use super::phase::Phase;
@@ -24,6 +24,14 @@ pub(crate) enum Age {
     Later,
 }
 
+/// How a session has been given up without a result.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dropped {
+    /// Its players have been told to ask again.
+    ForNow,
+    ForGood,
+}
+
 /// What the next match of a session takes over from the last.
 #[derive(Debug)]
 pub(crate) struct Inheritance(Option<Box<Quorum>>);
@@ -38,9 +46,8 @@ impl Session {
         Self { quorum, ..self }
     }
 
-    /// Whether it has been given up without a result, so that it may go on elsewhere.
-    pub(crate) fn is_dropped(&self) -> bool {
-        self.is_dropped
+    pub(crate) fn dropped(&self) -> Option<Dropped> {
+        self.dropped
     }
 
     pub(crate) fn term(&self) -> Option<&Term> {
@@ -200,7 +207,8 @@ impl Session {
         if matches!(self.phase, Phase::Playing(_)) {
             cx.events.emit(|| RelayEvent::MatchMoved { id });
         }
-        self.is_dropped = true;
+        let may_return = refusal.reason == RefusalReason::Recovering;
+        self.dropped = Some(if may_return { Dropped::ForNow } else { Dropped::ForGood });
         self.abandon(cx, refusal);
     }
 

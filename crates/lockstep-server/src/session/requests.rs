@@ -3,7 +3,7 @@
 use lockstep_core::Slot;
 use lockstep_proto::session::{Request, SeatId, Speed, Stage};
 use lockstep_proto::wire::ToClient;
-use lockstep_proto::{Action, Denial, DenialReason, Marker, Refusal, RefusalReason};
+use lockstep_proto::{Action, Denial, DenialReason, Marker, RefusalReason};
 
 use super::inputs::vacancies;
 use super::life::Said;
@@ -13,7 +13,7 @@ use super::{Position, Session};
 use crate::context::Context;
 use crate::member::Member;
 use crate::outbox::Outbox;
-use crate::refusals::kicked;
+use crate::refusals::{ended_by_order, kicked};
 use crate::report::{EndError, KickError, RelayEvent};
 
 /// What a member's message calls for in the session's next match.
@@ -53,20 +53,31 @@ impl Session {
 
     /// Ends the match, or closes the lobby, because the relay's operator says so.
     pub(crate) fn end_by_order(&mut self, cx: &mut Context) -> Result<(), EndError> {
-        let refusal = |reason| Refusal::new(reason, "the relay's operator has ended the match");
         match self.phase {
             // A player who hears that a lobby is over opens another.
-            Phase::Lobby(_) => self.abandon(cx, &refusal(RefusalReason::Kicked)),
+            Phase::Lobby(_) => self.abandon(cx, &ended_by_order(RefusalReason::Kicked)),
             Phase::Playing(_) if !self.is_over() => {
-                let all = self.seating.roster().names(|_| true);
-                let refusal = || refusal(RefusalReason::MatchOver);
-                phase::expel(cx, &mut self.seating, &mut self.current, all, refusal);
+                self.is_ordered_to_end = true;
+                self.carry_out_end(cx);
             }
             Phase::Restoring(_) => return Err(EndError::Recovering),
             _ => return Err(EndError::NoSuchMatch),
         }
         tracing::info!(id = %self.match_id(), "the operator has ended a match");
         Ok(())
+    }
+
+    /// Turns the players out. A session that can move is pinned first, since they could not agree to that later.
+    pub(super) fn carry_out_end(&mut self, cx: &mut Context) {
+        if matches!(self.phase, Phase::Playing(_))
+            && self.quorum.as_mut().is_none_or(|it| it.ask_to_end())
+        {
+            let (all, refusal) = (self.seating.roster().names(|_| true), || {
+                ended_by_order(RefusalReason::MatchOver)
+            });
+            phase::expel(cx, &mut self.seating, &mut self.current, all, refusal);
+            self.is_ordered_to_end = false;
+        }
     }
 
     pub(super) fn handle_request(

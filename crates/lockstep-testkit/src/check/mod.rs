@@ -22,7 +22,7 @@ use crate::host::HostLog;
 use crate::oracle::Truth;
 use crate::record::Record;
 use crate::transcript::{Transcript, Version};
-use crate::{Peer, PeerId, Violation};
+use crate::{Peer, PeerId, Site, Violation};
 
 /// One process, as the checker sees it.
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +31,8 @@ pub(crate) struct Witness<'a> {
     first_holder: PeerId,
     match_id: Option<MatchId>,
     visited: &'a [MatchId],
+    /// The relay that it was given.
+    first_site: Site,
     key: &'a str,
     slots: SlotSet,
     is_spectator: bool,
@@ -55,6 +57,7 @@ impl<'a> Witness<'a> {
             first_holder: peer.first_holder,
             match_id: client.match_info().map(|info| info.id),
             visited: &peer.visited,
+            first_site: peer.port.site,
             key: &peer.key,
             slots: client.slots(),
             is_spectator: client.is_spectating(),

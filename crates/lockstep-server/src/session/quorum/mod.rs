@@ -86,7 +86,8 @@ impl Reception {
     /// That of a relay which would have to take the session over, with these `seats`.
     pub(crate) fn of_takeover(cx: &Context, pledge: &Pledge, seats: &Seats) -> Self {
         let term = &pledge.term;
-        if !pledge.is_holder
+        // A session that is pinned may have players who show no pledge.
+        if !(pledge.is_holder || term.is_pinned())
             || !term.has_majority(|it| seats.contains(&it))
             || !cx.moves.memory.may_take_over(pledge, cx.boot)
         {
@@ -274,6 +275,8 @@ impl Quorum {
         {
             return Err(recovering());
         }
+        self.finished
+            .retain(|&seat| self.term.lists(seat) || situation.roster.seat_with_id(seat).is_some());
         let present = self.present(cx, situation.roster);
         self.stand(cx, &present);
         let is_here = |seat| {
@@ -364,6 +367,7 @@ impl Quorum {
     /// Whether it is a candidate to which no player has brought anything.
     fn is_unheld(&self) -> bool {
         matches!(self.role, Role::Candidate(Candidate { has_holder: false, .. }))
+            && !self.term.is_pinned()
     }
 
     /// Has the leader's term, which has changed, sent to every player.

@@ -104,7 +104,9 @@ pub(super) fn could_not_know_of_the_result(
     let is_restart = first.site == second.site && first.process != second.process;
     let ending = |it: &Report| it.outcome.as_ref().map(|it| (it.frame, it.bytes.clone()));
     let is_repeat = case.transcript.info.policy().rematch && ending(first) == ending(second);
-    let was_alone = !case.host.has_standby || case.host.apart.overlaps(first.at, second.at);
+    let was_alone = !case.host.has_standby
+        || case.host.alone[first.site as usize]
+            .overlaps(first.at.saturating_sub(SILENCE * 4), second.at);
     was_alone && (is_restart || is_repeat)
 }
 

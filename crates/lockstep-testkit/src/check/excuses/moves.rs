@@ -114,7 +114,11 @@ fn its_side_was_too_small(it: &Ending<'_>) -> bool {
             was_away(other, from, until) || it.witness.record.cut_off.overlaps(from, until)
         })
     });
-    it.host.apart.overlaps(from.saturating_sub(hold), until) && away.len() >= here.len()
+    // Half is enough to go on, but not to take a match up again.
+    let was_lost =
+        it.host.down.overlaps(it.witness.record.entered_at, until) || it.fellows().any(has_moved);
+    it.host.apart.overlaps(from.saturating_sub(hold), until)
+        && away.len() + usize::from(was_lost) > here.len()
 }
 
 fn started_without_most_players(it: &Ending<'_>) -> bool {
@@ -136,8 +140,15 @@ fn joined_a_lobby_that_had_been_left(it: &Ending<'_>) -> bool {
     let Some(came_at) = it.witness.record.first_join() else { return false };
     let had_lost_it = |other: &Witness<'_>| {
         let from = came_at.saturating_sub(SILENCE * 2);
+        let mut earlier = other.record.events.iter().rev().filter(|it| it.0 <= came_at);
+        let was_elsewhere = earlier.find_map(|(_, event)| match event {
+            Event::RelayChanged { address, .. } => {
+                Some(*address != it.witness.first_site.address().to_string())
+            }
+            _ => None,
+        });
         !other.is_spectator
-            && moves_of(other).any(|at| at <= came_at || was_away(other, from, came_at))
+            && (was_elsewhere == Some(true) || (has_moved(other) && was_away(other, from, came_at)))
     };
     !it.witness.has_started() && it.fellows().any(had_lost_it)
 }
