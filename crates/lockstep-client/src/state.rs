@@ -351,7 +351,7 @@ impl<G: Game> State<G> {
         } else if cx.request.may_retry(cx.now, &refusal, has_started, online.standby.is_known()) {
             online.retry(cx.now);
             if cx.request.token().is_none() {
-                online.standby.forget_pledge();
+                online.standby.withdraw(cx.now);
             } else if refusal.reason == RefusalReason::Moved && current.is_none() {
                 online.standby.go_over_if_lost();
             }

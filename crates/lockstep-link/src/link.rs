@@ -281,6 +281,14 @@ impl Link {
         }
     }
 
+    /// Says goodbye without waiting for the queued messages.
+    pub fn close_at_once(&mut self, now: Time) {
+        self.close(now);
+        if let Phase::Closing { until, .. } = &mut self.phase {
+            *until = now;
+        }
+    }
+
     /// Why the link has ended, once it has.
     #[must_use]
     pub fn close_reason(&self) -> Option<CloseReason> {

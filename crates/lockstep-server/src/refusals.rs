@@ -42,6 +42,10 @@ pub(crate) fn not_brought_back() -> Refusal {
     Refusal::new(RefusalReason::MatchOver, detail)
 }
 
+pub(crate) fn draining() -> Refusal {
+    Refusal::new(RefusalReason::Draining, "the relay is shutting down")
+}
+
 pub(crate) fn kicked() -> Refusal {
     Refusal::new(RefusalReason::Kicked, "the player has been kicked from the session")
 }

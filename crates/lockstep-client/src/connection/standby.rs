@@ -145,8 +145,17 @@ impl Standby {
     }
 
     /// The client asks for a new seat, to which nothing of the last applies.
-    pub(crate) fn forget_pledge(&mut self) {
+    pub(super) fn forget_pledge(&mut self) {
         self.keep_pledge(&[]);
+    }
+
+    /// The client has given its seat up. A knock that it made for that seat must not get it called in, away
+    /// from where the others ask for new ones.
+    pub(crate) fn withdraw(&mut self, now: Time) {
+        if !self.pledge.is_empty() {
+            self.hang_up(now);
+        }
+        self.forget_pledge();
     }
 
     pub(crate) fn keep_pledge(&mut self, sealed: &[u8]) {
@@ -190,12 +199,12 @@ impl Standby {
     /// Takes a datagram from the other relay. If that calls the client in, the two relays change places.
     pub(super) fn receive(&mut self, now: Time, datagram: &[u8]) -> Option<Called> {
         match &mut self.door {
-            Door::Shut => {}
+            // Frames that were acknowledged there would count as held, although the client drops them.
+            Door::Shut | Door::Leaving(_) => {}
             Door::Connecting(connector) => match connector.receive(now, datagram)? {
                 Ok((link, _)) => self.door = Door::Knocking { link: Box::new(link), owes: true },
                 Err(_) => self.shut(now),
             },
-            Door::Leaving(link) => _ = link.receive(now, NO_ADDRESS, datagram),
             Door::Knocking { link, .. } => {
                 link.receive(now, NO_ADDRESS, datagram);
                 while let Ok(Some(message)) = link.next_message() {
@@ -215,7 +224,7 @@ impl Standby {
 
     /// Says goodbye on the link that the client has left.
     pub(crate) fn leave(&mut self, now: Time, mut link: Link) {
-        link.close(now);
+        link.close_at_once(now);
         self.door = Door::Leaving(Box::new(link));
     }
 

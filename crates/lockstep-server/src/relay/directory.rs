@@ -13,7 +13,7 @@ use super::ended::{Ended, LostSeats};
 use super::rematch;
 use crate::context::Context;
 use crate::member::SessionId;
-use crate::refusals::recovering;
+use crate::refusals::{draining, recovering};
 use crate::session::{Dropped, Session};
 use crate::timers::Timers;
 use crate::token::Charter;
@@ -279,8 +279,4 @@ impl Directory {
         let is_restored = |other| self.get(other).restored_from().is_some();
         session.is_dormant() && self.active_under(&session.terms().key).any(is_restored)
     }
-}
-
-fn draining() -> Refusal {
-    Refusal::new(RefusalReason::Draining, "the relay is shutting down")
 }

@@ -218,18 +218,20 @@ impl Match {
         }
     }
 
-    /// Lets spectators see the frames that are past the broadcast delay.
+    /// Lets spectators see the frames that are past the broadcast delay. Unless this copy `is_sure` to go on,
+    /// its players may have left for another relay, without the frames that they have not acknowledged.
     pub(super) fn broadcast(
         &mut self,
         now: Time,
         out: &mut impl Outbox,
         roster: &Roster,
         paused_at: Option<Frame>,
+        is_sure: bool,
     ) {
         self.players.collect_receipts(out, roster);
         let history = self.publisher.history();
         let is_attended = !history.is_over()
-            && roster.players().any(|it| !self.transfers.is_behind(it.connection));
+            && (!is_sure || roster.players().any(|it| !self.transfers.is_behind(it.connection)));
         let until =
             self.broadcast.advance(now, self.players.acknowledged(history), is_attended, paused_at);
         self.spectators.advance(out, roster, history, until);

@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::member::Member;
 use crate::moves::Epoch;
 use crate::outbox::TransferLanes;
-use crate::refusals::{everyone_left, kicked, not_allowed, recovering, seated_already};
+use crate::refusals::{draining, everyone_left, kicked, not_allowed, recovering, seated_already};
 use crate::report::RelayEvent;
 use crate::token::{Charter, Claims};
 
@@ -111,6 +111,10 @@ impl Session {
             Phase::Restoring(_) => return Err(recovering()),
             _ => return Err(Refusal::new(RefusalReason::SessionFull, "the match has started")),
         };
+        // The standby may be calling the others in, and would not wait for this one.
+        if is_running && cx.is_draining && self.could_move(cx) {
+            return Err(draining());
+        }
         let Joiner {
             client,
             identity,

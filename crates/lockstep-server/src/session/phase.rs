@@ -171,7 +171,7 @@ impl Phase {
         if is_sure {
             current.settle_departure();
         }
-        current.broadcast(cx.now, &mut cx.connections, seating.roster(), paused_at);
+        current.broadcast(cx.now, &mut cx.connections, seating.roster(), paused_at, is_sure);
 
         if let Self::Lobby(lobby) = self {
             lobby.tick(cx.now, &mut cx.connections, seating.roster());
