@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use lockstep_core::Time;
 use lockstep_link::{ConnectionId, Link};
+use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::{Features, ToClient};
 
 use crate::connections::{Claim, Ticket};
@@ -23,6 +24,11 @@ pub(crate) trait Links {
 
     /// Whether the connection is open, and its client has said that it has `features`.
     fn supports(&self, id: ConnectionId, features: Features) -> bool;
+
+    /// Whether the connection is open, and has not fallen silent.
+    fn is_heard(&self, id: ConnectionId, now: Time) -> bool {
+        self.link(id).is_some_and(|link| now < link.last_heard() + LINK_SILENCE)
+    }
 
     /// The typical round trip, once it has been measured.
     fn round_trip(&self, id: ConnectionId) -> Option<Duration> {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use lockstep_core::Time;
 use lockstep_link::ConnectionId;
 use lockstep_proto::MatchId;
-use lockstep_proto::limits::LINK_SILENCE;
 
 use super::{Pledge, Seats, Series};
 use crate::outbox::Links;
@@ -50,10 +49,8 @@ impl Group {
 
     /// The seats whose players have been heard lately.
     pub(crate) fn seats(&self, now: Time, links: &impl Links) -> Seats {
-        let is_heard = |knock: &&Knock| {
-            links.link(knock.connection).is_some_and(|it| now < it.last_heard() + LINK_SILENCE)
-        };
-        self.knocks.iter().filter(is_heard).map(|knock| knock.pledge.seat).collect()
+        let heard = self.knocks.iter().filter(|knock| links.is_heard(knock.connection, now));
+        heard.map(|knock| knock.pledge.seat).collect()
     }
 }
 

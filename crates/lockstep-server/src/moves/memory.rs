@@ -117,21 +117,20 @@ impl Memory {
     }
 
     fn entry(&mut self, series: Series, id: MatchId) -> &mut Entry {
-        let is_new = !self.series_of.contains_key(&id);
-        if is_new {
-            if self.oldest_first.len() == MAX_MATCHES {
-                self.forget_oldest();
+        let earlier = self.series_of.insert(id, series);
+        match earlier {
+            None => {
+                if self.oldest_first.len() == MAX_MATCHES {
+                    self.forget_oldest();
+                }
+                self.oldest_first.push_back(id);
             }
-            self.series_of.insert(id, series);
-            self.oldest_first.push_back(id);
-        }
-        // A match that was recovered without its terms has a second series, which takes the first's place.
-        if let Some(earlier) = self.series_of.insert(id, series).filter(|&it| it != series) {
-            self.release(earlier);
-            self.entries.entry(series.0).or_default().matches += 1;
+            // A match that was recovered without its terms has a second series, which takes the first's place.
+            Some(earlier) if earlier != series => self.release(earlier),
+            Some(_) => {}
         }
         let entry = self.entries.entry(series.0).or_default();
-        entry.matches += usize::from(is_new);
+        entry.matches += usize::from(earlier != Some(series));
         entry
     }
 

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use lockstep_core::Time;
 use lockstep_link::ConnectionId;
-use lockstep_proto::limits::LINK_SILENCE;
 
 use super::WebPort;
 use crate::outbox::Links;
@@ -26,7 +25,6 @@ impl Peers {
 
     /// Whether that run of a relay is heard to go on, so that its matches are not to be recovered here.
     pub(crate) fn is_running(&self, now: Time, links: &impl Links, boot: BootId) -> bool {
-        let link = self.links.get(&boot.0).and_then(|&id| links.link(id));
-        link.is_some_and(|link| now < link.last_heard() + LINK_SILENCE)
+        self.links.get(&boot.0).is_some_and(|&id| links.is_heard(id, now))
     }
 }

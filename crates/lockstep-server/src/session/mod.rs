@@ -1,8 +1,8 @@
 //! One session: a key, the members who have entered under it, and the match that they play.
 //!
 //! This file takes members' messages to the parts, `entrance` lets members in, `requests` does what
-//! they ask of a board, and `moving` follows them to another relay. Each folder below is one job, and owns the state for it. `phase`,
-//! `current_match` and `play` connect them.
+//! they ask of a board, and `moving` follows them to another relay. Each folder below is one job, and
+//! owns the state for it. `phase`, `current_match` and `play` connect them.
 
 mod attendance;
 mod checksums;

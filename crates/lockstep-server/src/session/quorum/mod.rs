@@ -390,7 +390,7 @@ impl Quorum {
 /// The seats whose players have been heard lately.
 fn heard<'a>(cx: &'a Context, roster: &'a Roster) -> impl Iterator<Item = SeatId> + 'a {
     roster.seats().iter().filter_map(|seat| {
-        let link = cx.connections.link(seat.connection()?)?;
-        seat.id().filter(|_| cx.now < link.last_heard() + LINK_SILENCE)
+        let connection = seat.connection()?;
+        seat.id().filter(|_| cx.connections.is_heard(connection, cx.now))
     })
 }

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use lockstep_core::{Frame, Time};
 use lockstep_link::ConnectionId;
-use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::{Refusal, RefusalReason, Rules};
 
 use super::headway::Headway;
@@ -313,8 +312,7 @@ impl Recipient {
             None => self.answer.is_some_and(|it| it.is_to_history) && self.waiting.is_empty(),
         };
         // A member that is not listening says nothing about its link.
-        let link = links.link(self.member.connection);
-        if is_served && link.is_some_and(|it| now < it.last_heard() + LINK_SILENCE) {
+        if is_served && links.is_heard(self.member.connection, now) {
             return self.headway.check(now, supply.history, supply.end_for(self.member));
         }
         self.headway.pause();
