@@ -31,7 +31,7 @@ pub enum JoinError {
     /// Frames are missing between them.
     #[error("frames are missing between the histories")]
     Gap,
-    /// They have different inputs on this frame.
+    /// They first have different inputs on this frame.
     #[error("the histories differ on frame {0}")]
     Conflict(Frame),
 }
@@ -242,15 +242,13 @@ impl History {
 
     fn check_overlap(&self, other: &Self) -> Result<(), JoinError> {
         let from = self.start.max(other.start);
-        for (ours, theirs) in self.tracks.iter().zip(&other.tracks) {
+        let first_difference = |(ours, theirs): (&Track, &Track)| {
             let (mut left, mut right) = (ours.cursor(from), theirs.cursor(from));
-            while let (Some(ours), Some(theirs)) = (ours.read(&mut left), theirs.read(&mut right)) {
-                if ours != theirs {
-                    return Err(JoinError::Conflict(left.frame - 1));
-                }
-            }
-        }
-        Ok(())
+            while ours.read(&mut left)? == theirs.read(&mut right)? {}
+            Some(left.frame - 1)
+        };
+        let conflicts = self.tracks.iter().zip(&other.tracks).filter_map(first_difference);
+        conflicts.min().map_or(Ok(()), |frame| Err(JoinError::Conflict(frame)))
     }
 }
 

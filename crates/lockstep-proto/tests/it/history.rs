@@ -190,3 +190,12 @@ fn an_hour_of_eight_players_fits_in_four_megabytes() {
     println!("an hour of history: {} bytes", history.size_bytes());
     assert!(history.size_bytes() <= 4_000_000);
 }
+
+#[test]
+fn a_conflict_names_the_earliest_frame_of_any_slot() {
+    let changing_at =
+        |frame| [holding(b"a", frame).0.concat(), holding(b"b", 9).0.concat()].concat();
+    let mut ours = Model(vec![holding(b"a", 30).0.concat(); 2]).history();
+    let theirs = Model(vec![changing_at(20), changing_at(10)]).history();
+    assert_eq!(ours.extend(&theirs), Err(JoinError::Conflict(Frame(10))));
+}
