@@ -132,7 +132,8 @@ pub enum Event {
     ResyncFailed,
     /// The game has confirmed a state with an [outcome](crate::Game::outcome), or has run the last
     /// frame of a match that every player has left. The client leaves, unless the session has a
-    /// [rematch](crate::Options::rematch).
+    /// [rematch](crate::Options::rematch). There [`Event::ResyncRequired`] takes the end back, if a crash or
+    /// a move of the relay has lost the frames that led to it.
     #[non_exhaustive]
     MatchEnded {
         /// The frame that the state is at.

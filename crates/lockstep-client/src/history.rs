@@ -97,7 +97,9 @@ impl LocalHistory {
         };
         if self.skips_to.is_none() && self.history.tracks().iter().zip(part.tracks()).any(has_more)
         {
-            return Err(Conflict(part.complete()));
+            let end = part.complete();
+            let differs_from = self.extend(part).err().map(|Conflict(frame)| frame);
+            return Err(Conflict(differs_from.unwrap_or(end).min(end)));
         }
         self.extend(part)?;
         link.incoming = Some(BatchReader::after(self.history.tracks().iter().map(Track::last)));

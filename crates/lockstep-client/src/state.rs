@@ -309,6 +309,9 @@ impl<G: Game> State<G> {
     ) -> Result<(), Error> {
         cx.request.welcome(info.id);
         cx.session.welcome(&info);
+        if let Some(online) = cx.uplink.online_mut() {
+            online.standby.note_welcome();
+        }
         let is_left_behind = |it: &&mut Match<G>| {
             it.has_started() && it.info().id != info.id && it.info().policy().rematch
         };
@@ -350,6 +353,9 @@ impl<G: Game> State<G> {
             self.end(cx, None);
         } else if cx.request.may_retry(cx.now, &refusal, has_started, online.standby.is_known()) {
             online.retry(cx.now);
+            if refusal.reason == RefusalReason::NoSuchSession && has_started == Some(false) {
+                online.standby.note_vacancy();
+            }
             if cx.request.token().is_none() {
                 online.standby.withdraw(cx.now);
             } else if refusal.reason == RefusalReason::Moved && current.is_none() {

@@ -1,11 +1,11 @@
 //! A session with a roster moves to another relay at any point of its life.
 
-use lockstep_client::{Chat, Who};
-use lockstep_testkit::Site;
+use lockstep_client::{Chat, RefusalReason, Who};
+use lockstep_testkit::{Cut, Site};
 
 use super::*;
 use crate::moves::moves;
-use crate::story::count;
+use crate::story::{count, refusal, substitute};
 
 /// Runs `story` with each way to leave the first relay.
 fn in_both_ways(story: impl Fn(Sim<Contest>, &dyn Fn(&mut Sim<Contest>))) {
@@ -86,4 +86,42 @@ fn a_match_that_has_ended_has_no_second_result_and_its_rematch_is_played_at_the_
         assert_eq!(peers.map(|peer| count!(sim[peer], Event::Started)), [2; 3]);
         assert_eq!(Vec::from_iter(sim.results(id)), [Site::First]);
     });
+}
+
+#[test]
+fn a_player_whose_game_has_ended_on_the_losing_copy_is_told_and_plays_on() {
+    let mut sim = relay(Pacing::Rollback, substitute);
+    sim.add_standby();
+    let peers @ [ada, bo, cy] = gather(&mut sim, &Options::default().players(3).rematch(true));
+    sim.run(secs(3));
+    [ada, bo].into_iter().for_each(|peer| _ = sim[peer].set_cut(Site::First, Cut::Both));
+    sim[cy].set_cut(Site::Second, Cut::Both).send_command(&WIN).unwrap();
+    until_all(&mut sim, &[cy], Phase::Over, secs(1));
+    sim.run(secs(4));
+    sim[cy].set_cut(Site::Second, Cut::None);
+    sim.run(secs(6));
+
+    // Its winning command has been sent again, so the match has ended for all, on a later frame.
+    let [lost, last] = &ends(&sim, cy)[..] else { panic!("{:?}", sim[cy].events()) };
+    assert!(lost.0 < last.0 && ends(&sim, ada) == [last.clone()]);
+    assert_eq!(count!(sim[cy], Event::ResyncRequired { .. }), 1);
+    let id = match_id(&sim, ada);
+    assert_eq!(Vec::from_iter(sim.results(id)), [Site::Second]);
+    assert_eq!(sim.outcome(id).unwrap().agreed.len(), peers.len());
+    sim.check().unwrap();
+}
+
+#[test]
+fn nobody_drops_into_a_match_that_is_being_handed_over() {
+    let mut sim = relay(Pacing::Rollback, |it| it.players_per_session = 3);
+    sim.add_standby();
+    let options = Options::default().lobby(true).drop_in(true);
+    let [ada, bo] = gather(&mut sim, &options);
+    sim[ada].client_mut().start_match().unwrap();
+    sim.run(secs(3));
+    // The handover lasts for as long as this player cannot follow.
+    sim[bo].set_cut(Site::Second, Cut::Both);
+    sim.drain_relay();
+    let late = join(&mut sim, "Cy", &options);
+    assert_eq!(refusal(&sim[late]), Some(RefusalReason::Draining));
 }

@@ -1,5 +1,6 @@
 //! Matches that move between two relays.
 
+mod lobbies;
 mod partitions;
 mod standbys;
 
@@ -31,6 +32,19 @@ fn playing<const N: usize>(
     let peers = [(); N].map(|()| sim.join(path()));
     sim.run(secs(4));
     (sim, peers)
+}
+
+/// Three players with these round trips and 3% loss, and their spectator.
+fn watched_on_lossy_paths(
+    pacing: Pacing,
+    round_trips_ms: [u32; 3],
+) -> (Sim<Tally>, [PeerId; 3], PeerId) {
+    let mut sim = relays(pacing, 3, |_| {});
+    let players = round_trips_ms.map(|ms| sim.join(Conditions::round_trip_ms(ms).loss_percent(3)));
+    sim.run(secs(3));
+    let spectator = sim.spectate(path());
+    sim.run(secs(2));
+    (sim, players, spectator)
 }
 
 /// The relays that a peer has followed its session to.
@@ -76,12 +90,7 @@ fn results_after_leaving(sim: &mut Sim<Tally>, peers: &[PeerId]) -> Vec<Site> {
 #[test]
 fn a_match_goes_on_at_the_standby_within_three_seconds_of_a_death() {
     under_both_pacings(|pacing| {
-        let mut sim = relays(pacing, 3, |_| {});
-        let players =
-            [20, 60, 120].map(|ms| sim.join(Conditions::round_trip_ms(ms).loss_percent(3)));
-        sim.run(secs(3));
-        let spectator = sim.spectate(path());
-        sim.run(secs(2));
+        let (mut sim, players, spectator) = watched_on_lossy_paths(pacing, [20, 60, 120]);
         sim.crash_relay();
         let pause = longest_pause(&mut sim, &players, secs(6));
         assert!(pause < secs(3), "{pause:?}");
@@ -97,12 +106,7 @@ fn a_match_goes_on_at_the_standby_within_three_seconds_of_a_death() {
 #[test]
 fn a_drain_hands_a_match_over_with_a_pause_under_half_a_second() {
     under_both_pacings(|pacing| {
-        let mut sim = relays(pacing, 3, |_| {});
-        let players =
-            [20, 60, 80].map(|ms| sim.join(Conditions::round_trip_ms(ms).loss_percent(3)));
-        sim.run(secs(3));
-        let spectator = sim.spectate(path());
-        sim.run(secs(2));
+        let (mut sim, players, spectator) = watched_on_lossy_paths(pacing, [20, 60, 80]);
         sim.drain_relay();
         let pause = longest_pause(&mut sim, &players, secs(2));
         assert!(pause < millis(500), "{pause:?}");
@@ -147,31 +151,6 @@ fn a_match_moves_back_and_forth_in_a_rolling_upgrade() {
     assert_eq!(results_after_leaving(&mut sim, &players), [Site::Second]);
     let replay = Replay::parse(sim.replay(match_of(&sim, players[0])).unwrap()).unwrap();
     assert!(!replay.is_cut_short());
-}
-
-#[test]
-fn a_lobby_without_a_roster_comes_along() {
-    for is_planned in [true, false] {
-        let mut sim = relays(Pacing::Rollback, 3, |_| {});
-        let waiting = [(); 2].map(|()| sim.join(path()));
-        sim.run(secs(1));
-        let spectator = sim.spectate(path());
-        sim.run(secs(1));
-        if is_planned {
-            sim.drain_relay()
-        } else {
-            sim.crash_relay()
-        }
-        sim.run(secs(3));
-        let lobby = sim.relay_at(Site::Second).unwrap().sessions().next().unwrap();
-        assert_eq!((lobby.connected_players, lobby.spectators), (2, 1));
-        for peer in waiting.into_iter().chain([spectator]) {
-            assert_eq!(
-                (sim[peer].client().phase(), match_of(&sim, peer)),
-                (Phase::Lobby, lobby.id)
-            );
-        }
-    }
 }
 
 #[test]

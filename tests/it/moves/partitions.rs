@@ -141,3 +141,19 @@ fn a_restarted_relay_does_not_take_up_a_match_that_has_moved() {
     assert_eq!(refusal(&sim[cy]), Some(RefusalReason::Moved));
     assert_eq!(results_after_leaving(&mut sim, &[ada, bo]), [Site::Second]);
 }
+
+#[test]
+fn a_spectator_is_shown_no_frame_that_the_players_have_left_behind() {
+    let (mut sim, players) = playing::<2>(Pacing::Rollback, brisk);
+    let spectator = sim.spectate(path());
+    sim.run(secs(2));
+    // The relay hears their inputs and their goodbyes, and they hear nothing of it.
+    part_relays(&mut sim, true);
+    players.into_iter().for_each(|peer| _ = sim[peer].set_cut(Site::First, Cut::Downlink));
+    sim.run(secs(1));
+    let held = players.map(|peer| confirmed(&sim[peer])).into_iter().max().unwrap();
+    sim[spectator].set_cut(Site::Second, Cut::Both);
+    sim.run(secs(3));
+    assert_eq!(moves(&sim, players[0]), [Site::Second]);
+    assert!(confirmed(&sim[spectator]) <= held, "{:?} is past {held:?}", sim[spectator]);
+}

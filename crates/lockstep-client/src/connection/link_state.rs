@@ -30,6 +30,8 @@ pub(crate) struct LinkState {
     pub(crate) voted_snapshot: Option<Frame>,
     /// The relay has been told the outcome that the game has reached.
     pub(crate) has_told_outcome: bool,
+    /// The match is over for this game, although the relay has other frames around the end.
+    pub(crate) keeps_own_end: bool,
     pub(crate) download: Download,
     pub(crate) upload: Upload,
 }

@@ -142,10 +142,14 @@ impl Online {
         self.link.replace(link)
     }
 
-    /// Says what the client has pledged, before a request to resume. Any other request makes that void.
+    /// Says what the client has pledged, before a request to resume. Any other request makes that void,
+    /// and the relay is told instead if it is not the one that the game has named.
     pub(super) fn show_pledge(&mut self, is_resuming: bool, is_holder: bool) {
         if !is_resuming {
             self.standby.forget_pledge();
+            if self.standby.has_strayed() {
+                self.queue(&ToRelay::Strayed);
+            }
         } else if let Some((link, pledge)) = self.link.as_mut().zip(self.standby.pledge(is_holder))
         {
             link.send(&pledge.to_vec());

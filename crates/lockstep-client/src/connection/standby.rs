@@ -80,6 +80,8 @@ pub(crate) struct Standby {
     is_urged: bool,
     /// The client has been called in, and has yet to tell the game.
     has_moved: bool,
+    /// It has found no session where it had followed one to, so it asks the two relays in turn.
+    is_adrift: bool,
     door: Door,
     retry_at: Time,
     rng: ChaCha20Rng,
@@ -96,6 +98,7 @@ impl Standby {
             promise: Vec::new(),
             is_urged: false,
             has_moved: false,
+            is_adrift: false,
             door: Door::Shut,
             retry_at: Time::ZERO,
             rng,
@@ -113,6 +116,10 @@ impl Standby {
 
     pub(crate) fn key(&self) -> Option<PublicKey> {
         self.key
+    }
+
+    pub(super) fn has_strayed(&self) -> bool {
+        self.main != Place::First
     }
 
     pub(crate) fn is_known(&self) -> bool {
@@ -191,6 +198,18 @@ impl Standby {
         }
     }
 
+    /// The client's own relay has no session under its key.
+    pub(crate) fn note_vacancy(&mut self) {
+        if self.has_strayed() {
+            self.is_adrift = true;
+            self.other.get_or_insert(Place::First);
+        }
+    }
+
+    pub(crate) fn note_welcome(&mut self) {
+        self.is_adrift = false;
+    }
+
     /// Whether the client has moved since the last call.
     pub(crate) fn take_move(&mut self) -> bool {
         std::mem::take(&mut self.has_moved)
@@ -202,7 +221,12 @@ impl Standby {
             // Frames that were acknowledged there would count as held, although the client drops them.
             Door::Shut | Door::Leaving(_) => {}
             Door::Connecting(connector) => match connector.receive(now, datagram)? {
-                Ok((link, _)) => self.door = Door::Knocking { link: Box::new(link), owes: true },
+                Ok((link, _)) => {
+                    self.door = Door::Knocking { link: Box::new(link), owes: true };
+                    if self.is_adrift {
+                        return Some(Called { link: self.come(now)?, is_takeover: false });
+                    }
+                }
                 Err(_) => self.shut(now),
             },
             Door::Knocking { link, .. } => {

@@ -200,14 +200,27 @@ impl<G: Game> Match<G> {
         (outcome.is_some() || has_run_out).then_some(End { frame, outcome, is_claim })
     }
 
+    /// The relay's history is another from the frame `lost` on. If the end was among those frames and the
+    /// others play on, a client that is waiting for a rematch goes back into the match. Returns whether it does.
+    pub(super) fn take_back_end(&mut self, cx: &mut Context, lost: Frame) -> bool {
+        let goes_on = self.info.policy().rematch
+            && cx.session.board().is_some_and(|board| !board.stage.has_ended());
+        let is_lost = self.end.take_if(|end| goes_on && lost < end.frame).is_some();
+        cx.outcome.take_if(|_| is_lost);
+        is_lost
+    }
+
     /// Whether the relay has yet to be told this player's outcome on the current link.
     pub(super) fn owes_outcome(&self) -> bool {
         self.end.as_ref().is_some_and(|end| end.is_claim) && !self.link.has_told_outcome
     }
 
-    /// A relay that has restarted takes it only once the match runs again.
+    /// A relay that has restarted takes it only once the match runs again. An end that could be taken back
+    /// is first compared with that relay's history.
     pub(crate) fn report_outcome(&mut self, cx: &mut Context) {
-        let is_due = self.owes_outcome() && self.link.clock.is_some() && cx.uplink.is_alive(cx.now);
+        let stands = !self.info.policy().rematch || self.link.is_live() || self.link.keeps_own_end;
+        let is_heard = self.link.clock.is_some() && cx.uplink.is_alive(cx.now);
+        let is_due = self.owes_outcome() && stands && is_heard;
         if let Some(End { frame, outcome: Some(outcome), .. }) =
             self.end.as_ref().filter(|_| is_due)
         {

@@ -86,8 +86,8 @@ impl<G: Game> Match<G> {
     }
 
     fn handle_conflict(&mut self, cx: &mut Context, Conflict(frame): Conflict) {
-        // The match is over for this game, whatever a restarted relay makes of its last frames.
-        if self.has_ended() {
+        if self.has_ended() && !self.take_back_end(cx, frame) {
+            self.link.keeps_own_end = true;
             return;
         }
         cx.events.push(Event::ResyncRequired { frame });

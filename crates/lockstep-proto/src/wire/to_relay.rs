@@ -228,5 +228,8 @@ messages! {
             /// The message, with a seal that only a relay can make.
             sealed: Rest<'a>,
         },
+        /// The client has followed a session here from the relay that its game named. It comes before a
+        /// request to join.
+        27 => Strayed,
     }
 }

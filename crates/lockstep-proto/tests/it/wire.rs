@@ -94,6 +94,7 @@ fn to_relay() -> Vec<ToRelay<'static>> {
         ToRelay::Receipt { number: 3 },
         ToRelay::Knock { watching: Some(MatchId(7)), is_urged: true },
         ToRelay::Peer { sealed: REST },
+        ToRelay::Strayed,
     ]
 }
 

@@ -72,6 +72,8 @@ pub(crate) struct Connection {
     pub(crate) pledge: Option<Box<Pledge>>,
     /// The match that a visitor has first knocked for.
     pub(crate) knocked_for: Option<MatchId>,
+    /// It has followed a session here from another relay.
+    pub(crate) has_strayed: bool,
     /// What its release can do.
     pub(crate) features: Features,
     upload: Upload,
@@ -174,6 +176,7 @@ impl Connections {
             introduction: Vec::new(),
             pledge: None,
             knocked_for: None,
+            has_strayed: false,
             features: Features::NONE,
             upload: Upload::None,
             backlog: Backlog::default(),

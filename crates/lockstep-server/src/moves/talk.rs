@@ -41,8 +41,21 @@ pub(crate) enum ToPeer {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum FromPeer {
     Status(Status),
-    Answer { series: Series, id: MatchId, order: Order, answer: Answer },
+    Answer {
+        series: Series,
+        id: MatchId,
+        order: Order,
+        answer: Answer,
+    },
+    /// Follows a status: its lobbies without a roster in which players from another relay wait for more.
+    Strays {
+        lobbies: Vec<LobbyName>,
+    },
 }
+
+/// A keyed hash of a session's key and its game's version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct LobbyName(pub(crate) u64);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Status {

@@ -75,7 +75,11 @@ pub(super) fn admit(
                 directory.get(session).check_place_for(cx, &joiner)?;
                 session = rematch::call(cx, directory, session)?;
             }
-            directory.get_mut(session).join(cx, joiner)
+            directory.get_mut(session).join(cx, joiner)?;
+            if cx.connections.get_mut(connection).is_some_and(|it| it.has_strayed) {
+                directory.get_mut(session).note_stray();
+            }
+            Ok(())
         }
         ToRelay::Spectate { key, game_version, ticket, watching, from, need } => {
             check_names(&cx.config, key, game_version)?;

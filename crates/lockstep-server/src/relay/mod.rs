@@ -373,6 +373,7 @@ impl Relay {
                     let pledge = connection.pledge.take().map(|it| *it);
                     self.porch.take_knock(&mut self.cx, id, pledge, watching, is_urged);
                 }
+                (Role::Visitor { .. }, ToRelay::Strayed) => connection.has_strayed = true,
                 (Role::Visitor { .. } | Role::Peer, ToRelay::Peer { sealed }) => {
                     self.porch.hear_peer(&mut self.cx, &mut self.directory, id, sealed.0)?;
                 }

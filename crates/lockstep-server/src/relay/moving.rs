@@ -17,7 +17,8 @@ use crate::connections::Role;
 use crate::context::Context;
 use crate::member::SessionId;
 use crate::moves::{
-    Answer, Call, FromPeer, Group, Knock, Knocks, Order, Pledge, Series, Status, Term, ToPeer,
+    Answer, Call, FromPeer, Group, Knock, Knocks, LobbyName, Order, Pledge, Series, Status, Term,
+    ToPeer,
 };
 use crate::outbox::{Links, Outbox};
 use crate::refusals::malformed;
@@ -30,6 +31,8 @@ const DOUBT: Duration = Duration::from_millis(500);
 const CALL_PACE: Duration = Duration::from_millis(25);
 /// A session's place is kept for this long after its players have been called.
 const ARRIVAL_TIME: Duration = Duration::from_secs(2);
+/// The most lobbies that another relay is told of at once.
+const MAX_STRAYS: usize = 512;
 
 #[derive(Debug, Default)]
 pub(super) struct Porch {
@@ -171,7 +174,15 @@ impl Porch {
                 cx.moves.peers.note(&cx.connections, boot, connection);
                 guests.into_iter().for_each(|guest| cx.moves.standby.add_guest(guest));
                 let has_room = directory.has_room(cx);
-                FromPeer::Status(Status { boot: cx.boot, has_room, web: cx.moves.peers.web })
+                let status = Status { boot: cx.boot, has_room, web: cx.moves.peers.web };
+                tell_peer(cx, connection, &FromPeer::Status(status));
+                let strays = directory.sessions().filter(|it| it.has_stray());
+                let lobbies =
+                    Vec::from_iter(strays.filter_map(|it| it.lobby_name(cx)).take(MAX_STRAYS));
+                if lobbies.is_empty() {
+                    return Ok(());
+                }
+                FromPeer::Strays { lobbies }
             }
             ToPeer::Offer { port } => {
                 let address =
@@ -198,9 +209,7 @@ impl Porch {
                 FromPeer::Answer { series, id, order, answer }
             }
         };
-        let mut bytes = Vec::new();
-        wire::encode(&reply, &mut bytes);
-        cx.connections.tell(connection, &ToClient::Peer { message: Rest(&bytes) });
+        tell_peer(cx, connection, &reply);
         Ok(())
     }
 
@@ -257,16 +266,36 @@ impl super::Relay {
 /// Takes the standby's answers to their sessions, and keeps in touch with it.
 pub(super) fn poll_standby(cx: &mut Context, directory: &mut Directory) {
     while let Some(message) = cx.moves.standby.next_message(cx.now, cx.boot) {
-        if let FromPeer::Answer { series, id, order, answer } = message
-            && let Some(session) = directory.find(id)
-        {
-            directory.get_mut(session).hear_standby(cx, series, order, answer);
-            if answer == Answer::Ended {
-                directory.note_ended(cx, id);
+        match message {
+            FromPeer::Answer { series, id, order, answer } => {
+                let Some(session) = directory.find(id) else { continue };
+                directory.get_mut(session).hear_standby(cx, series, order, answer);
+                if answer == Answer::Ended {
+                    directory.note_ended(cx, id);
+                }
             }
+            FromPeer::Strays { lobbies } => follow_strays(cx, directory, &lobbies),
+            FromPeer::Status(_) => {}
         }
     }
     cx.moves.standby.poll(cx.now, (cx.boot, cx.public_key, &cx.board_key), &mut cx.rng);
+}
+
+/// Hands over the lobbies whose other players wait at the standby. If each relay has some who came from
+/// the other, only one of the two does.
+fn follow_strays(cx: &Context, directory: &mut Directory, lobbies: &[LobbyName]) {
+    let gives_way = cx.moves.standby.contact().is_some_and(|it| cx.boot.0 < it.boot.0);
+    for session in directory.sessions_mut().filter(|it| gives_way || !it.has_stray()) {
+        if session.lobby_name(cx).is_some_and(|name| lobbies.contains(&name)) {
+            session.follow_strays(cx.now);
+        }
+    }
+}
+
+fn tell_peer(cx: &mut Context, to: ConnectionId, message: &FromPeer) {
+    let mut bytes = Vec::new();
+    wire::encode(message, &mut bytes);
+    cx.connections.tell(to, &ToClient::Peer { message: Rest(&bytes) });
 }
 
 /// Another relay has the session at `order`. A copy of an earlier epoch is dropped.

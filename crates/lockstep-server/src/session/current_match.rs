@@ -64,8 +64,6 @@ pub(super) struct Match {
     transfers: Transfers,
     /// None unless it was taken up after a restart.
     restored: Option<Restored>,
-    /// How far the history went when a player last lost its link, until the broadcast has been told.
-    departure: Option<Frame>,
 }
 
 impl Match {
@@ -81,7 +79,6 @@ impl Match {
             vote: Vote::new(&config.session, &info.rules),
             transfers: Transfers::new(&config.session, &info),
             restored: None,
-            departure: None,
             info,
         }
     }
@@ -166,15 +163,7 @@ impl Match {
         self.spectators.unsubscribe(member.connection);
         self.transfers.forget(member);
         if member.seat.is_some() {
-            self.departure = Some(self.history().complete());
-        }
-    }
-
-    /// A player who has gone may have confirmed frames that no other holds, so they count as final. That
-    /// waits while the player may have gone to another relay, where they would not be.
-    pub(super) fn settle_departure(&mut self) {
-        if let Some(frame) = self.departure.take() {
-            self.broadcast.note_departure(frame);
+            self.broadcast.note_departure(self.history().complete());
         }
     }
 
@@ -231,7 +220,10 @@ impl Match {
         self.players.collect_receipts(out, roster);
         let history = self.publisher.history();
         let is_attended = !history.is_over()
-            && (!is_sure || roster.players().any(|it| !self.transfers.is_behind(it.connection)));
+            && roster.players().any(|it| !self.transfers.is_behind(it.connection));
+        if !is_sure {
+            self.broadcast.doubt_departure();
+        }
         let until =
             self.broadcast.advance(now, self.players.acknowledged(history), is_attended, paused_at);
         self.spectators.advance(out, roster, history, until);
@@ -253,7 +245,6 @@ impl Match {
 
     /// Records all that some player is known to hold, without waiting for the next interval.
     pub(super) fn record_now(&mut self, cx: &mut Context) {
-        self.settle_departure();
         let until = self.settled();
         self.retention.record_now(&mut cx.events, self.publisher.history(), until);
     }

@@ -37,6 +37,8 @@ pub(super) struct Lobby {
     /// The match does not start before this time.
     earliest_start: Time,
     attendance: Attendance,
+    /// A player has come to it from another relay.
+    pub(super) has_stray: bool,
 }
 
 #[derive(Debug)]
@@ -69,6 +71,7 @@ impl Lobby {
             respite_until: now,
             earliest_start: now,
             attendance: Attendance::default(),
+            has_stray: false,
         }
     }
 

@@ -1,8 +1,9 @@
 //! One session: a key, the members who have entered under it, and the match that they play.
 //!
 //! This file takes members' messages to the parts, `entrance` lets members in, `requests` does what
-//! they ask of a board, and `moving` follows them to another relay. Each folder below is one job, and
-//! owns the state for it. `phase`, `current_match` and `play` connect them.
+//! they ask of a board, `restart` opens it again from what they bring, and `moving` follows them to
+//! another relay. Each folder below is one job, and owns the state for it.
+//! `phase`, `current_match` and `play` connect them.
 
 mod attendance;
 mod checksums;
@@ -18,6 +19,7 @@ mod phase;
 mod play;
 mod quorum;
 mod requests;
+mod restart;
 mod restore;
 mod seats;
 mod transfer;
@@ -29,9 +31,9 @@ pub(crate) use current_match::{Position, RefereeNews};
 pub(crate) use entrance::{Introduction, Joiner, Returner};
 use life::Life;
 use lobby::Lobby;
-use lockstep_core::{Frame, Slot, SlotSet, Status, Time};
+use lockstep_core::{Frame, Slot, Status, Time};
 use lockstep_proto::history::History;
-use lockstep_proto::limits::{MAX_OUTCOME_BYTES, RETURN_WINDOW};
+use lockstep_proto::limits::MAX_OUTCOME_BYTES;
 use lockstep_proto::session::{Board, Request, Stage};
 use lockstep_proto::wire::ToRelay;
 use lockstep_proto::{Directive, MatchId, Refusal};
@@ -41,14 +43,13 @@ use phase::Phase;
 use quorum::Quorum;
 pub(crate) use quorum::Reception;
 pub(crate) use requests::Onward;
-use restore::{Offer, Offers};
+use restore::Offer;
 pub(crate) use seats::Terms;
 use seats::{Part, Readiness, Seat, Seating};
 
-use crate::config::millis;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
-use crate::refusals::{everyone_left, malformed, recovering};
+use crate::refusals::malformed;
 use crate::report::{SessionPhase, SessionSummary};
 use crate::token::{Charter, SeatId};
 
@@ -108,69 +109,6 @@ impl Session {
         }
     }
 
-    /// A session from before a restart. Unless its `board` shows a lobby, it waits for its players. If
-    /// none of them holds the match, it waits for one who does `until` this time.
-    pub(crate) fn reopened(
-        cx: &mut Context,
-        id: SessionId,
-        charter: Charter,
-        board: Option<Board>,
-        until: Time,
-    ) -> Self {
-        let mut offers = Offers::new(cx.now, &cx.config, charter.info.rules.players(), until);
-        let mut session = Self::new(cx, id, charter, board);
-        match session.board() {
-            Some(board) if !board.stage.has_started() => return session.into_old_lobby(cx),
-            Some(board) => offers.expect(board),
-            None => _ = session.seating.hold_free_slots(cx.now),
-        }
-        Self { phase: Phase::Restoring(offers), has_awaited_offers: true, ..session }
-    }
-
-    /// Marks a lobby as one from before a restart, whose match may have started already.
-    pub(crate) fn into_old_lobby(mut self, cx: &Context) -> Self {
-        if let (Phase::Lobby(lobby), Some(life)) = (&mut self.phase, &mut self.life) {
-            lobby.wait_until(cx.now + millis(cx.config.session.recovery_wait_ms));
-            life.is_old_lobby = true;
-        }
-        self
-    }
-
-    /// A player has come back with `board`. If that is from before a restart, and later than what the
-    /// session was opened from, the session goes by it.
-    pub(crate) fn consider(
-        &mut self,
-        cx: &mut Context,
-        charter: &Charter,
-        mut board: Board,
-        age: Option<Age>,
-    ) {
-        let is_own = board.boot == cx.boot.0 && board.issued_ms >= self.opened_ms;
-        // A copy that has lost may have gone on for a moment.
-        let has_lost = age == Some(Age::Earlier) && self.is_candidate();
-        let Some(life) = self.life.as_mut().filter(|_| !is_own && !has_lost) else { return };
-        let has_started = board.stage.has_started();
-        let is_later = board.issued_ms > life.board.issued_ms || age == Some(Age::Later);
-        match &mut self.phase {
-            Phase::Restoring(offers) if has_started && is_later => {
-                offers.withdraw(self.seating.follow_board(cx, &board));
-                offers.expect(&board);
-                life.adopt(cx, board);
-            }
-            Phase::Lobby(_) if has_started || life.is_outdated_by(cx.now, &board) => {
-                if !has_started {
-                    life.keep_kicks(&mut board);
-                }
-                self.seating.dismiss_all(cx, &recovering());
-                let (id, until) = (self.seating.session(), cx.now + RETURN_WINDOW);
-                let reopened = Self::reopened(cx, id, charter.clone(), Some(board), until);
-                *self = Self { quorum: self.quorum.take(), opened_ms: self.opened_ms, ..reopened };
-                self.quorum.iter_mut().for_each(|quorum| quorum.forget_members());
-            }
-            _ => {}
-        }
-    }
-
     pub(crate) fn terms(&self) -> &Terms {
         self.seating.terms()
     }
@@ -183,34 +121,8 @@ impl Session {
         self.current.history()
     }
 
-    /// After a restart, the slots whose players offered their histories.
-    pub(crate) fn restored_from(&self) -> Option<SlotSet> {
-        self.current.restored_from()
-    }
-
-    /// Whether it goes on from before a restart, so that tokens of that run may ask for it again.
-    pub(crate) fn is_taken_up(&self) -> bool {
-        self.life.as_ref().is_some_and(|life| life.is_old_lobby) || self.restored_from().is_some()
-    }
-
-    /// Whether it is from before a restart, and no player who holds its match has come so far.
-    pub(crate) fn is_unheld(&self) -> bool {
-        self.has_awaited_offers && !self.is_taken_up()
-    }
-
-    /// Whether it is a lobby from before a restart, of which a player may yet show that it had started.
-    pub(crate) fn may_have_started(&self, cx: &Context) -> bool {
-        self.is_old_lobby() && cx.unix_ms() < self.opened_ms + RETURN_WINDOW.as_millis() as u64
-    }
-
     pub(crate) fn is_rematch(&self) -> bool {
         self.board().is_some_and(|board| board.is_rematch)
-    }
-
-    /// Whether it may have been brought back by a player who had missed that it was followed by a rematch.
-    pub(crate) fn may_be_left_behind(&self) -> bool {
-        let is_old = self.is_taken_up() || matches!(self.phase, Phase::Restoring(_));
-        is_old && self.board().is_some_and(|it| it.setup.policy.rematch && !it.stage.has_ended())
     }
 
     /// Whether its match has ended, and a player is there who may call for the next.
@@ -226,11 +138,6 @@ impl Session {
 
     pub(crate) fn is_lobby(&self) -> bool {
         matches!(self.phase, Phase::Lobby(_))
-    }
-
-    /// Whether it is from before a restart, and nobody who holds its match came in the usual time.
-    pub(crate) fn is_dormant(&self) -> bool {
-        matches!(&self.phase, Phase::Restoring(offers) if offers.is_dormant())
     }
 
     /// The seats that were lost for loading too long.
@@ -453,19 +360,6 @@ impl Session {
         self.phase = phase::close(cx, &self.seating, refusal);
     }
 
-    /// The match is known to have ended before a restart. If it is being played again, it ends as if
-    /// everyone had left, so that the host is told.
-    pub(crate) fn end(&mut self, cx: &mut Context) {
-        if self.board().is_some_and(|board| board.stage.has_ended()) {
-            return;
-        }
-        if matches!(self.phase, Phase::Restoring(_) | Phase::Lobby(_)) {
-            return self.abandon(cx, &everyone_left());
-        }
-        let all = self.seating.roster().names(|_| true);
-        phase::expel(cx, &mut self.seating, &mut self.current, all, everyone_left);
-    }
-
     /// Gives the host the frames that are waiting for the next interval.
     pub(crate) fn flush_events(&mut self, cx: &mut Context) {
         if matches!(self.phase, Phase::Playing(_)) && self.is_sure() {
@@ -545,6 +439,11 @@ impl Session {
         if let Some(life) = &mut self.life {
             life.forget(member.connection);
         }
+    }
+
+    fn expel_all(&mut self, cx: &mut Context, refusal: impl Fn() -> Refusal) {
+        let all = self.seating.roster().names(|_| true);
+        phase::expel(cx, &mut self.seating, &mut self.current, all, refusal);
     }
 
     /// Gives a seat up for good. Before the match is played, that only frees its slots.

@@ -11,7 +11,7 @@ use super::quorum::{Quorum, Reception, Situation};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
-use crate::moves::{Answer, Epoch, Order, Pledge, Seats, Series, Term};
+use crate::moves::{Answer, Epoch, LobbyName, Order, Pledge, Seats, Series, Term};
 use crate::refusals::{moved, recovering};
 use crate::report::RelayEvent;
 
@@ -71,6 +71,30 @@ impl Session {
     /// Whether it is about to move to the standby, if the relay drains.
     pub(crate) fn could_move(&self, cx: &Context) -> bool {
         self.quorum.as_ref().is_some_and(|it| it.could_move(cx, self.seating.roster()))
+    }
+
+    /// A player has joined who had followed a session here from another relay.
+    pub(crate) fn note_stray(&mut self) {
+        if let Phase::Lobby(lobby) = &mut self.phase {
+            lobby.has_stray = true;
+        }
+    }
+
+    pub(crate) fn has_stray(&self) -> bool {
+        matches!(&self.phase, Phase::Lobby(lobby) if lobby.has_stray)
+    }
+
+    /// None unless it is a lobby that waits for more players and has no board, and so nothing to lose by
+    /// joining another.
+    pub(crate) fn lobby_name(&self, cx: &Context) -> Option<LobbyName> {
+        let terms = self.terms();
+        (self.is_filling() && self.life.is_none())
+            .then(|| LobbyName(cx.board_key.pseudonym(&terms.key, &terms.game_version)))
+    }
+
+    /// The rest of its players are at the standby, so it is handed over.
+    pub(crate) fn follow_strays(&mut self, now: Time) {
+        self.quorum.iter_mut().for_each(|quorum| quorum.note_wanted(now));
     }
 
     /// What those who knock can expect. The seats that are here are added to theirs.

@@ -89,7 +89,7 @@ impl Phase {
             (life.as_ref().map(|it| &it.board), life.as_ref().is_some_and(|it| it.lacks_save()));
         *self = match self {
             Self::Lobby(_) if !is_sure => return,
-            Self::Restoring(_) if !is_leader => return,
+            Self::Restoring(offers) if !is_leader => return offers.wait_for_majority(cx.now),
             Self::Lobby(lobby) => {
                 match lobby.poll(cx.now, &mut cx.connections, seating.roster(), board, lacks_save) {
                     Verdict::Wait => return,
@@ -168,9 +168,6 @@ impl Phase {
     ) {
         let paused_at = Tempo::of(life.as_ref().map(|it| &it.board)).paused_at;
         seating.renew_tokens(cx, current.info(), self.boot(cx));
-        if is_sure {
-            current.settle_departure();
-        }
         current.broadcast(cx.now, &mut cx.connections, seating.roster(), paused_at, is_sure);
 
         if let Self::Lobby(lobby) = self {

@@ -7,7 +7,7 @@ use lockstep_proto::{Action, Denial, DenialReason, Marker, RefusalReason};
 
 use super::inputs::vacancies;
 use super::life::Said;
-use super::phase::{self, Phase};
+use super::phase::Phase;
 use super::seats::{Part, Readiness};
 use super::{Position, Session};
 use crate::context::Context;
@@ -72,10 +72,7 @@ impl Session {
         if matches!(self.phase, Phase::Playing(_))
             && self.quorum.as_mut().is_none_or(|it| it.ask_to_end())
         {
-            let (all, refusal) = (self.seating.roster().names(|_| true), || {
-                ended_by_order(RefusalReason::MatchOver)
-            });
-            phase::expel(cx, &mut self.seating, &mut self.current, all, refusal);
+            self.expel_all(cx, || ended_by_order(RefusalReason::MatchOver));
             self.is_ordered_to_end = false;
         }
     }

@@ -28,7 +28,6 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
         if holders.iter().copied().chain(unwelcomed).any(|it| has_left(it, released_at))
             || has_failed_otherwise(last)
             || was_kicked(case, last, released_at)
-            || excuses::ended_in_a_losing_copy(case, last)
             || excuses::dropped_into_a_losing_copy(case, holders[0])
         {
             continue;

@@ -99,10 +99,24 @@ impl<G: Game> Sim<G> {
     /// # Panics
     /// If no client can be made with these options.
     pub fn enter(&mut self, entry: Entry<'_>, conditions: Conditions, options: Options) -> PeerId {
+        self.enter_at(self.site_for(entry), entry, conditions, options)
+    }
+
+    /// [`Sim::enter`] for a peer that has been given the address of this relay, wherever its session is.
+    ///
+    /// # Panics
+    /// If no client can be made with these options.
+    pub fn enter_at(
+        &mut self,
+        site: Site,
+        entry: Entry<'_>,
+        conditions: Conditions,
+        options: Options,
+    ) -> PeerId {
         let id = PeerId(self.peers.len());
         let wait = Duration::from_millis(self.host.config.session.recovery_wait_ms.into());
         let (game, times) = ((self.new_game)(), (self.now, wait / DATAGRAMS_TO_RETURN));
-        let port = Port::new(self.rng.entropy(), self.site_for(entry), self.host.has_second());
+        let port = Port::new(self.rng.entropy(), site, self.host.has_second());
         let peer = Peer::new((id, port), game, entry, conditions, options, &mut self.rng, times);
         let mut peer = peer.unwrap_or_else(|error| panic!("the options are not valid: {error}"));
         peer.key = match entry {

@@ -67,6 +67,11 @@ impl Broadcast {
         self.departure = Some((complete, due));
     }
 
+    /// The player may have gone to another relay without those frames, so the wait for them starts again.
+    pub(crate) fn doubt_departure(&mut self) {
+        self.departure = self.departure.map(|(complete, _)| (complete, None));
+    }
+
     /// Moves on, and returns the first frame that spectators may not see. The match `is_attended` while
     /// a player is on its live stream. It may be `paused_at` a frame.
     pub(crate) fn advance(

@@ -60,6 +60,8 @@ pub(super) struct Quorum {
     /// What it reads before this time may have waited in the socket, while the players moved on.
     doubts_until: Time,
     next_ask: Time,
+    /// Until when it is handed over although the relay does not drain.
+    wanted_until: Time,
 }
 
 /// What a session knows that its quorum goes by.
@@ -126,6 +128,7 @@ impl Quorum {
             short_since: None,
             doubts_until: Time::ZERO,
             next_ask: Time::ZERO,
+            wanted_until: Time::ZERO,
         }
     }
 
@@ -195,6 +198,11 @@ impl Quorum {
 
     pub(super) fn note_finished(&mut self, seat: SeatId) {
         self.finished.insert(seat);
+    }
+
+    /// The standby has said that it would like the session.
+    pub(super) fn note_wanted(&mut self, now: Time) {
+        self.wanted_until = now + ANSWER_TIME;
     }
 
     pub(super) fn note_receipt(&mut self, seat: SeatId, number: u32) {
@@ -292,8 +300,9 @@ impl Quorum {
         if let Some(short_for) = short_for {
             self.ask_standby(cx, situation, short_for, limit);
         }
+        let is_leaving = cx.is_draining || cx.now < self.wanted_until;
         let is_urged = short_for.is_some_and(|it| it >= URGE_AFTER)
-            || (cx.is_draining && self.is_leader() && self.can_hand_over(cx, situation.roster));
+            || (is_leaving && self.is_leader() && self.can_hand_over(cx, situation.roster));
         let is_leader = self.is_leader();
         self.notices.send(cx, situation.roster, &self.term, (is_leader, is_urged));
         match short_for {

@@ -133,6 +133,13 @@ impl Offers {
         self.offers.retain(|offer| !seats.contains(offer.seat));
     }
 
+    /// Too few seats are here to take the match over. If none of them holds it, the others may have given
+    /// theirs up to open a new lobby, which this session must not keep them from.
+    pub(crate) fn wait_for_majority(&mut self, now: Time) {
+        self.is_dormant =
+            self.slots(true).is_empty() && now >= self.since + self.wait * MINORITY_WAITS;
+    }
+
     /// The wait ends early once the `awaited` seats have made their offers.
     pub(crate) fn poll(&mut self, now: Time, awaited: Option<SlotSet>) -> Verdict {
         let offered: SlotSet = self.offers.iter().map(|offer| offer.seat).collect();

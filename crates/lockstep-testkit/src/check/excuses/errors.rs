@@ -317,6 +317,7 @@ fn had_no_snapshot(it: &Ending<'_>) -> bool {
         let mut recent = player.record.states().filter(|it| (from..=until).contains(&it.at));
         player.record.entered_at < from
             && (player.is_active || player.record.last_call > until)
+            && !seats::was_kicked(case, player, until)
             && !player.record.absences.overlaps(from, until)
             && !player.record.cut_off.overlaps(from, until)
             && !recent.any(|it| case.truth().contradicts(it.frame, it.checksum))

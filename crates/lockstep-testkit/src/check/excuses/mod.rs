@@ -11,7 +11,7 @@ use std::time::Duration;
 pub(crate) use errors::{for_error, for_waiting};
 use lockstep_client::{Event, Frame, Phase, RefusalReason};
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
-pub(super) use moves::{dropped_into_a_losing_copy, ended_in_a_losing_copy};
+pub(super) use moves::dropped_into_a_losing_copy;
 
 use super::commands::Loss;
 use super::seats::{self, RETURN_TIME};

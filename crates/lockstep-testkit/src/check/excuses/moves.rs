@@ -5,9 +5,8 @@ use std::time::Duration;
 use lockstep_client::{Error, Event, RefusalReason};
 
 use super::errors::was_cut_off_throughout;
-use super::{RETURN_WINDOW, SILENCE, has_offered, throughout, was_kept_from};
+use super::{RETURN_WINDOW, SILENCE, has_offered, throughout};
 use crate::check::{Case, Ending, Witness};
-use crate::transcript::Version;
 
 /// A drain lets a lobby try to move for this long.
 const MOVE_TIME: Duration = Duration::from_secs(10);
@@ -75,16 +74,6 @@ pub(crate) fn dropped_into_a_losing_copy(case: &Case<'_>, holder: &Witness<'_>) 
             };
             !has_offered(restart, holder) && case.players().any(had_lost_it)
         })
-}
-
-/// The holder's game has ended on frames that the others never got, so it is out of the match that they play.
-pub(crate) fn ended_in_a_losing_copy(case: &Case<'_>, holder: &Witness<'_>) -> bool {
-    let has_lost_its_end = |restart: &Version| {
-        holder.saw_the_end_at().is_some_and(|at| at <= restart.started_at)
-            && restart.kept_until < holder.confirmed_frame
-            && was_kept_from(case.host, restart, holder)
-    };
-    case.host.has_standby && case.restarts().any(has_lost_its_end)
 }
 
 fn its_lobby_could_not_move(it: &Ending<'_>) -> bool {
