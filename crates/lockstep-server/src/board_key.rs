@@ -60,6 +60,13 @@ impl BoardKey {
         self.derive(b"name", &both) as u64
     }
 
+    /// Lets relays with one key tell whether they have equal things, without showing them.
+    pub(crate) fn fingerprint(&self, thing: &impl serde::Serialize) -> u64 {
+        let mut bytes = Vec::new();
+        wire::encode(thing, &mut bytes);
+        self.derive(b"kind", &bytes) as u64
+    }
+
     fn derive(&self, purpose: &[u8; 4], from: &[u8]) -> u128 {
         let tag = self.mac(purpose, from).finalize().into_bytes();
         u128::from_le_bytes(std::array::from_fn(|at| tag[at]))

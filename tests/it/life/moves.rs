@@ -90,25 +90,32 @@ fn a_match_that_has_ended_has_no_second_result_and_its_rematch_is_played_at_the_
 
 #[test]
 fn a_player_whose_game_has_ended_on_the_losing_copy_is_told_and_plays_on() {
-    let mut sim = relay(Pacing::Rollback, substitute);
-    sim.add_standby();
-    let peers @ [ada, bo, cy] = gather(&mut sim, &Options::default().players(3).rematch(true));
-    sim.run(secs(3));
-    [ada, bo].into_iter().for_each(|peer| _ = sim[peer].set_cut(Site::First, Cut::Both));
-    sim[cy].set_cut(Site::Second, Cut::Both).send_command(&WIN).unwrap();
-    until_all(&mut sim, &[cy], Phase::Over, secs(1));
-    sim.run(secs(4));
-    sim[cy].set_cut(Site::Second, Cut::None);
-    sim.run(secs(6));
+    for (has_snapshots, away) in [(false, secs(4)), (true, secs(12))] {
+        let mut sim = relay(Pacing::Rollback, |it| {
+            substitute(it);
+            it.snapshot_late_join = has_snapshots;
+        });
+        sim.add_standby();
+        let peers @ [ada, bo, cy] = gather(&mut sim, &Options::default().players(3).rematch(true));
+        sim.run(secs(3));
+        [ada, bo].into_iter().for_each(|peer| _ = sim[peer].set_cut(Site::First, Cut::Both));
+        sim[cy].set_cut(Site::Second, Cut::Both).send_command(&WIN).unwrap();
+        until_all(&mut sim, &[cy], Phase::Over, secs(1));
+        sim[cy].client_mut().rematch().unwrap();
+        sim.run(away);
+        sim[cy].set_cut(Site::Second, Cut::None);
+        sim.run(secs(6));
 
-    // Its winning command has been sent again, so the match has ended for all, on a later frame.
-    let [lost, last] = &ends(&sim, cy)[..] else { panic!("{:?}", sim[cy].events()) };
-    assert!(lost.0 < last.0 && ends(&sim, ada) == [last.clone()]);
-    assert_eq!(count!(sim[cy], Event::ResyncRequired { .. }), 1);
-    let id = match_id(&sim, ada);
-    assert_eq!(Vec::from_iter(sim.results(id)), [Site::Second]);
-    assert_eq!(sim.outcome(id).unwrap().agreed.len(), peers.len());
-    sim.check().unwrap();
+        // Its winning command has been sent again, so the match has ended for all, on a later frame.
+        let [lost, last] = &ends(&sim, cy)[..] else { panic!("{:?}", sim[cy].events()) };
+        assert!(lost.0 < last.0 && ends(&sim, ada) == [last.clone()]);
+        assert_eq!(count!(sim[cy], Event::ResyncRequired { .. }), 1);
+        let id = match_id(&sim, ada);
+        assert_eq!(Vec::from_iter(sim.results(id)), [Site::Second]);
+        assert_eq!(sim.outcome(id).unwrap().agreed.len(), peers.len());
+        assert!(peers.iter().all(|&peer| sim[peer].client().phase() == Phase::Over));
+        sim.check().unwrap();
+    }
 }
 
 #[test]

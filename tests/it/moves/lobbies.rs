@@ -83,3 +83,22 @@ fn a_spectator_who_finds_nothing_at_the_standby_asks_its_first_relay_again() {
     sim.run(secs(5));
     assert_eq!(match_of(&sim, spectator), match_of(&sim, newcomer));
 }
+
+#[test]
+fn one_that_would_not_fit_in_or_has_other_settings_stays() {
+    for (newcomers, settings) in [(2, ""), (1, "canyon")] {
+        let (mut sim, ..) = waiting();
+        sim.crash_relay();
+        sim.run(secs(4));
+        sim.restart_relay();
+        let (entry, options) = (Entry::Join("match"), Options::default().settings(settings));
+        let late = Vec::from_iter(
+            (0..newcomers).map(|_| sim.enter_at(Site::First, entry, path(), options.clone())),
+        );
+        sim.run(secs(5));
+        assert!(
+            late.iter()
+                .all(|&it| moves(&sim, it).is_empty() && sim[it].client().phase() == Phase::Lobby)
+        );
+    }
+}

@@ -143,7 +143,7 @@ impl Online {
     }
 
     /// Says what the client has pledged, before a request to resume. Any other request makes that void,
-    /// and the relay is told instead if it is not the one that the game has named.
+    /// and the relay is told instead if the client has followed a session to it.
     pub(super) fn show_pledge(&mut self, is_resuming: bool, is_holder: bool) {
         if !is_resuming {
             self.standby.forget_pledge();

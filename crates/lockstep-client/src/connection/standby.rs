@@ -1,5 +1,6 @@
 //! The other relay that a session may go on at. When the client has lost its own, or is told to, it
-//! *knocks* there on a second link. That changes nothing until the other relay calls it in.
+//! *knocks* there on a second link. That changes nothing until the other relay calls it in. Only a client
+//! that has no seat to lose goes over uncalled.
 
 use std::time::Duration;
 
@@ -78,9 +79,9 @@ pub(crate) struct Standby {
     pledge: Vec<u8>,
     promise: Vec<u8>,
     is_urged: bool,
-    /// The client has been called in, and has yet to tell the game.
-    has_moved: bool,
-    /// It has found no session where it had followed one to, so it asks the two relays in turn.
+    /// Where the game has last been told that its session is.
+    told: Place,
+    /// It has found no session where it had followed one to, so it asks there and at its first relay in turn.
     is_adrift: bool,
     door: Door,
     retry_at: Time,
@@ -97,7 +98,7 @@ impl Standby {
             pledge: Vec::new(),
             promise: Vec::new(),
             is_urged: false,
-            has_moved: false,
+            told: Place::First,
             is_adrift: false,
             door: Door::Shut,
             retry_at: Time::ZERO,
@@ -194,7 +195,6 @@ impl Standby {
     pub(crate) fn go_over_if_lost(&mut self) {
         if let Some(other) = self.other.as_mut().filter(|_| self.pledge.is_empty()) {
             std::mem::swap(&mut self.main, other);
-            self.has_moved = true;
         }
     }
 
@@ -202,7 +202,9 @@ impl Standby {
     pub(crate) fn note_vacancy(&mut self) {
         if self.has_strayed() {
             self.is_adrift = true;
-            self.other.get_or_insert(Place::First);
+            if self.other.replace(Place::First) != Some(Place::First) {
+                self.door = Door::Shut;
+            }
         }
     }
 
@@ -212,7 +214,9 @@ impl Standby {
 
     /// Whether the client has moved since the last call.
     pub(crate) fn take_move(&mut self) -> bool {
-        std::mem::take(&mut self.has_moved)
+        let has_moved = self.told != self.main;
+        self.told.clone_from(&self.main);
+        has_moved
     }
 
     /// Takes a datagram from the other relay. If that calls the client in, the two relays change places.
@@ -310,7 +314,7 @@ impl Standby {
             return None;
         };
         std::mem::swap(&mut self.main, self.other.as_mut()?);
-        (self.is_urged, self.has_moved, self.retry_at) = (false, true, now + SETTLING_TIME);
+        (self.is_urged, self.retry_at) = (false, now + SETTLING_TIME);
         Some(*link)
     }
 

@@ -200,13 +200,27 @@ impl<G: Game> Match<G> {
         (outcome.is_some() || has_run_out).then_some(End { frame, outcome, is_claim })
     }
 
-    /// The relay's history is another from the frame `lost` on. If the end was among those frames and the
-    /// others play on, a client that is waiting for a rematch goes back into the match. Returns whether it does.
+    /// The frame on which the match has ended for this game.
+    pub(super) fn end_frame(&self) -> Option<Frame> {
+        self.end.as_ref().map(|end| end.frame)
+    }
+
+    /// The relay's history is another from the frame `lost` on. If the end was among those frames, and the
+    /// others play on or have seen another, a client that waits for a rematch goes back into the match.
+    /// Returns whether it does.
     pub(super) fn take_back_end(&mut self, cx: &mut Context, lost: Frame) -> bool {
-        let goes_on = self.info.policy().rematch
-            && cx.session.board().is_some_and(|board| !board.stage.has_ended());
-        let is_lost = self.end.take_if(|end| goes_on && lost < end.frame).is_some();
-        cx.outcome.take_if(|_| is_lost);
+        let Some(board) = cx.session.board().filter(|_| self.info.policy().rematch) else {
+            return false;
+        };
+        let is_wrong = |end: &mut End| match &board.outcome {
+            Some((frame, outcome)) => (*frame, Some(outcome)) != (end.frame, end.outcome.as_ref()),
+            None => !board.stage.has_ended(),
+        };
+        let is_lost = self.end.take_if(|end| lost < end.frame && is_wrong(end)).is_some();
+        if is_lost {
+            cx.outcome = None;
+            cx.session.forget_rematch();
+        }
         is_lost
     }
 

@@ -47,6 +47,13 @@ impl<G: Game> Match<G> {
     }
 
     pub(super) fn handle_arrival(&mut self, cx: &mut Context, arrival: Arrival) {
+        // The others have agreed on a state after this game's end, so that end was not the match's.
+        if let (Arrival::Snapshot(checkpoint, _), Some(end)) = (&arrival, self.end_frame())
+            && end < checkpoint.frame
+            && self.take_back_end(cx, end - 1)
+        {
+            return self.handle_conflict(cx, Conflict(end - 1));
+        }
         let (uplink, history, runner) = (&mut cx.uplink, &mut self.history, &mut self.runner);
         match arrival {
             Arrival::Origin(state) => cx.session.origin.keep(state.into()),

@@ -228,8 +228,7 @@ messages! {
             /// The message, with a seal that only a relay can make.
             sealed: Rest<'a>,
         },
-        /// The client has followed a session here from the relay that its game named. It comes before a
-        /// request to join.
+        /// The client has followed a session to this relay. It comes before a request to join or to watch.
         27 => Strayed,
     }
 }

@@ -23,7 +23,7 @@ pub(crate) use peers::Peers;
 pub(crate) use reach::Reach;
 pub use standby::Standby;
 pub(crate) use standby::{Contact, Watch};
-pub(crate) use talk::{Answer, FromPeer, LobbyName, Status, ToPeer, WebPort};
+pub(crate) use talk::{Answer, FromPeer, OpenLobby, Status, ToPeer, WebPort};
 pub(crate) use term::{Epoch, Order, Pledge, Roll, Seats, Series, Term};
 
 /// What the sessions of a relay share for that.

@@ -49,13 +49,25 @@ pub(crate) enum FromPeer {
     },
     /// Follows a status: its lobbies without a roster in which players from another relay wait for more.
     Strays {
-        lobbies: Vec<LobbyName>,
+        lobbies: Vec<OpenLobby>,
     },
 }
 
-/// A keyed hash of a session's key and its game's version.
+/// A lobby without a roster that waits for more players.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct LobbyName(pub(crate) u64);
+pub(crate) struct OpenLobby {
+    /// A keyed hash of its key, its game's version, its rules and its settings.
+    pub(crate) kind: u64,
+    pub(crate) taken_slots: usize,
+    pub(crate) free_slots: usize,
+}
+
+impl OpenLobby {
+    /// Whether its players would all have a place in `other`, and the same match to play.
+    pub(crate) fn fits_into(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.taken_slots <= other.free_slots
+    }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Status {

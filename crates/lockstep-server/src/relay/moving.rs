@@ -17,7 +17,7 @@ use crate::connections::Role;
 use crate::context::Context;
 use crate::member::SessionId;
 use crate::moves::{
-    Answer, Call, FromPeer, Group, Knock, Knocks, LobbyName, Order, Pledge, Series, Status, Term,
+    Answer, Call, FromPeer, Group, Knock, Knocks, OpenLobby, Order, Pledge, Series, Status, Term,
     ToPeer,
 };
 use crate::outbox::{Links, Outbox};
@@ -178,7 +178,7 @@ impl Porch {
                 tell_peer(cx, connection, &FromPeer::Status(status));
                 let strays = directory.sessions().filter(|it| it.has_stray());
                 let lobbies =
-                    Vec::from_iter(strays.filter_map(|it| it.lobby_name(cx)).take(MAX_STRAYS));
+                    Vec::from_iter(strays.filter_map(|it| it.open_lobby(cx)).take(MAX_STRAYS));
                 if lobbies.is_empty() {
                     return Ok(());
                 }
@@ -283,10 +283,10 @@ pub(super) fn poll_standby(cx: &mut Context, directory: &mut Directory) {
 
 /// Hands over the lobbies whose other players wait at the standby. If each relay has some who came from
 /// the other, only one of the two does.
-fn follow_strays(cx: &Context, directory: &mut Directory, lobbies: &[LobbyName]) {
+fn follow_strays(cx: &Context, directory: &mut Directory, lobbies: &[OpenLobby]) {
     let gives_way = cx.moves.standby.contact().is_some_and(|it| cx.boot.0 < it.boot.0);
     for session in directory.sessions_mut().filter(|it| gives_way || !it.has_stray()) {
-        if session.lobby_name(cx).is_some_and(|name| lobbies.contains(&name)) {
+        if session.open_lobby(cx).is_some_and(|own| lobbies.iter().any(|it| own.fits_into(it))) {
             session.follow_strays(cx.now);
         }
     }

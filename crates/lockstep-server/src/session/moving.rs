@@ -11,7 +11,7 @@ use super::quorum::{Quorum, Reception, Situation};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
-use crate::moves::{Answer, Epoch, LobbyName, Order, Pledge, Seats, Series, Term};
+use crate::moves::{Answer, Epoch, OpenLobby, Order, Pledge, Seats, Series, Term};
 use crate::refusals::{moved, recovering};
 use crate::report::RelayEvent;
 
@@ -86,10 +86,14 @@ impl Session {
 
     /// None unless it is a lobby that waits for more players and has no board, and so nothing to lose by
     /// joining another.
-    pub(crate) fn lobby_name(&self, cx: &Context) -> Option<LobbyName> {
-        let terms = self.terms();
-        (self.is_filling() && self.life.is_none())
-            .then(|| LobbyName(cx.board_key.pseudonym(&terms.key, &terms.game_version)))
+    pub(crate) fn open_lobby(&self, cx: &Context) -> Option<OpenLobby> {
+        (self.is_filling() && self.life.is_none()).then(|| {
+            let (terms, info) = (self.terms(), self.current.info());
+            let kind = (&terms.key, &terms.game_version, &info.rules, &info.settings);
+            let free_slots = self.seating.free_slots().len();
+            let taken_slots = info.rules.players() - free_slots;
+            OpenLobby { kind: cx.board_key.fingerprint(&kind), taken_slots, free_slots }
+        })
     }
 
     /// The rest of its players are at the standby, so it is handed over.

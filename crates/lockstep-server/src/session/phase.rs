@@ -89,7 +89,7 @@ impl Phase {
             (life.as_ref().map(|it| &it.board), life.as_ref().is_some_and(|it| it.lacks_save()));
         *self = match self {
             Self::Lobby(_) if !is_sure => return,
-            Self::Restoring(offers) if !is_leader => return offers.wait_for_majority(cx.now),
+            Self::Restoring(offers) if !is_leader => return offers.note_minority(cx.now),
             Self::Lobby(lobby) => {
                 match lobby.poll(cx.now, &mut cx.connections, seating.roster(), board, lacks_save) {
                     Verdict::Wait => return,

@@ -202,7 +202,7 @@ impl Quorum {
 
     /// The standby has said that it would like the session.
     pub(super) fn note_wanted(&mut self, now: Time) {
-        self.wanted_until = now + ANSWER_TIME;
+        self.wanted_until = now + LINK_SILENCE;
     }
 
     pub(super) fn note_receipt(&mut self, seat: SeatId, number: u32) {

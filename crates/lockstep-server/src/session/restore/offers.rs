@@ -135,7 +135,7 @@ impl Offers {
 
     /// Too few seats are here to take the match over. If none of them holds it, the others may have given
     /// theirs up to open a new lobby, which this session must not keep them from.
-    pub(crate) fn wait_for_majority(&mut self, now: Time) {
+    pub(crate) fn note_minority(&mut self, now: Time) {
         self.is_dormant =
             self.slots(true).is_empty() && now >= self.since + self.wait * MINORITY_WAITS;
     }
