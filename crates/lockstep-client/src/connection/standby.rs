@@ -215,7 +215,9 @@ impl Standby {
     /// Whether the client has moved since the last call.
     pub(crate) fn take_move(&mut self) -> bool {
         let has_moved = self.told != self.main;
-        self.told.clone_from(&self.main);
+        if has_moved {
+            self.told = self.main.clone();
+        }
         has_moved
     }
 
