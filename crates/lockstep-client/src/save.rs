@@ -154,8 +154,7 @@ impl Save {
     /// The save as a file holds it.
     #[must_use]
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut about = Vec::new();
-        wire::encode(&self.about, &mut about);
+        let about = wire::to_vec(&self.about);
         let body = [&(about.len() as u32).to_le_bytes(), &*about, &compress(&self.state)].concat();
         FORMAT.seal(&body)
     }

@@ -41,8 +41,7 @@ impl SeatToken {
         let Some(trail) = &self.trail else {
             return format!("{PREFIX}{}{}", self.server_key, hex::encode(&self.bytes));
         };
-        let mut both = Vec::new();
-        wire::encode(&(&self.bytes, trail), &mut both);
+        let both = wire::to_vec(&(&self.bytes, trail));
         format!("{PREFIX_WITH_TRAIL}{}{}", self.server_key, hex::encode(both))
     }
 }

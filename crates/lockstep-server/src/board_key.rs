@@ -55,16 +55,12 @@ impl BoardKey {
 
     /// Stands for a ticket's identity in one session, whose other members must not learn it.
     pub(crate) fn pseudonym(&self, session_key: &str, identity: &str) -> u64 {
-        let mut both = Vec::new();
-        wire::encode(&(session_key, identity), &mut both);
-        self.derive(b"name", &both) as u64
+        self.derive(b"name", &wire::to_vec(&(session_key, identity))) as u64
     }
 
     /// Lets relays with one key tell whether they have equal things, without showing them.
     pub(crate) fn fingerprint(&self, thing: &impl serde::Serialize) -> u64 {
-        let mut bytes = Vec::new();
-        wire::encode(thing, &mut bytes);
-        self.derive(b"kind", &bytes) as u64
+        self.derive(b"kind", &wire::to_vec(thing)) as u64
     }
 
     fn derive(&self, purpose: &[u8; 4], from: &[u8]) -> u128 {

@@ -117,8 +117,7 @@ impl TokenKey {
         if !claims.successors.is_empty() {
             token.push(VERSION_WITH_SUCCESSORS);
             token.extend(features);
-            let mut successors = Vec::new();
-            wire::encode(&claims.successors, &mut successors);
+            let successors = wire::to_vec(&claims.successors);
             token.extend((successors.len() as u16).to_le_bytes());
             token.extend(successors);
         } else if claims.charter.features != Features::NONE {

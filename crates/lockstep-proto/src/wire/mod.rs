@@ -29,6 +29,14 @@ pub fn encode<T: Serialize>(value: &T, out: &mut Vec<u8>) {
     codec::put(value, out);
 }
 
+/// [`encode`] into a buffer of its own.
+#[must_use]
+pub fn to_vec<T: Serialize>(value: &T) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode(value, &mut out);
+    out
+}
+
 /// Decodes a value from [`encode`] that is the whole of `bytes`.
 ///
 /// # Errors

@@ -99,9 +99,7 @@ pub(crate) enum Answer {
 
 impl ToPeer {
     pub(crate) fn seal(&self, key: &BoardKey) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        wire::encode(self, &mut bytes);
-        key.seal_bytes(PURPOSE, bytes)
+        key.seal_bytes(PURPOSE, wire::to_vec(self))
     }
 
     /// Fails unless a relay with this key has sealed it. None if it is of a later release.

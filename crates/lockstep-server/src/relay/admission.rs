@@ -30,6 +30,7 @@ pub(super) struct Visitor<'a> {
     /// None if it has said nothing of its features.
     pub(super) features: Option<FeatureSets>,
     pub(super) pledge: Option<&'a Pledge>,
+    pub(super) has_strayed: bool,
 }
 
 pub(super) fn admit(
@@ -76,7 +77,7 @@ pub(super) fn admit(
                 session = rematch::call(cx, directory, session)?;
             }
             directory.get_mut(session).join(cx, joiner)?;
-            if cx.connections.get_mut(connection).is_some_and(|it| it.has_strayed) {
+            if visitor.has_strayed {
                 directory.get_mut(session).note_stray();
             }
             Ok(())

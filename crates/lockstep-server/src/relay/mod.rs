@@ -381,7 +381,8 @@ impl Relay {
                     let pledge = connection.pledge.take().map(|it| *it);
                     let said = std::mem::take(&mut connection.introduction);
                     let introduction = Introduction::decode(&said, &self.cx.board_key);
-                    let visitor = Visitor { connection: id, features, pledge: pledge.as_ref() };
+                    let (pledge, has_strayed) = (pledge.as_ref(), connection.has_strayed);
+                    let visitor = Visitor { connection: id, features, pledge, has_strayed };
                     admission::admit(
                         &mut self.cx,
                         &mut self.directory,

@@ -169,7 +169,7 @@ impl Porch {
         if let Some(peer) = cx.connections.get_mut(connection) {
             peer.role = Role::Peer;
         }
-        let reply = match message {
+        match message {
             ToPeer::Hello { boot, guests } => {
                 cx.moves.peers.note(&cx.connections, boot, connection);
                 guests.into_iter().for_each(|guest| cx.moves.standby.add_guest(guest));
@@ -179,37 +179,32 @@ impl Porch {
                 let strays = directory.sessions().filter(|it| it.has_stray());
                 let lobbies =
                     Vec::from_iter(strays.filter_map(|it| it.open_lobby(cx)).take(MAX_STRAYS));
-                if lobbies.is_empty() {
-                    return Ok(());
+                if !lobbies.is_empty() {
+                    tell_peer(cx, connection, &FromPeer::Strays { lobbies });
                 }
-                FromPeer::Strays { lobbies }
             }
             ToPeer::Offer { port } => {
                 let address =
                     cx.connections.link(connection).map(|it| (it.address().ip(), port).into());
                 address.into_iter().for_each(|guest| cx.moves.standby.add_guest(guest));
-                return Ok(());
             }
             ToPeer::Settled { series, id, order } => {
                 yield_to(cx, directory, series, id, order);
                 cx.moves.memory.raise_floor(series, id, order);
-                return Ok(());
             }
             ToPeer::Ended { id } => {
                 if let Some(session) = directory.find(id) {
                     directory.get_mut(session).yield_to_result(cx);
                 }
                 directory.note_ended(cx, id);
-                return Ok(());
             }
             ToPeer::Ask { series, id, order, would_keep, has_result } => {
                 yield_to(cx, directory, series, id, order);
                 let answer =
                     self.answer(cx, directory, (series, id, order), would_keep, has_result);
-                FromPeer::Answer { series, id, order, answer }
+                tell_peer(cx, connection, &FromPeer::Answer { series, id, order, answer });
             }
-        };
-        tell_peer(cx, connection, &reply);
+        }
         Ok(())
     }
 
@@ -293,8 +288,7 @@ fn follow_strays(cx: &Context, directory: &mut Directory, lobbies: &[OpenLobby])
 }
 
 fn tell_peer(cx: &mut Context, to: ConnectionId, message: &FromPeer) {
-    let mut bytes = Vec::new();
-    wire::encode(message, &mut bytes);
+    let bytes = wire::to_vec(message);
     cx.connections.tell(to, &ToClient::Peer { message: Rest(&bytes) });
 }
 
