@@ -23,6 +23,8 @@ jobs:
           fetch-depth: 0
       # `cargo xtask api` reads this release's rustdoc JSON.
       - run: rustup toolchain install 1.95.0 --profile default && rustup default 1.95.0
+      # `cargo xtask nat` makes a user namespace, which Ubuntu restricts.
+      - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: bash .ci/run
 
   macos-and-windows:

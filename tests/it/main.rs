@@ -8,6 +8,7 @@ mod client_calls;
 mod command_pair;
 mod costs;
 mod desyncs;
+mod direct;
 mod displays;
 mod effects;
 mod endings;

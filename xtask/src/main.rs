@@ -5,6 +5,7 @@ mod bench;
 mod ci;
 mod compat;
 mod e2e;
+mod nat;
 mod platforms;
 mod plot;
 mod process;
@@ -26,6 +27,8 @@ enum Task {
     E2e(e2e::Args),
     /// Kill and stop a relay that has a standby, and time the pause in its matches
     Moves(e2e::moves::Args),
+    /// Play between bots behind routers, in namespaces of its own; it needs Linux, iproute2 and nftables
+    Nat(nat::Args),
     /// Build the demo for a browser, and serve it with a relay and bots
     Web(web::DemoArgs),
     /// Play in headless browsers against native bots, and compare their checksums
@@ -54,6 +57,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::E2e(args) => e2e::run(&args),
         Task::Moves(args) => e2e::moves::run(&args),
+        Task::Nat(args) => nat::run(&args),
         Task::Web(args) => web::demo(&args),
         Task::Browser(args) => web::check(&args),
         Task::WebLints(toolchain) => web::lint(&toolchain),

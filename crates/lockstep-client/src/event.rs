@@ -207,6 +207,15 @@ pub enum Event {
         /// What, and why.
         denial: Denial,
     },
+    /// A [direct path](crate::Options::direct_paths) to another player has opened or closed. The game need not
+    /// do anything, and the [monitor](crate::PlayerStats::direct_path) says why it has closed.
+    #[non_exhaustive]
+    DirectPathChanged {
+        /// That player.
+        slot: Slot,
+        /// Whether it is open now.
+        is_up: bool,
+    },
 }
 
 /// A game that takes no events loses the oldest, routine ones first.

@@ -1,6 +1,6 @@
 //! The client's copy of the history that the relay has published.
 
-use lockstep_core::{Frame, Slot};
+use lockstep_core::{Frame, Slot, SlotInput};
 use lockstep_proto::history::{BatchReader, History, JoinError, Track};
 use lockstep_proto::wire::{Need, ToRelay};
 use lockstep_proto::{DecodeError, MatchInfo};
@@ -55,11 +55,18 @@ impl LocalHistory {
         uplink.tell(&ToRelay::Follow { from: frame, need: Need::Inputs });
     }
 
-    /// Takes a batch. One that is still on its way from a stream that was given up is ignored.
-    pub(crate) fn append(&mut self, link: &mut LinkState, batch: &[u8]) -> Result<(), Error> {
+    /// Takes a batch, and shows each input to `observe`. One that is still on its way from a stream that was given up is ignored.
+    pub(crate) fn append(
+        &mut self,
+        link: &mut LinkState,
+        batch: &[u8],
+        mut observe: impl FnMut(Slot, Frame, &SlotInput),
+    ) -> Result<(), Error> {
         let Some(stream) = &mut link.incoming else { return Ok(()) };
         let outcome = stream.read(batch, |index, input| {
-            self.history.push(Slot::new(index), input);
+            let slot = Slot::new(index);
+            observe(slot, self.history.track(slot).end(), input);
+            self.history.push(slot, input);
             Ok::<_, DecodeError>(())
         });
         outcome.map_err(Error::protocol)

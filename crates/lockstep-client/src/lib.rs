@@ -3,6 +3,7 @@
 mod client;
 mod connection;
 mod context;
+mod direct;
 mod entry;
 mod error;
 mod event;
@@ -35,9 +36,9 @@ pub use lockstep_link::{Carrier, InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::{
     Action, ByBytes, ByClone, Chat, Comparison, DecodeError, Denial, DenialReason, Difference,
-    Effects, Game, Holdup, InputSubstitution, Kicks, Marker, MarkerKind, MatchId, MatchInfo,
-    NoRollback, Outcome, Pacing, Policy, Refusal, RefusalReason, Rollback, Rules, State, Step,
-    SyncError, SyncTest, SyncTestInputs, UnknownName, Who,
+    DirectPath, Effects, Game, Holdup, InputSubstitution, Kicks, Marker, MarkerKind, MatchId,
+    MatchInfo, NoRollback, Outcome, Pacing, Policy, Refusal, RefusalReason, Rollback, Rules, State,
+    Step, SyncError, SyncTest, SyncTestInputs, UnknownName, Who,
 };
 pub use monitor::{Monitor, NetworkStats, Phase, PlayerStats};
 #[doc(hidden)]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lockstep_core::{Checkpoint, EngineStats, Frame, Rate, Slot, Status};
 use lockstep_link::Carrier;
-use lockstep_proto::wire::Holdup;
+use lockstep_proto::wire::{DirectPath, Holdup};
 
 /// Where a client is in its life.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -115,4 +115,8 @@ pub struct PlayerStats {
     pub input_delay_frames: u32,
     /// Whether it holds the match up, by its link or by its CPU.
     pub holdup: Holdup,
+    /// Whether this client has a [direct path](crate::Options::direct_paths) to it, or why not.
+    pub direct_path: DirectPath,
+    /// The round trip on that path, while it is open.
+    pub direct_round_trip: Option<Duration>,
 }

@@ -318,6 +318,7 @@ impl<G: Game> State<G> {
         let mut left_behind = self.current().filter(is_left_behind);
         if let Some(last) = left_behind.as_mut().filter(|it| !it.has_ended()) {
             last.cancel_effects(cx);
+            last.close_paths(cx);
             last.finish_replay(cx, None);
             cx.request.set_unready(&mut cx.uplink);
         }
@@ -422,6 +423,7 @@ impl<G: Game> State<G> {
         self.finish_replay(cx);
         if let Some(last) = self.followed() {
             last.cancel_effects(cx);
+            last.close_paths(cx);
         }
         if let Some(online) = cx.uplink.online_mut() {
             online.close(cx.now);

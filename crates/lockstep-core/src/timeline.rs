@@ -1,7 +1,8 @@
 //! The inputs of every slot on the frames that the engine may still run, one row per frame.
 //!
 //! Each slot's inputs are in three stretches: first final ones; then *proposals*, which are local
-//! inputs that the relay may still replace; then guesses.
+//! inputs that the relay may still replace, or *hints*, which are another player's word for its own; then
+//! guesses.
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -45,8 +46,17 @@ pub(crate) struct Extent {
     pub(crate) provided: Frame,
     /// The first frame with neither a final input nor a proposal.
     pub(crate) proposed: Frame,
+    /// The first frame after the hints. There are none unless this is past `proposed`.
+    pub(crate) hinted: Frame,
     /// The last final input said that the player is gone, which holds for every later frame.
     pub(crate) gone: bool,
+}
+
+impl Extent {
+    /// The first frame that has to be guessed.
+    pub(crate) fn guessed(&self) -> Frame {
+        self.proposed.max(self.hinted)
+    }
 }
 
 #[derive(Debug)]
@@ -65,7 +75,10 @@ impl Timeline {
             start,
             rows: VecDeque::from([blank_row(slots)]),
             spare_rows: Vec::new(),
-            extents: vec![Extent { provided: start, proposed: start, gone: false }; slots],
+            extents: vec![
+                Extent { provided: start, proposed: start, hinted: start, gone: false };
+                slots
+            ],
         }
     }
 
@@ -92,7 +105,7 @@ impl Timeline {
         let mut row = core::mem::take(&mut self.rows[index]);
         let previous = &self.rows[index - 1];
         for (slot, extent) in self.extents.iter().enumerate() {
-            if frame < extent.proposed {
+            if frame < extent.guessed() {
                 continue;
             }
             let (cell, previous) = (&mut row[slot], &previous[slot]);

@@ -1,7 +1,11 @@
 //! Encrypts (seals) and decrypts (opens) datagrams, and refuses any that it has opened before.
 
-use snow::StatelessTransportState;
+use std::fmt;
 
+use snow::{StatelessTransportState, types};
+
+use crate::SecretKey;
+use crate::handshake::aes_gcm;
 use crate::packet::{ConnectionId, HEADER_BYTES, Header, Kind, expand};
 
 pub(crate) const TAG_BYTES: usize = 16;
@@ -13,13 +17,25 @@ const HISTORY_PACKETS: u64 = 1024;
 
 #[derive(Debug)]
 pub(crate) struct Cipher {
-    noise: StatelessTransportState,
+    keys: Keys,
     pub(crate) id: ConnectionId,
     pub(crate) next_number: u64,
     /// The highest packet number opened so far.
     newest: u64,
     /// A ring with a bit for each number up to `newest`, which is set if that has been opened.
     seen: [u64; HISTORY_PACKETS as usize / 64],
+}
+
+/// A key for each direction.
+enum Keys {
+    Agreed(StatelessTransportState),
+    Derived { sending: Box<dyn types::Cipher>, receiving: Box<dyn types::Cipher> },
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Keys")
+    }
 }
 
 /// A genuine datagram, seen for the first time.
@@ -35,8 +51,25 @@ pub(crate) struct Opened<'a> {
 
 impl Cipher {
     pub(crate) fn new(noise: StatelessTransportState, id: ConnectionId) -> Self {
+        Self::with(Keys::Agreed(noise), id)
+    }
+
+    /// For two ends that were both given a new `secret`, and of which one `is_first`.
+    pub(crate) fn from_secret(secret: [u8; 32], is_first: bool) -> Self {
+        let secret = SecretKey::from_secret(secret);
+        let [first, second] = ["lockstep direct first", "lockstep direct second"]
+            .map(|it| aes_gcm(&secret.derive(it)));
+        let (sending, receiving) = if is_first { (first, second) } else { (second, first) };
+        let [a, b, c, d, ..] = secret.derive("lockstep direct id");
+        Self::with(
+            Keys::Derived { sending, receiving },
+            ConnectionId::new(u32::from_be_bytes([a, b, c, d])),
+        )
+    }
+
+    fn with(keys: Keys, id: ConnectionId) -> Self {
         let seen = [u64::MAX; _];
-        Self { noise, id, next_number: FIRST_NUMBER, newest: FIRST_NUMBER - 1, seen }
+        Self { keys, id, next_number: FIRST_NUMBER, newest: FIRST_NUMBER - 1, seen }
     }
 
     /// Replaces `out` by a datagram.
@@ -44,9 +77,13 @@ impl Cipher {
         out.clear();
         Header { kind, id: self.id, number: self.next_number as u16 }.write(out);
         out.resize(HEADER_BYTES + plain.len() + TAG_BYTES, 0);
-        self.noise
-            .write_message(nonce(self.next_number, kind), plain, &mut out[HEADER_BYTES..])
-            .expect("the buffer has room for the tag");
+        let (nonce, sealed) = (nonce(self.next_number, kind), &mut out[HEADER_BYTES..]);
+        match &self.keys {
+            Keys::Agreed(noise) => {
+                noise.write_message(nonce, plain, sealed).expect("the buffer has room for the tag")
+            }
+            Keys::Derived { sending, .. } => sending.encrypt(nonce, &[], plain, sealed),
+        };
         self.next_number += 1;
     }
 
@@ -58,7 +95,14 @@ impl Cipher {
         if number <= self.newest && self.seen[word] & bit != 0 {
             return None;
         }
-        let len = self.noise.read_message(nonce(number, header.kind), sealed, buffer).ok()?;
+        let nonce = nonce(number, header.kind);
+        let len = match &self.keys {
+            _ if sealed.len() < TAG_BYTES => return None,
+            Keys::Agreed(noise) => noise.read_message(nonce, sealed, buffer).ok()?,
+            Keys::Derived { receiving, .. } => {
+                receiving.decrypt(nonce, &[], sealed, buffer).ok()?
+            }
+        };
 
         let lead = number.wrapping_sub(self.newest) as i64;
         for (word, bit) in (self.newest + 1..number).take(HISTORY_PACKETS as usize).map(place) {

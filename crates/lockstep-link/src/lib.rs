@@ -4,6 +4,7 @@ mod carrier;
 mod cipher;
 mod datagram_size;
 mod delivery;
+mod direct;
 mod extension;
 mod framing;
 mod handshake;
@@ -17,6 +18,8 @@ mod transfer;
 
 pub use carrier::Carrier;
 pub use datagram_size::MIN_DATAGRAM_BYTES;
+#[doc(hidden)]
+pub use direct::DirectLink;
 #[doc(hidden)]
 pub use framing::NO_ADDRESS;
 #[doc(hidden)]

@@ -47,6 +47,8 @@ pub(crate) enum Kind {
     Challenge = 2,
     Response = 3,
     Goodbye = 4,
+    /// Between two players, on a [direct link](crate::DirectLink).
+    Direct = 5,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -60,7 +62,14 @@ impl Header {
     pub(crate) fn parse(datagram: &[u8]) -> Option<(Self, &[u8])> {
         let (&[a, b, c, d, high, low], rest) = datagram.split_first_chunk()?;
         let word = u32::from_be_bytes([a, b, c, d]);
-        let kinds = [Kind::Live, Kind::Transfer, Kind::Challenge, Kind::Response, Kind::Goodbye];
+        let kinds = [
+            Kind::Live,
+            Kind::Transfer,
+            Kind::Challenge,
+            Kind::Response,
+            Kind::Goodbye,
+            Kind::Direct,
+        ];
         let kind = *kinds.get((word >> ConnectionId::BITS) as usize)?;
         let header =
             Self { kind, id: ConnectionId::new(word), number: u16::from_be_bytes([high, low]) };

@@ -37,4 +37,4 @@ pub use runner::{BadInputs, Runner, Saved};
 pub use session::{
     Action, Chat, Denial, DenialReason, Kicks, Marker, MarkerKind, Outcome, Policy, Who,
 };
-pub use wire::Holdup;
+pub use wire::{DirectPath, Holdup};

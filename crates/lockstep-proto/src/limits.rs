@@ -57,6 +57,9 @@ pub const MAX_REPORTED_DESYNCS: usize = 4;
 /// With checksums further apart than this, a desync's frames are not run again.
 pub const MAX_TRACE_FRAMES: u32 = 600;
 
+/// The most direct paths of one client.
+pub const MAX_DIRECT_PATHS: usize = 7;
+
 /// A link that has been silent for this long counts as lost.
 pub const LINK_SILENCE: Duration = Duration::from_millis(500);
 

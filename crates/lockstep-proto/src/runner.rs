@@ -3,7 +3,9 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use lockstep_core::{Checkpoint, Engine, EngineOptions, Frame, InputError, Pass, Slot, Stamper};
+use lockstep_core::{
+    Checkpoint, Engine, EngineOptions, Frame, InputError, Pass, Slot, SlotInput, Stamper,
+};
 
 use crate::history::{History, Reader};
 use crate::{Adapter, Game, Hooks, Rollback};
@@ -111,6 +113,14 @@ impl<G: Game> Runner<G> {
         while let Some(frame) = self.engine.next_proposal(slot)
             && let Some(stamp) = stamper.get(frame)
             && self.engine.propose(slot, frame, stamp).is_ok()
+        {}
+    }
+
+    /// Gives the engine the hints for another player's slot that follow what it has, up to the first gap.
+    pub fn hint<'a>(&mut self, slot: Slot, hint: impl Fn(Frame) -> Option<&'a SlotInput>) {
+        while let Some(frame) = self.engine.next_hint(slot)
+            && let Some(input) = hint(frame)
+            && self.engine.hint(slot, frame, input).is_ok()
         {}
     }
 

@@ -217,11 +217,22 @@ impl Leg {
     }
 
     fn depart(&mut self, conditions: &Conditions, now: Duration, len: usize) -> Option<Duration> {
-        let Bottleneck { bytes_per_second, queue, is_cut } = conditions.bottleneck(self.direction);
+        let is_cut = conditions.bottleneck(self.direction).is_cut;
         let is_too_large = conditions.max_datagram_bytes.is_some_and(|max| len > max);
         if is_cut || is_too_large || self.is_lost(conditions) {
             return None;
         }
+        self.queue(conditions, now, len)
+    }
+
+    /// When a datagram has passed the path's limited bandwidth. None if its queue is full.
+    pub(crate) fn queue(
+        &mut self,
+        conditions: &Conditions,
+        now: Duration,
+        len: usize,
+    ) -> Option<Duration> {
+        let Bottleneck { bytes_per_second, queue, .. } = conditions.bottleneck(self.direction);
         let Some(rate) = bytes_per_second else { return Some(now) };
         let start = Some(self.busy_until.max(now)).filter(|&start| start <= now + queue)?;
         self.busy_until = start + Duration::from_secs(len as u64 + HEADER_BYTES) / rate;

@@ -1,6 +1,7 @@
 //! A bad network in front of a real transport.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -10,15 +11,18 @@ use crate::conditions::{Direction, Leg, Schedule};
 use crate::{Conditions, Rng};
 
 /// Delays, loses and repeats the datagrams of another transport. A delayed datagram is passed on only
-/// during a call to the client, so call it often.
+/// during a call to the client, so call it often. Datagrams on direct paths get the same conditions.
 #[derive(Debug)]
 pub struct Impaired<T> {
     inner: T,
     seed: u64,
     conditions: ImpairedHandle,
-    up: (Leg, Schedule<Vec<u8>>),
-    down: (Leg, Schedule<Vec<u8>>),
+    up: (Leg, Schedule<Datagram>),
+    down: (Leg, Schedule<Datagram>),
 }
+
+/// With the other end's address, if there is one.
+type Datagram = (Vec<u8>, Option<SocketAddr>);
 
 /// Changes the conditions of an [`Impaired`] transport that a client has taken over.
 #[derive(Debug, Clone)]
@@ -54,9 +58,19 @@ impl<T: Transport> Impaired<T> {
     }
 
     fn release(&mut self, now: Duration) {
-        while let Some(datagram) = self.up.1.pop_due(now) {
-            self.inner.send(&datagram);
+        while let Some((datagram, to)) = self.up.1.pop_due(now) {
+            match to {
+                Some(player) => self.inner.send_to(player, &datagram),
+                None => self.inner.send(&datagram),
+            }
         }
+    }
+
+    fn impair(&mut self, datagram: &[u8], to: Option<SocketAddr>) {
+        let (now, (leg, queue)) = (self.inner.now(), &mut self.up);
+        leg.arrivals(&self.conditions.get(), now, datagram.len())
+            .for_each(|at| queue.push(at, (datagram.into(), to)));
+        self.release(now);
     }
 }
 
@@ -66,22 +80,31 @@ impl<T: Transport> Transport for Impaired<T> {
     }
 
     fn send(&mut self, datagram: &[u8]) {
-        let (now, (leg, queue)) = (self.inner.now(), &mut self.up);
-        leg.arrivals(&self.conditions.get(), now, datagram.len())
-            .for_each(|at| queue.push(at, datagram.into()));
-        self.release(now);
+        self.impair(datagram, None);
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+        self.receive_from(buffer).map(|(len, _)| len)
+    }
+
+    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        self.inner.local_addresses()
+    }
+
+    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+        self.impair(datagram, Some(to));
+    }
+
+    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
         let (now, conditions) = (self.inner.now(), self.conditions.get());
         self.release(now);
         let (leg, queue) = &mut self.down;
         let mut arrived = [0; MAX_DATAGRAM_BYTES];
-        while let Some(len) = self.inner.receive(&mut arrived) {
+        while let Some((len, from)) = self.inner.receive_from(&mut arrived) {
             leg.arrivals(&conditions, now, len)
-                .for_each(|at| queue.push(at, arrived[..len].into()));
+                .for_each(|at| queue.push(at, (arrived[..len].into(), from)));
         }
-        queue.pop_due(now).map(|datagram| crate::port::copy_into(buffer, &datagram))
+        queue.pop_due(now).map(|(datagram, from)| (crate::port::copy_into(buffer, &datagram), from))
     }
 
     fn entropy(&mut self) -> io::Result<[u8; 32]> {

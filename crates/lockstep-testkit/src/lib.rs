@@ -2,6 +2,7 @@
 
 mod check;
 mod conditions;
+mod direct;
 mod healing;
 mod hearing;
 mod host;
@@ -20,6 +21,9 @@ mod turn;
 mod violation;
 
 pub use conditions::Conditions;
+#[doc(hidden)]
+pub use direct::Lie;
+pub use direct::Nat;
 pub use host::Site;
 pub use impaired::{Impaired, ImpairedHandle};
 pub use lockstep_server::{Config, EndError, KickError, Preset, Relay, SessionConfig, TieBreaker};

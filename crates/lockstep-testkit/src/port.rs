@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -10,10 +11,14 @@ use lockstep_proto::Work;
 
 use crate::Site;
 use crate::conditions::Schedule;
+use crate::direct::Liar;
 
 const MILLION: i64 = 1_000_000;
 /// How many datagrams a socket buffers for a process that is not reading.
 pub(crate) const SOCKET_DATAGRAMS: usize = 512;
+
+/// A datagram, with its source if that is another player.
+type Arrival = (Vec<u8>, Option<SocketAddr>);
 
 #[derive(Debug)]
 pub(crate) struct Wires {
@@ -26,11 +31,17 @@ pub(crate) struct Wires {
     pub(crate) frame_cost: Duration,
     pub(crate) copy_cost: Duration,
     /// What is on its way to the socket.
-    pub(crate) incoming: Schedule<(Site, Vec<u8>)>,
+    pub(crate) incoming: Schedule<(Site, Arrival)>,
     /// One for each relay.
-    sockets: [VecDeque<Vec<u8>>; 2],
+    sockets: [VecDeque<Arrival>; 2],
     /// Each with the simulation's time at which it was sent.
     pub(crate) outbox: Vec<(Duration, Site, Vec<u8>)>,
+    /// The same for other players.
+    pub(crate) direct_outbox: Vec<(Duration, SocketAddr, Vec<u8>)>,
+    /// What the client offers for direct paths, and the socket that it has last done so from.
+    pub(crate) local_addresses: Option<Vec<SocketAddr>>,
+    pub(crate) direct_site: Site,
+    pub(crate) liar: Option<Liar>,
 }
 
 impl Wires {
@@ -80,6 +91,10 @@ impl Port {
             incoming: Schedule::new(),
             sockets: Default::default(),
             outbox: Vec::new(),
+            direct_outbox: Vec::new(),
+            local_addresses: None,
+            direct_site: site,
+            liar: None,
         };
         Self { wires: Arc::new(Mutex::new(wires)), entropy, site, can_move }
     }
@@ -100,9 +115,29 @@ impl Transport for Port {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        self.wires().sockets[self.site as usize]
-            .pop_front()
-            .map(|datagram| copy_into(buffer, &datagram))
+        self.receive_from(buffer).map(|(len, _)| len)
+    }
+
+    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        let wires = &mut *self.wires();
+        wires.direct_site = self.site;
+        wires.local_addresses.clone()
+    }
+
+    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+        let wires = &mut *self.wires();
+        wires.direct_outbox.push((wires.sim_time, to, datagram.into()));
+    }
+
+    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+        let (datagram, from) = self.wires().sockets[self.site as usize].pop_front()?;
+        Some((copy_into(buffer, &datagram), from))
+    }
+
+    fn simulate_lie(&self, hint: &mut Vec<u8>) {
+        if let Some(liar) = &mut self.wires().liar {
+            liar.falsify(hint);
+        }
     }
 
     fn entropy(&mut self) -> io::Result<[u8; 32]> {

@@ -9,7 +9,7 @@ use lockstep_core::Frame;
 use lockstep_proto::DecodeError;
 use lockstep_proto::history::{BatchReader, History};
 use lockstep_proto::session::{Board, Request, SEAL_BYTES};
-use lockstep_proto::wire::{Parcel, ToClient, ToRelay, compress, decompress};
+use lockstep_proto::wire::{Parcel, ToClient, ToPlayer, ToRelay, compress, decompress};
 use lockstep_tests::rig::{KEY, Rig, join_request};
 
 fuzz_target!(|input: (u8, Vec<&[u8]>)| {
@@ -30,7 +30,7 @@ fn decode(slots: usize, bytes: &[u8]) {
             }
         )+};
     }
-    round_trip!(ToRelay, ToClient, Parcel, Request);
+    round_trip!(ToRelay, ToClient, ToPlayer, Parcel, Request);
     _ = Board::unpack(bytes);
     _ = Board::unpack(&[&compress(bytes)[..], &[0; SEAL_BYTES]].concat());
     _ = BatchReader::new(slots).read::<DecodeError>(bytes, |_, _| Ok(()));

@@ -3,6 +3,7 @@
 use lockstep_client::Phase;
 use lockstep_testkit::{PeerId, Rng, Sim};
 
+use super::direct::Trouble;
 use super::hardships::Hardship;
 use super::partitions::Mishap;
 use super::plan::{Plan, Style};
@@ -27,6 +28,7 @@ enum Fault {
     RelayCrash,
     Wide(Hardship),
     Between(Mishap),
+    Direct(Trouble),
 }
 
 #[derive(Debug)]
@@ -65,6 +67,12 @@ impl<'a> Faults<'a> {
             let mishaps = Vec::from_iter((0..3).map(|_| Between(rng.pick(&Mishap::ALL))));
             // They are at least half of the faults.
             menu.extend(mishaps.iter().cycle().take(menu.len().max(mishaps.len())));
+        }
+        if plan.direct_seed.is_some() {
+            let troubles = Vec::from_iter(
+                (0..menu.len().div_ceil(2)).map(|_| Direct(rng.pick(&Trouble::ALL))),
+            );
+            menu.extend(troubles);
         }
         Self { plan, menu, killed: Vec::new() }
     }
@@ -147,6 +155,12 @@ impl<'a> Faults<'a> {
             }
             Fault::Between(mishap) => {
                 return Some(format!("{mishap:?} of {}", mishap.strike(sim, rng)));
+            }
+            Fault::Direct(trouble) => {
+                return Some(format!(
+                    "{trouble:?} of {id}, {}",
+                    trouble.strike(sim, id, self.plan, rng)
+                ));
             }
             _ => return None,
         }

@@ -2,6 +2,7 @@
 //! invariants must hold throughout. The match must make progress while the faults last, and run at
 //! full speed once they have healed.
 
+mod direct;
 mod faults;
 mod hardships;
 mod life;
@@ -94,17 +95,18 @@ impl fmt::Display for Failure {
     }
 }
 
-/// Runs one seed. Unless it is a plain one, that is a match, the life of a session, and then one of the two
-/// on two relays.
+/// Runs one seed. Unless it is a plain one, that is a match, the life of a session, one of the two on two
+/// relays, and then any of the three with direct paths.
 #[must_use]
 pub fn run(seed: u64) -> Run {
     if let Some(seed) = seed.checked_sub(FIRST_PLAIN_SEED) {
         return play(seed, Plan::plain, disturb);
     }
     let mut run = play(seed, Plan::wide, disturb);
-    let others: [(_, Draw, Disturb); 2] = [
+    let others: [(_, Draw, Disturb); 3] = [
         ("the life of a session", Plan::life, life::disturb),
         ("two relays", Plan::moves, disturb_either),
+        ("direct paths", Plan::direct, direct::disturb),
     ];
     for (title, plan, disturb) in others {
         if run.failure.is_none() {

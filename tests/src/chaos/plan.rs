@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use lockstep_client::Rate;
+use lockstep_client::{Pacing, Rate};
 use lockstep_server::{Config, Preset, SessionConfig};
 use lockstep_testkit::Rng;
 
@@ -37,6 +37,8 @@ pub(super) struct Plan {
     pub(super) records: bool,
     /// Whether there are two relays.
     pub(super) has_standby: bool,
+    /// With a peer's number, it chooses that peer's NAT and its way to the others. None leaves direct paths off.
+    pub(super) direct_seed: Option<u64>,
     /// With a peer's number, it chooses what the game costs on that peer. None leaves it free.
     pub(super) cost_seed: Option<u64>,
 }
@@ -52,6 +54,7 @@ impl Plan {
             shares_address: false,
             records: false,
             has_standby: false,
+            direct_seed: None,
             cost_seed: None,
         }
     }
@@ -106,6 +109,20 @@ impl Plan {
         let mut plan = Self::life(rng);
         (plan.has_standby, plan.shape.has_life) = (true, rng.one_in(2));
         plan
+    }
+
+    /// A match, a session's life or two relays, under rollback and with direct paths.
+    pub(super) fn direct(rng: &mut Rng) -> Self {
+        // The other runs of the seed have had its first draws, and those of its first fork.
+        *rng = rng.fork().fork();
+        let draw = rng.pick(&[Self::wide, Self::wide, Self::life, Self::moves]);
+        loop {
+            let mut plan = draw(rng);
+            plan.config.session.pacing = Pacing::Rollback;
+            if plan.config.session.players_per_session > 1 && plan.config.validate().is_ok() {
+                return Self { direct_seed: Some(rng.below(u32::MAX).into()), ..plan };
+            }
+        }
     }
 
     pub(super) fn is_crowded(&self) -> bool {

@@ -8,6 +8,7 @@ use lockstep_client::{
 use lockstep_server::Config;
 use lockstep_testkit::{Conditions, PeerId, Rng, Sim};
 
+use super::direct;
 use super::plan::{Plan, Style};
 use super::watched::Watched;
 
@@ -113,7 +114,12 @@ pub(super) fn enter(
     path: Conditions,
     options: Options,
 ) -> PeerId {
-    let id = sim.enter(entry, path, options);
+    let mut direct_rng = plan.direct_seed.map(|seed| Rng::new(seed + sim.peers().count() as u64));
+    let has_direct_paths = direct_rng.as_mut().is_some_and(|rng| !rng.one_in(8));
+    let id = sim.enter(entry, path, options.direct_paths(has_direct_paths));
+    if let Some(rng) = &mut direct_rng {
+        direct::equip(&mut sim[id], plan, rng);
+    }
     if let Some(first) = sim.peers().next().filter(|_| plan.shares_address) {
         sim[id].share_address_with(first);
     }

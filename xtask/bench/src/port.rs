@@ -1,12 +1,22 @@
 //! A socket in memory, the same for every library. In a steady state it does not allocate.
 
 use std::collections::VecDeque;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 /// A client's index, or [`RELAY`].
 pub type Address = usize;
 pub const RELAY: Address = usize::MAX;
+
+/// What lockstep knows a client by.
+pub fn socket_address(client: Address) -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, client as u16 + 1).into()
+}
+
+pub fn address_of(client: SocketAddr) -> Address {
+    (client.port() - 1).into()
+}
 
 #[derive(Debug)]
 pub struct Queue {

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::iter::Sum;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
@@ -13,7 +12,7 @@ use crate::game::{Kind, Script};
 use crate::machine::thread_cpu;
 use crate::meter::Meter;
 use crate::peers::{Library, Peer, Work};
-use crate::port::{Address, Port, Queue, RELAY};
+use crate::port::{Address, Port, Queue, RELAY, address_of, socket_address};
 use crate::tape::Tape;
 
 const IP_AND_UDP_HEADER_BYTES: u64 = 28;
@@ -38,6 +37,8 @@ pub struct Setup {
     pub loss: f64,
     /// How much longer the way through the relay is than the direct one.
     pub detour: f64,
+    /// The loss on lockstep's direct paths. None turns them off.
+    pub direct_loss: Option<f64>,
     /// Played before measuring, so that the match has started and buffers have reached their size.
     pub warm_up_seconds: u32,
     pub seed: u64,
@@ -59,6 +60,7 @@ impl Setup {
             unevenness: 0.0,
             loss: 0.0,
             detour: 1.0,
+            direct_loss: None,
             warm_up_seconds: 10,
             seed: 0,
             is_taped: false,
@@ -322,8 +324,7 @@ impl World {
 
     fn run_relay(&mut self, arrival: Option<(Address, &[u8])>) {
         let now = self.now();
-        let address = |from| SocketAddr::from((Ipv4Addr::LOCALHOST, from as u16 + 1));
-        let arrival = arrival.map(|(from, datagram)| (address(from), datagram));
+        let arrival = arrival.map(|(from, datagram)| (socket_address(from), datagram));
         if self.setup.is_taped {
             self.tape.record(now, arrival);
         }
@@ -333,7 +334,7 @@ impl World {
                 self.relay.handle_datagram(now, from, datagram);
             }
             while let Some(to) = self.relay.poll_transmit(now, &mut self.datagram) {
-                output.push((to.port() - 1).into(), |out| out.extend_from_slice(&self.datagram));
+                output.push(address_of(to), |out| out.extend_from_slice(&self.datagram));
             }
         });
         while let Some((to, datagram)) = output.pop() {
@@ -343,12 +344,15 @@ impl World {
     }
 
     fn send(&mut self, from: Address, to: Address, datagram: &[u8]) {
-        let Setup { loss, detour, .. } = self.setup;
+        let Setup { loss, detour, direct_loss, .. } = self.setup;
         let way: Duration =
             [from, to].iter().filter_map(|&end| Some(self.nodes.get(end)?.leg)).sum();
         // Through the relay, two legs share the path's delay and loss.
         let (delay, survival) = match self.library {
-            Library::Lockstep => (way.mul_f64(detour), (1.0 - loss).sqrt()),
+            Library::Lockstep if [from, to].contains(&RELAY) => {
+                (way.mul_f64(detour), (1.0 - loss).sqrt())
+            }
+            Library::Lockstep => (way, 1.0 - direct_loss.unwrap_or(loss)),
             _ => (way, 1.0 - loss),
         };
         let seed = self.setup.seed << 32 | u64::from(from as u16) << 16 | u64::from(to as u16);

@@ -23,9 +23,14 @@ pub(crate) struct Build {
 
 impl Build {
     pub(crate) fn of_today() -> Result<Self> {
-        let build = Self { name: "new", target: shell::root().join("target/compat/today") };
+        let build = Self::as_built_today();
         shell::run(build.cargo().arg("--locked"))?;
         Ok(build)
+    }
+
+    /// What [`Build::of_today`] has built before.
+    pub(crate) fn as_built_today() -> Self {
+        Self { name: "new", target: shell::root().join("target/compat/today") }
     }
 
     pub(super) fn of_release(release: &Release) -> Result<Self> {
@@ -51,7 +56,7 @@ impl Build {
         self.program("lockstep-server")
     }
 
-    pub(super) fn demo(&self) -> Command {
+    pub(crate) fn demo(&self) -> Command {
         self.program("lockstep-demo")
     }
 

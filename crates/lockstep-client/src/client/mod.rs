@@ -10,7 +10,7 @@ use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
 use lockstep_core::{CommandError, Frame, Pass, Slot, SlotSet, Time};
-use lockstep_link::MAX_DATAGRAM_BYTES;
+use lockstep_link::{DirectLink, MAX_DATAGRAM_BYTES};
 use lockstep_proto::{Game, MatchInfo};
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
@@ -382,10 +382,15 @@ impl<G: Game> Client<G> {
         let main = self.cx.uplink.online().map_or(&Place::First, |it| it.standby.main());
         if let Some(transport) = ways.to(main) {
             for _ in 0..MAX_DATAGRAMS_PER_CALL {
-                let Some(len) = transport.receive(&mut datagram) else { break };
+                let Some((len, from)) = transport.receive_from(&mut datagram) else { break };
                 let datagram = &datagram[..len.min(MAX_DATAGRAM_BYTES)];
-                self.state
-                    .handle_datagram(&mut self.cx, datagram, || transport.try_another_address());
+                if DirectLink::id_of(datagram).is_none() {
+                    self.state.handle_datagram(&mut self.cx, datagram, || {
+                        transport.try_another_address()
+                    });
+                } else if let Some((current, from)) = self.state.current().zip(from) {
+                    current.receive_direct(self.cx.now, from, datagram);
+                }
             }
             if let Some(online) = self.cx.uplink.online_mut() {
                 online.observe(transport);
@@ -436,6 +441,16 @@ impl<G: Game> Client<G> {
         self.page.update(token, has_ended);
     }
 
+    fn transmit_direct(&mut self) {
+        let Some(online) = self.cx.uplink.online().filter(|_| self.cx.options.direct_paths) else {
+            return;
+        };
+        let transport = inside(&mut self.ways).to(online.standby.main());
+        if let Some((current, transport)) = self.state.current().zip(transport) {
+            current.transmit_direct(&mut self.cx, transport, &mut self.buffer);
+        }
+    }
+
     fn transmit(&mut self) {
         self.update_page(self.phase() == Phase::Ended);
         let Some(online) = self.cx.uplink.online_mut() else { return };
@@ -447,6 +462,8 @@ impl<G: Game> Client<G> {
             ways.send(online.standby.side(), &self.buffer);
         }
         ways.keep_only([Some(online.standby.main()), online.standby.side()]);
+        // On a thin line, hints must not get ahead of the relay's stream.
+        self.transmit_direct();
     }
 }
 

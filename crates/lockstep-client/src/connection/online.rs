@@ -174,12 +174,18 @@ impl Online {
         self.link.take_if(|link| link.close_reason().is_some());
         let is_alive = self.link.as_ref().is_some_and(|it| now < it.last_heard() + LINK_SILENCE);
         if !is_alive && self.connector.is_none() && now >= self.retry_at {
-            let mut entropy = [0; 32];
-            self.rng.fill_bytes(&mut entropy);
+            let entropy = self.entropy();
             self.connector =
                 Some(Connector::new(NO_ADDRESS, PROTOCOL_VERSION, self.server_key, entropy));
         }
         is_alive
+    }
+
+    /// New secret random bytes.
+    pub(crate) fn entropy(&mut self) -> [u8; 32] {
+        let mut entropy = [0; 32];
+        self.rng.fill_bytes(&mut entropy);
+        entropy
     }
 
     /// Notes what the transport says of itself.

@@ -48,6 +48,7 @@ pub struct Options {
     /// What the game has set on its client, for any match that it has yet to enter.
     pub(crate) input_delay_frames: Option<u32>,
     pub(crate) adaptive_input_delay: Option<AdaptiveDelayOptions>,
+    pub(crate) direct_paths: bool,
     pub(crate) max_frames_per_call: Option<u32>,
     pub(crate) time_budget: Option<Duration>,
     pub(crate) instant_replay: Duration,
@@ -81,6 +82,7 @@ impl Default for Options {
             server_authoritative_local_input: None,
             input_delay_frames: None,
             adaptive_input_delay: None,
+            direct_paths: false,
             max_frames_per_call: None,
             time_budget: None,
             instant_replay: STATE_LIFETIME,
@@ -162,7 +164,8 @@ impl Options {
 
     /// The most frames run on predicted input before the game stalls, up to 256. Each may cost a
     /// saved state, and be run again. Default: 8 plus the session's substitution grace under
-    /// rollback, and 0 under run-ahead.
+    /// rollback, and 0 under run-ahead. Inputs from [direct paths](Options::direct_paths) do not count as
+    /// predicted, up to half a second past the relay's.
     pub fn max_prediction_frames(mut self, frames: u32) -> Self {
         self.max_prediction_frames = Some(frames);
         self
@@ -175,9 +178,18 @@ impl Options {
         self
     }
 
-    /// Under rollback, lets the input delay follow this client's round trip. Default off.
+    /// Under rollback, lets the input delay follow this client's round trip; or, with a
+    /// [direct path](Options::direct_paths) to every other player, the longest of those. Default off.
     pub fn adaptive_input_delay(mut self, options: AdaptiveDelayOptions) -> Self {
         self.adaptive_input_delay = Some(options);
+        self
+    }
+
+    /// Under rollback, also exchanges inputs directly with up to 7 other players who have this on, so that a
+    /// distant relay costs no deeper rollbacks. **Those players learn this one's IP addresses.** Where no
+    /// path opens, as in a browser or if the relay forbids them, the match plays as without. Default off.
+    pub fn direct_paths(mut self, on: bool) -> Self {
+        self.direct_paths = on;
         self
     }
 

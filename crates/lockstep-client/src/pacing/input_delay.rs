@@ -100,18 +100,18 @@ impl InputDelay {
         self.rate = rate;
     }
 
-    /// Takes what a call shows: the link's round trip, and the usual time between calls.
+    /// Takes what a call shows: how long an input takes to another player, and the usual time between calls.
     pub(super) fn observe(
         &mut self,
         head: Frame,
-        round_trip: impl FnOnce() -> Option<Duration>,
+        trip: impl FnOnce() -> Option<Duration>,
         call_gap: Duration,
     ) {
         self.call_gap = call_gap;
         if let Base::Adaptive { frames, control } = &mut self.base
-            && let Some(round_trip) = round_trip()
+            && let Some(trip) = trip()
         {
-            *frames = control.update(head, round_trip);
+            *frames = control.update(head, trip);
         }
     }
 }

@@ -11,6 +11,8 @@ mod load_report;
 mod refresh_lock;
 mod save_interval;
 
+use std::time::Duration;
+
 pub(crate) use budget::Guessing;
 use budget::Trail;
 pub(crate) use call_limit::CallLimit;
@@ -153,14 +155,24 @@ impl Pace {
     }
 
     /// Reads the clocks for a call to run frames. `anchor` is the match's clock, if the link has it.
-    pub(crate) fn begin_call(&mut self, now: Time, uplink: &mut Uplink, anchor: Option<Anchor>) {
+    /// `direct_trip` is how long inputs take to the others, if they all get them directly.
+    pub(crate) fn begin_call(
+        &mut self,
+        now: Time,
+        uplink: &mut Uplink,
+        anchor: Option<Anchor>,
+        direct_trip: Option<Duration>,
+    ) {
         self.clock.begin_call(now, uplink, anchor);
         self.trail.step(now);
         if anchor.is_some() && uplink.online().is_some() {
             // The adaptive delay counts frames at the match's own rate.
             let speed = self.clock.speed_percent();
-            let round_trip = || Some(uplink.link()?.round_trip().median()? * speed / 100);
-            self.delay.observe(self.clock.head(), round_trip, self.clock.call_gap());
+            let trip = || {
+                let by_relay = uplink.link()?.round_trip().median()?;
+                Some(direct_trip.map_or(by_relay, |it| it.min(by_relay)) * speed / 100)
+            };
+            self.delay.observe(self.clock.head(), trip, self.clock.call_gap());
         }
     }
 

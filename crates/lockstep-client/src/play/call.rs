@@ -41,7 +41,8 @@ impl<G: Game> Match<G> {
             self.peers.skip_to(self.confirmed);
         }
 
-        self.pace.begin_call(cx.now, &mut cx.uplink, self.link.clock);
+        let direct_trip = self.paths.longest_trip(self.history.get());
+        self.pace.begin_call(cx.now, &mut cx.uplink, self.link.clock, direct_trip);
         let call = self.run_loop(cx, game, on_frame, transport);
         self.tune(cx, call);
         // The others may be waiting for these inputs, as this client is for theirs.
@@ -76,6 +77,7 @@ impl<G: Game> Match<G> {
             rules: &self.info.rules,
             history: self.history.get(),
             link: &self.link,
+            paths: &self.paths,
             slots: self.slots,
             is_playing: self.stage == Stage::Playing,
             has_slots_in_play,

@@ -1,6 +1,8 @@
 //! One call's frames. First the game catches up to the head. Then the head moves on as frames fall
 //! due, and local input is stamped at each. A game with a time budget may trail the head throughout.
 
+use std::time::Duration;
+
 use lockstep_core::{Frame, Pass, Slot, SlotSet};
 use lockstep_proto::history::{History, Reader};
 use lockstep_proto::{BadInputs, Game, Hooks, Rules, Runner};
@@ -9,17 +11,21 @@ use super::local_input::LocalInput;
 use super::presence::{Presence, is_near};
 use crate::Event;
 use crate::connection::LinkState;
+use crate::direct::Paths;
 use crate::event::Events;
 use crate::pacing::{Call, CallLimit, Pace};
 
 /// The engine is given only the next inputs, so a long call feeds it again after this many frames.
 const FEED_INTERVAL_FRAMES: u32 = Reader::FEED_AHEAD_FRAMES / 2;
+/// Hints let the game run this much further past the relay's history. If they are false, all that is run again.
+const MAX_LEAD: Duration = Duration::from_millis(500);
 
 /// What the loop works with, for the length of one call.
 pub(super) struct FrameLoop<'a, G: Game> {
     pub(super) rules: &'a Rules,
     pub(super) history: &'a History,
     pub(super) link: &'a LinkState,
+    pub(super) paths: &'a Paths,
     pub(super) slots: SlotSet,
     /// Until the client has reached the live stream, it only runs what it has been sent.
     pub(super) is_playing: bool,
@@ -95,10 +101,8 @@ impl<G: Game> FrameLoop<'_, G> {
 
     fn move_head(&mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass), call: &mut Call) {
         let (complete, others_end) = (self.history.complete(), self.others_end());
-        let options = self.runner.engine().options();
-        let max_prediction_frames = options.max_prediction_frames;
-        let published_end =
-            if options.server_authoritative_local_input { Some(complete) } else { others_end };
+        let max_prediction_frames = self.runner.engine().options().max_prediction_frames;
+        let unguessed_end = self.published_end().map(|end| end + self.lead_frames());
 
         let end = self.head() + self.limit.max_head_frames();
         while self.pace.clock().is_head_due() && self.head() < self.stop && self.may_move_head() {
@@ -111,7 +115,7 @@ impl<G: Game> FrameLoop<'_, G> {
             self.inputs.stamp(head, delay_frames, self.runner.adapter());
             self.propose();
             let known_end =
-                published_end.into_iter().chain(self.inputs.next_frame()).min().unwrap_or(complete);
+                unguessed_end.into_iter().chain(self.inputs.next_frame()).min().unwrap_or(complete);
             call.is_blocked = head >= known_end + max_prediction_frames;
             if call.is_blocked {
                 return;
@@ -155,6 +159,11 @@ impl<G: Game> FrameLoop<'_, G> {
             self.events.push(Event::ResyncRequired { frame });
         }
         self.propose();
+        if self.may_predict() {
+            self.paths.feed(self.runner, self.history);
+        }
+        let lead_frames = self.lead_frames();
+        self.runner.engine_mut().set_lead_frames(lead_frames);
     }
 
     /// An engine that trusts the local input would need a resync for each substitute of a streak.
@@ -178,10 +187,36 @@ impl<G: Game> FrameLoop<'_, G> {
         self.pace.clock().head()
     }
 
-    /// How far all the other players who are still in the match have got.
+    fn may_predict(&self) -> bool {
+        self.runner.engine().options().max_prediction_frames > 0
+    }
+
+    /// The first frame that lacks an input which the engine needs from the relay. None if it needs none.
+    fn published_end(&self) -> Option<Frame> {
+        let needs_own = self.runner.engine().options().server_authoritative_local_input;
+        if needs_own { Some(self.history.complete()) } else { self.others_end() }
+    }
+
+    /// On how many frames from there on the other players' inputs are known, if only from hints.
+    fn lead_frames(&self) -> u32 {
+        if !self.paths.is_any_open() || !self.may_predict() {
+            return 0;
+        }
+        let end = self.others().map(|slot| self.paths.end_of(slot, self.history)).min();
+        let lead_frames =
+            end.zip(self.published_end()).map_or(0, |(end, published)| end.since(published));
+        lead_frames.min(self.rules.sim_rate_hz.frames_in(MAX_LEAD))
+    }
+
+    /// How far all the other players have got.
     fn others_end(&self) -> Option<Frame> {
-        let others = Slot::all(self.rules.players()).filter(|&slot| !self.slots.contains(slot));
-        let tracks = others.map(|slot| self.history.track(slot));
-        tracks.filter(|track| !track.is_gone()).map(|track| track.end()).min()
+        self.others().map(|slot| self.history.track(slot).end()).min()
+    }
+
+    /// The other players' slots that are still in the match.
+    fn others(&self) -> impl Iterator<Item = Slot> {
+        let is_other =
+            |&slot: &Slot| !self.slots.contains(slot) && !self.history.track(slot).is_gone();
+        Slot::all(self.rules.players()).filter(is_other)
     }
 }

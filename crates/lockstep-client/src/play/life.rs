@@ -166,6 +166,7 @@ impl<G: Game> Match<G> {
         let End { frame, outcome, .. } = end.clone();
         self.tempo.tell(Time::NEVER, frame, &mut cx.events);
         self.cancel_effects(cx);
+        self.close_paths(cx);
         cx.outcome.clone_from(&outcome);
         cx.events.push(Event::MatchEnded { frame, outcome: outcome.clone() });
         if let Some(bytes) = outcome.as_ref().map(Vec::len).filter(|&it| it > MAX_OUTCOME_BYTES) {

@@ -9,6 +9,7 @@ use lockstep_proto::{Adapter, Game, Rules, Runner};
 
 use crate::Error;
 use crate::connection::{InputStream, LinkState, Uplink};
+use crate::direct::Outgoing;
 
 struct Local<G: Game> {
     slot: Slot,
@@ -175,7 +176,21 @@ impl<G: Game> LocalInput<G> {
         }
     }
 
-    /// Sends the unsent stamps, if there are more than `hold_frames` of them.
+    /// Whether there are more than `hold_frames` unsent stamps.
+    pub(super) fn is_send_due(
+        &self,
+        link: &mut LinkState,
+        history: &History,
+        hold_frames: u32,
+    ) -> bool {
+        let Some(first) = self.players.first() else { return false };
+        let (published, end) = (history.track(first.slot).end(), first.stamper.next_frame());
+        // The relay has substituted frames that were never sent, so the stream starts again after them.
+        link.outgoing.take_if(|stream| stream.next < published);
+        end.since(link.outgoing.as_ref().map_or(published, |stream| stream.next)) > hold_frames
+    }
+
+    /// Sends the unsent stamps, and copies them to `hints`.
     pub(super) fn send(
         &mut self,
         uplink: &mut Uplink,
@@ -183,16 +198,10 @@ impl<G: Game> LocalInput<G> {
         history: &History,
         rules: &Rules,
         delay_frames: u32,
-        hold_frames: u32,
+        mut hints: Option<&mut Outgoing>,
     ) {
         let Some(first) = self.players.first() else { return };
         let (published, end) = (history.track(first.slot).end(), first.stamper.next_frame());
-        // The relay has substituted frames that were never sent, so the stream starts again after them.
-        link.outgoing.take_if(|stream| stream.next < published);
-        if end.since(link.outgoing.as_ref().map_or(published, |stream| stream.next)) <= hold_frames
-        {
-            return;
-        }
         if link.told_delay != Some(delay_frames) {
             link.told_delay = Some(delay_frames);
             uplink.queue(&ToRelay::Delay { frames: delay_frames });
@@ -205,8 +214,11 @@ impl<G: Game> LocalInput<G> {
             let batch_end = end.min(stream.next + rules.max_batch_frames);
             while stream.next < batch_end && stream.writer.pending_bytes() < MAX_BATCH_BYTES {
                 let stamps = self.players.iter().filter_map(|local| local.stamper.get(stream.next));
-                for (index, stamp) in stamps.enumerate() {
+                for (index, stamp) in stamps.clone().enumerate() {
                     stream.writer.push(index, stamp);
+                }
+                if let Some(hints) = &mut hints {
+                    hints.push(stream.next, stamps);
                 }
                 stream.next += 1;
             }

@@ -4,6 +4,7 @@
 
 mod call;
 mod desyncs;
+mod direct;
 mod frame_loop;
 mod life;
 mod local_input;
@@ -29,6 +30,7 @@ use tempo::Tempo;
 
 use crate::connection::{Download, LinkState, Position, Uplink};
 use crate::context::Context;
+use crate::direct::{Invitation, Paths};
 use crate::history::LocalHistory;
 use crate::pacing::{Costs, InputDelay, Pace, SaveInterval};
 use crate::presentation::EffectTracker;
@@ -56,6 +58,7 @@ pub(crate) struct Match<G: Game> {
     /// The relay has blamed this client for a desync, and no resync has begun since.
     is_blamed: bool,
     peers: Peers,
+    paths: Paths,
     tempo: Tempo,
     /// What the board gives as the first frame of the local players' input.
     plays_from: Option<Frame>,
@@ -90,6 +93,7 @@ impl<G: Game> Match<G> {
             resync: Resync::new(cx.options.max_resyncs, info.first_frame()),
             is_blamed: false,
             peers: Peers::new(rules.players(), slots),
+            paths: Paths::new(slots),
             tempo: Tempo::default(),
             plays_from: None,
             end: None,
@@ -156,7 +160,7 @@ impl<G: Game> Match<G> {
     }
 
     pub(crate) fn players(&self) -> Vec<PlayerStats> {
-        self.peers.stats(self.history(), self.has_started())
+        self.peers.stats(self.history(), &self.paths, self.has_started())
     }
 
     pub(crate) fn monitor(&self) -> Monitor {
@@ -188,6 +192,7 @@ impl<G: Game> Match<G> {
     /// A new link has opened. Returns what to ask for on it.
     pub(crate) fn begin_link(&mut self, is_recording: bool) -> Position {
         self.link = LinkState::default();
+        self.paths.close_all();
         self.desyncs.forget_promised_state();
         // A replay cannot skip frames, and a resync brings a state of its own.
         let needs_inputs = is_recording || !self.resync.is_idle();
@@ -212,7 +217,10 @@ impl<G: Game> Match<G> {
         let (uplink, events) = (&mut cx.uplink, &mut cx.events);
         let (rules, history) = (&self.info.rules, self.history.get());
         match message {
-            ToClient::Inputs { batch } => self.history.append(&mut self.link, batch.0)?,
+            ToClient::Inputs { batch } => {
+                let check = |slot, frame, input: &_| self.paths.check(cx.now, slot, frame, input);
+                self.history.append(&mut self.link, batch.0, check)?;
+            }
             ToClient::History { excerpt } => self.join_stream(cx, excerpt.0)?,
             ToClient::Clock { anchor } => {
                 self.link.clock = Some(anchor);
@@ -266,6 +274,10 @@ impl<G: Game> Match<G> {
                     cx.record(&Marker::message(self.confirmed, from, bytes.0));
                 }
             }
+            ToClient::OpenPath { path, slots, secret, addresses } => {
+                self.paths.open(uplink, rules, Invitation { id: path, slots, secret, addresses });
+            }
+            ToClient::ClosePath { slot } => self.paths.close(slot),
             ToClient::SendOffer => {
                 send_offer(uplink, self.has_started(), history, self.pace.directives())
             }
@@ -299,6 +311,7 @@ impl<G: Game> Match<G> {
                 self.send_inputs(&mut cx.uplink, 0);
             }
         }
+        self.paths.update(cx.now, cx.uplink.link(), self.history.get(), &mut cx.events);
         self.tempo.tell(cx.now, self.confirmed, &mut cx.events);
         self.report_outcome(cx);
         Ok(())
@@ -358,8 +371,17 @@ impl<G: Game> Match<G> {
     fn send_inputs(&mut self, uplink: &mut Uplink, hold_frames: u32) {
         if self.can_send() {
             let (history, rules) = (self.history.get(), &self.info.rules);
-            let delay_frames = self.pace.delay().frames(&self.link);
-            self.inputs.send(uplink, &mut self.link, history, rules, delay_frames, hold_frames);
+            if self.inputs.is_send_due(&mut self.link, history, hold_frames) {
+                let delay_frames = self.pace.delay().frames(&self.link);
+                self.inputs.send(
+                    uplink,
+                    &mut self.link,
+                    history,
+                    rules,
+                    delay_frames,
+                    self.paths.outgoing(),
+                );
+            }
         }
     }
 }

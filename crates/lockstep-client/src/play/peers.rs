@@ -7,6 +7,7 @@ use lockstep_proto::MatchInfo;
 use lockstep_proto::history::{History, Reader};
 use lockstep_proto::wire::{Holdup, List, Standing};
 
+use crate::direct::Paths;
 use crate::event::Events;
 use crate::{Event, PlayerStats};
 
@@ -133,7 +134,12 @@ impl Peers {
         self.local.first().is_some_and(|slot| self.standings[slot.index()].holdup == Holdup::Cpu)
     }
 
-    pub(super) fn stats(&self, history: &History, has_started: bool) -> Vec<PlayerStats> {
+    pub(super) fn stats(
+        &self,
+        history: &History,
+        paths: &Paths,
+        has_started: bool,
+    ) -> Vec<PlayerStats> {
         // In a lobby nobody is announced to be away. Only the slots with a player have a round trip.
         let is_there = |slot, standing: &Standing| {
             has_started || self.local.contains(slot) || standing.round_trip_ms > 0
@@ -147,6 +153,8 @@ impl Peers {
             loss_percent: standing.loss_percent,
             input_delay_frames: standing.input_delay_frames.into(),
             holdup: standing.holdup,
+            direct_path: paths.state(slot),
+            direct_round_trip: paths.round_trip(slot),
         };
         Slot::all(self.standings.len()).zip(&self.standings).map(stats).collect()
     }

@@ -6,6 +6,7 @@ pub(crate) mod dialer;
 mod udp;
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use lockstep_link::{Carrier, MAX_DATAGRAM_BYTES};
@@ -49,7 +50,7 @@ pub trait Transport: Send {
     }
 
     /// The size of the largest datagram that it can send, from 71 to the default, [`MAX_DATAGRAM_BYTES`].
-    /// It is asked once.
+    /// It must not change.
     fn max_datagram_bytes(&self) -> usize {
         MAX_DATAGRAM_BYTES
     }
@@ -80,6 +81,31 @@ pub trait Transport: Send {
     fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         let _ = address;
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Its addresses besides the one that the relay sees, such as that in its own network, if it can carry
+    /// [direct paths](crate::Options::direct_paths). It must then have [`Transport::send_to`] and
+    /// [`Transport::receive_from`] too. The default is none, which gives the client no such paths.
+    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        None
+    }
+
+    /// Sends a datagram to another player, or drops it, as by default. To get through a NAT, it must leave
+    /// from the socket that talks to the relay.
+    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+        let _ = (to, datagram);
+    }
+
+    /// What the client calls in place of [`Transport::receive`]. It also gives the datagram's source, which a
+    /// datagram from another player needs. The default gives none.
+    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+        self.receive(buffer).map(|len| (len, None))
+    }
+
+    /// The client is about to send `hint` to another player. The testkit's liars change it here.
+    #[doc(hidden)]
+    fn simulate_lie(&self, hint: &mut Vec<u8>) {
+        let _ = hint;
     }
 
     /// The game has done `work`. The testkit moves its clock on here.
@@ -128,6 +154,22 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
 
     fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         T::connect_to(self, address)
+    }
+
+    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        T::local_addresses(self)
+    }
+
+    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+        T::send_to(self, to, datagram);
+    }
+
+    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+        T::receive_from(self, buffer)
+    }
+
+    fn simulate_lie(&self, hint: &mut Vec<u8>) {
+        T::simulate_lie(self, hint);
     }
 
     fn simulate_work(&self, work: Work) {

@@ -28,6 +28,8 @@ pub struct Engine<Saved> {
     furthest: Frame,
     /// The earliest frame that ran on an input now known to be wrong.
     mispredicted: Option<Frame>,
+    /// How many frames beyond the prediction cap may run.
+    lead_frames: u32,
     saves: Saves<Saved>,
     checkpoints: Checkpoints<Saved>,
     guess: Vec<u8>,
@@ -52,6 +54,7 @@ impl<Saved> Engine<Saved> {
             confirmed: Frame::ZERO,
             furthest: Frame::ZERO,
             mispredicted: None,
+            lead_frames: 0,
             saves: Saves::new(options.max_prediction_frames),
             checkpoints: Checkpoints::new(&options),
             guess: Vec::new(),
@@ -73,6 +76,12 @@ impl<Saved> Engine<Saved> {
     #[doc(hidden)]
     pub fn set_save_interval(&mut self, frames: u32) {
         self.saves.set_interval(frames);
+    }
+
+    /// Raises the prediction cap by the frames on which hints stand in for final inputs.
+    #[doc(hidden)]
+    pub fn set_lead_frames(&mut self, frames: u32) {
+        self.lead_frames = frames;
     }
 
     /// The next frame to run, which is also the frame that the game's state is at.
@@ -139,6 +148,24 @@ impl<Saved> Engine<Saved> {
         self.timeline.extents.get(slot.index()).filter(|it| !it.gone).map(|it| it.proposed)
     }
 
+    /// Takes another player's word for its input on [`Engine::next_hint`], as a better guess. If a final
+    /// input differs from its hint, the later hints are dropped.
+    ///
+    /// # Errors
+    /// See [`InputError`].
+    #[doc(hidden)]
+    pub fn hint(&mut self, slot: Slot, frame: Frame, input: &SlotInput) -> Result<(), InputError> {
+        self.write(slot, frame, input, Extent::guessed)?.hinted = frame + 1;
+        Ok(())
+    }
+
+    /// The first frame on which `slot`'s input has to be guessed.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn next_hint(&self, slot: Slot) -> Option<Frame> {
+        self.timeline.extents.get(slot.index()).filter(|it| !it.gone).map(Extent::guessed)
+    }
+
     /// Applies any correction, then runs one new frame unless the prediction cap forbids it or the
     /// game [is over](Simulation::is_over). Returns whether it ran one. `observe` is called after
     /// every frame, new or replayed.
@@ -148,8 +175,8 @@ impl<Saved> Engine<Saved> {
     {
         let known = self.known_until();
         self.roll_back(game, known, self.frame, &mut observe);
-        let can_advance =
-            self.frame < known + self.options.max_prediction_frames && !game.is_over();
+        let end = known + self.options.max_prediction_frames + self.lead_frames;
+        let can_advance = self.frame < end && !game.is_over();
         if can_advance {
             self.checkpoints.copy_first(self.frame, game);
             self.save_if_due(game, known);
@@ -253,7 +280,9 @@ impl<Saved> Engine<Saved> {
         if frame >= self.frame + Self::WINDOW_FRAMES {
             return Err(InputError::TooFarAhead(frame));
         }
+        let has_hint = frame < extent.hinted;
         let cell = &mut self.timeline.row_mut(frame)[slot.index()];
+        let refutes_hint = has_hint && cell != input;
         if frame >= self.frame {
             cell.clone_from(input);
         } else if cell != input {
@@ -263,7 +292,11 @@ impl<Saved> Engine<Saved> {
             cell.clone_from(input);
             self.mispredicted = Some(self.mispredicted.map_or(frame, |other| other.min(frame)));
         }
-        Ok(&mut self.timeline.extents[slot.index()])
+        let extent = &mut self.timeline.extents[slot.index()];
+        if refutes_hint {
+            extent.hinted = frame;
+        }
+        Ok(extent)
     }
 
     fn known_until(&self) -> Frame {

@@ -11,6 +11,7 @@ use crate::game::{Hasher, gone, present, states};
 use crate::random;
 
 const FRAMES: usize = 60;
+const MAX_LEAD_FRAMES: u32 = 5;
 
 struct Dice(u64);
 
@@ -56,7 +57,8 @@ fn options() -> impl Strategy<Value = EngineOptions> {
     )
 }
 
-/// Slot 0 is local. With `overrides`, some of its proposals are not what the relay publishes.
+/// Slot 0 is local. With `overrides`, some of its proposals are not what the relay publishes. An engine
+/// that may predict also gets hints for the other slots, some of them false.
 fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, mut dice: Dice) {
     let tracks: Vec<_> = (0..slots).map(|slot| dice.track(slot > 0 || overrides)).collect();
     let oracle = states(start, &tracks);
@@ -65,6 +67,7 @@ fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, m
     let (mut engine, mut game) = (Engine::new(slots, options.clone()), Hasher::default());
     engine.restart_at(start);
     let (mut provided, mut checkpoints, mut guesses) = (vec![0; slots], Vec::new(), 0);
+    let (lie, cap) = (present(b"a lie"), options.max_prediction_frames);
 
     for step in 0.. {
         assert!(step < 10_000, "the engine is stuck");
@@ -90,6 +93,21 @@ fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, m
             }
         }
 
+        let lead_frames = if options.max_prediction_frames > 0 {
+            dice.below(MAX_LEAD_FRAMES as usize + 1)
+        } else {
+            0
+        };
+        engine.set_lead_frames(lead_frames as u32);
+        for _ in 0..dice.below(lead_frames * (slots - 1).min(1) + 1) {
+            let slot = Slot::new(1 + dice.below(slots - 1));
+            let Some(frame) = engine.next_hint(slot) else { continue };
+            let Some(truth) = tracks[slot.index()].get(frame.since(start) as usize) else {
+                continue;
+            };
+            engine.hint(slot, frame, if dice.below(10) > 0 { truth } else { &lie }).unwrap();
+        }
+
         // Only an override that is still to come can make a confirmed state wrong.
         let is_final = options.server_authoritative_local_input || !overrides;
         let confirmed = engine.confirmed_frame();
@@ -107,7 +125,10 @@ fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, m
             engine.correct(&mut game, observe);
         }
         assert!(engine.confirmed_frame() >= confirmed);
-        assert!(engine.frame().since(engine.confirmed_frame()) <= options.max_prediction_frames);
+        assert!(
+            engine.frame().since(engine.confirmed_frame())
+                <= if cap > 0 { cap + MAX_LEAD_FRAMES } else { 0 }
+        );
         let mut state = Vec::new();
         engine.write_confirmed(&mut game, &mut state);
         assert!(!is_final || state == state_at(engine.confirmed_frame()).bytes());

@@ -13,7 +13,7 @@ mod with_ring;
 
 pub use connector::{ConnectError, Connector};
 pub use listener::Listener;
-pub(crate) use noise::public_key_of;
+pub(crate) use noise::{aes_gcm, public_key_of};
 
 const MAGIC: [u8; 4] = *b"\xffLKS";
 type Nonce = [u8; 16];

@@ -40,6 +40,14 @@ pub(crate) fn public_key_of(private_key: &[u8; 32]) -> PublicKey {
     PublicKey(dh.pubkey().try_into().expect("an X25519 key has 32 bytes"))
 }
 
+/// The cipher that a handshake would set up, under a key from elsewhere.
+pub(crate) fn aes_gcm(key: &[u8; 32]) -> Box<dyn Cipher> {
+    let cipher = Resolver { seed: [0; 32] }.resolve_cipher(&CipherChoice::AESGCM);
+    let mut cipher = cipher.expect("snow is built with AES-GCM");
+    cipher.set(key);
+    cipher
+}
+
 struct Resolver {
     seed: [u8; 32],
 }

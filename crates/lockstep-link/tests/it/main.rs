@@ -2,6 +2,7 @@
 
 mod backlog;
 mod datagram_size;
+mod direct;
 mod handshake;
 mod lifecycle;
 mod live;

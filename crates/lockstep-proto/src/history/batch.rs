@@ -8,7 +8,7 @@
 
 use alloc::vec::Vec;
 
-use lockstep_core::SlotInput;
+use lockstep_core::{SlotInput, Status};
 
 use super::run::{RunWriter, read_token};
 use crate::{DecodeError, codec};
@@ -42,6 +42,11 @@ impl BatchWriter {
     #[must_use]
     pub fn new(slots: usize) -> Self {
         Self::after(core::iter::repeat_n(&SlotInput::default(), slots))
+    }
+
+    /// Has the next batch start from neutral input, so that it can be read without those before it.
+    pub fn restart(&mut self) {
+        self.runs.iter_mut().for_each(|run| run.previous.set(Status::Present, &[]));
     }
 
     /// Adds a slot's next frame.
@@ -101,6 +106,11 @@ impl BatchReader {
     #[must_use]
     pub fn new(slots: usize) -> Self {
         Self { inputs: alloc::vec![SlotInput::default(); slots] }
+    }
+
+    /// The reader's side of [`BatchWriter::restart`].
+    pub fn restart(&mut self) {
+        self.inputs.iter_mut().for_each(|input| input.set(Status::Present, &[]));
     }
 
     /// Calls `each` for every frame in `batch`, slot after slot. A byte holds at most 32 frames.

@@ -1,8 +1,9 @@
-//! The messages between a client and a relay.
+//! The messages between a client and a relay, and between two players.
 //!
 //! A message never changes once released. A later release adds one under a new ID, which earlier
 //! ones skip, and sends it beside the old message where both must be understood.
 
+mod direct;
 mod features;
 mod field;
 mod parcel;
@@ -11,6 +12,7 @@ mod to_relay;
 
 use alloc::vec::Vec;
 
+pub use direct::{DirectPath, PathId, PathSecret, ToPlayer};
 pub use features::{FeatureSets, Features};
 pub(crate) use field::{Field, messages};
 pub use field::{List, Rest, Secret};

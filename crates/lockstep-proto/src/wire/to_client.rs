@@ -1,10 +1,12 @@
 //! What the relay says on the live lane.
 
+use core::net::SocketAddr;
+
 use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Anchor, Checkpoint, Frame, Slot, SlotSet};
 use serde::{Deserialize, Serialize};
 
-use super::{FeatureSets, List, Rest, Secret, messages};
+use super::{FeatureSets, List, PathId, PathSecret, Rest, Secret, messages};
 use crate::coded_enum::coded_enum;
 use crate::session::Voice;
 use crate::{Denial, MatchInfo, Refusal};
@@ -201,6 +203,22 @@ messages! {
             number: u32,
             /// The promise. Of two, the player keeps the one whose bytes sort later.
             sealed: Rest<'a>,
+        },
+        /// Another player is told the same now. It replaces any earlier path between the two.
+        31 => OpenPath {
+            /// For a [`ToRelay::RetryPath`](super::ToRelay::RetryPath).
+            path: PathId,
+            /// The other player's slots.
+            slots: SlotSet,
+            /// A secret that is new, and that only the two are given.
+            secret: PathSecret,
+            /// Where to knock.
+            addresses: List<'a, SocketAddr>,
+        },
+        /// The other player's connection has ended, and the path with it.
+        32 => ClosePath {
+            /// Its lowest slot.
+            slot: Slot,
         },
     }
 }

@@ -1,10 +1,12 @@
 //! What a client says on the live lane.
 
+use core::net::SocketAddr;
+
 use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot};
 use serde::{Deserialize, Serialize};
 
-use super::{FeatureSets, List, Rest, Secret, messages};
+use super::{FeatureSets, List, PathId, Rest, Secret, messages};
 use crate::coded_enum::coded_enum;
 use crate::session::SaveOffer;
 use crate::{MatchId, Pacing, Policy};
@@ -230,5 +232,17 @@ messages! {
         },
         /// The client has followed a session to this relay. It comes before a request to join or to watch.
         27 => Strayed,
+        /// The player wants direct paths, and lets the others who do learn its addresses.
+        28 => OfferPaths {
+            /// Those that it has besides the one that the relay sees.
+            addresses: List<'a, SocketAddr>,
+        },
+        /// Asks for a new path in place of one that has closed.
+        29 => RetryPath {
+            /// The other player's lowest slot.
+            slot: Slot,
+            /// The path that has closed.
+            path: PathId,
+        },
     }
 }

@@ -1,6 +1,7 @@
 //! Every message's bytes, and what the decoders do with any others.
 
 use std::fmt::Write;
+use std::net::SocketAddr;
 
 use lockstep_core::run_ahead::RunAheadCommand;
 use lockstep_core::{Anchor, Checkpoint, Checksum, CommandId, Frame, Rate, Slot, SlotSet, Time};
@@ -9,8 +10,9 @@ use lockstep_proto::session::{
     Board, Entrant, Entry, Kick, Request, SEAL_BYTES, SaveOffer, SeatId, Setup, Voice,
 };
 use lockstep_proto::wire::{
-    ClientId, FeatureSets, Features, Holdup, List, Need, Parcel, Report, Rest, Secret, Standing,
-    ToClient, ToRelay, Wishes, compress, decode, decompress, encode,
+    ClientId, DirectPath, FeatureSets, Features, Holdup, List, Need, Parcel, PathId, PathSecret,
+    Report, Rest, Secret, Standing, ToClient, ToPlayer, ToRelay, Wishes, compress, decode,
+    decompress, encode,
 };
 use lockstep_proto::{
     Action, Chat, Denial, DenialReason, Kicks, MatchId, MatchInfo, Outcome, Pacing, Policy,
@@ -95,6 +97,8 @@ fn to_relay() -> Vec<ToRelay<'static>> {
         ToRelay::Knock { watching: Some(MatchId(7)), is_urged: true },
         ToRelay::Peer { sealed: REST },
         ToRelay::Strayed,
+        ToRelay::OfferPaths { addresses: addresses() },
+        ToRelay::RetryPath { slot: Slot::new(1), path: PathId(4) },
     ]
 }
 
@@ -139,6 +143,25 @@ fn to_client() -> Vec<ToClient<'static>> {
         ToClient::Come { promise: REST },
         ToClient::Peer { message: REST },
         ToClient::Promise { number: 3, sealed: REST },
+        ToClient::OpenPath {
+            path: PathId(4),
+            slots: Slot::new(1).into(),
+            secret: PathSecret([0x5e; 32]),
+            addresses: addresses(),
+        },
+        ToClient::ClosePath { slot: Slot::new(1) },
+    ]
+}
+
+fn addresses() -> List<'static, SocketAddr> {
+    let addresses = ["192.0.2.1:7777", "[2001:db8::1]:7777"].map(|it| it.parse().unwrap());
+    List::new(addresses, Box::leak(Box::default()))
+}
+
+fn to_player() -> Vec<ToPlayer<'static>> {
+    vec![
+        ToPlayer::Hints { is_gaining: true, first: FRAME, batch: REST },
+        ToPlayer::Goodbye { cause: DirectPath::Slow },
     ]
 }
 
@@ -276,7 +299,7 @@ macro_rules! test_messages {
     )+};
 }
 
-test_messages!(to_relay: ToRelay, to_client: ToClient, parcels: Parcel, records: Record, requests: Request);
+test_messages!(to_relay: ToRelay, to_client: ToClient, to_player: ToPlayer, parcels: Parcel, records: Record, requests: Request);
 
 #[test]
 fn the_numbers_of_refusals_are_pinned() {

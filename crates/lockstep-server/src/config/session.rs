@@ -49,6 +49,9 @@ pub struct SessionConfig {
     pub per_player_delay: bool,
     /// Under rollback, the most delay that the relay asks of a player. Default 60.
     pub max_input_delay_frames: u8,
+    /// Under rollback, let the players who ask for it learn each other's addresses, and send each other their
+    /// inputs directly too. Default on.
+    pub direct_paths: bool,
     /// Under run-ahead, the lowest run-ahead, at which a match starts. Default 2.
     pub min_run_ahead_frames: u32,
     /// For measurements: the run-ahead stays at its lowest, and no inputs are grouped.
@@ -131,6 +134,7 @@ impl Default for SessionConfig {
             input_delay_frames: rules.input_delay_frames,
             per_player_delay: rules.per_player_delay,
             max_input_delay_frames: 60,
+            direct_paths: true,
             min_run_ahead_frames: rules.min_run_ahead_frames,
             is_run_ahead_fixed: false,
             run_ahead_slack_percent: rules.run_ahead_slack_percent,

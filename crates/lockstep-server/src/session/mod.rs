@@ -11,6 +11,7 @@ mod current_match;
 mod ending;
 mod entrance;
 mod inputs;
+mod introductions;
 mod life;
 mod lobby;
 mod moving;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use current_match::Match;
 pub(crate) use current_match::{Position, RefereeNews};
 pub(crate) use entrance::{Introduction, Joiner, Returner};
+use introductions::Introductions;
 use life::Life;
 use lobby::Lobby;
 use lockstep_core::{Frame, Slot, Status, Time};
@@ -36,7 +38,7 @@ use lockstep_proto::history::History;
 use lockstep_proto::limits::MAX_OUTCOME_BYTES;
 use lockstep_proto::session::{Board, Request, Stage};
 use lockstep_proto::wire::ToRelay;
-use lockstep_proto::{Directive, MatchId, Refusal};
+use lockstep_proto::{Directive, MatchId, Pacing, Refusal};
 pub(crate) use moving::{Age, Dropped};
 use pacing::Tempo;
 use phase::Phase;
@@ -66,6 +68,8 @@ pub(crate) struct Session {
     life: Option<Box<Life>>,
     /// None in a session that has never been able to move.
     quorum: Option<Box<Quorum>>,
+    /// None until a player has asked for direct paths.
+    introductions: Option<Box<Introductions>>,
     phase: Phase,
     /// None unless it has been given up without a result.
     dropped: Option<Dropped>,
@@ -100,6 +104,7 @@ impl Session {
             life: board.map(|board| Box::new(Life::new(cx, &info.rules, board))),
             current: Match::new(&cx.config, info),
             quorum: None,
+            introductions: None,
             dropped: None,
             is_ordered_to_end: false,
             opened_ms: cx.unix_ms(),
@@ -290,6 +295,17 @@ impl Session {
                     self.poll_quorum(cx);
                 }
             }
+            (ToRelay::OfferPaths { addresses }, Some(seat), phase) => {
+                let is_allowed = cx.config.session.direct_paths
+                    && current.rules().pacing == Pacing::Rollback
+                    && !matches!(phase, Phase::Lobby(_));
+                if let Some(seat) = roster.seat(seat).filter(|_| is_allowed) {
+                    self.introductions.get_or_insert_default().take_offer(seat, addresses);
+                }
+            }
+            (ToRelay::RetryPath { slot, path }, Some(seat), _) => {
+                self.introductions.iter_mut().for_each(|it| it.retry(seat, slot, path));
+            }
             (ToRelay::Decline, ..) => out.decline_upload(member.connection),
             (ToRelay::Heal, seat, _) => {
                 roster.note(seat, |hold| hold.note_attempt());
@@ -383,6 +399,9 @@ impl Session {
         }
         if self.is_ordered_to_end {
             self.carry_out_end(cx);
+        }
+        if let Some(introductions) = &mut self.introductions {
+            introductions.poll(cx.now, &mut cx.connections, &mut cx.rng, self.seating.roster());
         }
         let is_sure = self.is_sure();
         let Self { seating, current, phase, life, quorum, next_tick, .. } = self;

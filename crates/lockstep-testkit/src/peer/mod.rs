@@ -1,6 +1,7 @@
 //! One simulated process: a real client, its game, its machine and its path to the relay.
 
 mod controls;
+mod direct;
 
 use std::fmt;
 use std::net::{Ipv6Addr, SocketAddr};
@@ -16,6 +17,7 @@ use lockstep_proto::history::History;
 use lockstep_server::SessionConfig;
 
 use crate::conditions::{Direction, Leg};
+use crate::direct::Access;
 use crate::machine::Machine;
 use crate::port::Port;
 use crate::progress::fitness::{ABLE_CALL_GAP, Fitness, Load};
@@ -36,6 +38,11 @@ impl PeerId {
     /// Each peer starts in an IPv6 network of its own.
     fn home(self) -> SocketAddr {
         (Ipv6Addr::from_bits(0x2001_0db8 << 96 | (self.0 as u128) << 64 | 1), 1).into()
+    }
+
+    /// Its address behind its router.
+    pub(crate) fn inner_address(self) -> SocketAddr {
+        (Ipv6Addr::from_bits(0xfd << 120 | self.0 as u128), 7000).into()
     }
 }
 
@@ -84,6 +91,7 @@ pub struct Peer<G: Game> {
     pub(crate) conditions: Conditions,
     /// What is lost on top of that, between it and each relay.
     pub(crate) cuts: [Cut; 2],
+    pub(crate) access: Access,
     pub(crate) port: Port,
     /// The relay that it has last followed its session to.
     pub(crate) site: Site,
@@ -115,6 +123,7 @@ impl<G: Game> Peer<G> {
     ) -> Result<Self, Error> {
         // No two machines' clocks start together.
         port.wires().local_time = rng.up_to(Duration::from_secs(3600));
+        port.wires().local_addresses = Some(vec![id.inner_address()]);
         Ok(Self {
             client: Client::with_transport(port.clone(), entry, options.clone())?,
             game,
@@ -134,6 +143,7 @@ impl<G: Game> Peer<G> {
             address: id.home(),
             conditions,
             cuts: Default::default(),
+            access: Access::new(id, rng.clone()),
             machine: Machine::new(now, port.clone(), rng.clone()),
             site: port.site,
             port,
@@ -230,7 +240,7 @@ impl<G: Game> Peer<G> {
             let arrivals = self.down.arrivals(&self.conditions, now, datagram.len());
             for at in arrivals.filter(|&at| at >= self.machine.asleep_until) {
                 first_arrival = first_arrival.min(at);
-                self.port.wires().incoming.push(at, (from, datagram.into()));
+                self.port.wires().incoming.push(at, (from, (datagram.into(), None)));
                 self.record.heard.add(now, now + HEARD_SPAN);
             }
         }

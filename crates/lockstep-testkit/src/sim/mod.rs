@@ -1,5 +1,6 @@
 //! Runs a relay and any number of peers, jumping virtual time from one thing due to the next.
 
+mod direct;
 mod judging;
 mod relays;
 
@@ -13,6 +14,7 @@ use lockstep_client::{Entry, Game, MatchId, Options, Phase};
 use lockstep_server::{Config, Relay, SessionPhase, SessionSummary};
 
 use crate::conditions::Schedule;
+use crate::direct::Flight;
 use crate::host::Host;
 use crate::port::Port;
 use crate::progress;
@@ -34,6 +36,7 @@ const DATAGRAMS_TO_RETURN: u32 = 10;
 enum Due {
     Call(PeerId),
     Datagram(Site, SocketAddr, Vec<u8>),
+    Direct(Flight),
 }
 
 /// A relay and its peers on a seeded network. Index it by a [`PeerId`] to look at a peer or to
@@ -165,9 +168,9 @@ impl<G: Game> Sim<G> {
         old.kill();
         let token = old.client.token().expect("only a player that has joined has a token").clone();
         let (conditions, options, neighbour) = (old.conditions, old.options.clone(), old.neighbour);
-        let cuts = old.cuts;
+        let (cuts, nat, direct) = (old.cuts, old.access.nat, old.access.conditions);
         let successor = self.enter(Entry::Resume(&token), conditions, options);
-        self[successor].cuts = cuts;
+        self[successor].set_nat(nat).set_direct_conditions(direct).cuts = cuts;
         if let Some(neighbour) = neighbour {
             self[successor].share_address_with(neighbour);
         }
@@ -230,6 +233,7 @@ impl<G: Game> Sim<G> {
                     }
                     self.host.deliver(site, now, from, datagram);
                 }
+                Due::Direct(flight) => self.land(flight),
                 Due::Call(id) => self.call(id),
             }
         }
@@ -273,6 +277,7 @@ impl<G: Game> Sim<G> {
         let next = peer.run(self.now, &mut *self.script, self.may_command, |at, site, datagram| {
             self.schedule.push(at, Due::Datagram(site, address, datagram))
         });
+        peer.send_direct(self.now, |at, flight| self.schedule.push(at, Due::Direct(flight)));
         peer.note_pause(self.now, next);
         // Only on a lossy path does the size of the stream bear on being on time.
         let lossy_in = peer.client.match_info().filter(|_| peer.conditions.loss_percent > 0);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Cases;
 use crate::meter::quantile;
@@ -19,6 +19,11 @@ const LAMINAR_ALLOCATIONS: (u64, u64) = (3, 1);
 struct Played(Vec<Counts>);
 
 impl Played {
+    fn add_match(&mut self, library: Library, setup: Setup) -> Result<()> {
+        self.0.extend(World::new(library, setup)?.run_seconds(MATCH_SECONDS)?);
+        Ok(())
+    }
+
     fn total(&self) -> Counts {
         self.0.iter().copied().sum()
     }
@@ -53,10 +58,15 @@ fn play(cases: &Cases, setup: Setup) -> Result<[Played; 3]> {
     let mut played = <[Played; 3]>::default();
     for seed in 0..cases.matches {
         for (library, played) in Library::ALL.into_iter().zip(&mut played) {
-            let mut world = World::new(library, Setup { seed, ..setup })?;
-            played.0.extend(world.run_seconds(MATCH_SECONDS)?);
+            played.add_match(library, Setup { seed, ..setup })?;
         }
     }
+    Ok(played)
+}
+
+fn play_alone(cases: &Cases, library: Library, setup: Setup) -> Result<Played> {
+    let mut played = Played::default();
+    (0..cases.matches).try_for_each(|seed| played.add_match(library, Setup { seed, ..setup }))?;
     Ok(played)
 }
 
@@ -150,6 +160,53 @@ pub fn detour(cases: &Cases, report: &mut Report) -> Result<()> {
         report.case(format!("4 players, {detour} times as far through the relay"));
         each(report, played, ("frames run again", ""), Played::resimulated);
         each(report, played, ("stalls", "%"), Played::stalled_percent);
+    }
+    Ok(())
+}
+
+pub fn direct(cases: &Cases, report: &mut Report) -> Result<()> {
+    ensure!(cases.players != Some(8), "`direct` has targets for 2 and 4 players only");
+    for players in cases.sizes().filter(|&it| it <= 4) {
+        let ggrs = play_alone(cases, Library::Ggrs, Setup::new(players))?;
+        for detour in [1.5, 2.0, 3.0] {
+            let play = |direct_loss| {
+                play_alone(
+                    cases,
+                    Library::Lockstep,
+                    Setup { detour, direct_loss, ..Setup::new(players) },
+                )
+            };
+            let (ours, lossy, relayed) = (play(Some(0.0))?, play(Some(0.2))?, play(None)?);
+            report.case(format!("{players} players, {detour} times as far through the relay"));
+            let ways = [
+                ("GGRS", &ggrs),
+                ("direct", &ours),
+                ("direct with 20% loss", &lossy),
+                ("relay alone", &relayed),
+            ];
+            for (way, played) in ways {
+                report.note(format!("frames run again, {way}"), played.resimulated(), "");
+                report.note(format!("stalls, {way}"), played.stalled_percent(), "%");
+                report.note(format!("bytes both ways, {way}"), played.bytes_per_second(), "B/s");
+            }
+            report.check(
+                "frames run again over GGRS",
+                ours.resimulated() / ggrs.resimulated(),
+                "",
+                1.02,
+            );
+            let bytes_target = if players == 2 { 1.2 } else { 0.8 };
+            report.check(
+                "bytes over GGRS",
+                ours.bytes_per_second() / ggrs.bytes_per_second(),
+                "",
+                bytes_target,
+            );
+            let ratio = lossy.resimulated() / relayed.resimulated();
+            report.check("with loss, frames run again over the relay's", ratio, "", 1.0);
+            let excess = lossy.stalled_percent() - relayed.stalled_percent();
+            report.check("with loss, stalls beyond the relay's", excess, "%", 0.0);
+        }
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ pub struct Cases {
     /// The same for `game`, whose matches take far longer
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u64).range(1..))]
     game_matches: u64,
-    /// In `game`, `client`, `stalls` and `uneven`, compare only sessions of this size
+    /// In `game`, `client`, `stalls`, `uneven` and `direct`, compare only sessions of this size
     #[arg(long, value_parser = PossibleValuesParser::new(["2", "4", "8"]).try_map(|it| it.parse::<usize>()))]
     players: Option<usize>,
     /// In `load`, the numbers of clients. One that is not offered in full and held is an error. Default: 200, and the largest that is
@@ -56,6 +56,8 @@ pub enum Part {
     Uneven,
     /// Rollbacks when the relay is out of the way
     Detour,
+    /// The same with direct paths, and what they cost in bytes
+    Direct,
     /// The relay's CPU and memory at 200 and 2,000 clients
     Scale,
     /// Ten hours of one match
@@ -83,6 +85,7 @@ impl Part {
             Self::Stalls => compare::stalls(cases, report),
             Self::Uneven => compare::uneven(cases, report),
             Self::Detour => compare::detour(cases, report),
+            Self::Direct => compare::direct(cases, report),
             Self::Scale => scale::clients(report),
             Self::Soak => scale::soak(report),
             Self::Large => scale::large_session(report),

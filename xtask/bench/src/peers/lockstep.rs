@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -9,7 +10,7 @@ use lockstep_client::{Client, Entry, Event, Monitor, Options, Transport};
 
 use super::{MAX_PREDICTION_FRAMES, Peer, Work};
 use crate::game::{Input, Kind, Mix, Rules};
-use crate::port::{Address, Port, RELAY};
+use crate::port::{Address, Port, RELAY, address_of, socket_address};
 use crate::world::Setup;
 
 /// A call that was interrupted must not seem to end after the next has begun.
@@ -39,10 +40,22 @@ impl Transport for Socket {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
+        self.receive_from(buffer).map(|(len, _)| len)
+    }
+
+    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        Some(Vec::new())
+    }
+
+    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+        self.port.lock().outgoing.push(address_of(to), |out| out.extend_from_slice(datagram));
+    }
+
+    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
         let mut queues = self.port.lock();
-        let (_, datagram) = queues.incoming.pop()?;
+        let (from, datagram) = queues.incoming.pop()?;
         buffer[..datagram.len()].copy_from_slice(datagram);
-        Some(datagram.len())
+        Some((datagram.len(), (from != RELAY).then(|| socket_address(from))))
     }
 
     fn entropy(&mut self) -> io::Result<[u8; 32]> {
@@ -63,7 +76,9 @@ impl<R: Rules> Member<R> {
         let session = address / setup.players;
         let key = session.to_string();
         let entry = if session < setup.sessions { Entry::Join(&key) } else { Entry::Spectate("0") };
-        let options = Options::default().max_prediction_frames(MAX_PREDICTION_FRAMES);
+        let options = Options::default()
+            .max_prediction_frames(MAX_PREDICTION_FRAMES)
+            .direct_paths(setup.direct_loss.is_some());
         let call = (setup.game != Kind::Free).then(|| Cell::new((Duration::MAX, Instant::now())));
         let client =
             Client::with_transport(Socket { port, seed: address as u64, call }, entry, options)?;

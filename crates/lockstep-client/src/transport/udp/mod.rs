@@ -1,5 +1,6 @@
 //! The transport over UDP: all the client's sockets, and its lookups of names.
 
+mod local;
 mod lookup;
 mod route;
 mod routes;
@@ -7,7 +8,7 @@ mod routes;
 mod tests;
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 use std::time::{Duration, Instant};
 
 use lookup::Lookup;
@@ -23,6 +24,8 @@ use crate::Carrier;
 #[derive(Debug)]
 pub struct UdpTransport {
     routes: Routes,
+    /// For direct paths, a socket of the IP version that the relay is not reached by.
+    second: Option<UdpSocket>,
     origin: Instant,
 }
 
@@ -34,7 +37,7 @@ impl UdpTransport {
     /// If the address cannot be resolved, or the system refuses a socket.
     pub fn connect(relay: impl ToSocketAddrs) -> io::Result<Self> {
         let routes = Routes::new(lookup::addresses_of(relay)?, None)?;
-        Ok(Self { routes, origin: Instant::now() })
+        Ok(Self { routes, second: None, origin: Instant::now() })
     }
 
     /// [`UdpTransport::connect`] that also keeps the name. While the relay is silent, a thread looks
@@ -53,7 +56,7 @@ impl UdpTransport {
     /// As [`UdpTransport::connect`].
     pub fn connect_by_name(relay: impl ToSocketAddrs + Send + 'static) -> io::Result<Self> {
         let routes = Routes::new(lookup::addresses_of(&relay)?, Some(Lookup::new(relay)))?;
-        Ok(Self { routes, origin: Instant::now() })
+        Ok(Self { routes, second: None, origin: Instant::now() })
     }
 }
 
@@ -68,7 +71,7 @@ impl Transport for UdpTransport {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        self.routes.receive(self.now(), buffer)
+        self.receive_from(buffer).map(|(len, _)| len)
     }
 
     fn try_another_address(&mut self) -> bool {
@@ -86,5 +89,38 @@ impl Transport for UdpTransport {
     fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         let address: SocketAddr = address.parse().map_err(io::Error::other)?;
         Ok(Box::new(Self::connect(address)?))
+    }
+
+    /// One for each IP version that the machine has. With a relay on loopback, they are loopback's.
+    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        let relay = self.routes.address();
+        let beyond = local::counterpart(relay);
+        self.second.take_if(|it| !it.local_addr().is_ok_and(|it| it.is_ipv4() == beyond.is_ipv4()));
+        if self.second.is_none() {
+            self.second = route::bind_for(beyond).ok();
+        }
+        let sockets = [(self.routes.socket(), relay), (self.second.as_ref(), beyond)];
+        Some(
+            sockets
+                .into_iter()
+                .filter_map(|(socket, to)| local::source_address(socket?, to))
+                .collect(),
+        )
+    }
+
+    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+        let is_like_relay = to.is_ipv4() == self.routes.address().is_ipv4();
+        if let Some(socket) =
+            if is_like_relay { self.routes.socket() } else { self.second.as_ref() }
+        {
+            let _lost = socket.send_to(datagram, to);
+        }
+    }
+
+    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+        let from_second = |buffer: &mut [u8]| self.second.as_ref()?.recv_from(buffer).ok();
+        let (len, from) =
+            self.routes.receive(self.origin.elapsed(), buffer).or_else(|| from_second(buffer))?;
+        Some((len, Some(from)))
     }
 }

@@ -7,6 +7,8 @@ use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
+use lockstep_link::DirectLink;
+
 /// A socket that has only failed for this long, at sending or at receiving, is replaced. Systems
 /// disagree on which errors last, so their kinds are not looked at.
 const MAX_FAILING: Duration = Duration::from_millis(200);
@@ -42,11 +44,7 @@ impl Route {
 
     pub(super) fn open(&mut self) -> io::Result<()> {
         // It stays unconnected, so that its source address follows the machine from network to network.
-        let udp = match self.address {
-            SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
-            SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?,
-        };
-        udp.set_nonblocking(true)?;
+        let udp = bind_for(self.address)?;
         let (sends_fail_since, receives_fail_since, unanswered_since) = (None, None, None);
         self.socket = Some(Socket { udp, sends_fail_since, receives_fail_since, unanswered_since });
         Ok(())
@@ -70,15 +68,23 @@ impl Route {
         }
     }
 
-    pub(super) fn receive(&mut self, now: Duration, buffer: &mut [u8]) -> Option<usize> {
+    pub(super) fn receive(
+        &mut self,
+        now: Duration,
+        buffer: &mut [u8],
+    ) -> Option<(usize, SocketAddr)> {
         let socket = self.socket.as_mut()?;
         for _ in 0..MAX_ERRORS_PER_RECEIVE {
             // A socket that was shut down can read as endless empty datagrams. Those have no source,
             // which `recv_from` reports as an error.
             match socket.udp.recv_from(buffer) {
-                Ok((len, _)) => {
-                    (socket.receives_fail_since, socket.unanswered_since) = (None, None);
-                    return Some(len);
+                Ok((len, from)) => {
+                    socket.receives_fail_since = None;
+                    // Another player's datagram does not show that the relay can be reached.
+                    socket
+                        .unanswered_since
+                        .take_if(|_| DirectLink::id_of(&buffer[..len]).is_none());
+                    return Some((len, from));
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     socket.receives_fail_since = None;
@@ -93,10 +99,19 @@ impl Route {
         None
     }
 
-    #[cfg(test)]
     pub(super) fn socket(&mut self) -> Option<&mut UdpSocket> {
         self.socket.as_mut().map(|socket| &mut socket.udp)
     }
+}
+
+/// A new socket that does not block, of the same IP version as `destination`.
+pub(super) fn bind_for(destination: SocketAddr) -> io::Result<UdpSocket> {
+    let udp = match destination {
+        SocketAddr::V4(_) => UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?,
+        SocketAddr::V6(_) => UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0))?,
+    };
+    udp.set_nonblocking(true)?;
+    Ok(udp)
 }
 
 /// How long something has gone on, which starts `now` if it is new.

@@ -9,7 +9,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use lockstep_link::{ConnectionId, HandshakeId};
@@ -61,6 +61,11 @@ impl Routes {
         self.routes[0].address
     }
 
+    /// The socket that they leave from.
+    pub(super) fn socket(&mut self) -> Option<&UdpSocket> {
+        Some(self.routes[0].socket()?)
+    }
+
     pub(super) fn send(&mut self, now: Duration, datagram: &[u8]) {
         if let Some(handshake) = HandshakeId::of_request(datagram) {
             self.look_up(now);
@@ -78,20 +83,27 @@ impl Routes {
 
     /// An answer that the client must not hear comes as an empty datagram, so that the client's limit
     /// on one call's work covers it.
-    pub(super) fn receive(&mut self, now: Duration, buffer: &mut [u8]) -> Option<usize> {
+    pub(super) fn receive(
+        &mut self,
+        now: Duration,
+        buffer: &mut [u8],
+    ) -> Option<(usize, SocketAddr)> {
         let mut routes = self.routes.iter_mut().enumerate();
-        let (at, len) = routes.find_map(|(at, route)| Some((at, route.receive(now, buffer)?)))?;
-        let (Some(search), datagram) = (&mut self.search, &buffer[..len]) else { return Some(len) };
+        let (at, (len, from)) =
+            routes.find_map(|(at, route)| Some((at, route.receive(now, buffer)?)))?;
+        let (Some(search), datagram) = (&mut self.search, &buffer[..len]) else {
+            return Some((len, from));
+        };
         if HandshakeId::of_answer(datagram) == Some(search.handshake) {
             let answers_needed = if at > 0 && self.link.is_some() { ANSWERS_TO_MOVE } else { 1 };
             let is_heard = search.take_answer(self.routes[at].address, answers_needed);
-            return Some(if is_heard { len } else { 0 });
+            return Some((if is_heard { len } else { 0 }, from));
         }
         if at == 0 && self.link.is_some() && ConnectionId::of(datagram) == self.link {
             self.search = None;
             self.routes[1..].iter_mut().for_each(Route::close);
         }
-        Some(len)
+        Some((len, from))
     }
 
     /// Forgets the address that has answered, since it is not the relay's, and returns whether it has

@@ -131,7 +131,7 @@ impl World {
         self.now += STEP;
         let (now, mut buffer, mut out) = (Time::ZERO + self.now, [0; MAX_DATAGRAM_BYTES], vec![]);
         self.hosts.iter_mut().for_each(|host| host.step(now));
-        while let Some(len) = self.routes.receive(self.now, &mut buffer) {
+        while let Some((len, _)) = self.routes.receive(self.now, &mut buffer) {
             if let Err(error) = self.client.receive(now, &buffer[..len])
                 && !self.routes.drop_chosen()
             {

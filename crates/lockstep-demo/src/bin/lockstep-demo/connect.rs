@@ -75,6 +75,10 @@ pub(crate) struct Remote {
     #[arg(long, value_name = "HEX")]
     server_key: Option<PublicKey>,
 
+    /// Also exchange inputs directly with the players who do the same. They learn your IP address
+    #[arg(long)]
+    direct: bool,
+
     /// Record the match to this file
     #[arg(long, value_name = "FILE")]
     pub(crate) record: Option<PathBuf>,
@@ -86,7 +90,7 @@ impl Remote {
     }
 
     pub(crate) fn options(&self) -> Options {
-        let mut options = lockstep_demo::options();
+        let mut options = lockstep_demo::options().direct_paths(self.direct);
         if let Some(ticket) = &self.ticket {
             options = options.ticket(ticket);
         }

@@ -57,6 +57,10 @@ pub(crate) enum Line {
     RelayChanged {
         address: String,
     },
+    DirectPath {
+        slot: Slot,
+        up: bool,
+    },
     Desync {
         frame: Frame,
         slots: Vec<Slot>,
@@ -192,6 +196,7 @@ impl Line {
             Event::Reconnecting => Self::Reconnecting,
             Event::Reconnected => Self::Reconnected,
             Event::RelayChanged { address, .. } => Self::RelayChanged { address },
+            Event::DirectPathChanged { slot, is_up, .. } => Self::DirectPath { slot, up: is_up },
             Event::Desync { frame, blamed, .. } => {
                 Self::Desync { frame, slots: blamed.iter().collect() }
             }

@@ -57,6 +57,8 @@ impl Panel {
             Event::Reconnecting => "the relay is silent".into(),
             Event::Reconnected => "reconnected".into(),
             Event::RelayChanged { .. } => "moved to another relay".into(),
+            Event::DirectPathChanged { slot, is_up: true, .. } => format!("P{slot} is direct"),
+            Event::DirectPathChanged { slot, .. } => format!("P{slot} is relayed"),
             Event::Desync { frame, .. } => format!("desync at {frame}"),
             Event::ResumedFromSnapshot { frame, .. } => format!("snapshot of {frame}"),
             Event::ResyncFailed => "the resync failed".into(),
@@ -175,9 +177,11 @@ fn player_line(player: &PlayerStats, arena: &Arena, phase: Phase) -> Line<'stati
         Status::Substituted => "late",
         _ if player.holdup != Holdup::None => player.holdup.name(),
         _ if player.is_local => "here",
+        _ if player.direct_round_trip.is_some() => "p2p",
         _ => "",
     };
-    let (trip_ms, delay) = (player.round_trip.as_millis(), player.input_delay_frames);
+    let trip = player.direct_round_trip.unwrap_or(player.round_trip);
+    let (trip_ms, delay) = (trip.as_millis(), player.input_delay_frames);
     score_line(player.slot, arena) + Span::from(format!(" {trip_ms:>4} ms {delay:>5} {state}"))
 }
 

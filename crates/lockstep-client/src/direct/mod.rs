@@ -1,0 +1,229 @@
+//! Direct paths to the other players. They carry *hints*: copies of the inputs that each player has sent to
+//! the relay. A hint only improves the engine's guess, and the relay's history still decides.
+
+mod incoming;
+mod outgoing;
+mod path;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use lockstep_core::{Frame, Prediction, Slot, SlotInput, SlotSet, Status, Time};
+use lockstep_link::{DirectLink, Link};
+use lockstep_proto::history::History;
+use lockstep_proto::limits::MAX_DIRECT_PATHS;
+use lockstep_proto::wire::{List, PathId, PathSecret, ToRelay};
+use lockstep_proto::{DirectPath, Game, Rules, Runner};
+pub(crate) use outgoing::Outgoing;
+use path::Path;
+
+use crate::connection::Uplink;
+use crate::event::Events;
+use crate::{Event, Transport};
+
+/// What the relay says to open a path.
+pub(crate) struct Invitation<'a> {
+    pub(crate) id: PathId,
+    pub(crate) slots: SlotSet,
+    pub(crate) secret: PathSecret,
+    pub(crate) addresses: List<'a, SocketAddr>,
+}
+
+/// A player's direct paths in one match. Each ends with the link to the relay on which it was opened.
+#[derive(Debug)]
+pub(crate) struct Paths {
+    local: SlotSet,
+    paths: Vec<Path>,
+    /// None until the transport has been asked for its addresses on the current link.
+    is_offered: Option<bool>,
+    outgoing: Outgoing,
+    /// The slots whose paths have ended in distrust, on an earlier connection. They get no more paths in this match.
+    distrusted: SlotSet,
+    /// The slots to which the game has been told that a path is up.
+    announced: SlotSet,
+}
+
+impl Paths {
+    pub(crate) fn new(local: SlotSet) -> Self {
+        Self {
+            local,
+            paths: Vec::new(),
+            is_offered: None,
+            outgoing: Outgoing::new(local.len()),
+            distrusted: SlotSet::EMPTY,
+            announced: SlotSet::EMPTY,
+        }
+    }
+
+    /// Forgets every path, since the link or the match has ended.
+    pub(crate) fn close_all(&mut self) {
+        self.note_liars();
+        *self = Self {
+            distrusted: self.distrusted,
+            announced: self.announced,
+            ..Self::new(self.local)
+        };
+    }
+
+    /// Asks the relay for paths: at first for all, and later again for those that have closed.
+    pub(crate) fn ask(
+        &mut self,
+        now: Time,
+        uplink: &mut Uplink,
+        transport: &mut dyn Transport,
+        prediction: Prediction,
+    ) {
+        if self.is_offered.is_some() && !self.paths.iter().any(|path| path.is_retry_due(now)) {
+            return;
+        }
+        let addresses = transport.local_addresses();
+        self.is_offered = Some(addresses.is_some());
+        if let Some(addresses) = addresses {
+            self.outgoing.set_up(transport.max_datagram_bytes(), prediction);
+            uplink.tell(&ToRelay::OfferPaths { addresses: List::new(addresses, &mut Vec::new()) });
+        }
+        for path in self.paths.iter_mut().filter(|path| path.is_retry_due(now)) {
+            uplink.tell(&path.retry());
+        }
+    }
+
+    /// Starts to look for another player, in place of any earlier path to it.
+    pub(crate) fn open(&mut self, uplink: &mut Uplink, rules: &Rules, invitation: Invitation<'_>) {
+        let Invitation { id, slots, secret, addresses } = invitation;
+        let others = Slot::all(rules.players()).collect::<SlotSet>() - self.local - self.distrusted;
+        let is_wanted =
+            self.is_offered == Some(true) && !slots.is_empty() && (slots - others).is_empty();
+        let Some(online) = uplink.online_mut().filter(|_| is_wanted) else { return };
+        let is_first = self.local.first() < slots.first();
+        let link = DirectLink::new(secret.0, is_first, addresses.iter(), online.entropy());
+        if let Some(path) = self.paths.iter_mut().find(|path| path.slots() == slots) {
+            path.start_again(id, link);
+        } else if self.paths.len() < MAX_DIRECT_PATHS {
+            self.paths.push(Path::new(id, slots, link));
+        }
+    }
+
+    /// The connection of the player in `slot` has ended.
+    pub(crate) fn close(&mut self, slot: Slot) {
+        self.note_liars();
+        self.paths.retain(|path| !path.slots().contains(slot));
+    }
+
+    /// Where to copy the inputs that go to the relay, if anyone may want them.
+    pub(crate) fn outgoing(&mut self) -> Option<&mut Outgoing> {
+        (self.is_offered == Some(true)).then_some(&mut self.outgoing)
+    }
+
+    /// Takes a datagram from another player.
+    pub(crate) fn receive(&mut self, now: Time, from: SocketAddr, datagram: &[u8], rules: &Rules) {
+        let id = DirectLink::id_of(datagram);
+        if let Some(path) = self.paths.iter_mut().find(|path| path.link_id() == id) {
+            path.receive(now, from, datagram, rules);
+        }
+    }
+
+    /// Compares an input that the relay has published with its hint.
+    pub(crate) fn check(&mut self, now: Time, slot: Slot, frame: Frame, input: &SlotInput) {
+        if let Some(path) = self.paths.iter_mut().find(|path| path.slots().contains(slot)) {
+            path.check(now, slot, frame, input);
+        }
+    }
+
+    /// Closes the paths that are of no use, and tells the game what has changed.
+    pub(crate) fn update(
+        &mut self,
+        now: Time,
+        relay: Option<&Link>,
+        history: &History,
+        events: &mut Events,
+    ) {
+        for path in &mut self.paths {
+            path.update(now, relay, history);
+        }
+        // Whoever takes a slot that was given up is another player.
+        let is_vacant = |&slot: &Slot| history.track(slot).last().status() == Status::Gone;
+        self.distrusted = self.distrusted - self.distrusted.iter().filter(is_vacant).collect();
+        self.announce(events);
+    }
+
+    /// Tells the game of the paths that have opened or closed.
+    pub(crate) fn announce(&mut self, events: &mut Events) {
+        let open = self.slots_that_are(DirectPath::Open);
+        for slot in ((open - self.announced) | (self.announced - open)).iter() {
+            events.push(Event::DirectPathChanged { slot, is_up: open.contains(slot) });
+        }
+        self.announced = open;
+    }
+
+    /// Sends the knocks and hints that are due. `buffer` holds one datagram at a time.
+    pub(crate) fn transmit(
+        &mut self,
+        now: Time,
+        transport: &mut dyn Transport,
+        buffer: &mut Vec<u8>,
+    ) {
+        let is_new =
+            !self.paths.is_empty() && self.outgoing.pack(self.paths.iter().any(Path::is_lossy));
+        for path in &mut self.paths {
+            path.transmit(now, &mut self.outgoing, is_new, transport, buffer);
+        }
+    }
+
+    /// Gives the engine the hints that it does not have yet.
+    pub(crate) fn feed<G: Game>(&self, runner: &mut Runner<G>, history: &History) {
+        for path in self.paths.iter().filter(|path| path.is_of_use(history)) {
+            for slot in path.slots().iter() {
+                runner.hint(slot, |frame| path.hint(slot, frame));
+            }
+        }
+    }
+
+    /// The first frame on which `slot` has neither a published input nor a hint.
+    pub(crate) fn end_of(&self, slot: Slot, history: &History) -> Frame {
+        let path = self.path_to(slot).filter(|path| path.is_of_use(history));
+        let mut end = history.track(slot).end();
+        while path.is_some_and(|path| path.hint(slot, end).is_some()) {
+            end += 1;
+        }
+        end
+    }
+
+    pub(crate) fn is_any_open(&self) -> bool {
+        self.paths.iter().any(|path| path.state() == DirectPath::Open)
+    }
+
+    pub(crate) fn state(&self, slot: Slot) -> DirectPath {
+        let without =
+            if self.distrusted.contains(slot) { DirectPath::Distrusted } else { DirectPath::Off };
+        self.path_to(slot).map_or(without, Path::state)
+    }
+
+    /// None unless the path to `slot` is open.
+    pub(crate) fn round_trip(&self, slot: Slot) -> Option<Duration> {
+        self.path_to(slot)?.round_trip()
+    }
+
+    /// The longest that an input takes to another player, if there is a path to each of them.
+    pub(crate) fn longest_trip(&self, history: &History) -> Option<Duration> {
+        let tracks = Slot::all(history.tracks().len()).zip(history.tracks());
+        let mut others = tracks.filter(|(slot, track)| {
+            !self.local.contains(*slot) && track.last().status() != Status::Gone
+        });
+        let longest = others
+            .try_fold(None, |longest, (slot, _)| Some(longest.max(Some(self.round_trip(slot)?))));
+        Some(longest?? / 2)
+    }
+
+    fn note_liars(&mut self) {
+        self.distrusted = self.distrusted | self.slots_that_are(DirectPath::Distrusted);
+    }
+
+    fn path_to(&self, slot: Slot) -> Option<&Path> {
+        self.paths.iter().find(|path| path.slots().contains(slot))
+    }
+
+    fn slots_that_are(&self, state: DirectPath) -> SlotSet {
+        let paths = self.paths.iter().filter(|path| path.state() == state);
+        paths.fold(SlotSet::EMPTY, |all, path| all | path.slots())
+    }
+}

@@ -1,0 +1,113 @@
+//! What lies between a seed's players, and what can go wrong there. The invariants are those of any match.
+
+use lockstep_client::DirectPath;
+use lockstep_testkit::{Conditions, Lie, Nat, Peer, PeerId, Rng, Sim};
+
+use super::plan::{Plan, Style};
+use super::watched::Watched;
+use super::{Failure, disturb_either, setup};
+use crate::millis;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trouble {
+    NewDirectPath,
+    DirectOutage,
+    DirectPathDies,
+    NewNat,
+    Liar,
+}
+
+impl Trouble {
+    pub(super) const ALL: [Self; 5] =
+        [Self::NewDirectPath, Self::DirectOutage, Self::DirectPathDies, Self::NewNat, Self::Liar];
+
+    /// Returns its figures, for the story.
+    pub(super) fn strike(
+        self,
+        sim: &mut Sim<Watched>,
+        id: PeerId,
+        plan: &Plan,
+        rng: &mut Rng,
+    ) -> String {
+        let path = sim[id].direct_conditions();
+        let cut = rng.pick(&[path.cut(), path.uplink_cut(), path.downlink_cut()]);
+        match self {
+            Self::NewDirectPath => _ = sim[id].set_direct_conditions(conditions(plan, rng)),
+            Self::DirectPathDies => _ = sim[id].set_direct_conditions(cut),
+            Self::DirectOutage => {
+                let duration = millis(rng.pick(&[100, 700, 3000]));
+                sim[id].set_direct_conditions(cut);
+                sim.run(duration);
+                sim[id].set_direct_conditions(path);
+                return format!("{duration:?}, {cut:?}");
+            }
+            Self::NewNat => {
+                let nat = nat(rng);
+                sim[id].set_nat(nat).change_address();
+                return format!("{nat:?}");
+            }
+            Self::Liar => {
+                let lie = rng.pick(&[
+                    Lie::OtherInput,
+                    Lie::Early(3),
+                    Lie::Early(40),
+                    Lie::Early(200),
+                    Lie::Noise,
+                ]);
+                sim[id].set_lie(Some(lie));
+                return format!("{lie:?}");
+            }
+        }
+        format!("{:?}", sim[id].direct_conditions())
+    }
+}
+
+/// Gives a new peer its router, and its half of the way to the others.
+pub(super) fn equip(peer: &mut Peer<Watched>, plan: &Plan, rng: &mut Rng) {
+    peer.set_nat(nat(rng)).set_direct_conditions(conditions(plan, rng));
+}
+
+fn nat(rng: &mut Rng) -> Nat {
+    use Nat::{AddressRestricted, FullCone, PortRestricted, Symmetric};
+    rng.pick(&[
+        FullCone,
+        AddressRestricted,
+        PortRestricted,
+        PortRestricted,
+        PortRestricted,
+        Symmetric,
+    ])
+}
+
+/// Most are quicker than the way to the relay.
+fn conditions(plan: &Plan, rng: &mut Rng) -> Conditions {
+    let path = setup::conditions(plan, rng);
+    match plan.style {
+        _ if rng.one_in(4) => path,
+        Style::Tidy => Conditions::round_trip_ms(rng.pick(&[0, 10])),
+        _ => path.with_round_trip_ms(rng.pick(&[0, 10, 30])),
+    }
+}
+
+/// Beyond the invariants, nobody may be distrusted who has not lied.
+pub(super) fn disturb(
+    sim: &mut Sim<Watched>,
+    plan: &Plan,
+    rng: Rng,
+    story: &mut Vec<String>,
+) -> Result<(), Failure> {
+    if plan.has_standby || plan.shape.has_life {
+        disturb_either(sim, plan, rng, story)?;
+    } else {
+        super::disturb(sim, plan, rng, story)?;
+    }
+    let distrusts = |&id: &PeerId| {
+        sim[id].client().monitor().players.iter().any(|it| it.direct_path == DirectPath::Distrusted)
+    };
+    match sim.peers().find(distrusts).filter(|_| !sim.peers().any(|id| sim[id].has_lied())) {
+        Some(id) => {
+            Err(Failure::new("Distrust", format!("{id} distrusts a player, and nobody has lied")))
+        }
+        None => Ok(()),
+    }
+}
