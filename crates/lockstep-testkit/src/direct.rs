@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
-use lockstep_core::{SlotInput, Status};
+use lockstep_core::{CommandId, SlotInput, Status};
 use lockstep_proto::DecodeError;
 use lockstep_proto::history::{BatchReader, BatchWriter};
-use lockstep_proto::wire::{Rest, ToPlayer};
+use lockstep_proto::wire::{DirectPath, Rest, ToPlayer};
 
 use crate::conditions::{Direction, Leg};
 use crate::{Conditions, PeerId, Rng};
@@ -40,6 +40,10 @@ pub enum Lie {
     Early(u32),
     /// A byte of each is random.
     Noise,
+    /// They have a command that it has not given.
+    Command,
+    /// They hold something else, for frames that lie far ahead, and it says goodbye before those have come.
+    HitAndRun,
 }
 
 /// A datagram between the networks of two peers.
@@ -109,6 +113,8 @@ impl Access {
 pub(crate) struct Liar {
     pub(crate) lie: Lie,
     pub(crate) slots: usize,
+    /// How many it has falsified.
+    pub(crate) hints: u32,
     pub(crate) rng: Rng,
 }
 
@@ -119,8 +125,19 @@ impl Liar {
             return;
         };
         let mut batch = batch.0.to_vec();
+        self.hints += 1;
         match self.lie {
-            Lie::OtherInput => self.change_inputs(&mut batch),
+            Lie::OtherInput => self.change_inputs(&mut batch, hold_another),
+            Lie::Command => {
+                self.change_inputs(&mut batch, |input| input.push_command(CommandId(0), &[0, 0]))
+            }
+            Lie::HitAndRun if self.hints > 1 => {
+                return *hint = ToPlayer::Goodbye { cause: DirectPath::Lost }.to_vec();
+            }
+            Lie::HitAndRun => {
+                self.change_inputs(&mut batch, hold_another);
+                first += 30;
+            }
             Lie::Early(frames) => first += frames,
             Lie::Noise => {
                 let at = self.rng.below(hint.len() as u32) as usize;
@@ -130,15 +147,21 @@ impl Liar {
         *hint = ToPlayer::Hints { is_gaining, first, batch: Rest(&batch) }.to_vec();
     }
 
-    fn change_inputs(&self, batch: &mut Vec<u8>) {
+    fn change_inputs(&self, batch: &mut Vec<u8>, change: fn(&mut SlotInput)) {
         let mut writer = BatchWriter::new(self.slots);
         let outcome = BatchReader::new(self.slots).read(batch, |index, input| {
-            let (first, rest) = input.held().split_first().unwrap_or((&0, &[]));
-            writer.push(index, &SlotInput::new(Status::Present, &[&[first ^ 1], rest].concat()));
+            let mut input = input.clone();
+            change(&mut input);
+            writer.push(index, &input);
             Ok::<_, DecodeError>(())
         });
         if outcome.is_ok() {
             writer.finish(batch);
         }
     }
+}
+
+fn hold_another(input: &mut SlotInput) {
+    let (first, rest) = input.held().split_first().unwrap_or((&0, &[]));
+    *input = SlotInput::new(Status::Present, &[&[first ^ 1], rest].concat());
 }

@@ -60,7 +60,7 @@ impl<T: Transport> Impaired<T> {
     fn release(&mut self, now: Duration) {
         while let Some((datagram, to)) = self.up.1.pop_due(now) {
             match to {
-                Some(player) => self.inner.send_to(player, &datagram),
+                Some(player) => self.inner.send_to_player(player, &datagram),
                 None => self.inner.send(&datagram),
             }
         }
@@ -84,23 +84,23 @@ impl<T: Transport> Transport for Impaired<T> {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        self.receive_from(buffer).map(|(len, _)| len)
+        self.receive_with_source(buffer).map(|(len, _)| len)
     }
 
-    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
-        self.inner.local_addresses()
+    fn direct_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        self.inner.direct_addresses()
     }
 
-    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+    fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
         self.impair(datagram, Some(to));
     }
 
-    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+    fn receive_with_source(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
         let (now, conditions) = (self.inner.now(), self.conditions.get());
         self.release(now);
         let (leg, queue) = &mut self.down;
         let mut arrived = [0; MAX_DATAGRAM_BYTES];
-        while let Some((len, from)) = self.inner.receive_from(&mut arrived) {
+        while let Some((len, from)) = self.inner.receive_with_source(&mut arrived) {
             leg.arrivals(&conditions, now, len)
                 .for_each(|at| queue.push(at, (arrived[..len].into(), from)));
         }

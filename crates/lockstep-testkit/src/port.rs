@@ -39,7 +39,7 @@ pub(crate) struct Wires {
     /// The same for other players.
     pub(crate) direct_outbox: Vec<(Duration, SocketAddr, Vec<u8>)>,
     /// What the client offers for direct paths, and the socket that it has last done so from.
-    pub(crate) local_addresses: Option<Vec<SocketAddr>>,
+    pub(crate) direct_addresses: Option<Vec<SocketAddr>>,
     pub(crate) direct_site: Site,
     pub(crate) liar: Option<Liar>,
 }
@@ -92,7 +92,7 @@ impl Port {
             sockets: Default::default(),
             outbox: Vec::new(),
             direct_outbox: Vec::new(),
-            local_addresses: None,
+            direct_addresses: None,
             direct_site: site,
             liar: None,
         };
@@ -115,21 +115,21 @@ impl Transport for Port {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        self.receive_from(buffer).map(|(len, _)| len)
+        self.receive_with_source(buffer).map(|(len, _)| len)
     }
 
-    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+    fn direct_addresses(&mut self) -> Option<Vec<SocketAddr>> {
         let wires = &mut *self.wires();
         wires.direct_site = self.site;
-        wires.local_addresses.clone()
+        wires.direct_addresses.clone()
     }
 
-    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+    fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
         let wires = &mut *self.wires();
         wires.direct_outbox.push((wires.sim_time, to, datagram.into()));
     }
 
-    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+    fn receive_with_source(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
         let (datagram, from) = self.wires().sockets[self.site as usize].pop_front()?;
         Some((copy_into(buffer, &datagram), from))
     }

@@ -71,7 +71,7 @@ fn there_is_none_in_a_lobby_under_run_ahead_or_if_the_relay_or_the_transport_has
     let run_ahead = neighbours([direct(), direct()], |it| it.pacing = Pacing::RunAhead);
     let forbidden = neighbours([direct(), direct()], |it| it.direct_paths = false);
     let mut plain = pair();
-    plain.0[plain.1[0]].set_local_addresses(None);
+    plain.0[plain.1[0]].set_direct_addresses(None);
     for (mut sim, peers) in [lobby, run_ahead, forbidden, plain] {
         sim.run(secs(3));
         assert_eq!(states(&sim, peers), [Off; 2]);
@@ -155,6 +155,17 @@ fn a_path_that_is_no_quicker_than_the_relay_is_dropped_until_it_may_be() {
         sim[peers[0]].set_direct_conditions(Conditions::default());
         sim.run(secs(15));
         assert_eq!(changes(&sim, peers[0]), [true, false, true]);
+    }
+}
+
+#[test]
+fn it_stays_open_when_only_the_way_to_the_relay_gets_worse() {
+    for worse in [Conditions::round_trip_ms(350), Conditions::round_trip_ms(150).loss_percent(20)] {
+        let (mut sim, [one, _]) = pair();
+        sim.run(secs(3));
+        sim[one].set_conditions(worse);
+        sim.run(secs(15));
+        assert_eq!(changes(&sim, one), [true]);
     }
 }
 

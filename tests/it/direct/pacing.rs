@@ -18,7 +18,7 @@ fn inputs_and_commands_that_come_within_the_delay_are_never_guessed() {
                     substitute(session);
                 }
             });
-        sim.run(secs(3));
+        sim.run(secs(6));
         let work = work(&mut sim, peers[0], secs(10));
         assert!(work.frames >= 599 && work.run_again == 0, "{work:?}");
         finish_with(&mut sim, peers);
@@ -39,7 +39,7 @@ fn the_prediction_cap_counts_from_the_hints() {
 #[test]
 fn hints_carry_a_game_half_a_second_past_the_relay_and_confirm_nothing() {
     let (mut sim, peers) = pair();
-    sim.run(secs(3));
+    sim.run(secs(6));
     for peer in peers {
         sim[peer].set_cut(Site::First, Cut::Both);
     }
@@ -77,6 +77,21 @@ fn the_adaptive_delay_follows_the_paths_while_there_is_one_to_everyone() {
     sim[peers[2]].set_direct_conditions(Conditions::default().cut());
     sim.run(secs(8));
     assert_eq!(sim[peers[0]].client().monitor().input_delay_frames, 8);
+}
+
+#[test]
+fn a_game_that_does_not_predict_gains_nothing_so_the_others_keep_their_delay() {
+    let options =
+        direct().max_prediction_frames(0).adaptive_input_delay(AdaptiveDelayOptions::default());
+    let (mut sim, peers @ [one, _]) =
+        neighbours([options.clone(), options.max_prediction_frames(8)], |_| {});
+    sim.run(secs(10));
+    assert_eq!(sim[peers[1]].client().monitor().input_delay_frames, 8);
+    assert_eq!(sim[one].client().monitor().input_delay_frames, 3);
+
+    let (mut sim, peers) = neighbours([(); 2].map(|()| direct().max_prediction_frames(0)), |_| {});
+    sim.run(secs(3));
+    assert_eq!(states(&sim, peers), [DirectPath::Slow; 2]);
 }
 
 #[test]

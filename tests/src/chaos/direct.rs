@@ -1,6 +1,6 @@
 //! What lies between a seed's players, and what can go wrong there. The invariants are those of any match.
 
-use lockstep_client::DirectPath;
+use lockstep_client::{DirectPath, PlayerStats};
 use lockstep_testkit::{Conditions, Lie, Nat, Peer, PeerId, Rng, Sim};
 
 use super::plan::{Plan, Style};
@@ -53,6 +53,8 @@ impl Trouble {
                     Lie::Early(40),
                     Lie::Early(200),
                     Lie::Noise,
+                    Lie::Command,
+                    Lie::HitAndRun,
                 ]);
                 sim[id].set_lie(Some(lie));
                 return format!("{lie:?}");
@@ -101,13 +103,22 @@ pub(super) fn disturb(
     } else {
         super::disturb(sim, plan, rng, story)?;
     }
-    let distrusts = |&id: &PeerId| {
-        sim[id].client().monitor().players.iter().any(|it| it.direct_path == DirectPath::Distrusted)
+    let liars = Vec::from_iter(sim.peers().filter(|&id| sim[id].has_lied()));
+    // A slot may have had another player earlier, and a liar may have had another slot.
+    let may_have_lied = |slot| {
+        plan.shape.has_life && !liars.is_empty()
+            || liars.iter().any(|&id| sim[id].client().slots().contains(slot))
     };
-    match sim.peers().find(distrusts).filter(|_| !sim.peers().any(|id| sim[id].has_lied())) {
-        Some(id) => {
-            Err(Failure::new("Distrust", format!("{id} distrusts a player, and nobody has lied")))
+    for id in sim.peers().filter(|&id| !sim[id].client().slots().iter().any(may_have_lied)) {
+        let players = sim[id].client().monitor().players;
+        let is_wronged =
+            |it: &&PlayerStats| it.direct_path == DirectPath::Distrusted && !may_have_lied(it.slot);
+        if let Some(other) = players.iter().find(is_wronged) {
+            return Err(Failure::new(
+                "Distrust",
+                format!("{id} distrusts slot {}, which has not lied", other.slot),
+            ));
         }
-        None => Ok(()),
     }
+    Ok(())
 }

@@ -91,6 +91,8 @@ pub struct Counts {
     pub ticks: u64,
     /// Ticks on which no new frame ran, even if a later tick made up for it.
     pub stalls: u64,
+    /// Ticks that have ended behind the clock. A game that always waits for input is late, and yet never stalls.
+    pub late: u64,
     pub frames: u64,
     pub time: Duration,
     pub allocations: u64,
@@ -121,6 +123,7 @@ impl Sum for Counts {
         counts.fold(Self::default(), |a, b| Self {
             ticks: a.ticks + b.ticks,
             stalls: a.stalls + b.stalls,
+            late: a.late + b.late,
             frames: a.frames + b.frames,
             time: a.time + b.time,
             allocations: a.allocations + b.allocations,
@@ -306,6 +309,7 @@ impl World {
             node.frame += frames;
             node.counts.ticks += 1;
             node.counts.stalls += u64::from(frames == 0);
+            node.counts.late += u64::from(node.peer.is_late());
             node.counts.frames += frames;
             node.counts.time += meter.time;
             node.counts.allocations += meter.allocations;

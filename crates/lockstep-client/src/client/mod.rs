@@ -382,7 +382,7 @@ impl<G: Game> Client<G> {
         let main = self.cx.uplink.online().map_or(&Place::First, |it| it.standby.main());
         if let Some(transport) = ways.to(main) {
             for _ in 0..MAX_DATAGRAMS_PER_CALL {
-                let Some((len, from)) = transport.receive_from(&mut datagram) else { break };
+                let Some((len, from)) = transport.receive_with_source(&mut datagram) else { break };
                 let datagram = &datagram[..len.min(MAX_DATAGRAM_BYTES)];
                 if DirectLink::id_of(datagram).is_none() {
                     self.state.handle_datagram(&mut self.cx, datagram, || {

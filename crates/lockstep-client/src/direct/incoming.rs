@@ -11,9 +11,10 @@ use super::outgoing::MAX_FRAMES;
 
 /// Hints that lie further past the published inputs are dropped.
 const MAX_AHEAD_FRAMES: usize = 256;
-/// After a substitute or a reconnect, the relay may put commands on other frames than their sender did. It
-/// has caught up with them after this long.
-const LATE_COMMANDS: Duration = Duration::from_secs(10);
+/// After a substitute or a reconnect, the relay may put commands on other frames than their sender did. That is
+/// over once the player's own frames have had none out of place for this long, and for this many.
+const UNSETTLED_TIME: Duration = Duration::from_secs(4);
+const MIN_UNSETTLED_FRAMES: u32 = 120;
 /// A race is decided once it has lasted this long, and over this many inputs.
 const RACE_TIME: Duration = Duration::from_secs(3);
 const RACE_INPUTS: u32 = 15;
@@ -34,8 +35,9 @@ impl From<DecodeError> for Lie {
 pub(super) struct Incoming {
     lanes: Vec<Lane>,
     reader: BatchReader,
-    /// Until then, commands that differ from their hints are no lie.
-    late_commands_until: Time,
+    /// The game runs frames on guesses, and so has a use for hints.
+    may_predict: bool,
+    unsettled_frames: u32,
     race: Race,
     is_gaining: bool,
 }
@@ -49,6 +51,8 @@ struct Lane {
     hints: VecDeque<Hint>,
     /// How many frames of the batch that is being read are this slot's.
     read: u32,
+    /// For so many more of the player's own frames, commands in its hints are neither used nor held against it.
+    unsettled_frames: u32,
 }
 
 #[derive(Debug, Default)]
@@ -59,7 +63,7 @@ struct Hint {
 }
 
 /// Counts how often the hint has come before the relay's copy.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Race {
     since: Time,
     inputs: u32,
@@ -67,27 +71,41 @@ struct Race {
 }
 
 impl Incoming {
-    pub(super) fn new(now: Time, slots: SlotSet, history: &History) -> Self {
-        let lane =
-            |slot| Lane { slot, start: history.track(slot).end(), hints: VecDeque::new(), read: 0 };
+    pub(super) fn new(slots: SlotSet, rules: &Rules, history: &History, may_predict: bool) -> Self {
+        let unsettled_frames =
+            rules.sim_rate_hz.frames_in(UNSETTLED_TIME).max(MIN_UNSETTLED_FRAMES);
+        let lane = |slot| Lane {
+            slot,
+            start: history.track(slot).end(),
+            hints: VecDeque::new(),
+            read: 0,
+            unsettled_frames,
+        };
         Self {
             lanes: slots.iter().map(lane).collect(),
             reader: BatchReader::new(slots.len()),
-            late_commands_until: now + LATE_COMMANDS,
-            race: Race { since: now, inputs: 0, wins: 0 },
+            may_predict,
+            unsettled_frames,
+            race: Race::default(),
             is_gaining: true,
         }
     }
 
-    /// Whether the hints have lately been quicker than the relay.
+    /// The path has opened, and counts as quicker than the relay until it has shown otherwise.
+    pub(super) fn start_race(&mut self, now: Time) {
+        (self.race, self.is_gaining) = (Race { since: now, ..Race::default() }, true);
+    }
+
+    /// Whether the game has lately had inputs sooner for these hints.
     pub(super) fn is_gaining(&self) -> bool {
-        self.is_gaining
+        self.is_gaining && self.may_predict
     }
 
     pub(super) fn get(&self, slot: Slot, frame: Frame) -> Option<&SlotInput> {
         let lane = self.lanes.iter().find(|lane| lane.slot == slot)?;
         let hint = lane.hints.get(frame.0.checked_sub(lane.start.0)? as usize)?;
-        hint.arrived.map(|_| &hint.input)
+        let is_sure = lane.unsettled_frames == 0 || !hint.input.has_commands();
+        (hint.arrived.is_some() && is_sure).then_some(&hint.input)
     }
 
     /// Takes a batch that starts on the frame `first`. Of two hints for one frame, the earlier stands.
@@ -124,7 +142,7 @@ impl Incoming {
         };
         lane.move_to(frame);
         if input.status() != Status::Present {
-            self.late_commands_until = now + LATE_COMMANDS;
+            lane.unsettled_frames = self.unsettled_frames;
             return Ok(());
         }
         let hint = lane.hints.front().filter(|hint| hint.arrived.is_some());
@@ -132,13 +150,16 @@ impl Incoming {
         self.race.wins += u32::from(hint.is_some_and(|hint| hint.arrived < Some(now)));
         if self.race.inputs >= RACE_INPUTS && now >= self.race.since + RACE_TIME {
             self.is_gaining = self.race.wins * INPUTS_PER_WIN >= self.race.inputs;
-            self.race = Race { since: now, inputs: 0, wins: 0 };
+            self.race = Race { since: now, ..Race::default() };
         }
-        let is_true = |hint: &Hint| {
-            hint.input == *input
-                || (now < self.late_commands_until && hint.input.held() == input.held())
+        lane.unsettled_frames = match hint.map(|hint| &hint.input).filter(|&hint| hint != input) {
+            None => lane.unsettled_frames.saturating_sub(1),
+            Some(hint) if lane.unsettled_frames > 0 && hint.held() == input.held() => {
+                self.unsettled_frames
+            }
+            Some(_) => return Err(Lie),
         };
-        if hint.is_none_or(is_true) { Ok(()) } else { Err(Lie) }
+        Ok(())
     }
 
     /// Drops the hints for the frames that `history` has.
@@ -173,7 +194,7 @@ impl Lane {
     }
 }
 
-/// Whether the relay would take `input` from a player. A game need not cope with any other.
+/// Whether the relay could publish `input` as a player's own. A game need not cope with any other.
 fn is_allowed(input: &SlotInput, rules: &Rules) -> bool {
     let fits = |(_, command): (_, &[u8])| command.len() <= rules.commands.max_bytes as usize;
     input.status() == Status::Present

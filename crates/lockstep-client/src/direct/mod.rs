@@ -4,11 +4,13 @@
 mod incoming;
 mod outgoing;
 mod path;
+mod strain;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use lockstep_core::{Frame, Prediction, Slot, SlotInput, SlotSet, Status, Time};
+use incoming::Incoming;
+use lockstep_core::{EngineOptions, Frame, Prediction, Slot, SlotInput, SlotSet, Status, Time};
 use lockstep_link::{DirectLink, Link};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::MAX_DIRECT_PATHS;
@@ -33,6 +35,8 @@ pub(crate) struct Invitation<'a> {
 #[derive(Debug)]
 pub(crate) struct Paths {
     local: SlotSet,
+    /// How the game guesses input. None if it does not.
+    prediction: Option<Prediction>,
     paths: Vec<Path>,
     /// None until the transport has been asked for its addresses on the current link.
     is_offered: Option<bool>,
@@ -44,9 +48,10 @@ pub(crate) struct Paths {
 }
 
 impl Paths {
-    pub(crate) fn new(local: SlotSet) -> Self {
+    pub(crate) fn new(local: SlotSet, engine: &EngineOptions) -> Self {
         Self {
             local,
+            prediction: (engine.max_prediction_frames > 0).then_some(engine.prediction),
             paths: Vec::new(),
             is_offered: None,
             outgoing: Outgoing::new(local.len()),
@@ -58,28 +63,19 @@ impl Paths {
     /// Forgets every path, since the link or the match has ended.
     pub(crate) fn close_all(&mut self) {
         self.note_liars();
-        *self = Self {
-            distrusted: self.distrusted,
-            announced: self.announced,
-            ..Self::new(self.local)
-        };
+        self.paths.clear();
+        (self.is_offered, self.outgoing) = (None, Outgoing::new(self.local.len()));
     }
 
     /// Asks the relay for paths: at first for all, and later again for those that have closed.
-    pub(crate) fn ask(
-        &mut self,
-        now: Time,
-        uplink: &mut Uplink,
-        transport: &mut dyn Transport,
-        prediction: Prediction,
-    ) {
+    pub(crate) fn ask(&mut self, now: Time, uplink: &mut Uplink, transport: &mut dyn Transport) {
         if self.is_offered.is_some() && !self.paths.iter().any(|path| path.is_retry_due(now)) {
             return;
         }
-        let addresses = transport.local_addresses();
+        let addresses = transport.direct_addresses();
         self.is_offered = Some(addresses.is_some());
         if let Some(addresses) = addresses {
-            self.outgoing.set_up(transport.max_datagram_bytes(), prediction);
+            self.outgoing.set_up(transport.max_datagram_bytes(), self.prediction);
             uplink.tell(&ToRelay::OfferPaths { addresses: List::new(addresses, &mut Vec::new()) });
         }
         for path in self.paths.iter_mut().filter(|path| path.is_retry_due(now)) {
@@ -88,7 +84,13 @@ impl Paths {
     }
 
     /// Starts to look for another player, in place of any earlier path to it.
-    pub(crate) fn open(&mut self, uplink: &mut Uplink, rules: &Rules, invitation: Invitation<'_>) {
+    pub(crate) fn open(
+        &mut self,
+        uplink: &mut Uplink,
+        rules: &Rules,
+        history: &History,
+        invitation: Invitation<'_>,
+    ) {
         let Invitation { id, slots, secret, addresses } = invitation;
         let others = Slot::all(rules.players()).collect::<SlotSet>() - self.local - self.distrusted;
         let is_wanted =
@@ -99,7 +101,8 @@ impl Paths {
         if let Some(path) = self.paths.iter_mut().find(|path| path.slots() == slots) {
             path.start_again(id, link);
         } else if self.paths.len() < MAX_DIRECT_PATHS {
-            self.paths.push(Path::new(id, slots, link));
+            let hints = Incoming::new(slots, rules, history, self.prediction.is_some());
+            self.paths.push(Path::new(id, slots, link, hints));
         }
     }
 
@@ -107,6 +110,12 @@ impl Paths {
     pub(crate) fn close(&mut self, slot: Slot) {
         self.note_liars();
         self.paths.retain(|path| !path.slots().contains(slot));
+    }
+
+    /// The seat of these slots has been given up, so whoever takes them is another player.
+    pub(crate) fn forget(&mut self, slots: SlotSet) {
+        slots.iter().for_each(|slot| self.close(slot));
+        self.distrusted = self.distrusted - slots;
     }
 
     /// Where to copy the inputs that go to the relay, if anyone may want them.
@@ -140,9 +149,6 @@ impl Paths {
         for path in &mut self.paths {
             path.update(now, relay, history);
         }
-        // Whoever takes a slot that was given up is another player.
-        let is_vacant = |&slot: &Slot| history.track(slot).last().status() == Status::Gone;
-        self.distrusted = self.distrusted - self.distrusted.iter().filter(is_vacant).collect();
         self.announce(events);
     }
 
@@ -171,7 +177,7 @@ impl Paths {
 
     /// Gives the engine the hints that it does not have yet.
     pub(crate) fn feed<G: Game>(&self, runner: &mut Runner<G>, history: &History) {
-        for path in self.paths.iter().filter(|path| path.is_of_use(history)) {
+        for path in self.paths.iter().filter(|path| self.are_in_use() && path.is_of_use(history)) {
             for slot in path.slots().iter() {
                 runner.hint(slot, |frame| path.hint(slot, frame));
             }
@@ -188,8 +194,9 @@ impl Paths {
         end
     }
 
-    pub(crate) fn is_any_open(&self) -> bool {
-        self.paths.iter().any(|path| path.state() == DirectPath::Open)
+    /// Whether the game may run frames on hints.
+    pub(crate) fn are_in_use(&self) -> bool {
+        self.prediction.is_some() && self.paths.iter().any(|path| path.state() == DirectPath::Open)
     }
 
     pub(crate) fn state(&self, slot: Slot) -> DirectPath {
@@ -203,14 +210,15 @@ impl Paths {
         self.path_to(slot)?.round_trip()
     }
 
-    /// The longest that an input takes to another player, if there is a path to each of them.
+    /// The longest that an input takes to another player, if each of them gains by a path.
     pub(crate) fn longest_trip(&self, history: &History) -> Option<Duration> {
         let tracks = Slot::all(history.tracks().len()).zip(history.tracks());
         let mut others = tracks.filter(|(slot, track)| {
             !self.local.contains(*slot) && track.last().status() != Status::Gone
         });
-        let longest = others
-            .try_fold(None, |longest, (slot, _)| Some(longest.max(Some(self.round_trip(slot)?))));
+        let longest = others.try_fold(None, |longest, (slot, _)| {
+            Some(longest.max(Some(self.path_to(slot)?.useful_round_trip()?)))
+        });
         Some(longest?? / 2)
     }
 

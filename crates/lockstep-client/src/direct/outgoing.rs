@@ -60,10 +60,10 @@ impl Outgoing {
     }
 
     /// The others are taken to predict as this client does.
-    pub(super) fn set_up(&mut self, max_datagram_bytes: usize, prediction: Prediction) {
+    pub(super) fn set_up(&mut self, max_datagram_bytes: usize, prediction: Option<Prediction>) {
         self.max_batch_bytes =
             max_datagram_bytes.saturating_sub(DirectLink::OVERHEAD_BYTES + HEADER_BYTES);
-        self.is_repeat_guessed = prediction == Prediction::RepeatLast;
+        self.is_repeat_guessed = prediction == Some(Prediction::RepeatLast);
     }
 
     /// Takes the inputs of all the local slots on `frame`.

@@ -11,6 +11,7 @@ use lockstep_proto::{DirectPath, Rules};
 
 use super::incoming::{Incoming, Lie};
 use super::outgoing::Outgoing;
+use super::strain::Strain;
 use crate::Transport;
 
 /// Without new frames, the last hint is sent again after this long.
@@ -21,14 +22,12 @@ const SILENCE: Duration = Duration::from_secs(2);
 const LOSSY_PERCENT: u8 = 2;
 /// A goodbye is sent so many times. If all are lost, the other player takes the path for lost.
 const GOODBYES: usize = 3;
-/// A path is congested once the link to the relay is this much slower or lossier than it has been beside it.
-const CONGESTED_DELAY: Duration = Duration::from_millis(100);
-const CONGESTED_LOSS_PERCENT: u8 = 10;
 /// The wait before a path is tried again. It doubles with each try, and after the last the path stays closed.
 /// A try on a line without room stalls the match for a moment, so that one is rare.
 const WAIT_IF_LOST: Duration = Duration::from_secs(1);
 const WAIT_IF_SLOW: Duration = Duration::from_secs(15);
 const WAIT_IF_CONGESTED: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(240);
 const MAX_RETRIES: u32 = 6;
 /// A path that has been open for this long starts with all its tries again.
 const STEADY: Duration = Duration::from_secs(60);
@@ -38,6 +37,8 @@ pub(super) struct Path {
     id: PathId,
     slots: SlotSet,
     stage: Stage,
+    /// They outlast each try, so that a liar cannot close the path before it is found out.
+    hints: Incoming,
     /// How often it has been tried again. A path that has never opened is not.
     retries: u32,
     retry_at: Time,
@@ -52,7 +53,7 @@ enum Stage {
     },
     Open {
         link: Box<DirectLink>,
-        flow: Box<Flow>,
+        flow: Flow,
     },
     /// The link is kept until it has said goodbye.
     Closed {
@@ -65,24 +66,29 @@ enum Stage {
 #[derive(Debug)]
 struct Flow {
     since: Time,
-    hints: Incoming,
     /// The other player has said that this one's hints are quicker than the relay.
     is_other_gaining: bool,
     last_sent: Time,
-    /// The lowest round trip and loss that the link to the relay has had since the path opened.
-    best_round_trip: Duration,
-    best_loss_percent: u8,
+    strain: Strain,
 }
 
 impl Path {
-    pub(super) fn new(id: PathId, slots: SlotSet, link: DirectLink) -> Self {
+    pub(super) fn new(id: PathId, slots: SlotSet, link: DirectLink, hints: Incoming) -> Self {
         let stage = Stage::Searching { link: Box::new(link), has_given_up: false };
-        Self { id, slots, stage, retries: 0, retry_at: Time::NEVER }
+        Self { id, slots, stage, hints, retries: 0, retry_at: Time::NEVER }
     }
 
+    /// One of the two has asked for another try. The other player cannot force one on a line that is too thin.
     pub(super) fn start_again(&mut self, id: PathId, link: DirectLink) {
-        if self.state() != DirectPath::Distrusted {
-            *self = Self { retries: self.retries + 1, ..Self::new(id, self.slots, link) };
+        let is_resting = self.retry_at != Time::NEVER || self.retries >= MAX_RETRIES;
+        self.id = id;
+        match self.state() {
+            DirectPath::Distrusted => {}
+            DirectPath::Congested if is_resting => {}
+            _ => {
+                self.stage = Stage::Searching { link: Box::new(link), has_given_up: false };
+                (self.retries, self.retry_at) = (self.retries.saturating_add(1), Time::NEVER);
+            }
         }
     }
 
@@ -110,17 +116,24 @@ impl Path {
         if let Stage::Open { link, .. } = &self.stage { link.round_trip() } else { None }
     }
 
+    /// The round trip, if the other player has a use for this one's hints.
+    pub(super) fn useful_round_trip(&self) -> Option<Duration> {
+        self.round_trip()
+            .filter(|_| matches!(&self.stage, Stage::Open { flow, .. } if flow.is_other_gaining))
+    }
+
     pub(super) fn is_lossy(&self) -> bool {
-        matches!(&self.stage, Stage::Open { link, .. } if link.outgoing_loss_percent() >= LOSSY_PERCENT)
+        matches!(&self.stage, Stage::Open { link, .. } if link.loss_percent() >= LOSSY_PERCENT)
     }
 
     pub(super) fn hint(&self, slot: Slot, frame: Frame) -> Option<&SlotInput> {
-        if let Stage::Open { flow, .. } = &self.stage { flow.hints.get(slot, frame) } else { None }
+        self.hints.get(slot, frame)
     }
 
     /// While the relay substitutes the player's inputs, another substitute is the better guess.
     pub(super) fn is_of_use(&self, history: &History) -> bool {
-        self.slots.iter().all(|slot| history.track(slot).last().status() == Status::Present)
+        self.state() == DirectPath::Open
+            && self.slots.iter().all(|slot| history.track(slot).last().status() == Status::Present)
     }
 
     pub(super) fn is_retry_due(&self, now: Time) -> bool {
@@ -144,7 +157,7 @@ impl Path {
         let outcome = match (ToPlayer::decode(message), flow) {
             (Ok(Some(ToPlayer::Hints { is_gaining, first, batch })), Some(flow)) => {
                 flow.is_other_gaining = is_gaining;
-                flow.hints.take(now, first, batch.0, rules)
+                self.hints.take(now, first, batch.0, rules)
             }
             (Ok(Some(ToPlayer::Goodbye { cause })), _) => return self.hear_goodbye(now, cause),
             (Ok(_), _) => Ok(()),
@@ -156,18 +169,23 @@ impl Path {
     }
 
     pub(super) fn check(&mut self, now: Time, slot: Slot, frame: Frame, input: &SlotInput) {
-        if let Stage::Open { flow, .. } = &mut self.stage
-            && flow.hints.check(now, slot, frame, input).is_err()
-        {
+        if self.hints.check(now, slot, frame, input).is_err() {
             self.close(now, DirectPath::Distrusted);
         }
     }
 
     /// Opens or closes the path, by what has arrived and how the link to the `relay` is doing.
     pub(super) fn update(&mut self, now: Time, relay: Option<&Link>, history: &History) {
+        self.hints.follow(history);
         match &mut self.stage {
             Stage::Searching { link, .. } if link.is_open() => {
-                let flow = Box::new(Flow::new(now, self.slots, history));
+                self.hints.start_race(now);
+                let flow = Flow {
+                    since: now,
+                    is_other_gaining: true,
+                    last_sent: Time::ZERO,
+                    strain: Strain::new(),
+                };
                 if let Some(link) = self.take_link(DirectPath::Open) {
                     (self.stage, self.retry_at) = (Stage::Open { link, flow }, Time::NEVER);
                 }
@@ -181,15 +199,14 @@ impl Path {
                 }
             }
             Stage::Open { link, flow } => {
-                flow.hints.follow(history);
                 if now >= flow.since + STEADY {
                     self.retries = 0;
                 }
                 if now >= link.last_heard() + SILENCE {
                     self.close(now, DirectPath::Lost);
-                } else if !flow.hints.is_gaining() && !flow.is_other_gaining {
+                } else if !self.hints.is_gaining() && !flow.is_other_gaining {
                     self.close(now, DirectPath::Slow);
-                } else if relay.is_some_and(|relay| flow.has_worsened(relay)) {
+                } else if relay.is_some_and(|relay| flow.strain.observe(relay, link)) {
                     self.close(now, DirectPath::Congested);
                 }
             }
@@ -208,16 +225,16 @@ impl Path {
     ) {
         if let Stage::Searching { link, .. } | Stage::Open { link, .. } = &mut self.stage {
             while let Some(to) = link.poll_knock(now, buffer) {
-                transport.send_to(to, buffer);
+                transport.send_to_player(to, buffer);
             }
         }
         match &mut self.stage {
             Stage::Open { link, flow } if is_new || now >= flow.last_sent + KEEP_ALIVE => {
                 flow.last_sent = now;
-                let message = outgoing.message(flow.hints.is_gaining());
+                let message = outgoing.message(self.hints.is_gaining());
                 transport.simulate_lie(message);
                 if let Some(to) = link.send(now, message, buffer) {
-                    transport.send_to(to, buffer);
+                    transport.send_to_player(to, buffer);
                 }
             }
             Stage::Closed { link, cause } => {
@@ -225,7 +242,7 @@ impl Path {
                 let goodbye = ToPlayer::Goodbye { cause: *cause }.to_vec();
                 for _ in 0..GOODBYES {
                     if let Some(to) = link.send(now, &goodbye, buffer) {
-                        transport.send_to(to, buffer);
+                        transport.send_to_player(to, buffer);
                     }
                 }
             }
@@ -259,33 +276,9 @@ impl Path {
 
     fn plan_retry(&mut self, now: Time, first_wait: Duration) {
         self.retry_at = if self.retries < MAX_RETRIES {
-            now + first_wait * (1 << self.retries)
+            now + (first_wait * (1 << self.retries)).min(LONGEST_WAIT)
         } else {
             Time::NEVER
         };
-    }
-}
-
-impl Flow {
-    fn new(now: Time, slots: SlotSet, history: &History) -> Self {
-        Self {
-            since: now,
-            hints: Incoming::new(now, slots, history),
-            is_other_gaining: true,
-            last_sent: Time::ZERO,
-            best_round_trip: Duration::MAX,
-            best_loss_percent: u8::MAX,
-        }
-    }
-
-    /// Hints share the player's line with the relay's stream, which the match cannot do without.
-    fn has_worsened(&mut self, relay: &Link) -> bool {
-        let Some(round_trip) = relay.round_trip().median() else { return false };
-        let loss_percent =
-            relay.stats().incoming_loss_percent.max(relay.stats().outgoing_loss_percent);
-        self.best_round_trip = self.best_round_trip.min(round_trip);
-        self.best_loss_percent = self.best_loss_percent.min(loss_percent);
-        round_trip - self.best_round_trip >= CONGESTED_DELAY
-            || loss_percent - self.best_loss_percent >= CONGESTED_LOSS_PERCENT
     }
 }

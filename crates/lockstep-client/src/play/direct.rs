@@ -26,8 +26,7 @@ impl<G: Game> Match<G> {
             return;
         }
         if self.can_send() && self.has_slots_in_play() && !self.has_ended() {
-            let prediction = self.runner.engine().options().prediction;
-            self.paths.ask(cx.now, &mut cx.uplink, transport, prediction);
+            self.paths.ask(cx.now, &mut cx.uplink, transport);
         }
         self.paths.transmit(cx.now, transport, buffer);
     }

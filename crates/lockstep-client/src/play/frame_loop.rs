@@ -159,9 +159,7 @@ impl<G: Game> FrameLoop<'_, G> {
             self.events.push(Event::ResyncRequired { frame });
         }
         self.propose();
-        if self.may_predict() {
-            self.paths.feed(self.runner, self.history);
-        }
+        self.paths.feed(self.runner, self.history);
         let lead_frames = self.lead_frames();
         self.runner.engine_mut().set_lead_frames(lead_frames);
     }
@@ -187,10 +185,6 @@ impl<G: Game> FrameLoop<'_, G> {
         self.pace.clock().head()
     }
 
-    fn may_predict(&self) -> bool {
-        self.runner.engine().options().max_prediction_frames > 0
-    }
-
     /// The first frame that lacks an input which the engine needs from the relay. None if it needs none.
     fn published_end(&self) -> Option<Frame> {
         let needs_own = self.runner.engine().options().server_authoritative_local_input;
@@ -199,7 +193,7 @@ impl<G: Game> FrameLoop<'_, G> {
 
     /// On how many frames from there on the other players' inputs are known, if only from hints.
     fn lead_frames(&self) -> u32 {
-        if !self.paths.is_any_open() || !self.may_predict() {
+        if !self.paths.are_in_use() {
             return 0;
         }
         let end = self.others().map(|slot| self.paths.end_of(slot, self.history)).min();

@@ -87,6 +87,11 @@ impl<G: Game> Match<G> {
         self.plays_from = seat.and_then(|seat| seat.plays_from);
 
         let earlier = cx.session.replace_board(cx.now, board.clone(), sealed);
+        for seat in earlier.iter().flat_map(|it| &it.seats) {
+            if board.seats.iter().all(|it| it.id != seat.id) {
+                self.paths.forget(seat.slots);
+            }
+        }
         self.report_changes(cx, &board, earlier);
         Ok(())
     }

@@ -83,6 +83,7 @@ impl<G: Game> Match<G> {
             inputs: LocalInput::new(slots, rules),
             presence: Presence::default(),
             pace: Pace::new(cx.now, &cx.options, &cx.uplink, &info, slots),
+            paths: Paths::new(slots, runner.engine().options()),
             runner,
             costs: Costs::default(),
             saving: SaveInterval::new(G::Rollback::SWAP.is_some()),
@@ -93,7 +94,6 @@ impl<G: Game> Match<G> {
             resync: Resync::new(cx.options.max_resyncs, info.first_frame()),
             is_blamed: false,
             peers: Peers::new(rules.players(), slots),
-            paths: Paths::new(slots),
             tempo: Tempo::default(),
             plays_from: None,
             end: None,
@@ -275,7 +275,12 @@ impl<G: Game> Match<G> {
                 }
             }
             ToClient::OpenPath { path, slots, secret, addresses } => {
-                self.paths.open(uplink, rules, Invitation { id: path, slots, secret, addresses });
+                self.paths.open(
+                    uplink,
+                    rules,
+                    history,
+                    Invitation { id: path, slots, secret, addresses },
+                );
             }
             ToClient::ClosePath { slot } => self.paths.close(slot),
             ToClient::SendOffer => {

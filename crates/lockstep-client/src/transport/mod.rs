@@ -84,21 +84,21 @@ pub trait Transport: Send {
     }
 
     /// Its addresses besides the one that the relay sees, such as that in its own network, if it can carry
-    /// [direct paths](crate::Options::direct_paths). It must then have [`Transport::send_to`] and
-    /// [`Transport::receive_from`] too. The default is none, which gives the client no such paths.
-    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+    /// [direct paths](crate::Options::direct_paths). It must then have [`Transport::send_to_player`] and
+    /// [`Transport::receive_with_source`] too. The default is none, which gives the client no such paths.
+    fn direct_addresses(&mut self) -> Option<Vec<SocketAddr>> {
         None
     }
 
     /// Sends a datagram to another player, or drops it, as by default. To get through a NAT, it must leave
     /// from the socket that talks to the relay.
-    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+    fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
         let _ = (to, datagram);
     }
 
     /// What the client calls in place of [`Transport::receive`]. It also gives the datagram's source, which a
     /// datagram from another player needs. The default gives none.
-    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+    fn receive_with_source(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
         self.receive(buffer).map(|len| (len, None))
     }
 
@@ -156,16 +156,16 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
         T::connect_to(self, address)
     }
 
-    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
-        T::local_addresses(self)
+    fn direct_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+        T::direct_addresses(self)
     }
 
-    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
-        T::send_to(self, to, datagram);
+    fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
+        T::send_to_player(self, to, datagram);
     }
 
-    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
-        T::receive_from(self, buffer)
+    fn receive_with_source(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+        T::receive_with_source(self, buffer)
     }
 
     fn simulate_lie(&self, hint: &mut Vec<u8>) {

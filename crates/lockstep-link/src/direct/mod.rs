@@ -86,10 +86,10 @@ impl DirectLink {
         self.probes.round_trip.median()
     }
 
-    /// The recent loss on the way to the other end, as that has last said.
+    /// The recent loss, in the worse direction.
     #[must_use]
-    pub fn outgoing_loss_percent(&self) -> u8 {
-        self.probes.outgoing_loss_percent
+    pub fn loss_percent(&self) -> u8 {
+        self.probes.outgoing_loss_percent.max(self.probes.incoming_loss_percent())
     }
 
     /// Takes a datagram, and returns the message in it, if any. One that is forged, replayed or for

@@ -173,15 +173,12 @@ fn addresses_for(
     let share_machine = seeker.ip().is_loopback() && seen.ip().is_loopback();
     let share_network = network_of(seeker) == network_of(seen)
         || (is_private(seeker.ip()) && is_private(seen.ip()));
-    let offered = offered.iter().map(|&it| canonical(it)).filter(move |&it| {
-        let is_in_reach = if share_machine {
-            it.ip().is_loopback()
-        } else {
-            share_network || !is_private(it.ip())
-        };
-        it != seen && it.port() >= MIN_PORT && is_one_host(it.ip()) && is_in_reach
-    });
-    std::iter::once(seen).chain(offered).filter(move |it| share_machine || !it.ip().is_loopback())
+    let is_in_reach =
+        move |ip: IpAddr| ip.is_loopback() == share_machine && (share_network || !is_private(ip));
+    let offered = offered.iter().map(|&it| canonical(it));
+    let offered =
+        offered.filter(move |&it| it != seen && it.port() >= MIN_PORT && is_one_host(it.ip()));
+    std::iter::once(seen).chain(offered).filter(move |it| is_in_reach(it.ip()))
 }
 
 /// Whether it means something only inside a home's, a company's or a provider's network.
@@ -224,6 +221,7 @@ mod tests {
         assert_eq!(given(own, other, "[::1]:4000"), [other, "[::1]:4000"]);
         assert_eq!(given(own, other, "192.0.2.9:4000"), [other]);
         assert_eq!(given(home, seen, "127.0.0.1:4000"), [seen]);
+        assert_eq!(given(far, "10.0.0.9:3000", "10.0.0.9:4000"), [""; 0]);
         assert_eq!(given(far, own, "[::1]:4000"), [""; 0]);
     }
 

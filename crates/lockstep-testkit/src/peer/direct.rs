@@ -33,7 +33,7 @@ impl<G: Game> Peer<G> {
     #[doc(hidden)]
     pub fn set_lie(&mut self, lie: Option<Lie>) -> &mut Self {
         let (slots, rng) = (self.client.slots().len(), self.access.rng.fork());
-        self.port.wires().liar = lie.map(|lie| Liar { lie, slots, rng });
+        self.port.wires().liar = lie.map(|lie| Liar { lie, slots, hints: 0, rng });
         self.access.has_lied |= lie.is_some();
         self
     }
@@ -47,8 +47,8 @@ impl<G: Game> Peer<G> {
 
     /// Replaces what its transport gives as its local addresses.
     #[doc(hidden)]
-    pub fn set_local_addresses(&mut self, addresses: Option<Vec<SocketAddr>>) -> &mut Self {
-        self.port.wires().local_addresses = addresses;
+    pub fn set_direct_addresses(&mut self, addresses: Option<Vec<SocketAddr>>) -> &mut Self {
+        self.port.wires().direct_addresses = addresses;
         self
     }
 

@@ -123,7 +123,7 @@ impl<G: Game> Peer<G> {
     ) -> Result<Self, Error> {
         // No two machines' clocks start together.
         port.wires().local_time = rng.up_to(Duration::from_secs(3600));
-        port.wires().local_addresses = Some(vec![id.inner_address()]);
+        port.wires().direct_addresses = Some(vec![id.inner_address()]);
         Ok(Self {
             client: Client::with_transport(port.clone(), entry, options.clone())?,
             game,

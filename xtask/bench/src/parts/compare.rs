@@ -48,6 +48,10 @@ impl Played {
         self.total().frames as f64 / (self.0.len() * setup.players) as f64
     }
 
+    fn late_percent(&self) -> f64 {
+        100.0 * self.total().late as f64 / self.total().ticks as f64
+    }
+
     fn stalled_percent(&self) -> f64 {
         100.0 * self.total().stalls as f64 / self.total().ticks as f64
     }
@@ -204,8 +208,13 @@ pub fn direct(cases: &Cases, report: &mut Report) -> Result<()> {
             );
             let ratio = lossy.resimulated() / relayed.resimulated();
             report.check("with loss, frames run again over the relay's", ratio, "", 1.0);
-            let excess = lossy.stalled_percent() - relayed.stalled_percent();
-            report.check("with loss, stalls beyond the relay's", excess, "%", 0.0);
+            report.note("late calls, relay alone", relayed.late_percent(), "%");
+            report.check(
+                "late calls, direct with 20% loss",
+                lossy.late_percent(),
+                "%",
+                relayed.late_percent(),
+            );
         }
     }
     Ok(())

@@ -40,18 +40,18 @@ impl Transport for Socket {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        self.receive_from(buffer).map(|(len, _)| len)
+        self.receive_with_source(buffer).map(|(len, _)| len)
     }
 
-    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+    fn direct_addresses(&mut self) -> Option<Vec<SocketAddr>> {
         Some(Vec::new())
     }
 
-    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
+    fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
         self.port.lock().outgoing.push(address_of(to), |out| out.extend_from_slice(datagram));
     }
 
-    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+    fn receive_with_source(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
         let mut queues = self.port.lock();
         let (from, datagram) = queues.incoming.pop()?;
         buffer[..datagram.len()].copy_from_slice(datagram);
@@ -104,6 +104,10 @@ impl<R: Rules> Peer for Member<R> {
             }
         }
         Ok(frames)
+    }
+
+    fn is_late(&self) -> bool {
+        self.client.interpolation() >= 1.0
     }
 
     fn work(&self) -> Work {

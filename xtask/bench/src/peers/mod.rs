@@ -77,5 +77,10 @@ pub trait Peer {
         false
     }
 
+    /// Whether the last tick has left a frame that was due unrun. Only lockstep has a clock that says so.
+    fn is_late(&self) -> bool {
+        false
+    }
+
     fn work(&self) -> Work;
 }

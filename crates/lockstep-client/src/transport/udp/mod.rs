@@ -8,10 +8,11 @@ mod routes;
 mod tests;
 
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use lookup::Lookup;
+use route::Route;
 use routes::Routes;
 
 use super::Transport;
@@ -25,7 +26,7 @@ use crate::Carrier;
 pub struct UdpTransport {
     routes: Routes,
     /// For direct paths, a socket of the IP version that the relay is not reached by.
-    second: Option<UdpSocket>,
+    second: Option<Route>,
     origin: Instant,
 }
 
@@ -71,7 +72,7 @@ impl Transport for UdpTransport {
     }
 
     fn receive(&mut self, buffer: &mut [u8]) -> Option<usize> {
-        self.receive_from(buffer).map(|(len, _)| len)
+        self.receive_with_source(buffer).map(|(len, _)| len)
     }
 
     fn try_another_address(&mut self) -> bool {
@@ -92,14 +93,15 @@ impl Transport for UdpTransport {
     }
 
     /// One for each IP version that the machine has. With a relay on loopback, they are loopback's.
-    fn local_addresses(&mut self) -> Option<Vec<SocketAddr>> {
+    fn direct_addresses(&mut self) -> Option<Vec<SocketAddr>> {
         let relay = self.routes.address();
         let beyond = local::counterpart(relay);
-        self.second.take_if(|it| !it.local_addr().is_ok_and(|it| it.is_ipv4() == beyond.is_ipv4()));
-        if self.second.is_none() {
-            self.second = route::bind_for(beyond).ok();
+        let second = self.second.take().filter(|it| it.address == beyond);
+        let second = self.second.insert(second.unwrap_or_else(|| Route::new(beyond)));
+        if second.socket().is_none() {
+            let _the_machine_may_lack_that_version = second.open();
         }
-        let sockets = [(self.routes.socket(), relay), (self.second.as_ref(), beyond)];
+        let sockets = [(self.routes.socket(), relay), (second.socket().map(|it| &*it), beyond)];
         Some(
             sockets
                 .into_iter()
@@ -108,19 +110,22 @@ impl Transport for UdpTransport {
         )
     }
 
-    fn send_to(&mut self, to: SocketAddr, datagram: &[u8]) {
-        let is_like_relay = to.is_ipv4() == self.routes.address().is_ipv4();
-        if let Some(socket) =
-            if is_like_relay { self.routes.socket() } else { self.second.as_ref() }
-        {
-            let _lost = socket.send_to(datagram, to);
-        }
+    fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
+        let socket = match &mut self.second {
+            Some(second) if second.address.is_ipv4() == to.is_ipv4() => {
+                second.socket().map(|it| &*it)
+            }
+            _ => self.routes.socket(),
+        };
+        let _lost = socket.map(|socket| socket.send_to(datagram, to));
     }
 
-    fn receive_from(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
-        let from_second = |buffer: &mut [u8]| self.second.as_ref()?.recv_from(buffer).ok();
-        let (len, from) =
-            self.routes.receive(self.origin.elapsed(), buffer).or_else(|| from_second(buffer))?;
+    fn receive_with_source(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
+        let now = self.now();
+        let (len, from) = self
+            .routes
+            .receive(now, buffer)
+            .or_else(|| self.second.as_mut()?.receive(now, buffer))?;
         Some((len, Some(from)))
     }
 }

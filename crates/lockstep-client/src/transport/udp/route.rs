@@ -18,8 +18,8 @@ const MAX_UNANSWERED: Duration = Duration::from_secs(3);
 /// The pause after the system has refused a socket.
 const OPEN_PAUSE: Duration = Duration::from_millis(200);
 /// How many errors in a row one `receive` reads past. Windows reports an unreachable port as one, with
-/// good datagrams queued behind it.
-const MAX_ERRORS_PER_RECEIVE: usize = 4;
+/// good datagrams queued behind it, and each direct path has ports of its own.
+const MAX_ERRORS_PER_RECEIVE: usize = 64;
 
 #[derive(Debug)]
 pub(super) struct Route {
