@@ -33,6 +33,7 @@ pub enum Nat {
 /// How a peer's hints differ from the inputs that it gives the relay.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Lie {
     /// They hold something else.
     OtherInput,

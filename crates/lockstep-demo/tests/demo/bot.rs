@@ -37,6 +37,19 @@ fn four_bots_finish_a_run_ahead_match_without_a_rollback() {
 }
 
 #[test]
+fn only_the_bots_that_ask_for_it_open_a_direct_path() {
+    let relay = Relay::start(&["players_per_session = 3"]);
+    let bots = ["--direct", "--direct", ""].map(|flag| relay.bot(&format!("--frames 120 {flag}")));
+    let bots = finish_together(bots, 120);
+    assert_in_sync(&bots);
+    for (bot, other) in [(&bots[0], &bots[1]), (&bots[1], &bots[0])] {
+        let first = &bot.all("direct_path")[0];
+        assert!(first["up"] == true && first["slot"] == other.only("joined")["slot"], "{first}");
+    }
+    assert!(bots[2].all("direct_path").is_empty());
+}
+
+#[test]
 fn a_refused_bot_gives_the_reason_and_fails() {
     let bot = Relay::start(&[]).bot("--frames 60 --spectate").finish();
     bot.failed_with("no-such-session");

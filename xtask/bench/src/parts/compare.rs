@@ -158,16 +158,6 @@ pub fn uneven(cases: &Cases, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-pub fn detour(cases: &Cases, report: &mut Report) -> Result<()> {
-    for detour in [1.5, 2.0] {
-        let played = &play(cases, Setup { detour, ..Setup::new(4) })?;
-        report.case(format!("4 players, {detour} times as far through the relay"));
-        each(report, played, ("frames run again", ""), Played::resimulated);
-        each(report, played, ("stalls", "%"), Played::stalled_percent);
-    }
-    Ok(())
-}
-
 pub fn direct(cases: &Cases, report: &mut Report) -> Result<()> {
     ensure!(cases.players != Some(8), "`direct` has targets for 2 and 4 players only");
     for players in cases.sizes().filter(|&it| it <= 4) {
@@ -209,12 +199,9 @@ pub fn direct(cases: &Cases, report: &mut Report) -> Result<()> {
             let ratio = lossy.resimulated() / relayed.resimulated();
             report.check("with loss, frames run again over the relay's", ratio, "", 1.0);
             report.note("late calls, relay alone", relayed.late_percent(), "%");
-            report.check(
-                "late calls, direct with 20% loss",
-                lossy.late_percent(),
-                "%",
-                relayed.late_percent(),
-            );
+            report.note("late calls, direct with 20% loss", lossy.late_percent(), "%");
+            let excess = lossy.late_percent() - relayed.late_percent();
+            report.check("with loss, late calls beyond the relay's", excess, "%", 0.0);
         }
     }
     Ok(())

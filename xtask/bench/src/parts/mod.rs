@@ -54,9 +54,8 @@ pub enum Part {
     Stalls,
     /// Bytes and rollbacks when some players are further away than others
     Uneven,
-    /// Rollbacks when the relay is out of the way
-    Detour,
-    /// The same with direct paths, and what they cost in bytes
+    /// Rollbacks and bytes when the relay is out of the way, with direct paths and without
+    #[value(alias = "detour")]
     Direct,
     /// The relay's CPU and memory at 200 and 2,000 clients
     Scale,
@@ -84,7 +83,6 @@ impl Part {
             Self::Saves => compare::saves(cases, report),
             Self::Stalls => compare::stalls(cases, report),
             Self::Uneven => compare::uneven(cases, report),
-            Self::Detour => compare::detour(cases, report),
             Self::Direct => compare::direct(cases, report),
             Self::Scale => scale::clients(report),
             Self::Soak => scale::soak(report),

@@ -342,3 +342,24 @@ fn a_lookup_that_fails_or_lacks_the_relay_does_not_lose_it() {
         world.assert_connects(0, 1000);
     }
 }
+
+#[test]
+fn beside_a_relay_on_loopback_players_reach_each_other_there_by_both_ip_versions() {
+    for relay in [V4, V6].map(Host::up) {
+        let [mut one, mut other] =
+            [(); 2].map(|()| UdpTransport::connect(relay.address()).unwrap());
+        let [from, to] = [&mut one, &mut other].map(|it| it.direct_addresses().unwrap());
+        assert!(to.iter().all(|it| it.ip().is_loopback()) && to[0].is_ipv4() != to[1].is_ipv4());
+        assert_eq!(other.direct_addresses().unwrap(), to);
+
+        let mut buffer = [0; MAX_DATAGRAM_BYTES];
+        one.send(b"request");
+        relay.socket.set_nonblocking(false).unwrap();
+        assert_eq!(relay.socket.recv_from(&mut buffer).unwrap(), (7, from[0]));
+        for (from, to) in from.into_iter().zip(to) {
+            one.send_to_player(to, b"knock");
+            let arrival = (0..100_000).find_map(|_| other.receive_with_source(&mut buffer));
+            assert_eq!(arrival, Some((5, Some(from))));
+        }
+    }
+}
