@@ -22,11 +22,12 @@ const LAST_FRAME: Frame = Frame(360);
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Each case's name, where its two players are, and whether they are to open a path.
-const CASES: [(&str, Homes, bool); 4] = [
-    ("masquerade", Homes { randomize_ports: false, have_ipv6: false, are_one: false }, true),
-    ("random-ports", Homes { randomize_ports: true, have_ipv6: false, are_one: false }, false),
-    ("ipv6", Homes { randomize_ports: true, have_ipv6: true, are_one: false }, true),
-    ("one-home", Homes { randomize_ports: true, have_ipv6: false, are_one: true }, true),
+const CASES: [(&str, Homes, bool); 5] = [
+    ("masquerade", Homes::USUAL, true),
+    ("no-firewall", Homes { have_firewalls: false, ..Homes::USUAL }, true),
+    ("random-ports", Homes { randomize_ports: true, ..Homes::USUAL }, false),
+    ("ipv6", Homes { randomize_ports: true, have_ipv6: true, ..Homes::USUAL }, true),
+    ("one-home", Homes { randomize_ports: true, are_one: true, ..Homes::USUAL }, true),
 ];
 
 #[derive(Debug, clap::Args)]
@@ -92,7 +93,7 @@ fn check(processes: &mut [Process; 3], opens: bool) -> Result<()> {
     for bot in [one, other] {
         ensure!(bot.frame() == LAST_FRAME, "{} has ended on frame {}", bot.name, bot.frame());
         let paths = bot.events("direct_path").filter(|line| line["up"] == true).count();
-        ensure!(paths == usize::from(opens), "{} has opened {paths} paths", bot.name);
+        ensure!((paths > 0) == opens, "{} has opened {paths} paths", bot.name);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! A small Internet of network namespaces: a bridge with the relay on it, and home routers that masquerade.
+//! A small Internet of network namespaces: a backbone router with the relay on it, and home routers that masquerade.
 
 use std::process::Command;
 
@@ -13,10 +13,17 @@ pub(super) const RELAY: &str = "198.51.100.100:7777";
 pub(super) struct Homes {
     /// The routers choose a new port for each destination.
     pub(super) randomize_ports: bool,
+    /// The routers drop what comes to themselves unasked.
+    pub(super) have_firewalls: bool,
     /// The players also have public IPv6 addresses, behind the routers' firewalls.
     pub(super) have_ipv6: bool,
     /// Both are behind the same router.
     pub(super) are_one: bool,
+}
+
+impl Homes {
+    pub(super) const USUAL: Self =
+        Self { randomize_ports: false, have_firewalls: true, have_ipv6: false, are_one: false };
 }
 
 #[derive(Debug)]
@@ -35,6 +42,11 @@ impl Network {
         network.add_host("internet")?;
         network.add_bridge("internet")?;
         network.run("internet", "ip address add 198.51.100.100/24 dev switch")?;
+        network.run("internet", "sysctl -w net.ipv4.ip_forward=1")?;
+        network.run(
+            "internet",
+            "sysctl -w net.ipv4.conf.all.send_redirects=0 net.ipv4.conf.switch.send_redirects=0",
+        )?;
         for home in if homes.are_one { 1..=1 } else { 1..=2 } {
             network.add_router(home, homes)?;
         }
@@ -52,23 +64,24 @@ impl Network {
         self.inside(&format!("player{player}"), program)
     }
 
-    /// Like a real one, it drops what comes unasked. Otherwise the other side's first knock would take the port.
     fn add_router(&self, home: usize, homes: Homes) -> Result<()> {
         let (router, other) = (&format!("router{home}"), 3 - home);
         let random = if homes.randomize_ports { "fully-random" } else { "" };
+        let unasked = if homes.have_firewalls { "drop" } else { "accept" };
         self.add_host(router)?;
         self.add_bridge(router)?;
         self.plug(router, "internet")?;
         let rules = format!(
             "table inet router {{
                 chain out {{ type nat hook postrouting priority srcnat; meta nfproto ipv4 oifname up0 masquerade {random}; }};
-                chain in {{ type filter hook input priority filter; iifname up0 meta l4proto udp drop; }};
+                chain in {{ type filter hook input priority filter; iifname up0 meta l4proto udp {unasked}; }};
                 chain through {{ type filter hook forward priority filter; iifname up0 ct state new drop; }};
             }}"
         );
         for line in [
             &format!("ip address add 198.51.100.{home}/24 dev up0"),
             &format!("ip address add 192.168.{home}.1/24 dev switch"),
+            &format!("ip route add 198.51.100.{other} via 198.51.100.100"),
             "sysctl -w net.ipv4.ip_forward=1",
             &format!("nft {rules}"),
         ] {

@@ -12,8 +12,9 @@ use lockstep_core::Time;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-/// The wait after each knock at an address that the relay has named.
-const WAITS_MS: [u64; 8] = [50, 100, 200, 300, 400, 600, 1000, 1500];
+/// The wait after each knock at an address that the relay has named. The first may only open this end's NAT,
+/// and the other end must have done the same before the second comes.
+const WAITS_MS: [u64; 8] = [150, 100, 150, 300, 400, 600, 1000, 1500];
 /// How many more knocks an unproved address gets, in return for datagrams that claim to come from it.
 const MAX_REPLIES: u8 = 4;
 /// Messages from an unproved address are answered with a knock at most this often.

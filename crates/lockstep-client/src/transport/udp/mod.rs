@@ -2,6 +2,7 @@
 
 mod local;
 mod lookup;
+mod punch;
 mod route;
 mod routes;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use lookup::Lookup;
+use punch::Puncher;
 use route::Route;
 use routes::Routes;
 
@@ -27,6 +29,7 @@ pub struct UdpTransport {
     routes: Routes,
     /// For direct paths, a socket of the IP version that the relay is not reached by.
     second: Option<Route>,
+    puncher: Puncher,
     origin: Instant,
 }
 
@@ -37,8 +40,7 @@ impl UdpTransport {
     /// # Errors
     /// If the address cannot be resolved, or the system refuses a socket.
     pub fn connect(relay: impl ToSocketAddrs) -> io::Result<Self> {
-        let routes = Routes::new(lookup::addresses_of(relay)?, None)?;
-        Ok(Self { routes, second: None, origin: Instant::now() })
+        Routes::new(lookup::addresses_of(relay)?, None).map(Self::over)
     }
 
     /// [`UdpTransport::connect`] that also keeps the name. While the relay is silent, a thread looks
@@ -56,8 +58,11 @@ impl UdpTransport {
     /// # Errors
     /// As [`UdpTransport::connect`].
     pub fn connect_by_name(relay: impl ToSocketAddrs + Send + 'static) -> io::Result<Self> {
-        let routes = Routes::new(lookup::addresses_of(&relay)?, Some(Lookup::new(relay)))?;
-        Ok(Self { routes, second: None, origin: Instant::now() })
+        Routes::new(lookup::addresses_of(&relay)?, Some(Lookup::new(relay))).map(Self::over)
+    }
+
+    fn over(routes: Routes) -> Self {
+        Self { routes, second: None, puncher: Puncher::default(), origin: Instant::now() }
     }
 }
 
@@ -111,13 +116,14 @@ impl Transport for UdpTransport {
     }
 
     fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
+        let now = self.now();
         let socket = match &mut self.second {
             Some(second) if second.address.is_ipv4() == to.is_ipv4() => {
                 second.socket().map(|it| &*it)
             }
             _ => self.routes.socket(),
         };
-        let _lost = socket.map(|socket| socket.send_to(datagram, to));
+        let _lost = socket.map(|socket| self.puncher.send(now, socket, to, datagram));
     }
 
     fn receive_with_source(&mut self, buffer: &mut [u8]) -> Option<(usize, Option<SocketAddr>)> {
