@@ -1,6 +1,6 @@
 //! What lies between a seed's players, and what can go wrong there. The invariants are those of any match.
 
-use lockstep_client::{DirectPath, PlayerStats};
+use lockstep_client::{DirectPath, Event, PlayerStats};
 use lockstep_testkit::{Conditions, Lie, Nat, Peer, PeerId, Rng, Sim};
 
 use super::plan::{Plan, Style};
@@ -91,7 +91,7 @@ fn conditions(plan: &Plan, rng: &mut Rng) -> Conditions {
     }
 }
 
-/// Beyond the invariants, nobody may be distrusted who has not lied.
+/// Beyond the invariants, nobody may be distrusted who has not lied, and a lie may cost only rollbacks.
 pub(super) fn disturb(
     sim: &mut Sim<Watched>,
     plan: &Plan,
@@ -103,6 +103,11 @@ pub(super) fn disturb(
     } else {
         super::disturb(sim, plan, rng, story)?;
     }
+    check_trust(sim, plan)?;
+    check_resyncs(sim, plan)
+}
+
+fn check_trust(sim: &Sim<Watched>, plan: &Plan) -> Result<(), Failure> {
     let liars = Vec::from_iter(sim.peers().filter(|&id| sim[id].has_lied()));
     // A slot may have had another player earlier, and a liar may have had another slot.
     let may_have_lied = |slot| {
@@ -121,4 +126,22 @@ pub(super) fn disturb(
         }
     }
     Ok(())
+}
+
+/// Without substitutes, only a relay that has restarted or taken over can contradict what a game has settled.
+fn check_resyncs(sim: &Sim<Watched>, plan: &Plan) -> Result<(), Failure> {
+    let has_had =
+        |id: PeerId, is_it: fn(&Event) -> bool| sim[id].events().iter().any(|(_, it)| is_it(it));
+    let has_resynced_without_cause = |&id: &PeerId| {
+        has_had(id, |it| matches!(it, Event::ResyncRequired { .. }))
+            && !has_had(id, |it| matches!(it, Event::Reconnecting | Event::RelayChanged { .. }))
+    };
+    let substitutes = plan.config.session.rules().substitutes();
+    match sim.peers().find(has_resynced_without_cause).filter(|_| !substitutes) {
+        Some(id) => Err(Failure::new(
+            "Resync",
+            format!("{id} has had to resync, although no relay has changed"),
+        )),
+        None => Ok(()),
+    }
 }

@@ -213,3 +213,21 @@ fn the_sync_test_reports_a_state_that_cannot_be_read_back() {
     let found = SyncTest::new(8).check(&mut game, &mut fresh, &[]).unwrap_err();
     assert!(matches!(found.cause, DivergenceCause::Unreadable(_)));
 }
+
+#[test]
+fn a_hint_is_run_but_confirms_nothing_and_a_false_one_takes_the_later_ones_with_it() {
+    let (mut engine, mut game) = (Engine::new(1, EngineOptions::default()), Hasher::default());
+    let (slot, [hint, truth]) = (Slot::new(0), [b"hint", b"true"].map(|it| present(it)));
+    for frame in 0..3 {
+        engine.hint(slot, Frame(frame), &hint).unwrap();
+        engine.advance(&mut game, |_, pass| assert!(pass.predicted));
+    }
+    engine.provide(slot, Frame(0), &hint).unwrap();
+    engine.correct(&mut game, |_, _| {});
+    assert_eq!((engine.confirmed_frame(), engine.stats().rollbacks), (Frame(1), 0));
+
+    engine.provide(slot, Frame(1), &truth).unwrap();
+    engine.correct(&mut game, |_, _| {});
+    assert_eq!(engine.next_hint(slot), Some(Frame(2)));
+    assert_eq!(game, states(Frame::ZERO, &[vec![hint, truth.clone(), truth]])[3]);
+}
