@@ -23,6 +23,8 @@ const MAX_QUEUE: Duration = Duration::from_millis(100);
 /// may be a burst or two of the path's own loss, unless a queue has been seen.
 const MIN_OVERFLOW_DATAGRAMS: usize = 14;
 const MIN_SEEN_OVERFLOW_DATAGRAMS: usize = 3;
+/// Loss that comes in bursts varies more by chance, so it takes that many times as much. Longer bursts are overflows.
+const MAX_BURST_DATAGRAMS: usize = 6;
 /// A round has at least this many datagrams, or its losses would say too little.
 const MIN_ROUND_DATAGRAMS: usize = 3 * MIN_OVERFLOW_DATAGRAMS;
 
@@ -41,6 +43,8 @@ struct Round {
     arrived: usize,
     arrived_bytes: usize,
     lost: usize,
+    /// The runs of lost datagrams.
+    bursts: usize,
 }
 
 #[derive(Debug)]
@@ -59,6 +63,8 @@ pub(super) struct Window {
     /// Only datagrams sent from this time on show what the present window does.
     settled_at: Time,
     round: Round,
+    /// The bytes that had been sent up to the latest lost datagram.
+    lost_until: u64,
 }
 
 impl Window {
@@ -73,6 +79,7 @@ impl Window {
             cut: None,
             settled_at: Time::ZERO,
             round: Round::default(),
+            lost_until: 0,
         }
     }
 
@@ -107,7 +114,12 @@ impl Window {
         }
         match fate {
             Fate::Arrived => self.note_arrived(sent.bytes),
-            Fate::Lost => self.round.lost += 1,
+            Fate::Lost => {
+                let follows = self.lost_until + sent.bytes as u64 == sent.total_bytes;
+                self.round.lost += 1;
+                self.round.bursts += usize::from(!follows);
+                self.lost_until = sent.total_bytes;
+            }
             Fate::LostInOutage => {}
         }
     }
@@ -135,13 +147,19 @@ impl Window {
 
     /// Ends the round once `round_trip` has passed, and shrinks the window if it overflowed a queue.
     pub(super) fn judge_losses(&mut self, now: Time, round_trip: Duration) {
-        let Round { start, arrived, arrived_bytes, lost } = self.round;
-        let least =
-            if self.is_queueing { MIN_SEEN_OVERFLOW_DATAGRAMS } else { MIN_OVERFLOW_DATAGRAMS };
-        if lost >= least && lost * 2 >= arrived && self.was_full {
+        let Round { start, arrived, arrived_bytes, lost, bursts } = self.round;
+        let burst = (lost / bursts.max(1)).clamp(1, MAX_BURST_DATAGRAMS);
+        let least = if self.is_queueing {
+            MIN_SEEN_OVERFLOW_DATAGRAMS
+        } else {
+            MIN_OVERFLOW_DATAGRAMS * burst
+        };
+        let may_overflow = lost * 2 >= arrived && self.was_full;
+        if may_overflow && lost >= least {
             self.shrink(now, arrived_bytes.max(self.bytes() / 2).min(self.bytes() * 3 / 4));
         } else if now >= start + round_trip * 2 {
-            let is_whole = arrived + lost >= MIN_ROUND_DATAGRAMS || !self.was_full;
+            let is_whole =
+                (arrived + lost >= MIN_ROUND_DATAGRAMS && !may_overflow) || !self.was_full;
             let kept = if is_whole { Round::default() } else { self.round };
             (self.round, self.was_full) = (Round { start: now, ..kept }, false);
         }

@@ -102,3 +102,13 @@ fn the_largest_message_drains_in_short_bursts() {
         assert!(full[..30].windows(9).all(|nine| nine[8].at > nine[0].at));
     }
 }
+
+/// The path loses 24% in runs of six, and has room for any stream.
+#[test]
+fn a_heavy_stream_keeps_up_on_a_long_path_whose_loss_comes_in_bursts() {
+    let wire = Wire { loss_percent: 5, burst: 5, jitter: ms(10), ..Wire::with_round_trip(400) };
+    for seed in 0..5 {
+        let last = *Pair::settled(seed, wire).stream(1400, 1500).last().unwrap();
+        assert!(last < ms(4000), "{last:?} with seed {seed}");
+    }
+}
