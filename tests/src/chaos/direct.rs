@@ -128,12 +128,13 @@ fn check_trust(sim: &Sim<Watched>, plan: &Plan) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Without substitutes, only a relay that has restarted or taken over can contradict what a game has settled.
+/// Without substitutes, only a relay that has restarted or taken over can contradict what a player's game has settled.
 fn check_resyncs(sim: &Sim<Watched>, plan: &Plan) -> Result<(), Failure> {
     let has_had =
         |id: PeerId, is_it: fn(&Event) -> bool| sim[id].events().iter().any(|(_, it)| is_it(it));
     let has_resynced_without_cause = |&id: &PeerId| {
-        has_had(id, |it| matches!(it, Event::ResyncRequired { .. }))
+        !sim[id].client().is_spectating()
+            && has_had(id, |it| matches!(it, Event::ResyncRequired { .. }))
             && !has_had(id, |it| matches!(it, Event::Reconnecting | Event::RelayChanged { .. }))
     };
     let substitutes = plan.config.session.rules().substitutes();

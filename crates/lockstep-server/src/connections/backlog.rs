@@ -37,8 +37,18 @@ pub(super) struct Backlog {
 struct Drain {
     since: Time,
     bytes: u64,
-    /// How long it took, once it has ended.
-    took: Option<Duration>,
+    /// The last acknowledgement that has left at least a quarter, and how much that was.
+    last_stretch: (Time, u64),
+    /// The bytes a second that the link has carried, once it has ended.
+    carried: Option<u64>,
+}
+
+impl Drain {
+    /// A link that has got better meanwhile is judged by how it has ended.
+    fn rate(&self, now: Time) -> u64 {
+        let (since, bytes) = self.last_stretch;
+        per_second(self.bytes, now.since(self.since)).max(per_second(bytes, now.since(since)))
+    }
 }
 
 impl Backlog {
@@ -76,12 +86,20 @@ impl Backlog {
             return reconnect();
         }
         let bytes = link.backlog_bytes() as u64;
-        let drain = self.drain.get_or_insert(Drain { since: now, bytes, took: None });
+        let drain = self.drain.get_or_insert(Drain {
+            since: now,
+            bytes,
+            last_stretch: (now, bytes),
+            carried: None,
+        });
+        if bytes * 4 >= drain.bytes && bytes < drain.last_stretch.1 {
+            drain.last_stretch = (now, bytes);
+        }
         if bytes > 0 {
             return None;
         }
         let elapsed = now.since(drain.since);
-        let carried = per_second(drain.bytes, *drain.took.get_or_insert(elapsed));
+        let carried = *drain.carried.get_or_insert(drain.rate(now));
         let needed = per_second(withheld_bytes, elapsed);
         if needed <= carried {
             return reconnect();
