@@ -42,6 +42,8 @@ pub(super) struct Notices {
     /// What the players were last sent.
     sent: Board,
     has_sent: bool,
+    /// A member has been greeted with another board since, so the next is sent even if it is like `sent` again.
+    is_owed: bool,
     next_send: Time,
     /// The board that spectators have, while that is not the players'.
     for_spectators: Option<Vec<u8>>,
@@ -54,6 +56,7 @@ impl Notices {
             delay,
             sent: board.clone(),
             has_sent: false,
+            is_owed: false,
             next_send: Time::ZERO,
             for_spectators: None,
             delayed: VecDeque::new(),
@@ -74,7 +77,8 @@ impl Notices {
             self.for_spectators = Some(sealed);
         }
         self.sent.issued_ms = board.issued_ms;
-        let is_due = *board != self.sent && (now >= self.next_send || is_urgent(board, &self.sent));
+        let has_changed = self.is_owed || *board != self.sent;
+        let is_due = has_changed && (now >= self.next_send || is_urgent(board, &self.sent));
         if self.has_sent && !is_due {
             return Vec::new();
         }
@@ -94,18 +98,20 @@ impl Notices {
             self.delayed.truncate(MAX_DELAYED - 1);
             self.delayed.push_back((now + self.delay, sealed));
         }
-        self.has_sent = true;
+        (self.has_sent, self.is_owed) = (true, false);
         board.markers_since(&std::mem::replace(&mut self.sent, board.clone()))
     }
 
     /// Sends a member who has just been welcomed the board that it may see.
     pub(super) fn greet(
-        &self,
+        &mut self,
         stamp: Stamp<'_>,
         out: &mut impl Outbox,
         member: Member,
         board: &mut Board,
     ) {
+        self.sent.issued_ms = board.issued_ms;
+        self.is_owed |= *board != self.sent;
         let sealed = match self.for_spectators.as_ref().filter(|_| member.seat.is_none()) {
             Some(sealed) => sealed,
             None => &stamp.seal(board),
