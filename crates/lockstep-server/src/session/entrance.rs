@@ -1,7 +1,7 @@
 //! Lets members into a session: newcomers, players who return, spectators, and the members of the
 //! session's last match.
 
-use lockstep_core::{Checksum, Slot};
+use lockstep_core::{Checksum, Slot, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::limits::max_player_data_bytes;
 use lockstep_proto::session::{Board, Entry, SaveOffer, SeatId, Stage};
@@ -144,7 +144,7 @@ impl Session {
     ) -> Result<(), Refusal> {
         let Returner { connection, client, takes_over, holds, position, epoch } = returner;
         let claim = if self.life.is_some() {
-            self.claim_on_board(token.seat, token.identity.clone(), client, takes_over)?
+            self.claim_on_board(cx.now, token.seat, token.identity.clone(), client, takes_over)?
         } else {
             let quitters = self.seating.unseat_quitters(cx, token);
             for seat in quitters.iter() {
@@ -266,7 +266,7 @@ impl Session {
                 Position { may_predate_restart: true, ..Position::START },
             );
         };
-        let claim = self.claim_on_board(id, identity, client, false)?;
+        let claim = self.claim_on_board(cx.now, id, identity, client, false)?;
         self.seat(cx, connection, claim, holds, Position::START, None).map(drop)
     }
 
@@ -347,6 +347,7 @@ impl Session {
 
     fn claim_on_board(
         &self,
+        now: Time,
         id: SeatId,
         identity: Option<String>,
         client: ClientId,
@@ -355,10 +356,11 @@ impl Session {
         if self.life.as_ref().is_some_and(|life| life.has_kicked(id)) {
             return Err(kicked());
         }
-        // A later board may have the seat.
-        if matches!(self.phase, Phase::Restoring(_))
-            && self.seating.roster().seat_with_id(id).is_none()
-        {
+        let may_get_later_board = match &self.phase {
+            Phase::Lobby(lobby) => lobby.awaits_returns(now),
+            phase => matches!(phase, Phase::Restoring(_)),
+        };
+        if may_get_later_board && self.seating.roster().seat_with_id(id).is_none() {
             return Err(recovering());
         }
         self.seating.claim_by_id(id, identity, client, takes_over)

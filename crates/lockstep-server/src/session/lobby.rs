@@ -94,6 +94,11 @@ impl Lobby {
         self.earliest_start = time;
     }
 
+    /// Whether it is from before a restart, and a player may yet bring a later board.
+    pub(super) fn awaits_returns(&self, now: Time) -> bool {
+        now < self.earliest_start
+    }
+
     /// A player has done something in the lobby, so its time starts again.
     pub(super) fn note_activity(&mut self, now: Time) {
         self.fills_by = now + self.timeout;
