@@ -84,3 +84,16 @@ fn a_path_that_is_too_thin_for_only_10_s_costs_no_error() {
     until_live(&mut sim, player, 40, secs(10));
     sim.finish().unwrap();
 }
+
+#[test]
+fn a_path_that_heals_while_the_relay_measures_it_costs_no_error() {
+    let thin = path().downlink_bytes_per_second(10_000);
+    let (mut sim, player) = busy_match(4, 120, true, thin);
+    let verdict = sim.run_until(secs(120), |sim| sim[player].error().is_some()).unwrap();
+
+    let (mut sim, player) = busy_match(4, 120, true, thin);
+    sim.run(verdict * 3 / 4);
+    sim[player].set_conditions(path());
+    until_live(&mut sim, player, 40, secs(10));
+    sim.finish().unwrap();
+}

@@ -17,6 +17,8 @@ use crate::session::seats::{Roster, Seat};
 
 /// Players send at least this often. If all are silent for longer, it is the relay that was cut off.
 const MIN_OUTAGE_FRAMES: u32 = 3;
+/// At a high rate a game still sends only when it is called, which may be 30 times a second.
+const MIN_OUTAGE: Duration = Duration::from_millis(35);
 /// After an outage players may have to reconnect, and get at most this long to do so.
 const MAX_RESPITE: Duration = Duration::from_secs(1);
 /// Without a shared clock, substitutes may get this far ahead of real time, and no further.
@@ -85,7 +87,8 @@ impl Substitution {
     pub(crate) fn hear(&mut self, now: Time) {
         let silence = now.since(self.heard);
         self.heard = now;
-        if silence > self.rate.duration_of((self.grace_frames / 2).max(MIN_OUTAGE_FRAMES)) {
+        let usual_gap = self.rate.duration_of((self.grace_frames / 2).max(MIN_OUTAGE_FRAMES));
+        if silence > usual_gap.max(MIN_OUTAGE) {
             self.respite_until = self.respite_until.max(now + (silence / 2).min(MAX_RESPITE));
             for awaited in self.seats.iter_mut().filter_map(|seat| seat.awaited.as_mut()) {
                 awaited.at += silence / 2;
