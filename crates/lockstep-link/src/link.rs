@@ -261,6 +261,13 @@ impl Link {
         self.last_heard
     }
 
+    /// The recent loss, in the worse direction.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn loss_percent(&self) -> u8 {
+        self.probes.loss_percent()
+    }
+
     /// Loss and traffic.
     #[must_use]
     pub fn stats(&self) -> LinkStats {

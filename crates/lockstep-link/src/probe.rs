@@ -79,6 +79,11 @@ impl Probes {
         (self.expected.saturating_sub(self.arrived) * 100 / self.expected.max(100)) as u8
     }
 
+    /// The loss in the worse direction.
+    pub(crate) fn loss_percent(&self) -> u8 {
+        self.incoming_loss_percent().max(self.outgoing_loss_percent)
+    }
+
     pub(crate) fn is_congested(&self) -> bool {
         self.slow_samples >= CONGESTED_SAMPLES
             || self.round_trip.median().is_some_and(|median| self.is_slow(median))

@@ -97,12 +97,6 @@ pub(crate) enum Outcome<T> {
     Done(T),
 }
 
-/// The loss in the worse direction.
-pub(crate) fn loss_percent(link: &Link) -> u8 {
-    let stats = link.stats();
-    stats.incoming_loss_percent.max(stats.outgoing_loss_percent)
-}
-
 pub(crate) fn is_lossy(link: &Link) -> bool {
-    loss_percent(link) >= LOSSY_PERCENT
+    link.loss_percent() >= LOSSY_PERCENT
 }

@@ -30,8 +30,7 @@ impl Strain {
         else {
             return false;
         };
-        let loss_percent =
-            relay.stats().incoming_loss_percent.max(relay.stats().outgoing_loss_percent);
+        let loss_percent = relay.loss_percent();
         self.to_relay = self.to_relay.min(to_relay);
         self.to_player = self.to_player.min(to_player);
         self.loss_percent = self.loss_percent.min(loss_percent);

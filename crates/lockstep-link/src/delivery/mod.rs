@@ -1,6 +1,7 @@
 //! What both lanes need to move many datagrams: the sender's record of what is on its way, the
 //! receiver's receipts and reassembly, a gauge of the path's queue, and a pacer.
 
+mod bursts;
 mod flight;
 mod gauge;
 mod pacer;
@@ -9,6 +10,7 @@ mod receipt;
 
 use std::time::Duration;
 
+pub(crate) use bursts::{Bursts, MAX_BURST_DATAGRAMS};
 pub(crate) use flight::{Fate, Flight, Sample, Sent};
 pub(crate) use gauge::Gauge;
 pub(crate) use pacer::Pacer;

@@ -89,7 +89,7 @@ impl DirectLink {
     /// The recent loss, in the worse direction.
     #[must_use]
     pub fn loss_percent(&self) -> u8 {
-        self.probes.outgoing_loss_percent.max(self.probes.incoming_loss_percent())
+        self.probes.loss_percent()
     }
 
     /// Takes a datagram, and returns the message in it, if any. One that is forged, replayed or for

@@ -10,7 +10,7 @@ use lockstep_core::Time;
 
 use super::{LONG_REACH_BYTES, SHORT_REACH_BYTES};
 use crate::MAX_DATAGRAM_BYTES;
-use crate::delivery::{Fate, Gauge, Sample, Sent};
+use crate::delivery::{Bursts, Fate, Gauge, MAX_BURST_DATAGRAMS, Sample, Sent};
 
 const MIN_BYTES: usize = 2 * MAX_DATAGRAM_BYTES;
 /// After a timeout, a backlog starts with this much, or with twice what was on its way before.
@@ -23,8 +23,6 @@ const MAX_QUEUE: Duration = Duration::from_millis(100);
 /// may be a burst or two of the path's own loss, unless a queue has been seen.
 const MIN_OVERFLOW_DATAGRAMS: usize = 14;
 const MIN_SEEN_OVERFLOW_DATAGRAMS: usize = 3;
-/// Loss that comes in bursts varies more by chance, so it takes that many times as much. Longer bursts are overflows.
-const MAX_BURST_DATAGRAMS: usize = 6;
 /// A round has at least this many datagrams, or its losses would say too little.
 const MIN_ROUND_DATAGRAMS: usize = 3 * MIN_OVERFLOW_DATAGRAMS;
 
@@ -63,8 +61,7 @@ pub(super) struct Window {
     /// Only datagrams sent from this time on show what the present window does.
     settled_at: Time,
     round: Round,
-    /// The bytes that had been sent up to the latest lost datagram.
-    lost_until: u64,
+    bursts: Bursts,
 }
 
 impl Window {
@@ -79,7 +76,7 @@ impl Window {
             cut: None,
             settled_at: Time::ZERO,
             round: Round::default(),
-            lost_until: 0,
+            bursts: Bursts::default(),
         }
     }
 
@@ -115,10 +112,8 @@ impl Window {
         match fate {
             Fate::Arrived => self.note_arrived(sent.bytes),
             Fate::Lost => {
-                let follows = self.lost_until + sent.bytes as u64 == sent.total_bytes;
                 self.round.lost += 1;
-                self.round.bursts += usize::from(!follows);
-                self.lost_until = sent.total_bytes;
+                self.round.bursts += usize::from(self.bursts.note_lost(sent));
             }
             Fate::LostInOutage => {}
         }
@@ -148,6 +143,7 @@ impl Window {
     /// Ends the round once `round_trip` has passed, and shrinks the window if it overflowed a queue.
     pub(super) fn judge_losses(&mut self, now: Time, round_trip: Duration) {
         let Round { start, arrived, arrived_bytes, lost, bursts } = self.round;
+        // Loss in runs of so many datagrams takes that many times as much to be clear.
         let burst = (lost / bursts.max(1)).clamp(1, MAX_BURST_DATAGRAMS);
         let least = if self.is_queueing {
             MIN_SEEN_OVERFLOW_DATAGRAMS

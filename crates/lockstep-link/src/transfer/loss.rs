@@ -7,7 +7,7 @@
 
 use lockstep_core::Time;
 
-use crate::delivery::{Fate, Sent};
+use crate::delivery::{Bursts, Fate, MAX_BURST_DATAGRAMS, Sent};
 
 /// How many datagrams measure the usual loss after a slowdown.
 const LESSON_DATAGRAMS: f64 = 24.0;
@@ -20,8 +20,6 @@ const MIN_JUDGED_DATAGRAMS: f64 = 32.0;
 /// path's own unless it passes this share of so many datagrams.
 const MAX_SLOW_LOSS: f64 = 0.45;
 const SLOW_DATAGRAMS: f64 = 96.0;
-/// Longer bursts are outages or overflows.
-const MAX_BURST_DATAGRAMS: f64 = 6.0;
 
 #[derive(Debug, Clone, Copy, Default)]
 struct Tally {
@@ -38,7 +36,7 @@ impl Tally {
 
     /// How many datagrams are lost in a row.
     fn burst(self) -> f64 {
-        (self.lost / self.bursts.max(1.0)).clamp(1.0, MAX_BURST_DATAGRAMS)
+        (self.lost / self.bursts.max(1.0)).clamp(1.0, MAX_BURST_DATAGRAMS as f64)
     }
 
     /// Adds `newer`, and gives what was here before the weight `kept`.
@@ -69,8 +67,7 @@ pub(super) struct Loss {
     is_learning: bool,
     /// The loss before the rate was lowered a second time.
     doubted: Option<f64>,
-    /// The bytes that had been sent up to the latest lost datagram.
-    lost_until: u64,
+    bursts: Bursts,
 }
 
 impl Loss {
@@ -83,9 +80,7 @@ impl Loss {
             self.recent.datagrams += 1.0;
             if fate == Fate::Lost {
                 self.recent.lost += 1.0;
-                let follows = self.lost_until + sent.bytes as u64 == sent.total_bytes;
-                self.recent.bursts += f64::from(!follows);
-                self.lost_until = sent.total_bytes;
+                self.recent.bursts += f64::from(self.bursts.note_lost(sent));
             }
         }
     }

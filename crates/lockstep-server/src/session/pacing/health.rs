@@ -8,7 +8,7 @@ use lockstep_proto::history::History;
 use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::{Holdup, List, Standing, ToClient};
 
-use crate::outbox::{Outbox, loss_percent};
+use crate::outbox::Outbox;
 use crate::session::seats::{Player, Roster};
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -92,7 +92,8 @@ fn holdup(now: Time, player: &Player, link: &Link, symptoms: &Symptoms) -> Holdu
         Holdup::Link
     } else if sets_rate || is_too_slow {
         Holdup::Cpu
-    } else if loss_percent(link) >= BAD_LOSS_PERCENT || is_substituted || (trails && match_stalls) {
+    } else if link.loss_percent() >= BAD_LOSS_PERCENT || is_substituted || (trails && match_stalls)
+    {
         Holdup::Link
     } else {
         Holdup::None
@@ -104,7 +105,7 @@ pub(crate) fn standing(player: &Player, link: &Link, holdup: Holdup) -> Standing
     let round_trip = link.round_trip().median().unwrap_or_default();
     Standing {
         round_trip_ms: round_trip.as_millis().try_into().unwrap_or(u16::MAX),
-        loss_percent: loss_percent(link),
+        loss_percent: link.loss_percent(),
         input_delay_frames: player.delay_frames.try_into().unwrap_or(u8::MAX),
         holdup,
     }

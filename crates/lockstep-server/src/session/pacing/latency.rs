@@ -8,8 +8,6 @@ use std::time::Duration;
 use lockstep_core::Rate;
 use lockstep_link::Link;
 
-use crate::outbox::loss_percent;
-
 /// A mean is over about this many measurements, which come five times a second.
 const MEAN_SAMPLES: u32 = 16;
 /// What a lost datagram held comes with the next one. A path needs a frame for this much loss.
@@ -35,7 +33,7 @@ impl Trip {
     /// Measures `link`, on which an input leaves once a `period`. None before it has a round trip.
     pub(super) fn measure(&mut self, link: &Link, period: Duration) -> Option<Duration> {
         let (median, high) = (link.round_trip().median()?, link.round_trip().high()?);
-        let loss = u32::from(loss_percent(link)).min(MAX_LOSS_PERCENT);
+        let loss = u32::from(link.loss_percent()).min(MAX_LOSS_PERCENT);
         let margin = high - median + period * loss / LOSS_PERCENT_PER_FRAME;
 
         if median.abs_diff(self.typical.value) > self.margin.value + period / 2 {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lockstep_core::run_ahead::{Decision, Governor, PlayerMetrics, grouping_interval};
 use lockstep_core::{Anchor, CommandId, Damper, Frame, Rate, Slot, Time};
-use lockstep_link::KEEP_ALIVE;
+use lockstep_link::{KEEP_ALIVE, Link};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::{LINK_SILENCE, link_pace};
 use lockstep_proto::{Directive, DirectiveLog, Rules};
@@ -14,7 +14,7 @@ use super::delay_advice::{Advice, DelayAdvice};
 use super::latency::{Trip, cushion_frames, latency};
 use super::rate_limit::RateLimit;
 use crate::config::SessionConfig;
-use crate::outbox::{Links, Outbox, loss_percent};
+use crate::outbox::{Links, Outbox};
 use crate::session::inputs::CROWD_SEATS;
 use crate::session::seats::{PerPlayer, Roster};
 
@@ -220,7 +220,7 @@ impl RunAhead {
             let spare_frames = run_ahead_frames.saturating_sub(slack_frames + path_frames);
 
             let link = out.link(player.connection);
-            let loss = link.map(loss_percent);
+            let loss = link.map(Link::loss_percent);
             let may_hold =
                 !rules.per_player_delay && loss.is_some_and(|loss| loss < UNGROUPED_LOSS_PERCENT);
             let hold_frames = if may_hold { spare_frames.min(longest_hold) } else { 0 };
