@@ -55,7 +55,8 @@ impl LocalHistory {
         uplink.tell(&ToRelay::Follow { from: frame, need: Need::Inputs });
     }
 
-    /// Takes a batch, and shows each input to `observe`. One that is still on its way from a stream that was given up is ignored.
+    /// Takes a batch, and shows each input to `observe`. One that is still on its way from a stream
+    /// that was given up is ignored.
     pub(crate) fn append(
         &mut self,
         link: &mut LinkState,

@@ -177,7 +177,10 @@ impl Paths {
 
     /// Gives the engine the hints that it does not have yet.
     pub(crate) fn feed<G: Game>(&self, runner: &mut Runner<G>, history: &History) {
-        for path in self.paths.iter().filter(|path| self.are_in_use() && path.is_of_use(history)) {
+        if !self.are_in_use() {
+            return;
+        }
+        for path in self.paths.iter().filter(|path| path.is_of_use(history)) {
             for slot in path.slots().iter() {
                 runner.hint(slot, |frame| path.hint(slot, frame));
             }

@@ -102,7 +102,7 @@ impl<G: Game> FrameLoop<'_, G> {
     fn move_head(&mut self, game: &mut G, on_frame: &mut impl FnMut(&G, Pass), call: &mut Call) {
         let (complete, others_end) = (self.history.complete(), self.others_end());
         let max_prediction_frames = self.runner.engine().options().max_prediction_frames;
-        let unguessed_end = self.published_end().map(|end| end + self.lead_frames());
+        let unguessed_end = self.published_end(others_end).map(|end| end + self.lead_frames());
 
         let end = self.head() + self.limit.max_head_frames();
         while self.pace.clock().is_head_due() && self.head() < self.stop && self.may_move_head() {
@@ -186,9 +186,9 @@ impl<G: Game> FrameLoop<'_, G> {
     }
 
     /// The first frame that lacks an input which the engine needs from the relay. None if it needs none.
-    fn published_end(&self) -> Option<Frame> {
+    fn published_end(&self, others_end: Option<Frame>) -> Option<Frame> {
         let needs_own = self.runner.engine().options().server_authoritative_local_input;
-        if needs_own { Some(self.history.complete()) } else { self.others_end() }
+        if needs_own { Some(self.history.complete()) } else { others_end }
     }
 
     /// On how many frames from there on the other players' inputs are known, if only from hints.
@@ -197,8 +197,8 @@ impl<G: Game> FrameLoop<'_, G> {
             return 0;
         }
         let end = self.others().map(|slot| self.paths.end_of(slot, self.history)).min();
-        let lead_frames =
-            end.zip(self.published_end()).map_or(0, |(end, published)| end.since(published));
+        let published_end = self.published_end(self.others_end());
+        let lead_frames = end.zip(published_end).map_or(0, |(end, published)| end.since(published));
         lead_frames.min(self.rules.sim_rate_hz.frames_in(MAX_LEAD))
     }
 

@@ -1,5 +1,4 @@
-//! What a UDP transport needs for direct paths beyond its socket to the relay: its own addresses, and a
-//! socket of the other IP version.
+//! Finds the machine's own addresses, which a UDP transport offers for direct paths.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 

@@ -106,7 +106,7 @@ impl Transport for UdpTransport {
         if second.socket().is_none() {
             let _the_machine_may_lack_that_version = second.open();
         }
-        let sockets = [(self.routes.socket(), relay), (second.socket().map(|it| &*it), beyond)];
+        let sockets = [(self.routes.socket(), relay), (second.socket(), beyond)];
         Some(
             sockets
                 .into_iter()
@@ -117,10 +117,8 @@ impl Transport for UdpTransport {
 
     fn send_to_player(&mut self, to: SocketAddr, datagram: &[u8]) {
         let now = self.now();
-        let socket = match &mut self.second {
-            Some(second) if second.address.is_ipv4() == to.is_ipv4() => {
-                second.socket().map(|it| &*it)
-            }
+        let socket = match &self.second {
+            Some(second) if second.address.is_ipv4() == to.is_ipv4() => second.socket(),
             _ => self.routes.socket(),
         };
         let _lost = socket.map(|socket| self.puncher.send(now, socket, to, datagram));

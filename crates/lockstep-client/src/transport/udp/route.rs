@@ -99,7 +99,12 @@ impl Route {
         None
     }
 
-    pub(super) fn socket(&mut self) -> Option<&mut UdpSocket> {
+    pub(super) fn socket(&self) -> Option<&UdpSocket> {
+        self.socket.as_ref().map(|socket| &socket.udp)
+    }
+
+    #[cfg(test)]
+    pub(super) fn socket_mut(&mut self) -> Option<&mut UdpSocket> {
         self.socket.as_mut().map(|socket| &mut socket.udp)
     }
 }

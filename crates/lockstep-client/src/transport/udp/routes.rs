@@ -62,8 +62,8 @@ impl Routes {
     }
 
     /// The socket that they leave from.
-    pub(super) fn socket(&mut self) -> Option<&UdpSocket> {
-        Some(self.routes[0].socket()?)
+    pub(super) fn socket(&self) -> Option<&UdpSocket> {
+        self.routes[0].socket()
     }
 
     pub(super) fn send(&mut self, now: Duration, datagram: &[u8]) {

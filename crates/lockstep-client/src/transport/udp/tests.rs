@@ -171,7 +171,7 @@ impl World {
     }
 
     fn sockets(&mut self) -> Vec<&mut UdpSocket> {
-        self.routes.parts().0.iter_mut().filter_map(route::Route::socket).collect()
+        self.routes.parts().0.iter_mut().filter_map(route::Route::socket_mut).collect()
     }
 }
 
