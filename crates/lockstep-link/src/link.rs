@@ -12,6 +12,7 @@ use crate::datagram_size::{DatagramSize, Lane, Repeat};
 use crate::delivery::Turn;
 use crate::extension::{Extension, GREETING, Greeter};
 use crate::framing::{self, RELIABLE_ORDERED, UNRELIABLE};
+use crate::lifetime::{CloseReason, Lifetime};
 use crate::live::{MessageTooLarge, Payload, Segment};
 use crate::packet::Kind;
 use crate::path::Path;
@@ -24,26 +25,10 @@ use crate::{
 pub const KEEP_ALIVE: Duration = Duration::from_millis(100);
 /// Toward a peer that has been silent this long, only keep-alives are sent.
 const BACK_OFF_AFTER: Duration = Duration::from_secs(1);
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long closing waits for the last messages to be acknowledged.
-const LINGER: Duration = Duration::from_secs(2);
-const GOODBYES: u8 = 3;
 const MIN_PACE: Duration = Duration::from_millis(2);
 /// While pieces carry the stream, live datagrams only acknowledge and probe, and need not be frequent.
 const BACKLOG_PACE: Duration = Duration::from_millis(50);
 const ASSUMED_ROUND_TRIP: Duration = Duration::from_millis(200);
-
-/// Why a link has ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CloseReason {
-    /// [`Link::close`] was called.
-    Local,
-    /// The peer said goodbye.
-    Goodbye,
-    /// The peer was silent for the whole timeout.
-    TimedOut,
-}
 
 /// What a link has measured and counted. Bytes are UDP payload.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -57,18 +42,11 @@ pub struct LinkStats {
     pub live_bytes_received: u64,
 }
 
-#[derive(Debug, Clone, Copy)]
-enum Phase {
-    Open,
-    Closing { until: Time, goodbyes: u8 },
-    Closed(CloseReason),
-}
-
 /// One end of a connection. Give it datagrams with [`Link::receive`], take its messages, and call
 /// [`Link::poll_transmit`] until it has no more: after any other call, and at [`Link::deadline`].
 #[derive(Debug)]
 pub struct Link {
-    phase: Phase,
+    lifetime: Lifetime,
     cipher: Cipher,
     path: Path,
     sender: live::Sender,
@@ -81,11 +59,9 @@ pub struct Link {
     outgoing: transfer::Outgoing,
     incoming: transfer::Incoming,
     pace: Duration,
-    timeout: Duration,
     flushing: bool,
     /// When the latest live datagram left.
     last_sent: Time,
-    last_heard: Time,
     /// The highest packet number of a live datagram. Transfer datagrams are left out, so that a
     /// live one that they overtake still counts as the newest.
     newest_live: u64,
@@ -97,7 +73,7 @@ pub struct Link {
 impl Link {
     pub(crate) fn new(now: Time, cipher: Cipher, path: Path) -> Self {
         Self {
-            phase: Phase::Open,
+            lifetime: Lifetime::new(now),
             cipher,
             path,
             sender: live::Sender::new(),
@@ -109,10 +85,8 @@ impl Link {
             outgoing: transfer::Outgoing::default(),
             incoming: transfer::Incoming::default(),
             pace: KEEP_ALIVE,
-            timeout: DEFAULT_TIMEOUT,
             flushing: false,
             last_sent: now,
-            last_heard: now,
             newest_live: 0,
             newest_receipt: 0,
             live_bytes_received: 0,
@@ -139,7 +113,7 @@ impl Link {
 
     /// Sets how long the peer may be silent before the link ends. Default 5 s.
     pub fn set_timeout(&mut self, timeout: Duration) {
-        self.timeout = timeout;
+        self.lifetime.timeout = timeout;
     }
 
     /// Sets the size of the largest live message that the peer may send, up to
@@ -166,7 +140,7 @@ impl Link {
     /// Queues a message on the live lane. It leaves with the next datagram. The queue has no limit
     /// of its own, so the caller must watch [`Link::backlog_bytes`].
     pub fn send(&mut self, message: &[u8]) {
-        if matches!(self.phase, Phase::Open) {
+        if self.lifetime.is_open() {
             self.sender.push(message);
         }
     }
@@ -258,7 +232,7 @@ impl Link {
     /// When the last genuine datagram arrived.
     #[must_use]
     pub fn last_heard(&self) -> Time {
-        self.last_heard
+        self.lifetime.last_heard
     }
 
     /// The recent loss, in the worse direction.
@@ -280,8 +254,8 @@ impl Link {
 
     /// Delivers the queued messages, for at most 2 s, and then says goodbye.
     pub fn close(&mut self, now: Time) {
-        if matches!(self.phase, Phase::Open) {
-            self.phase = Phase::Closing { until: now + LINGER, goodbyes: GOODBYES };
+        if self.lifetime.is_open() {
+            self.lifetime.close(now);
             self.flushing = true;
             self.outgoing.cancel();
             self.incoming.allow(None);
@@ -289,17 +263,16 @@ impl Link {
     }
 
     /// Says goodbye without waiting for the queued messages.
+    #[doc(hidden)]
     pub fn close_at_once(&mut self, now: Time) {
         self.close(now);
-        if let Phase::Closing { until, .. } = &mut self.phase {
-            *until = now;
-        }
+        self.lifetime.hurry(now);
     }
 
     /// Why the link has ended, once it has.
     #[must_use]
     pub fn close_reason(&self) -> Option<CloseReason> {
-        if let Phase::Closed(reason) = self.phase { Some(reason) } else { None }
+        self.lifetime.close_reason()
     }
 
     /// Takes a datagram. If it is forged, replayed or for another link, this changes nothing and
@@ -307,7 +280,7 @@ impl Link {
     pub fn receive(&mut self, now: Time, from: SocketAddr, datagram: &[u8]) -> bool {
         let mut buffer = [0; MAX_DATAGRAM_BYTES];
         let Some(packet) = self.cipher.open(datagram, &mut buffer) else { return false };
-        self.last_heard = now;
+        self.lifetime.last_heard = now;
         self.probes.count(packet.lead);
         if packet.kind == Kind::Transfer && !framing::has_type(packet.plain, UNRELIABLE) {
             self.receive_ordered(now, packet.number, packet.plain);
@@ -329,9 +302,7 @@ impl Link {
                 self.path.accept_response(from, token);
                 self.size.accept_response(token);
             }
-            (Kind::Goodbye, _) if self.close_reason().is_none() => {
-                self.phase = Phase::Closed(CloseReason::Goodbye);
-            }
+            (Kind::Goodbye, _) => self.lifetime.hear_goodbye(),
             _ => {}
         });
         if is_live {
@@ -343,28 +314,20 @@ impl Link {
     /// When [`Link::poll_transmit`] next has something to do.
     #[must_use]
     pub fn deadline(&self) -> Time {
-        let closing = match self.phase {
-            Phase::Open => Time::NEVER,
-            Phase::Closing { until, .. } if self.backlog_bytes() > 0 => until,
-            Phase::Closing { .. } => Time::ZERO,
-            Phase::Closed(_) => return Time::NEVER,
+        let Some(end) = self.lifetime.deadline(self.backlog_bytes() > 0) else {
+            return Time::NEVER;
         };
         if self.path.has_output() || self.greeter.is_owed || self.echo_owed.is_some() {
             return Time::ZERO;
         }
         let live = self.live_deadline().min(self.sender.backlog_deadline(self.is_silent()));
         let receipts = self.receiver.deadline().min(self.incoming.deadline());
-        let end = closing.min(self.last_heard + self.timeout);
         live.min(receipts).min(self.outgoing.deadline()).min(self.size.deadline()).min(end)
     }
 
     /// Replaces `out` by the next datagram, and returns where to send it.
     pub fn poll_transmit(&mut self, now: Time, out: &mut Vec<u8>) -> Option<SocketAddr> {
-        if now < self.deadline() {
-            return None;
-        }
-        if now >= self.last_heard + self.timeout {
-            self.phase = Phase::Closed(CloseReason::TimedOut);
+        if now < self.deadline() || self.lifetime.time_out(now) {
             return None;
         }
         if let Some((candidate, token)) = self.path.take_challenge() {
@@ -442,7 +405,7 @@ impl Link {
     }
 
     fn is_silent(&self) -> bool {
-        self.last_sent > self.last_heard + BACK_OFF_AFTER
+        self.last_sent > self.lifetime.last_heard + BACK_OFF_AFTER
     }
 
     fn live_deadline(&self) -> Time {
@@ -462,7 +425,7 @@ impl Link {
         let limit = self.size.limit;
         let (kind, payload) = if let Some(token) = self.path.response_owed.take() {
             (Kind::Response, token.into())
-        } else if self.take_goodbye(now) {
+        } else if self.lifetime.take_goodbye(now, self.backlog_bytes() > 0) {
             (Kind::Goodbye, Vec::new())
         } else if let Some(receipt) = self.receiver.poll_receipt(now, limit) {
             (Kind::Transfer, Extension::LiveReceipt(receipt).to_vec())
@@ -538,18 +501,6 @@ impl Link {
         if let Some(smaller) = repeat.and_then(|it| self.size.note_repeat(now, lane, it, bytes)) {
             self.outgoing.restart_ordered(smaller);
         }
-    }
-
-    fn take_goodbye(&mut self, now: Time) -> bool {
-        let Phase::Closing { until, goodbyes } = self.phase else { return false };
-        if self.backlog_bytes() > 0 && now < until {
-            return false;
-        }
-        self.phase = match goodbyes - 1 {
-            0 => Phase::Closed(CloseReason::Local),
-            goodbyes => Phase::Closing { until, goodbyes },
-        };
-        true
     }
 
     fn seal(&mut self, kind: Kind, payload: Vec<u8>, out: &mut Vec<u8>) {
