@@ -4,7 +4,7 @@
 use lockstep_core::Time;
 use lockstep_proto::{Marker, Refusal};
 
-use crate::connection::{Request, Uplink};
+use crate::connection::{Admission, Uplink};
 use crate::event::Events;
 use crate::options::Options;
 use crate::presentation::EffectQueue;
@@ -16,7 +16,7 @@ pub(crate) struct Context {
     /// The transport's time in the current call.
     pub(crate) now: Time,
     pub(crate) options: Options,
-    pub(crate) request: Request,
+    pub(crate) admission: Admission,
     pub(crate) uplink: Uplink,
     pub(crate) events: Events,
     pub(crate) effects: EffectQueue,

@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 /// The text form is this prefix, which carries its version, then the relay's public key and the
 /// relay's own token in hexadecimal.
 const PREFIX: &str = "lockstep-seat-1:";
-/// In a session that can move, the key is followed by the token and the [`Trail`], encoded as a pair.
-const PREFIX_WITH_TRAIL: &str = "lockstep-seat-2:";
+/// In a session that can move, the key is followed by the token and the [`Forwarding`], encoded as a pair.
+const PREFIX_WITH_FORWARDING: &str = "lockstep-seat-2:";
 
 /// What it takes to find a session that can move.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Trail {
+pub(crate) struct Forwarding {
     /// The relay that has last run the session. None for the one that the game has named.
     pub(crate) home: Option<String>,
     pub(crate) standby: Option<String>,
@@ -31,18 +31,18 @@ pub struct SeatToken {
     /// The token is shown only to the relay that made it.
     pub(crate) server_key: PublicKey,
     pub(crate) bytes: Vec<u8>,
-    pub(crate) trail: Option<Trail>,
+    pub(crate) forwarding: Option<Forwarding>,
 }
 
 impl SeatToken {
     /// The token as one line of ASCII, which every later release can read.
     #[must_use]
     pub fn to_text(&self) -> String {
-        let Some(trail) = &self.trail else {
+        let Some(forwarding) = &self.forwarding else {
             return format!("{PREFIX}{}{}", self.server_key, hex::encode(&self.bytes));
         };
-        let both = wire::to_vec(&(&self.bytes, trail));
-        format!("{PREFIX_WITH_TRAIL}{}{}", self.server_key, hex::encode(both))
+        let both = wire::to_vec(&(&self.bytes, forwarding));
+        format!("{PREFIX_WITH_FORWARDING}{}{}", self.server_key, hex::encode(both))
     }
 }
 
@@ -60,16 +60,16 @@ impl FromStr for SeatToken {
             text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}').to_ascii_lowercase();
         let bytes = text
             .strip_prefix(PREFIX)
-            .or(text.strip_prefix(PREFIX_WITH_TRAIL))
+            .or(text.strip_prefix(PREFIX_WITH_FORWARDING))
             .and_then(|digits| hex::decode(digits).ok())
             .ok_or(InvalidToken)?;
         let (key, bytes) = bytes.split_first_chunk().ok_or(InvalidToken)?;
         let server_key = PublicKey(*key);
         if text.starts_with(PREFIX) {
-            return Ok(Self { server_key, bytes: bytes.into(), trail: None });
+            return Ok(Self { server_key, bytes: bytes.into(), forwarding: None });
         }
-        let (bytes, trail) = wire::decode(bytes).map_err(|_| InvalidToken)?;
-        Ok(Self { server_key, bytes, trail: Some(trail) })
+        let (bytes, forwarding) = wire::decode(bytes).map_err(|_| InvalidToken)?;
+        Ok(Self { server_key, bytes, forwarding: Some(forwarding) })
     }
 }
 

@@ -1,5 +1,5 @@
-//! The public face of a client. It owns the [`Transport`], and is the only file that reads a clock or
-//! moves datagrams.
+//! The public face of a client. It owns the [`Transport`], and moves datagrams between that and the
+//! client's state.
 
 mod presentation;
 mod session;
@@ -16,7 +16,7 @@ use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::SeedableRng;
 use ways::Ways;
 
-use crate::connection::{Place, Request, Uplink};
+use crate::connection::{Admission, Place, Uplink};
 use crate::context::Context;
 use crate::event::Events;
 use crate::platform::{self, Instant, Page, RelayAddress};
@@ -107,16 +107,16 @@ impl<G: Game> Client<G> {
         }
         let page = Page::enter(entry, &mut options);
         let mut rng = ChaCha20Rng::from_seed(transport.entropy()?);
-        let request = Request::new(entry, &options, transport.address().is_some(), &mut rng)?;
+        let admission = Admission::new(entry, &options, transport.address().is_some(), &mut rng)?;
         let mut uplink = Uplink::new(entry, &options, &transport, rng)?;
-        request.say_if_ready(&mut uplink);
+        admission.say_if_ready(&mut uplink);
         let (events, session) = (Events::default(), Session::new(&options));
         Ok(Self {
             ways: Mutex::new(Ways::new(Box::new(transport))),
             cx: Context {
                 now: Time::ZERO,
                 options,
-                request,
+                admission,
                 uplink,
                 events,
                 effects: EffectQueue::default(),
@@ -217,9 +217,9 @@ impl<G: Game> Client<G> {
     /// the end of a match, it counts for the rematch.
     pub fn set_ready(&mut self) {
         if self.state.last_match().is_some_and(|it| it.has_ended()) {
-            self.cx.request.set_ready_for_any_match();
+            self.cx.admission.set_ready_for_any_match();
         }
-        self.cx.request.set_ready(&mut self.cx.uplink);
+        self.cx.admission.set_ready(&mut self.cx.uplink);
     }
 
     /// Under rollback, replaces the session's input delay for this client, and ends any adaptive
@@ -308,7 +308,7 @@ impl<G: Game> Client<G> {
     /// Whether the client only watches.
     #[must_use]
     pub fn is_spectating(&self) -> bool {
-        self.cx.request.is_to_watch()
+        self.cx.admission.is_to_watch()
     }
 
     /// The local player's slot, or the lowest of several. None for a spectator, and before joining.
@@ -332,7 +332,7 @@ impl<G: Game> Client<G> {
     /// The secret that takes this seat back from a new process.
     #[must_use]
     pub fn token(&self) -> Option<&SeatToken> {
-        self.cx.request.token()
+        self.cx.admission.token()
     }
 
     /// The frame that the game's state is at.
@@ -379,7 +379,7 @@ impl<G: Game> Client<G> {
 
     fn receive(&mut self) {
         let (mut datagram, ways) = ([0; MAX_DATAGRAM_BYTES], inside(&mut self.ways));
-        let main = self.cx.uplink.online().map_or(&Place::First, |it| it.standby.main());
+        let main = self.cx.uplink.online().map_or(&Place::First, |it| it.whereabouts.main());
         if let Some(transport) = ways.to(main) {
             for _ in 0..MAX_DATAGRAMS_PER_CALL {
                 let Some((len, from)) = transport.receive_with_source(&mut datagram) else { break };
@@ -406,7 +406,7 @@ impl<G: Game> Client<G> {
 
     /// Returns whether anything has come.
     fn receive_from_standby(&mut self, buffer: &mut [u8]) -> bool {
-        let side = self.cx.uplink.online().and_then(|it| it.standby.side());
+        let side = self.cx.uplink.online().and_then(|it| it.knocking_at());
         let Some(transport) = side.and_then(|it| inside(&mut self.ways).to(it)) else {
             return false;
         };
@@ -424,9 +424,9 @@ impl<G: Game> Client<G> {
     fn report_move(&mut self) {
         let is_in = self.state.last_match().is_some_and(Match::is_welcome);
         let Some(online) = self.cx.uplink.online_mut().filter(|_| is_in) else { return };
-        if online.standby.take_move() {
+        if online.whereabouts.take_move() {
             let first = || inside(&mut self.ways).first.address();
-            let address = online.standby.main().address().or_else(first).unwrap_or_default();
+            let address = online.whereabouts.main().address().or_else(first).unwrap_or_default();
             self.cx.events.push(Event::RelayChanged { address });
         }
     }
@@ -437,7 +437,7 @@ impl<G: Game> Client<G> {
     }
 
     fn update_page(&mut self, has_ended: bool) {
-        let token = self.cx.request.token().filter(|_| self.state.may_have_seat());
+        let token = self.cx.admission.token().filter(|_| self.state.may_have_seat());
         self.page.update(token, has_ended);
     }
 
@@ -445,7 +445,7 @@ impl<G: Game> Client<G> {
         let Some(online) = self.cx.uplink.online().filter(|_| self.cx.options.direct_paths) else {
             return;
         };
-        let transport = inside(&mut self.ways).to(online.standby.main());
+        let transport = inside(&mut self.ways).to(online.whereabouts.main());
         if let Some((current, transport)) = self.state.current().zip(transport) {
             current.transmit_direct(&mut self.cx, transport, &mut self.buffer);
         }
@@ -456,12 +456,12 @@ impl<G: Game> Client<G> {
         let Some(online) = self.cx.uplink.online_mut() else { return };
         let (now, ways) = (self.cx.now, inside(&mut self.ways));
         while online.poll_transmit(now, &mut self.buffer) {
-            ways.send(Some(online.standby.main()), &self.buffer);
+            ways.send(Some(online.whereabouts.main()), &self.buffer);
         }
         while online.poll_transmit_to_standby(now, &mut self.buffer) {
-            ways.send(online.standby.side(), &self.buffer);
+            ways.send(online.knocking_at(), &self.buffer);
         }
-        ways.keep_only([Some(online.standby.main()), online.standby.side()]);
+        ways.keep_only([Some(online.whereabouts.main()), online.knocking_at()]);
         // On a thin line, hints must not get ahead of the relay's stream.
         self.transmit_direct();
     }

@@ -45,7 +45,7 @@ impl<G: Game> Client<G> {
 
     /// Takes [`Client::set_ready`] back, unless the match has started by the time that the relay hears.
     pub fn set_unready(&mut self) {
-        self.cx.request.set_unready(&mut self.cx.uplink);
+        self.cx.admission.set_unready(&mut self.cx.uplink);
     }
 
     /// In the lobby, moves this client from its lowest slot to `slot`. If another player has that, they
@@ -223,7 +223,7 @@ impl<G: Game> Client<G> {
             ));
         }
         if !self.cx.options.wait_for_ready {
-            self.cx.request.set_ready_for_any_match();
+            self.cx.admission.set_ready_for_any_match();
         }
         if !is_next_lobby {
             self.send(&Request::Rematch);
@@ -244,7 +244,7 @@ impl<G: Game> Client<G> {
         let Some(current) = self.state.current() else {
             return Err(deny(DenialReason::NotConnected, "the client is not in a session"));
         };
-        if !self.cx.request.features().has_board() {
+        if !self.cx.admission.features().has_board() {
             return Err(deny(
                 DenialReason::NotAllowed,
                 "the session's creator has not allowed that",

@@ -1,27 +1,16 @@
-//! What a client asks for on each new link, and which refusals are worth another try.
+//! What a client asks for on each new link: to join, to watch or to resume, and whether it is ready.
 
-use std::time::Duration;
-
+use super::refusals::{Asker, Refusals, Retry};
 use lockstep_core::{Frame, Time};
-use lockstep_proto::limits::{MAX_PLAYER_DATA_BYTES, MAX_REQUEST_BYTES, RETURN_WINDOW};
 use lockstep_proto::wire::{ClientId, Features, Need, Secret, ToRelay};
-use lockstep_proto::{MatchId, Refusal, RefusalReason};
+use lockstep_proto::{MatchId, Refusal};
 use rand_chacha::rand_core::Rng;
 
 use super::features::Negotiation;
 use super::uplink::Uplink;
 use crate::session::Session;
-use crate::token::Trail;
+use crate::token::Forwarding;
 use crate::{Entry, Error, Options, SeatToken};
-
-/// The most that a request's texts and settings may have. A larger request is refused here, with its
-/// real cause, since no relay would read it.
-const MAX_CONTENT_BYTES: usize = MAX_REQUEST_BYTES - (2 << 10);
-/// A relay that refused the client this recently is still answering.
-const RECENT: Duration = Duration::from_secs(5);
-/// How long a spectator asks for a session that the relay does not have. A relay that can tell
-/// that the match is over says so first.
-const MAX_SESSION_WAIT: Duration = RETURN_WINDOW.saturating_add(RECENT);
 
 /// How far a client has got in its match.
 #[derive(Debug, Clone, Copy)]
@@ -41,16 +30,8 @@ enum Loaded {
     Match(MatchId),
 }
 
-/// The same refusal, again and again.
-#[derive(Debug)]
-struct Refusals {
-    latest: Refusal,
-    since: Time,
-    until: Time,
-}
-
 /// It has no `Debug`, which would show the key.
-pub(crate) struct Request {
+pub(crate) struct Admission {
     /// None if the client has only ever had a token.
     key: Option<String>,
     is_to_watch: bool,
@@ -61,14 +42,11 @@ pub(crate) struct Request {
     /// The match that the client was last let into.
     welcomed_to: Option<MatchId>,
     loaded: Loaded,
-    /// None if the client has been let in since it was last refused.
-    refusals: Option<Refusals>,
-    /// Why it lost its seat, while it asks for another.
-    lost_seat: Option<Refusal>,
+    pub(crate) refusals: Refusals,
     features: Negotiation,
 }
 
-impl Request {
+impl Admission {
     pub(crate) fn new(
         entry: Entry<'_>,
         options: &Options,
@@ -81,23 +59,7 @@ impl Request {
             Entry::Resume(token) => (None, Some(token.clone())),
             Entry::Offline => (None, None),
         };
-        let texts = [key.as_ref(), options.ticket.as_ref(), Some(&options.game_version)];
-        let bytes =
-            options.settings.len() + texts.into_iter().flatten().map(String::len).sum::<usize>();
-        if key.is_some() && bytes > MAX_CONTENT_BYTES {
-            let cause = format!(
-                "the key, version, ticket and settings have {bytes} bytes, and a relay reads {MAX_CONTENT_BYTES}"
-            );
-            return Err(Error::options(cause));
-        }
-        let data_bytes = options.player_data.as_ref().map_or(0, Vec::len);
-        if data_bytes > MAX_PLAYER_DATA_BYTES {
-            let cause = format!(
-                "the player data has {data_bytes} bytes, and the limit is {MAX_PLAYER_DATA_BYTES}"
-            );
-            return Err(Error::options(cause));
-        }
-        options.policy.unwrap_or_default().check().map_err(|it| Error::options(it.detail))?;
+        options.check(key.as_deref())?;
         let required = if options.policy.is_some() { Features::BOARD } else { Features::NONE };
         Ok(Self {
             is_token_inherited: key.is_some() && token.is_some(),
@@ -107,8 +69,7 @@ impl Request {
             client: ClientId(rng.next_u64()),
             welcomed_to: None,
             loaded: if options.wait_for_ready { Loaded::Nothing } else { Loaded::AnyMatch },
-            refusals: None,
-            lost_seat: None,
+            refusals: Refusals::default(),
             features: Negotiation::new(required, can_move),
         })
     }
@@ -131,7 +92,7 @@ impl Request {
 
     /// The relay has let the client in. If a lobby was lost, the game must load this match anew.
     pub(crate) fn welcome(&mut self, id: MatchId) {
-        (self.welcomed_to, self.refusals, self.lost_seat) = (Some(id), None, None);
+        (self.welcomed_to, self.refusals) = (Some(id), Refusals::default());
         if matches!(self.loaded, Loaded::Match(loaded) if loaded != id) {
             self.loaded = Loaded::Nothing;
         }
@@ -144,8 +105,10 @@ impl Request {
     }
 
     /// Has the token lead where the client would now look for its session. Returns whether it has changed.
-    pub(crate) fn keep_trail(&mut self, trail: Option<Trail>) -> bool {
-        self.token.as_mut().is_some_and(|it| std::mem::replace(&mut it.trail, trail) != it.trail)
+    pub(crate) fn keep_forwarding(&mut self, forwarding: Option<Forwarding>) -> bool {
+        self.token
+            .as_mut()
+            .is_some_and(|it| std::mem::replace(&mut it.forwarding, forwarding) != it.forwarding)
     }
 
     pub(crate) fn set_ready(&mut self, uplink: &mut Uplink) {
@@ -245,79 +208,25 @@ impl Request {
         self.key.is_none() || self.is_token_inherited
     }
 
-    /// Why the client is not in, if the relay is answering.
-    pub(crate) fn recent_refusal(&self, now: Time) -> Option<&Refusal> {
-        self.refusals.as_ref().filter(|it| now < it.until + RECENT).map(|it| &it.latest)
-    }
-
-    /// Whether a refusal shows that no rematch is coming: the session is over, or cannot be found.
-    pub(crate) fn is_end_of_session(&self, now: Time, refusal: &Refusal) -> bool {
-        let since = self
-            .refusals
-            .as_ref()
-            .filter(|it| it.latest.reason == refusal.reason)
-            .map(|it| it.since);
-        match refusal.reason {
-            RefusalReason::MatchOver | RefusalReason::NoMajority => true,
-            RefusalReason::Moved => since.is_some_and(|since| now >= since + RETURN_WINDOW),
-            _ => false,
-        }
-    }
-
-    /// The cause to end with. A session is full for a client that has lost its seat in it.
-    pub(crate) fn cause_of(&mut self, refusal: Refusal) -> Refusal {
-        let is_full = refusal.reason == RefusalReason::SessionFull;
-        self.lost_seat.take().filter(|_| is_full).unwrap_or(refusal)
-    }
-
-    /// Whether to ask again after a refusal. `has_started` is none if the client never got in.
-    pub(crate) fn may_retry(
+    /// Takes a refusal, and returns whether to ask again. That may be without the token, which is then given up.
+    /// `has_started` is none if the client never got in.
+    pub(crate) fn take_refusal(
         &mut self,
         now: Time,
         refusal: &Refusal,
         has_started: Option<bool>,
         has_standby: bool,
     ) -> bool {
-        use RefusalReason as Why;
-        let reason = refusal.reason;
-        let earlier = self.refusals.take().filter(|it| it.latest.reason == reason);
-        let since = earlier.map_or(now, |it| it.since);
-        self.refusals = Some(Refusals { latest: refusal.clone(), since, until: now });
-        match (reason, has_started) {
-            (Why::TooManyHandshakes | Why::Backlog | Why::JoinTimeout | Why::Recovering, _) => true,
-            // It knocks at the other relay meanwhile.
-            (Why::Moved, _) if has_standby => true,
-            // A busy relay may have room soon, and a draining one may be replaced.
-            (Why::TooManyConnections | Why::TooManyFromAddress, Some(_)) => true,
-            (Why::TooManySessions | Why::Draining, Some(true)) => true,
-            // The players of a lobby open another.
-            (Why::NoMajority, Some(false)) if self.is_to_watch => true,
-            // After a restart, the players may not have brought the match back yet.
-            (Why::NoSuchSession, Some(_)) => now.since(since) < MAX_SESSION_WAIT,
-            // The relay may still count this spectator's old connection.
-            (Why::TooManySpectators, Some(_)) => true,
-            // A seat in a lobby is not held, but the client can ask for another.
-            (Why::SeatReleased | Why::MatchOver | Why::NoMajority, Some(false)) => {
-                self.join_anew(refusal)
-            }
-            (
-                Why::SeatReleased
-                | Why::MatchOver
-                | Why::BadToken
-                | Why::NoSuchSession
-                | Why::Moved
-                | Why::GameVersion,
-                None,
-            ) => self.is_token_inherited && self.join_anew(refusal),
-            _ => false,
+        let asker = Asker {
+            has_started,
+            has_standby,
+            is_to_watch: self.is_to_watch,
+            is_token_inherited: self.is_token_inherited,
+        };
+        match self.refusals.note(now, refusal, asker) {
+            Retry::AsBefore => true,
+            Retry::ForNewSeat => self.key.is_some() && self.token.take().is_some(),
+            Retry::No => false,
         }
-    }
-
-    /// Gives up the token that has been refused, and returns whether the client can ask without one.
-    fn join_anew(&mut self, refusal: &Refusal) -> bool {
-        self.lost_seat = Some(refusal.clone()).filter(|it| {
-            matches!(it.reason, RefusalReason::SeatReleased | RefusalReason::NoMajority)
-        });
-        self.key.is_some() && self.token.take().is_some()
     }
 }

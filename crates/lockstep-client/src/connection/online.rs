@@ -9,9 +9,10 @@ use lockstep_link::{ConnectError, Connector, Link, NO_ADDRESS, PublicKey};
 use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::{PROTOCOL_VERSION, ToRelay};
 use rand_chacha::ChaCha20Rng;
-use rand_chacha::rand_core::Rng;
 
-use super::standby::{Called, Errand, Standby};
+use super::entropy_from;
+use super::knocker::{Called, Errand, Knocker};
+use super::whereabouts::{Place, Whereabouts};
 use crate::{Error, NetworkStats, Transport};
 
 /// The pause after the relay has turned an attempt away.
@@ -24,7 +25,8 @@ pub(crate) struct Online {
     link: Option<Link>,
     connector: Option<Connector>,
     retry_at: Time,
-    pub(crate) standby: Standby,
+    pub(crate) whereabouts: Whereabouts,
+    pub(crate) knocker: Knocker,
     last_call: Option<Time>,
     /// Pinned by the game, or by the first handshake.
     server_key: Option<PublicKey>,
@@ -51,7 +53,8 @@ impl Online {
             link: None,
             connector: None,
             retry_at: Time::ZERO,
-            standby: Standby::new(second_stream),
+            whereabouts: Whereabouts::default(),
+            knocker: Knocker::new(second_stream),
             last_call: None,
             server_key,
             wrong_key: None,
@@ -125,20 +128,23 @@ impl Online {
     pub(crate) fn receive_from_standby(&mut self, now: Time, datagram: &[u8]) -> Option<bool> {
         self.traffic.datagrams_received += 1;
         self.traffic.bytes_received += datagram.len() as u64;
-        let Called { link, is_takeover } = self.standby.receive(now, datagram)?;
+        let Called { link, promise } =
+            self.knocker.receive(now, datagram, self.whereabouts.is_adrift())?;
+        self.whereabouts.keep_promise(&promise);
+        self.whereabouts.go_over();
         (self.connector, self.wrong_key, self.retry_at) = (None, None, now);
-        self.server_key = self.standby.key();
+        self.server_key = self.whereabouts.key();
         if let Some(old) = self.replace_link(link) {
-            self.standby.leave(now, old);
+            self.knocker.leave(now, old);
         }
-        Some(is_takeover)
+        Some(!promise.is_empty())
     }
 
     fn replace_link(&mut self, mut link: Link) -> Option<Link> {
         link.set_max_datagram_bytes(self.max_datagram_bytes);
         // It may be to another relay, or to one that has restarted, which has another clock.
         self.relay_clock = SharedClock::default();
-        self.standby.set_urged(false);
+        self.knocker.set_urged(false);
         self.link.replace(link)
     }
 
@@ -146,19 +152,36 @@ impl Online {
     /// and the relay is told instead if the client has followed a session to it.
     pub(super) fn show_pledge(&mut self, is_resuming: bool, is_holder: bool) {
         if !is_resuming {
-            self.standby.forget_pledge();
-            if self.standby.has_strayed() {
+            self.forget_pledge();
+            if self.whereabouts.has_strayed() {
                 self.queue(&ToRelay::Strayed);
             }
-        } else if let Some((link, pledge)) = self.link.as_mut().zip(self.standby.pledge(is_holder))
+        } else if let Some(link) = &mut self.link
+            && let Some(pledge) = self.whereabouts.pledge_for(self.whereabouts.main(), is_holder)
         {
             link.send(&pledge.to_vec());
         }
     }
 
+    /// The client asks for a new seat, to which nothing of the last applies.
+    pub(crate) fn forget_pledge(&mut self) {
+        self.whereabouts.keep_pledge(&[]);
+        self.knocker.owe_knock();
+    }
+
+    /// Where the second link leads, while there is one.
+    pub(crate) fn knocking_at(&self) -> Option<&Place> {
+        self.whereabouts.other().filter(|_| self.knocker.is_busy())
+    }
+
+    /// Whether the relay has been heard lately.
+    pub(super) fn is_alive(&self, now: Time) -> bool {
+        self.link.as_ref().is_some_and(|link| now < link.last_heard() + LINK_SILENCE)
+    }
+
     /// Knocks at the other relay, if the client is absent from its session or has been told to.
     pub(crate) fn knock(&mut self, now: Time, errand: Errand) {
-        self.standby.maintain(now, errand, self.max_datagram_bytes);
+        self.knocker.maintain(now, &self.whereabouts, errand, self.max_datagram_bytes);
     }
 
     /// Notes a call, and returns how long the client has been unable to try for want of one.
@@ -172,7 +195,7 @@ impl Online {
             self.relay_clock.observe(sample.local, sample.remote, sample.round_trip);
         }
         self.link.take_if(|link| link.close_reason().is_some());
-        let is_alive = self.link.as_ref().is_some_and(|it| now < it.last_heard() + LINK_SILENCE);
+        let is_alive = self.is_alive(now);
         if !is_alive && self.connector.is_none() && now >= self.retry_at {
             let entropy = self.entropy();
             self.connector =
@@ -183,9 +206,7 @@ impl Online {
 
     /// New secret random bytes.
     pub(crate) fn entropy(&mut self) -> [u8; 32] {
-        let mut entropy = [0; 32];
-        self.rng.fill_bytes(&mut entropy);
-        entropy
+        entropy_from(&mut self.rng)
     }
 
     /// Notes what the transport says of itself.
@@ -213,7 +234,7 @@ impl Online {
     /// Closes the link for good, once what is queued has arrived.
     pub(crate) fn close(&mut self, now: Time) {
         (self.connector, self.retry_at) = (None, Time::NEVER);
-        self.standby.close(now);
+        self.knocker.close(now);
         if let Some(link) = &mut self.link {
             link.close(now);
         }
@@ -229,7 +250,7 @@ impl Online {
 
     /// The same for the other relay.
     pub(crate) fn poll_transmit_to_standby(&mut self, now: Time, out: &mut Vec<u8>) -> bool {
-        self.standby.poll_transmit(now, out) && self.count_sent(out)
+        self.knocker.poll_transmit(now, out) && self.count_sent(out)
     }
 
     fn count_sent(&mut self, datagram: &[u8]) -> bool {

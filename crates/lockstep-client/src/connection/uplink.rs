@@ -2,7 +2,6 @@
 
 use lockstep_core::Time;
 use lockstep_link::Link;
-use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::session::Request;
 use lockstep_proto::wire::{Rest, ToRelay};
 use rand_chacha::ChaCha20Rng;
@@ -31,10 +30,10 @@ impl Uplink {
             Entry::Spectate(_) => (options.server_key, None),
         };
         let mut online = Online::new(server_key, transport.max_datagram_bytes(), rng);
-        if let Some(SeatToken { server_key, trail: Some(trail), .. }) = token
+        if let Some(SeatToken { server_key, forwarding: Some(forwarding), .. }) = token
             && let Some(first) = transport.address()
         {
-            online.standby.follow(*server_key, trail, &first);
+            online.whereabouts.follow(*server_key, forwarding, &first);
         }
         Ok(Self::Online(Box::new(online)))
     }
@@ -57,8 +56,7 @@ impl Uplink {
 
     /// Whether the relay has been heard lately.
     pub(crate) fn is_alive(&self, now: Time) -> bool {
-        let is_heard = |link: &Link| now < link.last_heard() + LINK_SILENCE;
-        self.online().is_none() || self.link().is_some_and(is_heard)
+        self.online().is_none_or(|online| online.is_alive(now))
     }
 
     /// Has `message` leave with the next datagram. Without a link it is dropped, since whatever

@@ -8,12 +8,17 @@ use std::time::Duration;
 use lockstep_core::{AdaptiveDelayOptions, EngineOptions, Prediction, Slot};
 use lockstep_link::PublicKey;
 use lockstep_proto::history::Reader;
-use lockstep_proto::limits::{MAX_TRACE_FRAMES, SPEEDS_PERCENT};
+use lockstep_proto::limits::{
+    MAX_PLAYER_DATA_BYTES, MAX_REQUEST_BYTES, MAX_TRACE_FRAMES, SPEEDS_PERCENT,
+};
 use lockstep_proto::wire::Wishes;
 use lockstep_proto::{Game, MatchInfo, Pacing, Policy, Rollback, Who};
 
-use crate::{Save, SeatToken};
+use crate::{Error, Save, SeatToken};
 
+/// The most that a request's texts and settings may have. A larger request is refused here, with its
+/// real cause, since no relay would read it.
+const MAX_CONTENT_BYTES: usize = MAX_REQUEST_BYTES - (2 << 10);
 /// The longest that the relay may take to ask for a state after its checksum was sent.
 const STATE_LIFETIME: Duration = Duration::from_secs(6);
 /// A desync is traced from a saved state if the news of it comes before this many more checksums.
@@ -280,6 +285,26 @@ impl Options {
     pub fn inherited_seat(mut self, token: SeatToken) -> Self {
         self.inherited_seat = Some(token);
         self
+    }
+
+    /// Refuses what no relay would take, from a client that enters by this session `key` or without one.
+    pub(crate) fn check(&self, key: Option<&str>) -> Result<(), Error> {
+        let texts = [key, self.ticket.as_deref(), Some(&self.game_version)];
+        let bytes = self.settings.len() + texts.into_iter().flatten().map(str::len).sum::<usize>();
+        if key.is_some() && bytes > MAX_CONTENT_BYTES {
+            let cause = format!(
+                "the key, version, ticket and settings have {bytes} bytes, and a relay reads {MAX_CONTENT_BYTES}"
+            );
+            return Err(Error::options(cause));
+        }
+        let data_bytes = self.player_data.as_ref().map_or(0, Vec::len);
+        if data_bytes > MAX_PLAYER_DATA_BYTES {
+            let cause = format!(
+                "the player data has {data_bytes} bytes, and the limit is {MAX_PLAYER_DATA_BYTES}"
+            );
+            return Err(Error::options(cause));
+        }
+        self.policy.unwrap_or_default().check().map_err(|it| Error::options(it.detail))
     }
 
     pub(crate) fn set_time_budget(&mut self, budget: Option<Duration>) {

@@ -29,10 +29,14 @@ impl<G: Game> Match<G> {
             cx.session.start_game(game, &self.info)?;
             self.resync.keep_first_state(game);
         }
-        if self.resync.take_need_to_start_over(&self.link, &self.history, self.runner.is_halted()) {
+        if self.resync.take_need_to_start_over(
+            &self.on_link,
+            &self.history,
+            self.runner.is_halted(),
+        ) {
             self.start_over(cx);
         }
-        let (runner, link) = (&mut self.runner, &mut self.link);
+        let (runner, link) = (&mut self.runner, &mut self.on_link);
         if self.resync.poll(&mut cx.uplink, &mut cx.events, link, &self.history, runner, game)? {
             self.pace.catch_up_to(self.frame());
             self.checksums.forget_own();
@@ -42,11 +46,14 @@ impl<G: Game> Match<G> {
         }
 
         let direct_trip = self.paths.longest_trip(self.history.get());
-        self.pace.begin_call(cx.now, &mut cx.uplink, self.link.clock, direct_trip);
+        self.pace.begin_call(cx.now, &mut cx.uplink, self.on_link.clock, direct_trip);
         let call = self.run_loop(cx, game, on_frame, transport);
         self.tune(cx, call);
         // The others may be waiting for these inputs, as this client is for theirs.
-        self.send_inputs(&mut cx.uplink, if call.is_blocked { 0 } else { self.link.hold_frames });
+        self.send_inputs(
+            &mut cx.uplink,
+            if call.is_blocked { 0 } else { self.on_link.hold_frames },
+        );
 
         self.take_offline_echo(cx)?;
 
@@ -57,7 +64,10 @@ impl<G: Game> Match<G> {
         }
         self.tempo.tell(cx.now, self.confirmed, &mut cx.events);
         self.report_presence(cx, call);
-        self.report_load(cx, call);
+        let has_second_passed = self.report_load(cx, call);
+        if has_second_passed {
+            self.history.trim(cx.options.max_history_bytes, self.confirmed - 1);
+        }
         Ok(call.frames)
     }
 
@@ -76,7 +86,7 @@ impl<G: Game> Match<G> {
         let mut frame_loop = FrameLoop {
             rules: &self.info.rules,
             history: self.history.get(),
-            link: &self.link,
+            link: &self.on_link,
             paths: &self.paths,
             slots: self.slots,
             is_playing: self.stage == Stage::Playing,

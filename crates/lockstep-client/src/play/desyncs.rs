@@ -43,11 +43,11 @@ impl<G: Game> Match<G> {
         // After a resync there may be two states at the frame of a desync. The relay wants the one that
         // the client has last voted for.
         let adopted =
-            self.resync.state_at(frame).filter(|_| self.link.voted_snapshot == Some(frame));
+            self.resync.state_at(frame).filter(|_| self.on_link.voted_snapshot == Some(frame));
         let state =
             adopted.or(self.desyncs.state_at(frame)).or(self.runner.engine().state_at(frame));
         if state.is_some() {
-            self.link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, state);
+            self.on_link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, state);
         } else if !self.desyncs.promise_state(frame) {
             cx.uplink.tell(&ToRelay::Decline);
         }
@@ -66,11 +66,11 @@ impl<G: Game> Match<G> {
         let meter = Meter::new(transport, &mut self.costs);
         let hooks = Hooks { stopwatch: Some(&meter), notes: None };
         match self.desyncs.work(&mut Loan { game, hooks, transport }) {
-            Some(Answer::Trace(frame, trace)) if self.link.is_welcome => {
+            Some(Answer::Trace(frame, trace)) if self.on_link.is_welcome => {
                 tell_trace(cx, frame, trace)
             }
             Some(Answer::State(frame, state)) => {
-                self.link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, state);
+                self.on_link.upload.send_state(&mut cx.uplink, &self.info.rules, frame, state);
             }
             _ => {}
         }

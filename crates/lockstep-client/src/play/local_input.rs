@@ -56,7 +56,7 @@ impl<G: Game> LocalInput<G> {
     }
 
     /// Takes what the players hold now.
-    pub(super) fn hold(
+    pub(super) fn take(
         &mut self,
         inputs: &[G::Input],
         adapter: &Adapter<G>,

@@ -5,6 +5,7 @@
 mod call;
 mod desyncs;
 mod direct;
+mod end;
 mod frame_loop;
 mod life;
 mod local_input;
@@ -16,7 +17,7 @@ mod reports;
 mod stage;
 mod tempo;
 
-use life::End;
+use end::End;
 use local_input::LocalInput;
 use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 use lockstep_core::{CommandError, Frame, Slot, SlotSet};
@@ -42,7 +43,7 @@ pub(crate) struct Match<G: Game> {
     /// Empty for a spectator.
     slots: SlotSet,
     stage: Stage,
-    link: LinkState,
+    on_link: LinkState,
     history: LocalHistory,
     inputs: LocalInput<G>,
     presence: Presence,
@@ -78,7 +79,7 @@ impl<G: Game> Match<G> {
         Ok(Self {
             slots,
             stage: Stage::Welcomed,
-            link: LinkState::default(),
+            on_link: LinkState::default(),
             history: LocalHistory::new(&info),
             inputs: LocalInput::new(slots, rules),
             presence: Presence::default(),
@@ -131,7 +132,7 @@ impl<G: Game> Match<G> {
     }
 
     pub(crate) fn is_welcome(&self) -> bool {
-        self.link.is_welcome
+        self.on_link.is_welcome
     }
 
     /// Whether the client has every frame of a finished match, and waits for no rematch.
@@ -154,7 +155,7 @@ impl<G: Game> Match<G> {
     /// Whether the game shows the live match.
     fn is_in_step(&self) -> bool {
         self.stage == Stage::Playing
-            && self.link.is_live()
+            && self.on_link.is_live()
             && !self.runner.is_halted()
             && self.frame() >= self.pace.goal()
     }
@@ -172,7 +173,7 @@ impl<G: Game> Match<G> {
             input_delay_frames: if self.slots.is_empty() {
                 0
             } else {
-                delay.frames(&self.link) + trail_frames
+                delay.frames(&self.on_link) + trail_frames
             },
             budget_delay_frames: trail_frames,
             save_interval_frames: self.saving.frames(),
@@ -191,7 +192,7 @@ impl<G: Game> Match<G> {
 
     /// A new link has opened. Returns what to ask for on it.
     pub(crate) fn begin_link(&mut self, is_recording: bool) -> Position {
-        self.link = LinkState::default();
+        self.on_link = LinkState::default();
         self.paths.close_all();
         self.desyncs.forget_promised_state();
         // A replay cannot skip frames, and a resync brings a state of its own.
@@ -206,8 +207,8 @@ impl<G: Game> Match<G> {
 
     /// The relay has granted the request on the current link.
     pub(crate) fn welcome(&mut self, cx: &mut Context) {
-        self.link.is_welcome = true;
-        self.presence.set_relay(cx.request.features().is_first_release());
+        self.on_link.is_welcome = true;
+        self.presence.set_relay(cx.admission.features().is_first_release());
         if let Some(link) = cx.uplink.link_mut() {
             Download::allow(link, &self.info.rules);
         }
@@ -219,12 +220,12 @@ impl<G: Game> Match<G> {
         match message {
             ToClient::Inputs { batch } => {
                 let check = |slot, frame, input: &_| self.paths.check(cx.now, slot, frame, input);
-                self.history.append(&mut self.link, batch.0, check)?;
+                self.history.append(&mut self.on_link, batch.0, check)?;
             }
             ToClient::History { excerpt } => self.join_stream(cx, excerpt.0)?,
             ToClient::Clock { anchor } => {
-                self.link.clock = Some(anchor);
-                self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
+                self.on_link.clock = Some(anchor);
+                self.inputs.set_link_pace(uplink, &self.on_link, self.pace.clock().rate());
                 if !self.has_started() {
                     self.stage.start();
                     cx.outcome = None;
@@ -233,9 +234,9 @@ impl<G: Game> Match<G> {
                 }
             }
             ToClient::Advice { delay_frames, hold_frames } => {
-                self.link.advised_delay_frames = delay_frames;
-                self.link.hold_frames = hold_frames.min(MAX_RUN_AHEAD_FRAMES);
-                self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
+                self.on_link.advised_delay_frames = delay_frames;
+                self.on_link.hold_frames = hold_frames.min(MAX_RUN_AHEAD_FRAMES);
+                self.inputs.set_link_pace(uplink, &self.on_link, self.pace.clock().rate());
             }
             ToClient::Loading { slots } => events.push(Event::WaitingForLoad { slots }),
             ToClient::Away { slots } => self.peers.set_away(slots, events),
@@ -246,16 +247,16 @@ impl<G: Game> Match<G> {
             ToClient::Agreed { checkpoint } => {
                 self.checksums.handle_agreed(events, &mut self.runner, checkpoint);
             }
-            ToClient::CannotHeal => self.resync.handle_cannot_heal(&self.link),
+            ToClient::CannotHeal => self.resync.handle_cannot_heal(&self.on_link),
             ToClient::SendState { frame } => self.send_state(cx, frame),
             ToClient::SendTrace { frame } => self.send_trace(cx, frame),
             ToClient::SendHistory { from, until } => {
                 self.desyncs.forget_promised_state();
-                self.link.upload.send_history(uplink, rules, history, from, until);
+                self.on_link.upload.send_history(uplink, rules, history, from, until);
             }
             ToClient::SendOrigin => {
                 self.desyncs.forget_promised_state();
-                self.link.upload.send_origin(uplink, rules, cx.session.origin.of(&self.info))
+                self.on_link.upload.send_origin(uplink, rules, cx.session.origin.of(&self.info))
             }
             ToClient::Board { sealed } => self.handle_board(cx, sealed.0)?,
             ToClient::Denied { denial } => {
@@ -298,21 +299,23 @@ impl<G: Game> Match<G> {
     /// Acts on the messages that have just been handled, and on any parcel.
     pub(crate) fn update(&mut self, cx: &mut Context) -> Result<(), Error> {
         if let Some(link) = cx.uplink.link_mut() {
-            self.link.upload.watch(cx.now, link);
+            self.on_link.upload.watch(cx.now, link);
             let rules = &self.info.rules;
-            if let Some(arrival) = self.link.download.poll(cx.now, link, &mut cx.events, rules)? {
+            if let Some(arrival) =
+                self.on_link.download.poll(cx.now, link, &mut cx.events, rules)?
+            {
                 self.handle_arrival(cx, arrival);
             }
         }
-        if self.link.is_live() {
-            self.inputs.acknowledge(self.history.get(), &self.link);
+        if self.on_link.is_live() {
+            self.inputs.acknowledge(self.history.get(), &self.on_link);
             // The first frames are complete before the countdown ends, even if the game is not called.
             let first = self.info.first_frame();
             if self.has_started()
                 && self.inputs.next_frame() == Some(first)
                 && self.has_slots_in_play()
             {
-                self.inputs.fill_neutral(first + self.pace.delay().frames(&self.link));
+                self.inputs.fill_neutral(first + self.pace.delay().frames(&self.on_link));
                 self.send_inputs(&mut cx.uplink, 0);
             }
         }
@@ -323,14 +326,14 @@ impl<G: Game> Match<G> {
     }
 
     /// Takes what the local players hold now.
-    pub(crate) fn hold(&mut self, inputs: &[G::Input]) -> Result<(), Error> {
+    pub(crate) fn take_input(&mut self, inputs: &[G::Input]) -> Result<(), Error> {
         // What was pressed in the lobby, in a pause or while fetching the match must not count later.
         let is_waiting =
             self.pace.clock().is_at_start() || self.tempo.is_paused() || !self.has_slots_in_play();
         if !self.stage.has_reached_stream() || is_waiting {
             self.inputs.forget_taps();
         }
-        self.inputs.hold(inputs, self.runner.adapter(), &self.info.rules)
+        self.inputs.take(inputs, self.runner.adapter(), &self.info.rules)
     }
 
     pub(crate) fn send_command(
@@ -369,18 +372,18 @@ impl<G: Game> Match<G> {
 
     /// Whether the relay takes inputs on the current link.
     pub(crate) fn can_send(&self) -> bool {
-        self.link.is_live() && self.link.clock.is_some()
+        self.on_link.is_live() && self.on_link.clock.is_some()
     }
 
     /// Sends the new stamps, if there are more than `hold_frames` of them.
     fn send_inputs(&mut self, uplink: &mut Uplink, hold_frames: u32) {
         if self.can_send() {
             let (history, rules) = (self.history.get(), &self.info.rules);
-            if self.inputs.is_send_due(&mut self.link, history, hold_frames) {
-                let delay_frames = self.pace.delay().frames(&self.link);
+            if self.inputs.is_send_due(&mut self.on_link, history, hold_frames) {
+                let delay_frames = self.pace.delay().frames(&self.on_link);
                 self.inputs.send(
                     uplink,
-                    &mut self.link,
+                    &mut self.on_link,
                     history,
                     rules,
                     delay_frames,

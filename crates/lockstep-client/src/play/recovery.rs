@@ -18,7 +18,7 @@ impl<G: Game> Match<G> {
     pub(crate) fn resync(&mut self, cx: &mut Context) {
         let (has_snapshots, is_player) =
             (self.info.rules.snapshot_late_join, !self.slots.is_empty());
-        let has_begun = self.resync.begin(cx.now, &mut self.link, has_snapshots && is_player);
+        let has_begun = self.resync.begin(cx.now, &mut self.on_link, has_snapshots && is_player);
         self.is_blamed = false;
         if has_begun && self.stage == Stage::Playing {
             let clock = self.pace.clock();
@@ -42,7 +42,7 @@ impl<G: Game> Match<G> {
     pub(crate) fn offer_unasked(&mut self, uplink: &mut Uplink) {
         send_offer(uplink, self.has_started(), self.history.get(), self.pace.directives());
         if self.has_started() {
-            self.inputs.set_link_pace(uplink, &self.link, self.pace.clock().rate());
+            self.inputs.set_link_pace(uplink, &self.on_link, self.pace.clock().rate());
         }
     }
 
@@ -60,9 +60,16 @@ impl<G: Game> Match<G> {
             // It was on its way in the session's last match.
             Arrival::Snapshot(..) if self.info.setup.is_some() && !self.stage.has_started() => {}
             Arrival::Snapshot(checkpoint, state) => {
-                self.resync.take_snapshot(uplink, &self.link, history, runner, checkpoint, state);
+                self.resync.take_snapshot(
+                    uplink,
+                    &self.on_link,
+                    history,
+                    runner,
+                    checkpoint,
+                    state,
+                );
             }
-            Arrival::History(_) if self.link.is_live() => {}
+            Arrival::History(_) if self.on_link.is_live() => {}
             Arrival::History(part) => {
                 if let Err(conflict) = history.catch_up(uplink, part) {
                     self.handle_conflict(cx, conflict);
@@ -80,11 +87,11 @@ impl<G: Game> Match<G> {
         let part =
             History::from_excerpt(self.info.rules.players(), excerpt).map_err(Error::protocol)?;
         let complete = part.complete();
-        if let Err(conflict) = self.history.join_stream(&mut self.link, part) {
+        if let Err(conflict) = self.history.join_stream(&mut self.on_link, part) {
             self.handle_conflict(cx, conflict);
         } else if self.stage.has_reached_stream() {
             let adopted = self.resync.adopted();
-            self.checksums.vote_again(&mut cx.uplink, &mut self.link, &self.runner, adopted);
+            self.checksums.vote_again(&mut cx.uplink, &mut self.on_link, &self.runner, adopted);
         } else {
             self.stage.reach_stream();
             self.pace.enter_at(complete);
@@ -94,7 +101,7 @@ impl<G: Game> Match<G> {
 
     fn handle_conflict(&mut self, cx: &mut Context, Conflict(frame): Conflict) {
         if self.has_ended() && !self.take_back_end(cx, frame) {
-            self.link.keeps_own_end = true;
+            self.on_link.keeps_own_end = true;
             return;
         }
         cx.events.push(Event::ResyncRequired { frame });
@@ -106,7 +113,7 @@ impl<G: Game> Match<G> {
     pub(super) fn start_over(&mut self, cx: &mut Context) {
         self.runner.halt();
         self.stage.discard_history();
-        (self.history, self.link.incoming) = (LocalHistory::new(&self.info), None);
+        (self.history, self.on_link.incoming) = (LocalHistory::new(&self.info), None);
         self.inputs.withdraw();
         self.presence.end_healing();
         self.resync.forget_history();

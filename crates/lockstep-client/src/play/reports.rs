@@ -32,7 +32,7 @@ impl<G: Game> Match<G> {
             self.checksums.handle_own(
                 &mut cx.uplink,
                 &mut cx.events,
-                self.link.is_live() && (checkpoint.frame > recent || checkpoint.frame > last),
+                self.on_link.is_live() && (checkpoint.frame > recent || checkpoint.frame > last),
                 runner,
                 checkpoint,
             );
@@ -58,19 +58,21 @@ impl<G: Game> Match<G> {
         }
     }
 
-    pub(super) fn report_load(&mut self, cx: &mut Context, call: Call) {
-        if self.stage != Stage::Playing || self.link.clock.is_none() || self.tempo.stop().is_some()
+    /// Returns whether a report was due, as one is once a second.
+    pub(super) fn report_load(&mut self, cx: &mut Context, call: Call) -> bool {
+        if self.stage != Stage::Playing
+            || self.on_link.clock.is_none()
+            || self.tempo.stop().is_some()
         {
-            return;
+            return false;
         }
         let is_blamed = self.peers.blames_local_cpu();
         let Some(report) = self.pace.end_call(cx.now, &mut cx.events, call, is_blamed) else {
-            return;
+            return false;
         };
-        // A report comes once a second, which is also often enough to look at the history's size.
-        self.history.trim(cx.options.max_history_bytes, self.confirmed_frame() - 1);
-        if self.link.is_live() && !self.slots.is_empty() {
+        if self.on_link.is_live() && !self.slots.is_empty() {
             cx.uplink.queue(&ToRelay::Report { report });
         }
+        true
     }
 }

@@ -48,8 +48,14 @@ impl Tempo {
         self.asked_at = None;
     }
 
-    pub(super) fn set_pause(&mut self, frame: Option<Frame>) {
-        self.paused_at = frame;
+    /// Takes the frame of a board's pause, and returns whether a pause has ended.
+    pub(super) fn follow(&mut self, paused_at: Option<Frame>, is_new_link: bool) -> bool {
+        if paused_at.is_some() || is_new_link {
+            self.settle_request();
+        }
+        let has_resumed = self.is_paused() && paused_at.is_none();
+        self.paused_at = paused_at;
+        has_resumed
     }
 
     pub(super) fn note(&mut self, now: Time, marker: Marker) {

@@ -1,5 +1,7 @@
 //! A client's life: it gets into a session, stays in it across reconnects, and leaves or fails.
-//! What happens inside the match is in `play`.
+//! What happens inside the match is in `play`, and `moving` follows the session to another relay.
+
+mod moving;
 
 use std::time::Duration;
 
@@ -8,7 +10,6 @@ use lockstep_link::ConnectError;
 use lockstep_proto::wire::{ToClient, ToRelay};
 use lockstep_proto::{Game, MatchInfo, Refusal, RefusalReason};
 
-use crate::connection::Errand;
 use crate::context::Context;
 use crate::play::Match;
 use crate::{Error, Event, Phase, SeatToken, SlotSet, Transport};
@@ -107,25 +108,10 @@ impl<G: Game> State<G> {
         }
     }
 
-    /// Takes a datagram from the other relay, and returns whether the client has moved there.
-    pub(crate) fn handle_standby_datagram(&mut self, cx: &mut Context, datagram: &[u8]) -> bool {
-        let online = cx.uplink.online_mut();
-        let Some(is_takeover) = online.and_then(|it| it.receive_from_standby(cx.now, datagram))
-        else {
-            return false;
-        };
-        self.begin_link(cx);
-        keep_trail(cx);
-        if let Some(current) = self.followed().filter(|_| is_takeover) {
-            current.offer_unasked(&mut cx.uplink);
-        }
-        true
-    }
-
     fn begin_link(&mut self, cx: &mut Context) {
         let is_recording = cx.recorder.is_some();
         let position = self.followed().map(|current| current.begin_link(is_recording));
-        cx.request.send(&mut cx.uplink, &cx.options, &mut cx.session, position);
+        cx.admission.send(&mut cx.uplink, &cx.options, &mut cx.session, position);
     }
 
     /// Acts on the messages that have arrived, and on the passing of time.
@@ -142,20 +128,6 @@ impl<G: Game> State<G> {
         if self.is_time_to_leave(cx) {
             self.leave_now(cx);
         }
-    }
-
-    /// Looks for the session at the other relay, if there is one and there is cause to.
-    fn knock(&mut self, cx: &mut Context) {
-        let is_alive = cx.uplink.is_alive(cx.now);
-        let Some(online) = cx.uplink.online_mut().filter(|it| it.standby.is_known()) else {
-            return;
-        };
-        let current = self.last_match();
-        let is_present =
-            current.is_some_and(|it| (is_alive && it.is_welcome()) || it.needs_no_relay());
-        let is_holder = cx.request.is_holder(&cx.session, current.is_some_and(Match::has_started));
-        let id = current.map(|it| it.info().id);
-        online.knock(cx.now, Errand { id, is_holder, is_absent: !is_present });
     }
 
     /// Asks for whatever the session's board shows to be outstanding.
@@ -178,7 +150,7 @@ impl<G: Game> State<G> {
         let Some(current) = self.current() else { return self.check().map(|()| 0) };
         // A bad input is the game's mistake, and does not end the client.
         if let Some(inputs) = inputs {
-            current.hold(inputs)?;
+            current.take_input(inputs)?;
         }
         let outcome = current.run_frames(cx, game, on_frame, transport);
         let outcome = outcome.inspect_err(|error| self.end(cx, Some(error.clone())))?;
@@ -190,7 +162,7 @@ impl<G: Game> State<G> {
         let Some(current) = self.current() else { return Ok(()) };
         match current.notice_end(cx, game) {
             Ok(false) => {}
-            Ok(true) if current.info().policy().rematch => cx.request.set_unready(&mut cx.uplink),
+            Ok(true) if current.info().policy().rematch => cx.admission.set_unready(&mut cx.uplink),
             Ok(true) => self.leave(cx),
             Err(error) => {
                 cx.uplink.tell(&ToRelay::Leave);
@@ -261,10 +233,10 @@ impl<G: Game> State<G> {
         match message {
             ToClient::Refused { refusal } => self.handle_refusal(cx, refusal),
             ToClient::Features { features } => {
-                cx.request.features().hear(features);
+                cx.admission.features().hear(features);
                 Ok(())
             }
-            ToClient::Welcome { info, slots } => match cx.request.features().conclude() {
+            ToClient::Welcome { info, slots } => match cx.admission.features().conclude() {
                 Ok(()) => self.handle_welcome(cx, info, slots),
                 Err(refusal) => Err(cx.refused(refusal)),
             },
@@ -272,24 +244,17 @@ impl<G: Game> State<G> {
                 if let Some(online) = cx.uplink.online()
                     && let Some(server_key) = online.server_key()
                 {
-                    let (bytes, trail) = (token.0.into(), online.standby.trail());
-                    cx.request.keep(&mut cx.uplink, SeatToken { server_key, bytes, trail });
+                    let (bytes, forwarding) = (token.0.into(), online.whereabouts.forwarding());
+                    cx.admission.keep(&mut cx.uplink, SeatToken { server_key, bytes, forwarding });
                     cx.events.push(Event::TokenIssued);
                 }
-                Ok(())
-            }
-            // A relay that turns the client away knows less of its session than the last that let it in.
-            ToClient::Standby { .. }
-                if !self.last_match().is_some_and(Match::is_welcome)
-                    && cx.uplink.online().is_some_and(|it| it.standby.is_known()) =>
-            {
                 Ok(())
             }
             ToClient::Pledge { .. }
             | ToClient::Promise { .. }
             | ToClient::Standby { .. }
             | ToClient::Urge { .. } => {
-                handle_notice(cx, message);
+                self.handle_notice(cx, &message);
                 Ok(())
             }
             // It answers a knock that was repeated.
@@ -307,10 +272,10 @@ impl<G: Game> State<G> {
         info: MatchInfo,
         slots: SlotSet,
     ) -> Result<(), Error> {
-        cx.request.welcome(info.id);
+        cx.admission.welcome(info.id);
         cx.session.welcome(&info);
         if let Some(online) = cx.uplink.online_mut() {
-            online.standby.note_welcome();
+            online.whereabouts.note_welcome();
         }
         let is_left_behind = |it: &&mut Match<G>| {
             it.has_started() && it.info().id != info.id && it.info().policy().rematch
@@ -320,7 +285,7 @@ impl<G: Game> State<G> {
             last.cancel_effects(cx);
             last.close_paths(cx);
             last.finish_replay(cx, None);
-            cx.request.set_unready(&mut cx.uplink);
+            cx.admission.set_unready(&mut cx.uplink);
         }
         // A lobby that was lost is entered anew. A match that has started is only ever resumed.
         let is_same = |it: &Match<G>| (it.info().id, it.slots()) == (info.id, slots);
@@ -349,21 +314,20 @@ impl<G: Game> State<G> {
         if current.is_some_and(Match::needs_no_relay) {
             online.close(cx.now);
         } else if current.is_some_and(Match::has_ended)
-            && cx.request.is_end_of_session(cx.now, &refusal)
+            && cx.admission.refusals.is_end_of_session(cx.now, &refusal)
         {
             self.end(cx, None);
-        } else if cx.request.may_retry(cx.now, &refusal, has_started, online.standby.is_known()) {
+        } else if cx.admission.take_refusal(
+            cx.now,
+            &refusal,
+            has_started,
+            online.whereabouts.other().is_some(),
+        ) {
             online.retry(cx.now);
-            if refusal.reason == RefusalReason::NoSuchSession && has_started == Some(false) {
-                online.standby.note_vacancy();
-            }
-            if cx.request.token().is_none() {
-                online.standby.withdraw(cx.now);
-            } else if refusal.reason == RefusalReason::Moved && current.is_none() {
-                online.standby.go_over_if_lost();
-            }
+            let has_token = cx.admission.token().is_some();
+            moving::reroute(cx.now, online, refusal.reason, has_started, has_token);
         } else {
-            let cause = cx.request.cause_of(refusal);
+            let cause = cx.admission.refusals.cause_of(refusal);
             return Err(cx.refused(cause));
         }
         Ok(())
@@ -403,7 +367,7 @@ impl<G: Game> State<G> {
             }
             Self::Leaving { .. } | Self::Ended { .. } => return Ok(()),
         };
-        let refusal = cx.request.recent_refusal(cx.now);
+        let refusal = cx.admission.refusals.recent(cx.now);
         let is_getting_in = is_alive && refusal.is_none();
         let extra = if is_getting_in { ANSWER_WAIT } else { Duration::ZERO };
         let is_shut_out = cx.uplink.online().is_some_and(|it| it.is_shut_out());
@@ -440,28 +404,5 @@ impl<G: Game> State<G> {
             current.finish_replay(cx, None);
         }
         cx.recorder = None;
-    }
-}
-
-/// Takes what the relay says of where the session may move.
-fn handle_notice(cx: &mut Context, message: ToClient<'_>) {
-    let Some(online) = cx.uplink.online_mut() else { return };
-    let (key, standby) = (online.server_key(), &mut online.standby);
-    match message {
-        ToClient::Pledge { sealed, .. } => standby.keep_pledge(sealed.0),
-        ToClient::Promise { sealed, .. } => standby.keep_promise(sealed.0),
-        ToClient::Standby { address } => standby.set_address(key, address),
-        ToClient::Urge { is_urged } => standby.set_urged(is_urged),
-        _ => {}
-    }
-    keep_trail(cx);
-    if let ToClient::Pledge { number, .. } | ToClient::Promise { number, .. } = message {
-        cx.uplink.tell(&ToRelay::Receipt { number });
-    }
-}
-
-fn keep_trail(cx: &mut Context) {
-    if cx.request.keep_trail(cx.uplink.online().and_then(|it| it.standby.trail())) {
-        cx.events.push(Event::TokenIssued);
     }
 }

@@ -101,7 +101,9 @@ impl Frames {
                 window,
                 waiting: RefCell::default(),
                 on_frame: Closure::new(move || {
-                    frames.upgrade().iter().for_each(|it| it.note_frame())
+                    if let Some(frames) = frames.upgrade() {
+                        frames.note_frame();
+                    }
                 }),
                 waiting_since: Cell::new(None),
                 throttled_until: Cell::new(Instant::now()),

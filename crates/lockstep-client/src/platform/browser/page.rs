@@ -34,7 +34,9 @@ impl Page {
 
     /// `token` is what a reload would take the seat back with.
     pub(crate) fn update(&mut self, token: Option<&SeatToken>, has_ended: bool) {
-        self.0.seat.iter().for_each(|seat| seat.keep(token));
+        if let Some(seat) = &self.0.seat {
+            seat.keep(token);
+        }
         if has_ended {
             *self.0 = Parts { seat: None, _frames: None };
         }

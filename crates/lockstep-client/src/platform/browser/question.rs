@@ -44,7 +44,9 @@ impl Question for Fetch {
 
 impl Drop for Fetch {
     fn drop(&mut self) {
-        self.abort.iter().for_each(AbortController::abort);
+        if let Some(abort) = &self.abort {
+            abort.abort();
+        }
     }
 }
 
