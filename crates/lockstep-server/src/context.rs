@@ -8,11 +8,11 @@ use lockstep_link::PublicKey;
 use lockstep_proto::wire::Features;
 use rand_chacha::ChaCha20Rng;
 
-use crate::board_key::BoardKey;
 use crate::config::Config;
 use crate::connections::Connections;
 use crate::moves::Moves;
 use crate::report::{Events, RelayStats};
+use crate::seal_key::SealKey;
 use crate::token::{BootId, TokenKey};
 
 pub(crate) struct Context {
@@ -25,7 +25,7 @@ pub(crate) struct Context {
     pub(crate) connections: Connections,
     pub(crate) public_key: PublicKey,
     pub(crate) token_key: TokenKey,
-    pub(crate) board_key: BoardKey,
+    pub(crate) seal_key: SealKey,
     pub(crate) boot: BootId,
     pub(crate) moves: Moves,
     pub(crate) rng: ChaCha20Rng,

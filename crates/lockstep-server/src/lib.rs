@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-mod board_key;
 mod carriers;
 mod config;
 mod connections;
@@ -12,6 +11,7 @@ mod referee;
 mod refusals;
 mod relay;
 mod report;
+mod seal_key;
 #[cfg(feature = "tokio")]
 mod server;
 mod session;

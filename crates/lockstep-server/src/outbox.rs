@@ -12,7 +12,7 @@ use lockstep_link::{ConnectionId, Link};
 use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::{Features, ToClient};
 
-use crate::connections::{Claim, Ticket};
+use crate::connections::{Claim, Place};
 
 /// A link that loses this much is sent to sooner.
 const LOSSY_PERCENT: u8 = 2;
@@ -69,7 +69,7 @@ pub(crate) trait Outbox: Links {
 /// Sends and receives on the transfer lane, which carries one parcel at a time in each direction.
 pub(crate) trait TransferLanes: Outbox {
     /// Joins the relay's queue for a transfer with a member. None if the member has gone.
-    fn queue_up(&mut self, now: Time, id: ConnectionId, claim: Claim) -> Option<Ticket>;
+    fn queue_up(&mut self, now: Time, id: ConnectionId, claim: Claim) -> Option<Place>;
 
     /// Starts to send a parcel, in place of any that is being sent.
     fn start_download(&mut self, to: ConnectionId, chunk_bytes: usize, parcel: Arc<[u8]>);
@@ -83,7 +83,7 @@ pub(crate) trait TransferLanes: Outbox {
     fn start_upload(&mut self, from: ConnectionId, max_bytes: usize);
 
     /// The awaited parcel. It has failed if it was declined or too large, or the connection is closing.
-    fn take_upload(&mut self, from: ConnectionId) -> Outcome<Vec<u8>>;
+    fn take_upload(&mut self, from: ConnectionId) -> Attempt<Vec<u8>>;
 
     /// Stops waiting for the parcel.
     fn end_upload(&mut self, from: ConnectionId);
@@ -91,7 +91,7 @@ pub(crate) trait TransferLanes: Outbox {
 
 /// How far something that takes time has got.
 #[derive(Debug)]
-pub(crate) enum Outcome<T> {
+pub(crate) enum Attempt<T> {
     Pending,
     Failed,
     Done(T),

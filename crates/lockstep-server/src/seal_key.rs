@@ -8,9 +8,9 @@ use lockstep_proto::wire::ClientId;
 use lockstep_proto::{MatchId, wire};
 use sha2::Sha256;
 
-pub(crate) struct BoardKey(Hmac<Sha256>);
+pub(crate) struct SealKey(Hmac<Sha256>);
 
-impl BoardKey {
+impl SealKey {
     pub(crate) fn new(key: &SecretKey) -> Self {
         Self(
             Hmac::new_from_slice(&key.derive("lockstep board"))

@@ -198,7 +198,9 @@ impl Host {
     pub(crate) fn drain(&mut self, site: Site, now: Duration) {
         let station = self.at_mut(site);
         let clock = station.clock(now);
-        station.relay.iter_mut().for_each(|relay| relay.drain(clock));
+        if let Some(relay) = &mut station.relay {
+            relay.drain(clock);
+        }
         station.is_draining = true;
     }
 
@@ -332,6 +334,8 @@ impl Host {
     fn name_standby(&mut self, site: Site, now: Duration) {
         let station = self.at_mut(site);
         let (clock, standby) = (station.clock(now), Standby::new(site.other().address()));
-        station.relay.iter_mut().for_each(|it| it.set_standby(clock, Some(standby.clone())));
+        if let Some(it) = &mut station.relay {
+            it.set_standby(clock, Some(standby.clone()));
+        }
     }
 }

@@ -16,12 +16,12 @@ use lockstep_proto::wire::{FeatureSets, Features, ToClient};
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
 use slab::Slab;
 use turns::Turns;
-pub(crate) use turns::{Claim, Direction, Rank, Ticket};
+pub(crate) use turns::{Claim, Direction, Place, Rank};
 
 use crate::carriers::{PerCarrier, carrier_of};
 use crate::member::{Member, SessionId};
 use crate::moves::Pledge;
-use crate::outbox::{Links, Outbox, Outcome, TransferLanes};
+use crate::outbox::{Attempt, Links, Outbox, TransferLanes};
 use crate::timers::Timers;
 
 /// An ID's low bits are its place in the table. The rest are random, to tell successors apart.
@@ -36,13 +36,25 @@ pub(crate) enum Role {
     Visitor {
         /// When it must have asked for one.
         until: Time,
-        /// What it has said of its features. The first release says nothing.
-        features: Option<FeatureSets>,
     },
     Member(SessionId, Member),
     /// Another relay with the same key.
     Peer,
     Closing,
+}
+
+/// What a visitor has said before its request.
+#[derive(Debug, Default)]
+pub(crate) struct Visit {
+    /// The first release says nothing of them.
+    pub(crate) features: Option<FeatureSets>,
+    /// The whole message, or nothing.
+    pub(crate) introduction: Vec<u8>,
+    pub(crate) pledge: Option<Box<Pledge>>,
+    /// The match that it has first knocked for.
+    pub(crate) knocked_for: Option<MatchId>,
+    /// It has followed a session here from another relay.
+    pub(crate) has_strayed: bool,
 }
 
 /// A member's connection has ended.
@@ -66,14 +78,7 @@ enum Upload {
 pub(crate) struct Connection {
     pub(crate) link: Link,
     pub(crate) role: Role,
-    /// A visitor's introduction, as it came, until its request does.
-    pub(crate) introduction: Vec<u8>,
-    /// A visitor's latest pledge.
-    pub(crate) pledge: Option<Box<Pledge>>,
-    /// The match that a visitor has first knocked for.
-    pub(crate) knocked_for: Option<MatchId>,
-    /// It has followed a session here from another relay.
-    pub(crate) has_strayed: bool,
+    pub(crate) visit: Visit,
     /// What its release can do.
     pub(crate) features: Features,
     upload: Upload,
@@ -173,10 +178,7 @@ impl Connections {
         let key = self.table.insert(Connection {
             link,
             role,
-            introduction: Vec::new(),
-            pledge: None,
-            knocked_for: None,
-            has_strayed: false,
+            visit: Visit::default(),
             features: Features::NONE,
             upload: Upload::None,
             backlog: Backlog::default(),
@@ -332,7 +334,7 @@ impl Outbox for Connections {
 }
 
 impl TransferLanes for Connections {
-    fn queue_up(&mut self, now: Time, id: ConnectionId, claim: Claim) -> Option<Ticket> {
+    fn queue_up(&mut self, now: Time, id: ConnectionId, claim: Claim) -> Option<Place> {
         let &Connection { role: Role::Member(session, _), network, .. } = self.get(id)? else {
             return None;
         };
@@ -362,13 +364,13 @@ impl TransferLanes for Connections {
         }
     }
 
-    fn take_upload(&mut self, from: ConnectionId) -> Outcome<Vec<u8>> {
-        let Some(connection) = self.get_mut(from) else { return Outcome::Failed };
+    fn take_upload(&mut self, from: ConnectionId) -> Attempt<Vec<u8>> {
+        let Some(connection) = self.get_mut(from) else { return Attempt::Failed };
         let may_come = connection.upload == Upload::Asked && connection.role != Role::Closing;
         match connection.link.take_transfer() {
-            Some(Ok(parcel)) => Outcome::Done(parcel),
-            None if may_come => Outcome::Pending,
-            _ => Outcome::Failed,
+            Some(Ok(parcel)) => Attempt::Done(parcel),
+            None if may_come => Attempt::Pending,
+            _ => Attempt::Failed,
         }
     }
 

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use lockstep_core::Time;
 
-use crate::member::SessionId;
+use crate::member::{Member, SessionId};
 
 /// At most one transfer is recalled in this time.
 const RECALL_INTERVAL: Duration = Duration::from_millis(50);
@@ -27,6 +27,13 @@ pub(crate) enum Rank {
     Player,
     /// It is for spectators, for a desync report, or for the history after a restart.
     Background,
+}
+
+impl Rank {
+    /// That of a transfer which `member` needs to go on.
+    pub(crate) fn of(member: Member) -> Self {
+        if member.seat.is_some() { Self::Player } else { Self::Background }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +53,7 @@ pub(crate) struct Claim {
 
 /// A place in the queue, and then a turn. Dropping it gives up either.
 #[derive(Debug)]
-pub(crate) struct Ticket {
+pub(crate) struct Place {
     rank: Rank,
     flags: Arc<Flags>,
 }
@@ -58,7 +65,7 @@ struct Flags {
     is_crawling: AtomicBool,
 }
 
-impl Ticket {
+impl Place {
     pub(crate) fn rank(&self) -> Rank {
         self.rank
     }
@@ -67,7 +74,7 @@ impl Ticket {
         self.flags.has_turn.load(Relaxed)
     }
 
-    /// Whether the transfer must stop, and drop this ticket. Its turn is taken until then.
+    /// Whether the transfer must stop, and drop this place. Its turn is taken until then.
     pub(crate) fn is_recalled(&self) -> bool {
         self.flags.is_recalled.load(Relaxed)
     }
@@ -118,19 +125,19 @@ impl Turns {
         self.running.iter().filter(|entry| !entry.is_dropped()).count()
     }
 
-    /// Joins the queue. The ticket has its turn at once if one is free.
+    /// Joins the queue. The place has its turn at once if one is free.
     pub(super) fn enter(
         &mut self,
         now: Time,
         session: SessionId,
         network: IpAddr,
         claim: Claim,
-    ) -> Ticket {
+    ) -> Place {
         let flags = Arc::<Flags>::default();
-        let ticket = Ticket { rank: claim.rank, flags: Arc::clone(&flags) };
+        let place = Place { rank: claim.rank, flags: Arc::clone(&flags) };
         self.waiting.push(Entry { claim, session, network, queued_at: now, flags });
         self.hand_out(now);
-        ticket
+        place
     }
 
     /// Passes on the turns that have been given up, and recalls a transfer if one is in the way.
@@ -302,7 +309,7 @@ mod tests {
             Self { turns: Turns::new(max), now: Time::ZERO, addresses: 0 }
         }
 
-        fn enter(&mut self, session: usize, rank: Rank, direction: Direction) -> Ticket {
+        fn enter(&mut self, session: usize, rank: Rank, direction: Direction) -> Place {
             self.addresses += 1;
             self.wait(1);
             let claim = Claim { rank, direction, since: self.now };
@@ -320,10 +327,10 @@ mod tests {
     fn sessions_take_turns_however_many_each_has_waiting() {
         let mut bench = Bench::new(1);
         let sessions = [0, 0, 0, 0, 1, 1, 2];
-        let mut tickets = Vec::from(sessions.map(|it| (it, bench.enter(it, Background, Download))));
+        let mut places = Vec::from(sessions.map(|it| (it, bench.enter(it, Background, Download))));
         let mut served = Vec::new();
-        while let Some(index) = tickets.iter().position(|(_, ticket)| ticket.has_turn()) {
-            served.push(tickets.remove(index).0);
+        while let Some(index) = places.iter().position(|(_, place)| place.has_turn()) {
+            served.push(places.remove(index).0);
             bench.wait(1);
         }
         assert_eq!(served, [0, 0, 1, 2, 0, 1, 0]);
@@ -340,7 +347,7 @@ mod tests {
         }
         bench.wait(5000);
         assert!(!spectators[0].is_recalled());
-        assert_eq!(players.each_ref().map(Ticket::has_turn), [true, true, true, false]);
+        assert_eq!(players.each_ref().map(Place::has_turn), [true, true, true, false]);
 
         spectators[0] = bench.enter(0, Background, Download);
         bench.wait(1);
@@ -351,7 +358,7 @@ mod tests {
     fn uploads_for_spectators_leave_room_for_a_player() {
         let mut bench = Bench::new(4);
         let uploads = [0, 1, 2, 3].map(|session| bench.enter(session, Background, Upload));
-        assert_eq!(uploads.each_ref().map(Ticket::has_turn), [true, true, true, false]);
+        assert_eq!(uploads.each_ref().map(Place::has_turn), [true, true, true, false]);
         assert!(bench.enter(4, Player, Upload).has_turn());
     }
 
@@ -361,7 +368,7 @@ mod tests {
         let crowd = [(); 4].map(|()| bench.enter(0, Player, Download));
         let other = bench.enter(1, Player, Download);
         bench.wait(400);
-        assert!(!crowd.iter().any(Ticket::is_recalled));
+        assert!(!crowd.iter().any(Place::is_recalled));
         bench.wait(100);
         let [_first, _second, youngest, next] = crowd;
         assert!(youngest.is_recalled());
@@ -376,9 +383,9 @@ mod tests {
         let running = [0, 1].map(|session| bench.enter(session, Player, Upload));
         let _waiting = bench.enter(2, Player, Download);
         bench.wait(60_000);
-        assert!(!running.iter().any(Ticket::is_recalled));
+        assert!(!running.iter().any(Place::is_recalled));
         running[0].set_crawling(true);
         bench.wait(50);
-        assert_eq!(running.each_ref().map(Ticket::is_recalled), [true, false]);
+        assert_eq!(running.each_ref().map(Place::is_recalled), [true, false]);
     }
 }

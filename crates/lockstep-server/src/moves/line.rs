@@ -9,7 +9,7 @@ use lockstep_proto::wire::{self, PROTOCOL_VERSION, Rest, ToClient, ToRelay};
 use rand_chacha::rand_core::Rng;
 
 use super::{FromPeer, ToPeer};
-use crate::board_key::BoardKey;
+use crate::seal_key::SealKey;
 
 /// After this much silence a new handshake runs beside the link, since the other relay may have restarted.
 const SILENCE: Duration = Duration::from_secs(1);
@@ -69,7 +69,7 @@ impl Line {
         self.link.as_ref().map(Link::id)
     }
 
-    pub(crate) fn send(&mut self, message: &ToPeer, key: &BoardKey) {
+    pub(crate) fn send(&mut self, message: &ToPeer, key: &SealKey) {
         if let Some(link) = self.link.as_mut().filter(|it| it.backlog_bytes() < MAX_BACKLOG_BYTES) {
             link.send(&ToRelay::Peer { sealed: Rest(&message.seal(key)) }.to_vec());
             link.flush();

@@ -7,7 +7,7 @@ use lockstep_core::Time;
 use lockstep_proto::MatchId;
 use lockstep_proto::limits::RETURN_WINDOW;
 
-use super::{Epoch, Order, Pledge, Seats, Series, Term};
+use super::{Epoch, Pledge, Seats, Series, Term, TermNumber};
 use crate::token::BootId;
 
 /// Past this many matches, the oldest is forgotten.
@@ -23,9 +23,9 @@ pub(crate) struct Call {
 #[derive(Debug, Default)]
 struct Entry {
     /// No earlier term can take the session over.
-    floor: Order,
+    floor: TermNumber,
     /// The term under which it was left to the relay that asked to keep it.
-    kept: Option<Order>,
+    kept: Option<TermNumber>,
     /// The epoch in which this relay last took it over.
     taken: Option<Epoch>,
     /// This relay runs it, or has seen it to its end.
@@ -46,16 +46,17 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// Refuses takeovers from terms before `floor`.
-    pub(crate) fn raise_floor(&mut self, series: Series, id: MatchId, floor: Order) {
+    pub(crate) fn raise_floor(&mut self, series: Series, id: MatchId, floor: TermNumber) {
         let entry = self.entry(series, id);
         entry.floor = entry.floor.max(floor);
     }
 
     /// Leaves the session to the relay that has it at `order`, unless a later term is known.
-    pub(crate) fn leave_to(&mut self, series: Series, id: MatchId, order: Order) -> bool {
+    pub(crate) fn leave_to(&mut self, series: Series, id: MatchId, order: TermNumber) -> bool {
         let entry = self.entry(series, id);
         if entry.floor <= order {
-            (entry.floor, entry.kept) = (Order { serial: order.serial + 1, ..order }, Some(order));
+            (entry.floor, entry.kept) =
+                (TermNumber { serial: order.serial + 1, ..order }, Some(order));
         }
         entry.kept == Some(order)
     }
@@ -110,7 +111,7 @@ impl Memory {
     pub(crate) fn may_take_over(&self, pledge: &Pledge, own: BootId) -> bool {
         let term = &pledge.term;
         let has_stood_by = self.entries.get(&term.series.0).is_some_and(|entry| {
-            entry.taken.is_none() && entry.floor != Order::default() && term.leader != own
+            entry.taken.is_none() && entry.floor != TermNumber::default() && term.leader != own
         });
         let is_home = term.leader == own || (pledge.is_home && !has_stood_by);
         (is_home || term.standby() == Some(own)) && !self.is_outdated(term)

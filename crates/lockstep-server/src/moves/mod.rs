@@ -2,11 +2,10 @@
 //! wherever it ends.
 //!
 //! The players decide. Each holds a [`Pledge`], which names the seats that have a say. One that has lost
-//! its relay *knocks* at the standby, and is called in once a majority knocks. The session's part, which
-//! counts those who have stayed, is in `session/quorum/`.
+//! its relay *knocks* at the standby, and `relay/porch/` calls it in once a majority knocks. The session's
+//! part, which counts those who have stayed, is in `session/quorum/`.
 
 mod guests;
-mod knocks;
 mod line;
 mod memory;
 mod peers;
@@ -15,7 +14,6 @@ mod standby;
 mod talk;
 mod term;
 
-pub(crate) use knocks::{Group, Knock, Knocks};
 #[cfg(feature = "tokio")]
 pub(crate) use line::Line;
 pub(crate) use memory::{Call, Memory};
@@ -24,7 +22,7 @@ pub(crate) use reach::Reach;
 pub use standby::Standby;
 pub(crate) use standby::{Contact, Watch};
 pub(crate) use talk::{Answer, FromPeer, OpenLobby, Status, ToPeer, WebPort};
-pub(crate) use term::{Epoch, Order, Pledge, Roll, Seats, Series, Term};
+pub(crate) use term::{Epoch, Pledge, Roll, Seats, Series, Term, TermNumber};
 
 /// What the sessions of a relay share for that.
 #[derive(Debug, Default)]

@@ -11,7 +11,7 @@ use tracing::{info, warn};
 use super::guests::Guests;
 use super::line::Line;
 use super::{FromPeer, Status, ToPeer};
-use crate::board_key::BoardKey;
+use crate::seal_key::SealKey;
 use crate::token::BootId;
 
 const HELLO_INTERVAL: Duration = Duration::from_millis(250);
@@ -134,7 +134,9 @@ impl Watch {
     }
 
     pub(crate) fn add_guest(&mut self, address: SocketAddr) {
-        self.guests.iter_mut().for_each(|guests| guests.add(address));
+        if let Some(guests) = &mut self.guests {
+            guests.add(address);
+        }
     }
 
     /// Whether the relay has a standby, answering or not.
@@ -152,7 +154,7 @@ impl Watch {
         self.watched.as_ref()?.contact.as_ref()
     }
 
-    pub(crate) fn send(&mut self, message: &ToPeer, key: &BoardKey) {
+    pub(crate) fn send(&mut self, message: &ToPeer, key: &SealKey) {
         if let Some(watched) = &mut self.watched {
             watched.line.send(message, key);
         }
@@ -177,14 +179,16 @@ impl Watch {
     pub(crate) fn poll(
         &mut self,
         now: Time,
-        (boot, public_key, key): (BootId, PublicKey, &BoardKey),
+        (boot, public_key, key): (BootId, PublicKey, &SealKey),
         rng: &mut impl Rng,
     ) {
         let is_new_link = self.watched.as_ref().is_some_and(|it| it.line.link_id() != it.greeted);
         if now < self.next_hello && !is_new_link {
             return;
         }
-        self.watched.iter_mut().for_each(|watched| watched.review(now));
+        if let Some(watched) = &mut self.watched {
+            watched.review(now);
+        }
         self.choose_guest(now);
         self.next_hello = now + HELLO_INTERVAL;
         let Some(watched) = &mut self.watched else { return };

@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 use lockstep_proto::{MatchId, wire};
 use serde::{Deserialize, Serialize};
 
-use super::{Epoch, Order, Series};
-use crate::board_key::BoardKey;
+use super::{Epoch, Series, TermNumber};
+use crate::seal_key::SealKey;
 use crate::token::BootId;
 
 const PURPOSE: &[u8; 4] = b"peer";
@@ -23,12 +23,12 @@ pub(crate) enum ToPeer {
     /// A guest of a party offers the relay on this port of its machine as the standby.
     Offer { port: u16 },
     /// Enough seats have this term, so no earlier one may be used to take the session over.
-    Settled { series: Series, id: MatchId, order: Order },
+    Settled { series: Series, id: MatchId, order: TermNumber },
     /// Asks whether the session has been taken over since this term.
     Ask {
         series: Series,
         id: MatchId,
-        order: Order,
+        order: TermNumber,
         /// If it has not, it is to stay with the caller.
         would_keep: bool,
         /// The caller knows that the match has ended, and asks for the sake of a rematch.
@@ -44,7 +44,7 @@ pub(crate) enum FromPeer {
     Answer {
         series: Series,
         id: MatchId,
-        order: Order,
+        order: TermNumber,
         answer: Answer,
     },
     /// Follows a status: its lobbies without a roster in which players from another relay wait for more.
@@ -98,12 +98,12 @@ pub(crate) enum Answer {
 }
 
 impl ToPeer {
-    pub(crate) fn seal(&self, key: &BoardKey) -> Vec<u8> {
+    pub(crate) fn seal(&self, key: &SealKey) -> Vec<u8> {
         key.seal_bytes(PURPOSE, wire::to_vec(self))
     }
 
     /// Fails unless a relay with this key has sealed it. None if it is of a later release.
-    pub(crate) fn open(sealed: &[u8], key: &BoardKey) -> Result<Option<Self>, &'static str> {
+    pub(crate) fn open(sealed: &[u8], key: &SealKey) -> Result<Option<Self>, &'static str> {
         let bytes =
             key.open_bytes(PURPOSE, sealed).ok_or("only a relay with this key may say that");
         Ok(wire::decode(bytes?).ok())

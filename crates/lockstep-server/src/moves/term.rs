@@ -10,7 +10,7 @@ use lockstep_proto::session::SeatId;
 use lockstep_proto::{MatchId, wire};
 use serde::{Deserialize, Serialize};
 
-use crate::board_key::BoardKey;
+use crate::seal_key::SealKey;
 use crate::token::BootId;
 
 const PLEDGE_VERSION: u8 = 1;
@@ -34,11 +34,11 @@ impl Epoch {
     }
 
     /// What a player shows once it has promised to count for no earlier epoch. Promises sort by their epochs.
-    pub(crate) fn promise(self, series: Series, key: &BoardKey) -> Vec<u8> {
+    pub(crate) fn promise(self, series: Series, key: &SealKey) -> Vec<u8> {
         key.seal_bytes(PROMISE_PURPOSE, [self.0, series.0].map(u64::to_be_bytes).concat())
     }
 
-    fn of_promise(sealed: &[u8], series: Series, key: &BoardKey) -> Option<Self> {
+    fn of_promise(sealed: &[u8], series: Series, key: &SealKey) -> Option<Self> {
         let (epoch, rest) = key.open_bytes(PROMISE_PURPOSE, sealed)?.split_first_chunk()?;
         (rest == series.0.to_be_bytes()).then_some(Self(u64::from_be_bytes(*epoch)))
     }
@@ -46,7 +46,7 @@ impl Epoch {
 
 /// A term's place among those of its series.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct TermNumber {
     pub(crate) epoch: Epoch,
     pub(crate) serial: u32,
 }
@@ -80,7 +80,7 @@ impl Roll {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Term {
     pub(crate) series: Series,
-    pub(crate) order: Order,
+    pub(crate) order: TermNumber,
     pub(crate) id: MatchId,
     /// The relay that has issued it.
     pub(crate) leader: BootId,
@@ -169,14 +169,14 @@ impl Pledge {
         Self { seat, epoch: term.order.epoch, term, is_home: false, is_holder: false }
     }
 
-    pub(crate) fn seal(&self, key: &BoardKey) -> Vec<u8> {
+    pub(crate) fn seal(&self, key: &SealKey) -> Vec<u8> {
         let mut bytes = vec![PLEDGE_VERSION];
         wire::encode(self, &mut bytes);
         key.seal_bytes(PLEDGE_PURPOSE, bytes)
     }
 
     /// None unless a relay with this key has sealed it.
-    pub(crate) fn open(sealed: &[u8], promise: &[u8], key: &BoardKey) -> Option<Self> {
+    pub(crate) fn open(sealed: &[u8], promise: &[u8], key: &SealKey) -> Option<Self> {
         let bytes = key.open_bytes(PLEDGE_PURPOSE, sealed)?.strip_prefix(&[PLEDGE_VERSION])?;
         let pledge: Self = wire::decode(bytes).ok()?;
         let promised = Epoch::of_promise(promise, pledge.term.series, key).unwrap_or_default();
@@ -195,7 +195,7 @@ mod tests {
     }
 
     fn term(roll: Roll, former: Option<Roll>) -> Term {
-        let order = Order { epoch: Epoch::default().next(2), serial: 3 };
+        let order = TermNumber { epoch: Epoch::default().next(2), serial: 3 };
         Term { series: Series(1), order, id: MatchId(7), leader: BootId(4), roll, former }
     }
 
@@ -218,7 +218,7 @@ mod tests {
 
     #[test]
     fn a_stored_pledge_is_read_and_written_alike_and_an_altered_one_is_not_read() {
-        let key = BoardKey::new(&SecretKey::from_secret([1; 32]));
+        let key = SealKey::new(&SecretKey::from_secret([1; 32]));
         let term = term(roll([1, 2]), Some(roll([1])));
         let pledge = Pledge::new(SeatId(2), term);
         let stored = hex::decode(include_str!("../../tests/fixtures/v1.pledge").trim()).unwrap();

@@ -165,7 +165,7 @@ fn send_onward(cx: &mut Context, to: ConnectionId) -> Refusal {
 /// A pledge and a token come apart, so one of them may be for the session's next match.
 fn is_pledge_for(cx: &Context, pledge: &Pledge, claims: &Claims) -> bool {
     let (ours, theirs) = (claims.charter.info.id, pledge.term.id);
-    let follows = |earlier, later| cx.board_key.next_match(earlier) == later;
+    let follows = |earlier, later| cx.seal_key.next_match(earlier) == later;
     pledge.seat == claims.seat && (ours == theirs || follows(ours, theirs) || follows(theirs, ours))
 }
 

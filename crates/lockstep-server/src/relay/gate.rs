@@ -11,6 +11,7 @@ use lockstep_proto::limits::MAX_VISITOR_BYTES;
 use lockstep_proto::wire::PROTOCOL_VERSION;
 use rand_chacha::rand_core::Rng;
 
+use super::Received;
 use crate::config::millis;
 use crate::connections::{Role, network_of};
 use crate::context::Context;
@@ -49,13 +50,13 @@ impl Gate {
         now < self.crowded_until
     }
 
-    /// Takes a datagram that belongs to no link, and returns the reply to it.
+    /// Takes a datagram that belongs to no link, and returns the reply to it and what it was.
     pub(super) fn receive(
         &mut self,
         cx: &mut Context,
         from: SocketAddr,
         datagram: &[u8],
-    ) -> Option<Vec<u8>> {
+    ) -> Option<(Vec<u8>, Received)> {
         let (reply, link) = self.listener.receive(cx.now, from, datagram, || {
             match self.handshakes.admit(cx, network_of(from)) {
                 Ok(()) => Ok(cx.connections.next_id(cx.rng.next_u32())),
@@ -68,15 +69,14 @@ impl Gate {
                 }
             }
         })?;
-        if let Some(mut link) = link {
-            let limits = &cx.config.limits;
-            link.set_timeout(millis(limits.link_timeout_ms));
-            link.set_max_message_bytes(MAX_VISITOR_BYTES);
-            let until = cx.now + millis(limits.join_timeout_ms);
-            cx.connections.insert(link, Role::Visitor { until, features: None });
-            cx.stats.handshakes += 1;
-        }
-        Some(reply)
+        let Some(mut link) = link else { return Some((reply, Received::Request)) };
+        let limits = &cx.config.limits;
+        link.set_timeout(millis(limits.link_timeout_ms));
+        link.set_max_message_bytes(MAX_VISITOR_BYTES);
+        let until = cx.now + millis(limits.join_timeout_ms);
+        cx.connections.insert(link, Role::Visitor { until });
+        cx.stats.handshakes += 1;
+        Some((reply, Received::NewLink))
     }
 }
 

@@ -4,17 +4,18 @@ mod admission;
 mod directory;
 mod ended;
 mod gate;
-mod moving;
+mod peers;
+mod porch;
 mod rematch;
 #[cfg(test)]
 mod tests;
+mod visits;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use admission::Visitor;
 use directory::Directory;
 use gate::Gate;
 use lockstep_core::{Slot, SlotSet, Time};
@@ -22,18 +23,18 @@ use lockstep_link::{CloseReason, ConnectionId, SecretKey};
 use lockstep_proto::history::History;
 use lockstep_proto::wire::{Features, ToRelay};
 use lockstep_proto::{MatchId, Refusal, RefusalReason};
-use moving::Porch;
+use porch::Porch;
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
-use crate::board_key::BoardKey;
 use crate::carriers::carrier_of;
 use crate::connections::{Connections, Role};
 use crate::context::Context;
-use crate::moves::{Moves, Pledge, Standby};
+use crate::moves::{Moves, Standby};
 use crate::refusals::malformed;
 use crate::report::Events;
-use crate::session::{Introduction, RefereeNews, Session};
+use crate::seal_key::SealKey;
+use crate::session::{RefereeNews, Session};
 use crate::token::{BootId, TokenKey};
 use crate::{
     CarrierStats, Config, ConfigError, EndError, KickError, RelayEvent, RelayStats, SessionSummary,
@@ -94,7 +95,7 @@ impl Relay {
             features: Features::SUPPORTED,
             public_key: key.public_key(),
             token_key: TokenKey::new(key),
-            board_key: BoardKey::new(key),
+            seal_key: SealKey::new(key),
             boot: BootId(rng.next_u64()),
             moves: Moves::default(),
             stats: RelayStats::default(),
@@ -125,22 +126,15 @@ impl Relay {
         let traffic = self.cx.connections.per_carrier.of(carrier_of(from));
         traffic.datagrams_received += 1;
         traffic.bytes_received += datagram.len() as u64;
-        let links = self.cx.stats.handshakes;
-        let received = match ConnectionId::of(datagram) {
+        let mut received = match ConnectionId::of(datagram) {
             Some(id) if self.handle_link_datagram(id, from, datagram) => Received::OnLink,
-            None if self.handle_handshake(from, datagram) => {
-                if self.cx.stats.handshakes > links {
-                    Received::NewLink
-                } else {
-                    Received::Request
-                }
-            }
-            _ if self.cx.moves.standby.receive(now, datagram) => {
-                moving::poll_standby(&mut self.cx, &mut self.directory);
-                Received::OnLink
-            }
-            _ => Received::Junk,
+            Some(_) => Received::Junk,
+            None => self.handle_handshake(from, datagram),
         };
+        if received == Received::Junk && self.cx.moves.standby.receive(now, datagram) {
+            peers::poll_standby(&mut self.cx, &mut self.directory);
+            received = Received::OnLink;
+        }
         self.cx.stats.datagrams_dropped += u64::from(received == Received::Junk);
         received
     }
@@ -152,7 +146,7 @@ impl Relay {
         self.porch.poll(&mut self.cx, &self.directory);
         let has_standby_work = now >= self.cx.moves.standby.deadline();
         if has_standby_work {
-            moving::poll_standby(&mut self.cx, &mut self.directory);
+            peers::poll_standby(&mut self.cx, &mut self.directory);
         }
         let destination = match self.replies.pop_front() {
             Some((to, reply)) => {
@@ -304,14 +298,15 @@ impl Relay {
         self.directory.note_ended(&mut self.cx, id);
     }
 
-    /// Returns whether the datagram gets a reply.
-    fn handle_handshake(&mut self, from: SocketAddr, datagram: &[u8]) -> bool {
+    fn handle_handshake(&mut self, from: SocketAddr, datagram: &[u8]) -> Received {
         if self.replies.len() >= MAX_REPLIES {
-            return false;
+            return Received::Junk;
         }
-        let Some(reply) = self.gate.receive(&mut self.cx, from, datagram) else { return false };
+        let Some((reply, received)) = self.gate.receive(&mut self.cx, from, datagram) else {
+            return Received::Junk;
+        };
         self.replies.push_back((from, reply));
-        true
+        received
     }
 
     /// Returns whether the link has accepted the datagram.
@@ -357,51 +352,47 @@ impl Relay {
             let Some(message) = ToRelay::decode(&self.message).map_err(malformed)? else {
                 continue;
             };
-            match (&mut connection.role, message) {
-                (Role::Visitor { features: said, .. }, ToRelay::Features { features }) => {
-                    (*said, connection.features) = (Some(features), features.supported);
-                }
-                (Role::Visitor { .. }, ToRelay::Introduction { .. }) => {
-                    connection.introduction.clone_from(&self.message);
-                }
-                (Role::Visitor { .. }, ToRelay::Pledge { is_home, is_holder, promise, sealed }) => {
-                    let pledge = Pledge::open(sealed.0, promise, &self.cx.board_key);
-                    connection.pledge =
-                        pledge.map(|it| Box::new(Pledge { is_home, is_holder, ..it }));
-                }
-                (Role::Visitor { .. }, ToRelay::Knock { watching, is_urged }) => {
-                    let pledge = connection.pledge.take().map(|it| *it);
-                    self.porch.take_knock(&mut self.cx, id, pledge, watching, is_urged);
-                }
-                (Role::Visitor { .. }, ToRelay::Strayed) => connection.has_strayed = true,
+            match (connection.role, message) {
                 (Role::Visitor { .. } | Role::Peer, ToRelay::Peer { sealed }) => {
-                    self.porch.hear_peer(&mut self.cx, &mut self.directory, id, sealed.0)?;
+                    peers::hear_peer(&mut self.cx, &mut self.directory, &self.porch, id, sealed.0)?;
                 }
-                (&mut Role::Visitor { features, .. }, request) => {
-                    let pledge = connection.pledge.take().map(|it| *it);
-                    let said = std::mem::take(&mut connection.introduction);
-                    let introduction = Introduction::decode(&said, &self.cx.board_key);
-                    let (pledge, has_strayed) = (pledge.as_ref(), connection.has_strayed);
-                    let visitor = Visitor { connection: id, features, pledge, has_strayed };
-                    admission::admit(
-                        &mut self.cx,
-                        &mut self.directory,
-                        visitor,
-                        introduction,
-                        request,
-                    )?;
+                (Role::Visitor { .. }, message) => {
+                    visits::hear(&mut self.cx, &mut self.directory, &mut self.porch, id, message)?;
                 }
-                (&mut Role::Member(session, member), message) => {
-                    if let Some(onward) =
+                (Role::Member(session, member), message) => {
+                    if let Some(wish) =
                         self.directory.get_mut(session).handle(&mut self.cx, member, message)?
                     {
-                        rematch::pass_on(&mut self.cx, &mut self.directory, session, onward)?;
+                        rematch::pass_on(&mut self.cx, &mut self.directory, session, wish)?;
                     }
                 }
                 (Role::Peer | Role::Closing, _) => {}
             }
         }
         Ok(())
+    }
+}
+
+/// What a `Server` tells its relay about itself.
+#[cfg(feature = "tokio")]
+impl Relay {
+    pub(crate) fn note_socket(&mut self, address: SocketAddr) {
+        self.cx.moves.standby.is_ipv6 = address.is_ipv6();
+    }
+
+    /// Has the relays whose standby this one is send their browsers to this port.
+    #[cfg(feature = "web")]
+    pub(crate) fn note_web_port(&mut self, port: u16, is_secure: bool) {
+        self.cx.moves.peers.web = Some(crate::moves::WebPort { port, is_secure });
+    }
+
+    pub(crate) fn enter_party(&mut self) {
+        self.cx.moves.standby.enter_party();
+    }
+
+    /// [`Relay::set_standby`], at the time of the relay's last turn.
+    pub(crate) fn change_standby(&mut self, standby: Option<Standby>) {
+        self.cx.moves.standby.set(self.cx.now, standby);
     }
 }
 

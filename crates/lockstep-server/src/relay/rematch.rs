@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::member::SessionId;
 use crate::outbox::Outbox;
 use crate::refusals::everyone_left;
-use crate::session::{Onward, Session};
+use crate::session::{ForRematch, Session};
 
 /// A member who was away can follow its session over this many matches.
 const MAX_MATCHES_MISSED: usize = 8;
@@ -22,24 +22,24 @@ pub(super) fn pass_on(
     cx: &mut Context,
     directory: &mut Directory,
     from: SessionId,
-    onward: Onward,
+    wish: ForRematch,
 ) -> Result<(), Refusal> {
-    match onward {
-        Onward::Call(member) => {
+    match wish {
+        ForRematch::Open(member) => {
             if let Err(Refusal { detail, .. }) = call(cx, directory, from) {
                 let denial = Denial::new(Action::Rematch, DenialReason::NotNow, detail);
                 cx.connections.tell(member.connection, &ToClient::Denied { denial });
             }
             Ok(())
         }
-        Onward::Move(member) => {
+        ForRematch::Enter(member) => {
             let next = find_or_open(cx, directory, from)?;
             let Some(traveller) = directory.get_mut(from).see_off(cx, member) else {
                 return Ok(());
             };
             directory.get_mut(next).receive(cx, traveller)
         }
-        Onward::Leave(seat) => {
+        ForRematch::Leave(seat) => {
             if let Some(next) = find_after(cx, directory, directory.get(from).match_id()) {
                 directory.get_mut(next).give_up(seat);
             }
@@ -50,7 +50,7 @@ pub(super) fn pass_on(
 
 /// The first session that holds a later match than `id` of the same series.
 pub(super) fn find_after(cx: &Context, directory: &Directory, id: MatchId) -> Option<SessionId> {
-    let series = std::iter::successors(Some(id), |&id| Some(cx.board_key.next_match(id)));
+    let series = std::iter::successors(Some(id), |&id| Some(cx.seal_key.next_match(id)));
     series.skip(1).take(MAX_MATCHES_MISSED).find_map(|id| directory.find(id))
 }
 
@@ -61,7 +61,7 @@ pub(super) fn call(
     from: SessionId,
 ) -> Result<SessionId, Refusal> {
     let next = find_or_open(cx, directory, from)?;
-    directory.get_mut(from).hand_over(cx);
+    directory.get_mut(from).mark_succeeded(cx);
     Ok(next)
 }
 

@@ -64,7 +64,9 @@ pub(super) async fn drive(
                 }
             });
             sources.end_turn();
-            gateway.iter_mut().for_each(Gateway::flush);
+            if let Some(gateway) = &mut gateway {
+                gateway.flush();
+            }
             observers.exchange(relay);
             if load.note_turn(start, now()) {
                 announce(relay, &load);

@@ -14,8 +14,8 @@ use sha2::{Digest, Sha256};
 
 use super::{Handle, Server, ServerError, ServerThread, key_file};
 use crate::Config;
-use crate::board_key::BoardKey;
 use crate::moves::{Line, ToPeer};
+use crate::seal_key::SealKey;
 
 /// How long a party that is dropped tries to hand its matches over. That leaves time to pass over a guest
 /// who has just gone.
@@ -126,7 +126,7 @@ fn offer(
     port: u16,
 ) -> Result<mpsc::Sender<()>, ServerError> {
     socket.set_nonblocking(true)?;
-    let (public_key, seal, start) = (key.public_key(), BoardKey::new(key), Instant::now());
+    let (public_key, seal, start) = (key.public_key(), SealKey::new(key), Instant::now());
     let mut rng = ChaCha20Rng::from_seed(key_file::random_bytes()?);
     let (stop, stopped) = mpsc::channel();
     let (mut line, mut buffer, mut out) = (Line::new(host), [0; MAX_DATAGRAM_BYTES], Vec::new());

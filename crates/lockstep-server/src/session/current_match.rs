@@ -13,7 +13,7 @@ use super::checksums::{self, Finding, Vote};
 use super::inputs::{Broadcast, PlayerStream, Publisher, Retention, SpectatorStream};
 use super::restore::{Restored, Splice};
 use super::seats::Roster;
-use super::transfer::{Ending, Request, Snapshots, Sources, Supply, Transfers};
+use super::transfer::{CatchUpEnd, Request, Snapshots, Sources, Supply, Transfers};
 use crate::config::Config;
 use crate::context::Context;
 use crate::member::Member;
@@ -304,17 +304,17 @@ impl Match {
             spectator_frontier: self.spectators.frontier(),
         };
         let out = &mut cx.connections;
-        let (endings, snapshots) = self.transfers.poll(cx.now, out, &mut cx.events, &sources);
+        let (ends, snapshots) = self.transfers.poll(cx.now, out, &mut cx.events, &sources);
         cx.stats.snapshots += snapshots;
-        for ending in endings {
+        for ending in ends {
             match ending {
-                Ending::Ready(Member { seat: Some(seat), .. }, excerpt) => {
+                CatchUpEnd::Ready(Member { seat: Some(seat), .. }, excerpt) => {
                     self.players.subscribe(out, roster, &mut self.publisher, seat, &excerpt);
                 }
-                Ending::Ready(spectator, excerpt) => {
+                CatchUpEnd::Ready(spectator, excerpt) => {
                     self.spectators.subscribe(out, spectator.connection, &excerpt);
                 }
-                Ending::Refused(connection, refusal) => out.refuse(cx.now, connection, refusal),
+                CatchUpEnd::Refused(connection, refusal) => out.refuse(cx.now, connection, refusal),
             }
         }
     }

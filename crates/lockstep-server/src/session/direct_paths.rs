@@ -29,7 +29,7 @@ const BURST: u32 = 3;
 const INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Default)]
-pub(super) struct Introductions {
+pub(super) struct DirectPaths {
     /// In the order in which they came.
     offers: Vec<Offer>,
     /// By the names of the two seats, the lower first. A pair outlasts its connections.
@@ -56,7 +56,7 @@ struct Pair {
     paid_until: Time,
 }
 
-impl Introductions {
+impl DirectPaths {
     /// A player wants direct paths. A later offer only replaces its addresses.
     pub(super) fn take_offer(&mut self, seat: &Seat, addresses: List<'_, SocketAddr>) {
         let Some(connection) = seat.connection() else { return };

@@ -1,24 +1,22 @@
-//! Lets members into a session: newcomers, players who return, spectators, and the members of the
-//! session's last match.
+//! Lets members into a session: newcomers, players who return, and spectators.
 
 use lockstep_core::{Checksum, Slot, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::limits::max_player_data_bytes;
-use lockstep_proto::session::{Board, Entry, SaveOffer, SeatId, Stage};
+use lockstep_proto::session::{Board, Entry, SaveOffer, SeatId};
 use lockstep_proto::wire::{ClientId, ToRelay};
-use lockstep_proto::{MatchInfo, Policy, Refusal, RefusalReason};
+use lockstep_proto::{Policy, Refusal, RefusalReason};
 
 use super::phase::Phase;
 use super::seats::{Claim, Part};
 use super::{Position, Session, checksums};
-use crate::board_key::BoardKey;
 use crate::context::Context;
 use crate::member::Member;
 use crate::moves::Epoch;
-use crate::outbox::TransferLanes;
 use crate::refusals::{draining, everyone_left, kicked, not_allowed, recovering, seated_already};
 use crate::report::RelayEvent;
-use crate::token::{Charter, Claims};
+use crate::seal_key::SealKey;
+use crate::token::Claims;
 
 /// What a client has said of itself before its request. The default is what silence means.
 #[derive(Debug, Default)]
@@ -35,7 +33,7 @@ pub(crate) struct Introduction<'a> {
 }
 
 impl<'a> Introduction<'a> {
-    pub(crate) fn decode(message: &'a [u8], key: &BoardKey) -> Self {
+    pub(crate) fn decode(message: &'a [u8], key: &SealKey) -> Self {
         let Ok(Some(ToRelay::Introduction {
             data,
             slot,
@@ -82,16 +80,6 @@ pub(crate) struct Returner {
     pub(crate) position: Position,
     /// The epoch that its history is from, in a session that can move.
     pub(crate) epoch: Option<Epoch>,
-}
-
-/// A member on its way from one match of a session to the next.
-#[derive(Debug)]
-pub(crate) struct Traveller {
-    connection: ConnectionId,
-    /// None for a spectator.
-    seat: Option<(SeatId, ClientId)>,
-    identity: Option<String>,
-    holds: Option<Checksum>,
 }
 
 impl Session {
@@ -196,88 +184,6 @@ impl Session {
         Ok(())
     }
 
-    /// Checks that a newcomer who has come between two matches would have a place in the next.
-    pub(crate) fn check_place_for(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
-        if self.seating.claim_own(joiner.client).is_some() {
-            return Ok(());
-        }
-        self.check_joiner(cx, joiner)?;
-        self.seating.check_room(self.seating.free_slots().len(), joiner.slots)
-    }
-
-    /// The next match has been opened, so the members are told to go there.
-    pub(crate) fn hand_over(&mut self, cx: &mut Context) {
-        if let Some(life) = &mut self.life {
-            life.board.stage = Stage::Succeeded;
-        }
-        self.publish_board(cx);
-    }
-
-    /// What the next match is opened with.
-    pub(crate) fn charter_rematch(&mut self, cx: &Context) -> Option<(Charter, Board)> {
-        let life = self.life.as_mut()?;
-        life.update(cx, self.seating.roster());
-        let (id, terms) = (cx.board_key.next_match(life.board.id), self.seating.terms());
-        let info = MatchInfo::new(
-            id,
-            self.current.rules().clone(),
-            cx.board_key.seed_of(id),
-            life.board.settings.clone(),
-        );
-        let board = life.board.for_rematch(&info);
-        let (key, game_version) = (terms.key.clone(), terms.game_version.clone());
-        Some((Charter { info, key, game_version, features: terms.features }, board))
-    }
-
-    /// Takes a member out, and keeps its connection for the next match.
-    pub(crate) fn see_off(&mut self, cx: &mut Context, member: Member) -> Option<Traveller> {
-        let (connection, roster) = (member.connection, self.seating.roster());
-        let holder = match member.seat {
-            Some(name) => Some(roster.seat(name)?.holder?),
-            None => None,
-        };
-        let traveller = Traveller {
-            connection,
-            seat: holder.and_then(|it| Some((it.id, it.client?))),
-            identity: member.seat.and_then(|name| roster.identities().get(&name).cloned()),
-            holds: self.life.as_ref()?.held_by(connection),
-        };
-        self.forget(member);
-        cx.connections.cancel_download(connection);
-        cx.connections.end_upload(connection);
-        if let Some(seat) = self.seating.see_out(cx.now, member) {
-            self.release(seat);
-        }
-        Some(traveller)
-    }
-
-    /// Takes in a member of the session's last match.
-    pub(crate) fn receive(
-        &mut self,
-        cx: &mut Context,
-        traveller: Traveller,
-    ) -> Result<(), Refusal> {
-        let Traveller { connection, seat, identity, holds } = traveller;
-        let Some((id, client)) = seat else {
-            return self.spectate(
-                cx,
-                connection,
-                holds,
-                Position { may_predate_restart: true, ..Position::START },
-            );
-        };
-        let claim = self.claim_on_board(cx.now, id, identity, client, false)?;
-        self.seat(cx, connection, claim, holds, Position::START, None).map(drop)
-    }
-
-    /// The player of `seat` has left the last match, so its place in this lobby is not held.
-    pub(crate) fn give_up(&mut self, seat: SeatId) {
-        let held = self.seating.roster().seat_with_id(seat).filter(|it| it.player.is_none());
-        if let Some(name) = held.map(|seat| seat.name).filter(|_| self.is_lobby()) {
-            self.release(name);
-        }
-    }
-
     /// Tells a member what the session is and where it stands, and has it brought up to date.
     pub(super) fn welcome(
         &mut self,
@@ -309,7 +215,7 @@ impl Session {
     }
 
     fn pseudonym(&self, cx: &Context, identity: Option<&str>) -> Option<u64> {
-        identity.map(|it| cx.board_key.pseudonym(&self.terms().key, it))
+        identity.map(|it| cx.seal_key.pseudonym(&self.terms().key, it))
     }
 
     /// A session that has just been closed is freed at its next poll, and can take nobody until then.
@@ -321,7 +227,7 @@ impl Session {
         }
     }
 
-    fn check_joiner(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
+    pub(super) fn check_joiner(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
         self.seating.check_unseated(joiner.identity.as_ref())?;
         let Some(board) = self.board() else { return Ok(()) };
         if let identity @ Some(_) = self.pseudonym(cx, joiner.identity.as_deref()) {
@@ -345,7 +251,7 @@ impl Session {
         Ok(())
     }
 
-    fn claim_on_board(
+    pub(super) fn claim_on_board(
         &self,
         now: Time,
         id: SeatId,
@@ -368,7 +274,7 @@ impl Session {
 
     /// Gives a client the seat that it has a claim to, and returns the seat's name. A new seat has an
     /// `entry` for the board.
-    fn seat(
+    pub(super) fn seat(
         &mut self,
         cx: &mut Context,
         connection: ConnectionId,
@@ -379,7 +285,7 @@ impl Session {
     ) -> Result<Slot, Refusal> {
         self.check_open()?;
         self.current.check_supply(cx, self.seating.roster(), position.from)?;
-        let is_new_client = !self.seating.is_held(&claim);
+        let is_new_client = !self.seating.is_seated(&claim);
         let is_new_identity = self.seating.grant(cx, &claim);
         let Claim { slots, identity, .. } = claim;
         let seat = slots.first().unwrap_or_default();

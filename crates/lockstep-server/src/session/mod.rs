@@ -1,17 +1,17 @@
 //! One session: a key, the members who have entered under it, and the match that they play.
 //!
 //! This file takes members' messages to the parts, `entrance` lets members in, `requests` does what
-//! they ask of a board, `restart` opens it again from what they bring, and `moving` follows them to
-//! another relay. Each folder below is one job, and owns the state for it.
+//! they ask of a board, `rematch` passes them to the next match, `restart` opens it again from what they
+//! bring, and `moving` follows them to another relay. Each folder below is one job, and owns the state for it.
 //! `phase`, `current_match` and `play` connect them.
 
 mod attendance;
 mod checksums;
 mod current_match;
+mod direct_paths;
 mod ending;
 mod entrance;
 mod inputs;
-mod introductions;
 mod life;
 mod lobby;
 mod moving;
@@ -19,6 +19,7 @@ mod pacing;
 mod phase;
 mod play;
 mod quorum;
+mod rematch;
 mod requests;
 mod restart;
 mod restore;
@@ -29,8 +30,8 @@ use std::time::Duration;
 
 use current_match::Match;
 pub(crate) use current_match::{Position, RefereeNews};
+use direct_paths::DirectPaths;
 pub(crate) use entrance::{Introduction, Joiner, Returner};
-use introductions::Introductions;
 use life::Life;
 use lobby::Lobby;
 use lockstep_core::{Frame, Slot, Status, Time};
@@ -44,7 +45,7 @@ use pacing::Tempo;
 use phase::Phase;
 use quorum::Quorum;
 pub(crate) use quorum::Reception;
-pub(crate) use requests::Onward;
+pub(crate) use rematch::ForRematch;
 use restore::Offer;
 pub(crate) use seats::Terms;
 use seats::{Part, Readiness, Seat, Seating};
@@ -69,7 +70,7 @@ pub(crate) struct Session {
     /// None in a session that has never been able to move.
     quorum: Option<Box<Quorum>>,
     /// None until a player has asked for direct paths.
-    introductions: Option<Box<Introductions>>,
+    direct_paths: Option<Box<DirectPaths>>,
     phase: Phase,
     /// None unless it has been given up without a result.
     dropped: Option<Dropped>,
@@ -104,7 +105,7 @@ impl Session {
             life: board.map(|board| Box::new(Life::new(cx, &info.rules, board))),
             current: Match::new(&cx.config, info),
             quorum: None,
-            introductions: None,
+            direct_paths: None,
             dropped: None,
             is_ordered_to_end: false,
             opened_ms: cx.unix_ms(),
@@ -124,17 +125,6 @@ impl Session {
 
     pub(crate) fn history(&self) -> &History {
         self.current.history()
-    }
-
-    pub(crate) fn is_rematch(&self) -> bool {
-        self.board().is_some_and(|board| board.is_rematch)
-    }
-
-    /// Whether its match has ended, and a player is there who may call for the next.
-    pub(crate) fn awaits_rematch(&self) -> bool {
-        matches!(self.phase, Phase::Over { .. })
-            && self.life.as_ref().is_some_and(|life| life.awaits_rematch())
-            && !self.seating.roster().seats().is_empty()
     }
 
     pub(crate) fn is_filling(&self) -> bool {
@@ -213,7 +203,7 @@ impl Session {
         cx: &mut Context,
         member: Member,
         message: ToRelay<'_>,
-    ) -> Result<Option<Onward>, Refusal> {
+    ) -> Result<Option<ForRematch>, Refusal> {
         let has_board = self.life.is_some();
         let (now, out) = (cx.now, &mut cx.connections);
         let (roster, current) = (self.seating.roster_mut(), &mut self.current);
@@ -300,11 +290,13 @@ impl Session {
                     && current.rules().pacing == Pacing::Rollback
                     && !matches!(phase, Phase::Lobby(_));
                 if let Some(seat) = roster.seat(seat).filter(|_| is_allowed) {
-                    self.introductions.get_or_insert_default().take_offer(seat, addresses);
+                    self.direct_paths.get_or_insert_default().take_offer(seat, addresses);
                 }
             }
             (ToRelay::RetryPath { slot, path }, Some(seat), _) => {
-                self.introductions.iter_mut().for_each(|it| it.retry(seat, slot, path));
+                if let Some(it) = &mut self.direct_paths {
+                    it.retry(seat, slot, path);
+                }
             }
             (ToRelay::Decline, ..) => out.decline_upload(member.connection),
             (ToRelay::Heal, seat, _) => {
@@ -323,7 +315,7 @@ impl Session {
                     self.note_finished(id);
                     self.release(seat);
                     let is_succeeded = self.board().is_some_and(|it| it.stage == Stage::Succeeded);
-                    return Ok(id.filter(|_| is_succeeded).map(Onward::Leave));
+                    return Ok(id.filter(|_| is_succeeded).map(ForRematch::Leave));
                 }
             }
             _ => return Err(malformed("the message makes no sense at this point")),
@@ -390,7 +382,9 @@ impl Session {
         if gap > MAX_POLL_GAP {
             self.phase.postpone(cx.now, gap);
             self.seating.forgive(cx.now, gap);
-            self.quorum.iter_mut().for_each(|quorum| quorum.postpone(cx.now, gap));
+            if let Some(quorum) = &mut self.quorum {
+                quorum.postpone(cx.now, gap);
+            }
         } else if let (Phase::Restoring(offers), true) = (&mut self.phase, is_crowded) {
             offers.wait_for_crowd(gap);
         }
@@ -400,8 +394,8 @@ impl Session {
         if self.is_ordered_to_end {
             self.carry_out_end(cx);
         }
-        if let Some(introductions) = &mut self.introductions {
-            introductions.poll(cx.now, &mut cx.connections, &mut cx.rng, self.seating.roster());
+        if let Some(direct_paths) = &mut self.direct_paths {
+            direct_paths.poll(cx.now, &mut cx.connections, &mut cx.rng, self.seating.roster());
         }
         let is_sure = self.is_sure();
         let Self { seating, current, phase, life, quorum, next_tick, .. } = self;
@@ -429,7 +423,7 @@ impl Session {
         let (roster, mut deadline) = (self.seating.roster(), self.next_tick);
         if let Phase::Playing(play) = &mut self.phase {
             if !is_sure {
-                play.hold_substitutes(cx.now);
+                play.suspend_substitution(cx.now);
             }
             deadline = deadline.min(play.poll(cx, roster, self.current.in_play()));
         }
@@ -454,7 +448,9 @@ impl Session {
     /// Drops all that was meant for a member who has gone.
     fn forget(&mut self, member: Member) {
         self.current.forget(member);
-        self.quorum.iter_mut().for_each(|quorum| quorum.forget(member));
+        if let Some(quorum) = &mut self.quorum {
+            quorum.forget(member);
+        }
         if let Some(life) = &mut self.life {
             life.forget(member.connection);
         }

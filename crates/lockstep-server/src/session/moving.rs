@@ -2,8 +2,7 @@
 //! has.
 
 use lockstep_core::Time;
-use lockstep_proto::session::Stage;
-use lockstep_proto::{MatchId, Refusal, RefusalReason};
+use lockstep_proto::{Refusal, RefusalReason};
 
 use super::Session;
 use super::phase::Phase;
@@ -11,7 +10,7 @@ use super::quorum::{Quorum, Reception, Situation};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
-use crate::moves::{Answer, Epoch, OpenLobby, Order, Pledge, Seats, Series, Term};
+use crate::moves::{Answer, Epoch, OpenLobby, Pledge, Seats, Series, Term, TermNumber};
 use crate::refusals::{moved, recovering};
 use crate::report::RelayEvent;
 
@@ -32,20 +31,7 @@ pub(crate) enum Dropped {
     ForGood,
 }
 
-/// What the next match of a session takes over from the last.
-#[derive(Debug)]
-pub(crate) struct Inheritance(Option<Box<Quorum>>);
-
 impl Session {
-    pub(crate) fn bequeath(&self, next: MatchId) -> Inheritance {
-        let roster = self.seating.roster();
-        Inheritance(self.quorum.as_ref().map(|it| Box::new(it.for_rematch(next, roster))))
-    }
-
-    pub(crate) fn inheriting(self, Inheritance(quorum): Inheritance) -> Self {
-        Self { quorum, ..self }
-    }
-
     pub(crate) fn dropped(&self) -> Option<Dropped> {
         self.dropped
     }
@@ -92,13 +78,15 @@ impl Session {
             let kind = (&terms.key, &terms.game_version, &info.rules, &info.settings);
             let free_slots = self.seating.free_slots().len();
             let taken_slots = info.rules.players() - free_slots;
-            OpenLobby { kind: cx.board_key.fingerprint(&kind), taken_slots, free_slots }
+            OpenLobby { kind: cx.seal_key.fingerprint(&kind), taken_slots, free_slots }
         })
     }
 
     /// The rest of its players are at the standby, so it is handed over.
     pub(crate) fn follow_strays(&mut self, now: Time) {
-        self.quorum.iter_mut().for_each(|quorum| quorum.note_wanted(now));
+        if let Some(quorum) = &mut self.quorum {
+            quorum.note_wanted(now);
+        }
     }
 
     /// What those who knock can expect. The seats that are here are added to theirs.
@@ -122,7 +110,7 @@ impl Session {
         cx: &mut Context,
         pledge: &Pledge,
     ) -> Result<Age, Refusal> {
-        let is_undecided = matches!(self.phase, Phase::Restoring(_)) || self.is_old_lobby();
+        let is_undecided = self.is_undecided();
         let (has_future, epoch) = (self.has_future(), pledge.term.order.epoch);
         let Some(quorum) = &mut self.quorum else {
             self.quorum = is_undecided.then(|| Box::new(Quorum::brought(cx, pledge)));
@@ -145,7 +133,7 @@ impl Session {
         &mut self,
         cx: &mut Context,
         series: Series,
-        order: Order,
+        order: TermNumber,
         answer: Answer,
     ) {
         let quorum = self.quorum.as_mut().filter(|it| it.term().series == series);
@@ -164,7 +152,7 @@ impl Session {
             tracing::info!(%id, "the match has moved to another relay");
             cx.stats.matches_moved_out += 1;
         }
-        cx.moves.memory.raise_floor(series, id, Order { epoch, serial: 0 });
+        cx.moves.memory.raise_floor(series, id, TermNumber { epoch, serial: 0 });
         self.point_onward(cx);
         self.drop_copy(cx, &moved());
     }
@@ -179,8 +167,7 @@ impl Session {
 
     /// Does what is due for a session that can move, or could.
     pub(super) fn poll_quorum(&mut self, cx: &mut Context) {
-        let is_decided = !matches!(self.phase, Phase::Restoring(_)) && !self.is_old_lobby();
-        if self.quorum.is_none() && is_decided && cx.moves.standby.contact().is_some() {
+        if self.quorum.is_none() && !self.is_undecided() && cx.moves.standby.contact().is_some() {
             self.quorum = Some(Box::new(Quorum::found(cx, self.match_id())));
             self.greet_quorum(cx);
         }
@@ -191,7 +178,7 @@ impl Session {
         if !has_future {
             // Its last members follow the rematch, if that has gone.
             if self.is_succeeded()
-                && cx.moves.memory.has_taken(cx.board_key.next_match(id)) == Some(false)
+                && cx.moves.memory.has_taken(cx.seal_key.next_match(id)) == Some(false)
                 && self.term().is_some_and(|term| cx.moves.memory.is_outdated(term))
             {
                 self.point_onward(cx);
@@ -223,7 +210,9 @@ impl Session {
 
     /// A member who has only just come may not have been told of the standby.
     fn point_onward(&self, cx: &mut Context) {
-        self.quorum.iter().for_each(|quorum| quorum.point_onward(cx, self.seating.roster()));
+        if let Some(quorum) = &self.quorum {
+            quorum.point_onward(cx, self.seating.roster());
+        }
     }
 
     /// Ends this copy of the session without a result.
@@ -247,14 +236,5 @@ impl Session {
             Phase::Closed => false,
             _ => true,
         }
-    }
-
-    fn is_succeeded(&self) -> bool {
-        matches!(self.phase, Phase::Over { .. })
-            && self.board().is_some_and(|board| board.stage == Stage::Succeeded)
-    }
-
-    pub(super) fn is_old_lobby(&self) -> bool {
-        self.is_lobby() && self.life.as_ref().is_some_and(|life| life.is_old_lobby)
     }
 }

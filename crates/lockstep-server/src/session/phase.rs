@@ -117,15 +117,17 @@ impl Phase {
                 }
             }
             Self::Playing(play) => {
-                let verdict = play.poll_end(cx.now, seating.roster(), current.history());
-                let can_move = quorum.is_some();
-                let Some(verdict) = verdict.filter(|_| quorum.is_none_or(Quorum::ask_to_end))
+                let Some(verdict) = play.poll_end(cx.now, seating.roster(), current.history())
                 else {
                     return;
                 };
-                if can_move {
+                if let Some(quorum) = quorum {
+                    let may_end = quorum.ask_to_end();
+                    if !may_end {
+                        return;
+                    }
                     let id = current.info().id;
-                    cx.moves.standby.send(&ToPeer::Ended { id }, &cx.board_key);
+                    cx.moves.standby.send(&ToPeer::Ended { id }, &cx.seal_key);
                 }
                 finish(cx, seating, current, life, verdict)
             }
@@ -327,8 +329,8 @@ fn play(
     start: Anchor,
     respite_until: Time,
 ) -> Phase {
-    let is_old_lobby = life.as_ref().is_some_and(|life| life.is_old_lobby);
-    let (info, recovered) = (current.info(), is_old_lobby || current.restored_from().is_some());
+    let was_reopened = life.as_ref().is_some_and(|life| life.was_reopened);
+    let (info, recovered) = (current.info(), was_reopened || current.restored_from().is_some());
     let (players, pacing) = (info.rules.players(), info.rules.pacing);
     tracing::info!(id = %info.id, players, %pacing, recovered, "match started");
     cx.events.emit(|| RelayEvent::MatchStarted {

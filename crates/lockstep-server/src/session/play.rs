@@ -20,6 +20,8 @@ use crate::outbox::Outbox;
 const TUNING_INTERVAL: Duration = Duration::from_millis(200);
 /// After a pause or a change of speed, the delays get this long to follow before anyone is substituted.
 const TEMPO_RESPITE: Duration = Duration::from_millis(500);
+/// Once enough players are back, the others get this long before they are substituted.
+const RETURN_RESPITE: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(super) struct Play {
@@ -100,9 +102,9 @@ impl Play {
     }
 
     /// Most players are away, perhaps at another relay. Frames that went on without them here would be lost.
-    pub(super) fn hold_substitutes(&mut self, now: Time) {
+    pub(super) fn suspend_substitution(&mut self, now: Time) {
         if let Some(substitution) = &mut self.substitution {
-            substitution.hold_until(now + TEMPO_RESPITE);
+            substitution.extend_respite(now + RETURN_RESPITE);
         }
     }
 

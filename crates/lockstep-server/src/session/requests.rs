@@ -1,7 +1,7 @@
 //! Does what members ask of a session with a board, once the board has allowed it.
 
 use lockstep_core::Slot;
-use lockstep_proto::session::{Request, SeatId, Speed, Stage};
+use lockstep_proto::session::{Request, Speed, Stage};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Action, Denial, DenialReason, Marker, RefusalReason};
 
@@ -9,23 +9,12 @@ use super::inputs::vacancies;
 use super::life::Said;
 use super::phase::Phase;
 use super::seats::{Part, Readiness};
-use super::{Position, Session};
+use super::{ForRematch, Position, Session};
 use crate::context::Context;
 use crate::member::Member;
 use crate::outbox::Outbox;
 use crate::refusals::{ended_by_order, kicked};
 use crate::report::{EndError, KickError, RelayEvent};
-
-/// What a member's message calls for in the session's next match.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Onward {
-    /// Open its lobby, as this member has asked.
-    Call(Member),
-    /// Take the member there.
-    Move(Member),
-    /// Do not hold this seat there.
-    Leave(SeatId),
-}
 
 impl Session {
     /// Kicks the player of `slot`, whoever has decided that.
@@ -82,16 +71,16 @@ impl Session {
         cx: &mut Context,
         member: Member,
         request: &Request<'_>,
-    ) -> Option<Onward> {
+    ) -> Option<ForRematch> {
         if matches!(self.phase, Phase::Restoring(_)) {
             return None;
         }
-        let onward = self.grant(cx, member, request).unwrap_or_else(|denial| {
+        let wish = self.grant(cx, member, request).unwrap_or_else(|denial| {
             cx.connections.tell(member.connection, &ToClient::Denied { denial });
             None
         });
         self.publish_board(cx);
-        onward
+        wish
     }
 
     fn grant(
@@ -99,7 +88,7 @@ impl Session {
         cx: &mut Context,
         member: Member,
         request: &Request<'_>,
-    ) -> Result<Option<Onward>, Denial> {
+    ) -> Result<Option<ForRematch>, Denial> {
         let (Some(life), roster) = (&mut self.life, self.seating.roster()) else { return Ok(None) };
         if let Some(action) = request.action() {
             life.chat.charge(cx.now, member.connection, action)?;
@@ -110,12 +99,7 @@ impl Session {
         }
         match (request, member.seat) {
             (&Request::Listen { client }, _) => {
-                life.chat.listen(
-                    &mut cx.connections,
-                    roster,
-                    member,
-                    cx.board_key.voice_of(client),
-                );
+                life.chat.listen(&mut cx.connections, roster, member, cx.seal_key.voice_of(client));
             }
             (&Request::Say { number, to, bytes }, from) => {
                 let said = Said { number, to, bytes: bytes.0 };
@@ -137,10 +121,10 @@ impl Session {
                 }
             }
             (Request::Next, _) if life.board.stage == Stage::Succeeded => {
-                return Ok(Some(Onward::Move(member)));
+                return Ok(Some(ForRematch::Enter(member)));
             }
             (Request::Rematch, _) if life.awaits_rematch() => {
-                return Ok(Some(Onward::Call(member)));
+                return Ok(Some(ForRematch::Open(member)));
             }
             (&Request::Kick { slot }, Some(seat)) => {
                 let ids = [seat, slot].map(|slot| life.board.seat_at(slot).map(|it| it.id));

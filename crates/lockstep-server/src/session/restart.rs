@@ -38,7 +38,7 @@ impl Session {
     pub(crate) fn into_old_lobby(mut self, cx: &Context) -> Self {
         if let (Phase::Lobby(lobby), Some(life)) = (&mut self.phase, &mut self.life) {
             lobby.wait_until(cx.now + millis(cx.config.session.recovery_wait_ms));
-            life.is_old_lobby = true;
+            life.was_reopened = true;
         }
         self
     }
@@ -72,7 +72,9 @@ impl Session {
                 let (id, until) = (self.seating.session(), cx.now + RETURN_WINDOW);
                 let reopened = Self::reopened(cx, id, charter.clone(), Some(board), until);
                 *self = Self { quorum: self.quorum.take(), opened_ms: self.opened_ms, ..reopened };
-                self.quorum.iter_mut().for_each(|quorum| quorum.forget_members());
+                if let Some(quorum) = &mut self.quorum {
+                    quorum.forget_members();
+                }
             }
             _ => {}
         }
@@ -85,12 +87,21 @@ impl Session {
 
     /// Whether it goes on from before a restart, so that tokens of that run may ask for it again.
     pub(crate) fn is_taken_up(&self) -> bool {
-        self.life.as_ref().is_some_and(|life| life.is_old_lobby) || self.restored_from().is_some()
+        self.life.as_ref().is_some_and(|life| life.was_reopened) || self.restored_from().is_some()
     }
 
     /// Whether it is from before a restart, and no player who holds its match has come so far.
     pub(crate) fn is_unheld(&self) -> bool {
         self.has_awaited_offers && !self.is_taken_up()
+    }
+
+    /// Whether it is from before a restart, and what its players bring may yet change it.
+    pub(super) fn is_undecided(&self) -> bool {
+        matches!(self.phase, Phase::Restoring(_)) || self.is_old_lobby()
+    }
+
+    fn is_old_lobby(&self) -> bool {
+        self.is_lobby() && self.life.as_ref().is_some_and(|life| life.was_reopened)
     }
 
     /// Whether it is a lobby from before a restart, of which a player may yet show that it had started.

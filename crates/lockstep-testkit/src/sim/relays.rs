@@ -191,7 +191,11 @@ impl<G: Game> Sim<G> {
                     transcript.restart(start, self.host.has_second().then_some(wait), slots, &tail);
                 }
             }
-            _ => self.transcripts.get_mut(&id).into_iter().for_each(|it| it.add(start, event)),
+            _ => {
+                if let Some(transcript) = self.transcripts.get_mut(&id) {
+                    transcript.add(start, event);
+                }
+            }
         }
     }
 }

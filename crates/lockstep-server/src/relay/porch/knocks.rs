@@ -8,34 +8,34 @@ use lockstep_core::Time;
 use lockstep_link::ConnectionId;
 use lockstep_proto::MatchId;
 
-use super::{Pledge, Seats, Series};
+use crate::moves::{Pledge, Seats, Series};
 use crate::outbox::Links;
 
 /// How often the knocks are looked at while none is new.
 const INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
-pub(crate) struct Knock {
-    pub(crate) connection: ConnectionId,
-    pub(crate) pledge: Pledge,
+pub(super) struct Knock {
+    pub(super) connection: ConnectionId,
+    pub(super) pledge: Pledge,
     /// Its relay has sent it.
-    pub(crate) is_urged: bool,
+    pub(super) is_urged: bool,
 }
 
 /// The players of one session.
 #[derive(Debug)]
-pub(crate) struct Group {
+pub(super) struct Group {
     /// Since when they have been enough to be called in.
-    pub(crate) enough_since: Option<Time>,
+    pub(super) enough_since: Option<Time>,
     /// Never empty.
-    pub(crate) knocks: Vec<Knock>,
+    pub(super) knocks: Vec<Knock>,
     /// The log has said that there is no room for it.
-    pub(crate) is_turned_away: bool,
+    pub(super) is_turned_away: bool,
 }
 
 impl Group {
     /// The pledge with the latest term, as a holder's if any of them is one.
-    pub(crate) fn newest(&self) -> Pledge {
+    pub(super) fn newest(&self) -> Pledge {
         let pledges = self.knocks.iter().map(|knock| &knock.pledge);
         let is_holder = pledges.clone().any(|it| it.is_holder);
         let newest = pledges.clone().max_by_key(|it| (it.term.order, it.is_home));
@@ -48,16 +48,16 @@ impl Group {
     }
 
     /// The seats whose players have been heard lately.
-    pub(crate) fn seats(&self, now: Time, links: &impl Links) -> Seats {
+    pub(super) fn seats(&self, now: Time, links: &impl Links) -> Seats {
         let heard = self.knocks.iter().filter(|knock| links.is_heard(knock.connection, now));
         heard.map(|knock| knock.pledge.seat).collect()
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Knocks {
-    pub(crate) groups: BTreeMap<Series, Group>,
-    pub(crate) spectators: Vec<(ConnectionId, MatchId)>,
+pub(super) struct Knocks {
+    pub(super) groups: BTreeMap<Series, Group>,
+    pub(super) spectators: Vec<(ConnectionId, MatchId)>,
     /// The groups that have changed since the last look.
     changed: Vec<Series>,
     next_look: Time,
@@ -65,7 +65,7 @@ pub(crate) struct Knocks {
 
 impl Knocks {
     /// Takes a player's knock, in place of any earlier one in its session from its seat or its connection.
-    pub(crate) fn add(&mut self, knock: Knock) {
+    pub(super) fn add(&mut self, knock: Knock) {
         let series = knock.pledge.term.series;
         let new = || Group { enough_since: None, knocks: Vec::new(), is_turned_away: false };
         let knocks = &mut self.groups.entry(series).or_insert_with(new).knocks;
@@ -75,7 +75,7 @@ impl Knocks {
         self.changed.push(series);
     }
 
-    pub(crate) fn deadline(&self) -> Time {
+    pub(super) fn deadline(&self) -> Time {
         match self {
             _ if !self.changed.is_empty() => Time::ZERO,
             _ if self.groups.is_empty() && self.spectators.is_empty() => Time::NEVER,
@@ -84,7 +84,7 @@ impl Knocks {
     }
 
     /// The groups to look at now. The knocks of clients that no longer `wait` are dropped first.
-    pub(crate) fn take_due(
+    pub(super) fn take_due(
         &mut self,
         now: Time,
         waits: impl Fn(ConnectionId) -> bool,

@@ -91,7 +91,9 @@ async fn take_request(
     let granted = OnceLock::new();
     let service = service_fn(|request| {
         let (response, grant) = answer(web, request, peer);
-        grant.into_iter().for_each(|grant| _ = granted.set(grant));
+        if let Some(grant) = grant {
+            _ = granted.set(grant);
+        }
         std::future::ready(Ok::<_, Infallible>(response))
     });
     let connection = http1::Builder::new()

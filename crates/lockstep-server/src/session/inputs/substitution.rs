@@ -78,7 +78,7 @@ impl Substitution {
     }
 
     /// Substitutes nobody before `time`.
-    pub(crate) fn hold_until(&mut self, time: Time) {
+    pub(crate) fn extend_respite(&mut self, time: Time) {
         self.respite_until = self.respite_until.max(time);
     }
 

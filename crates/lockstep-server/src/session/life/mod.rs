@@ -16,7 +16,7 @@ use lockstep_link::ConnectionId;
 use lockstep_proto::limits::RETURN_WINDOW;
 use lockstep_proto::session::{Board, Entry, Kick, SeatId, Stage};
 use lockstep_proto::{MatchInfo, Rules};
-use notices::{Notices, Stamp};
+use notices::{Notices, Sealer};
 use origin::{Origin, Served};
 
 use super::current_match::{Match, Position};
@@ -46,7 +46,7 @@ pub(super) struct Life {
     /// When the board that the session was opened from was issued, and when it was opened.
     opened_from: (u64, Time),
     /// Its lobby is from before a restart, so its match may have been played before.
-    pub(super) is_old_lobby: bool,
+    pub(super) was_reopened: bool,
 }
 
 impl Life {
@@ -62,7 +62,7 @@ impl Life {
             health: Health::new(now, rules.players()),
             host_seen_at: now,
             opened_from: (board.issued_ms, now),
-            is_old_lobby: false,
+            was_reopened: false,
             board,
         }
     }
@@ -148,8 +148,9 @@ impl Life {
 
     /// Sends the board to a member who has just been welcomed.
     pub(super) fn greet(&mut self, cx: &mut Context, member: Member) {
-        let stamp = Stamp { key: &cx.board_key, now: cx.now, unix_ms: cx.unix_ms(), boot: cx.boot };
-        self.notices.greet(stamp, &mut cx.connections, member, &mut self.board);
+        let sealer =
+            Sealer { key: &cx.seal_key, now: cx.now, unix_ms: cx.unix_ms(), boot: cx.boot };
+        self.notices.greet(sealer, &mut cx.connections, member, &mut self.board);
     }
 
     pub(super) fn forget(&mut self, connection: ConnectionId) {
@@ -185,8 +186,9 @@ impl Life {
 
     /// Sends the board if it has changed.
     pub(super) fn publish(&mut self, cx: &mut Context, roster: &Roster) {
-        let stamp = Stamp { key: &cx.board_key, now: cx.now, unix_ms: cx.unix_ms(), boot: cx.boot };
-        for marker in self.notices.poll(stamp, &mut cx.connections, roster, &mut self.board) {
+        let sealer =
+            Sealer { key: &cx.seal_key, now: cx.now, unix_ms: cx.unix_ms(), boot: cx.boot };
+        for marker in self.notices.poll(sealer, &mut cx.connections, roster, &mut self.board) {
             if self.board.stage == Stage::Playing {
                 cx.events.emit(|| RelayEvent::Marked { id: self.board.id, marker });
             }

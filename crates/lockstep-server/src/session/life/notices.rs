@@ -8,9 +8,9 @@ use lockstep_proto::Marker;
 use lockstep_proto::session::Board;
 use lockstep_proto::wire::{Rest, ToClient};
 
-use crate::board_key::BoardKey;
 use crate::member::Member;
 use crate::outbox::Outbox;
+use crate::seal_key::SealKey;
 use crate::session::seats::Roster;
 use crate::token::BootId;
 
@@ -21,14 +21,14 @@ const MAX_DELAYED: usize = 256;
 
 /// What it takes to seal a board now.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp<'a> {
-    pub(super) key: &'a BoardKey,
+pub(super) struct Sealer<'a> {
+    pub(super) key: &'a SealKey,
     pub(super) now: Time,
     pub(super) unix_ms: u64,
     pub(super) boot: BootId,
 }
 
-impl Stamp<'_> {
+impl Sealer<'_> {
     fn seal(self, board: &mut Board) -> Vec<u8> {
         board.issued_ms = self.unix_ms.max(board.issued_ms + 1);
         board.boot = self.boot.0;
@@ -66,12 +66,12 @@ impl Notices {
     /// Sends what is due, and returns what has happened since the last board.
     pub(super) fn poll(
         &mut self,
-        stamp: Stamp<'_>,
+        sealer: Sealer<'_>,
         out: &mut impl Outbox,
         roster: &Roster,
         board: &mut Board,
     ) -> Vec<Marker> {
-        let now = stamp.now;
+        let now = sealer.now;
         while let Some((_, sealed)) = self.delayed.pop_front_if(|(at, _)| *at <= now) {
             out.announce(roster.spectators(), &ToClient::Board { sealed: Rest(&sealed) });
             self.for_spectators = Some(sealed);
@@ -82,7 +82,7 @@ impl Notices {
         if self.has_sent && !is_due {
             return Vec::new();
         }
-        let sealed = stamp.seal(board);
+        let sealed = sealer.seal(board);
         self.next_send = now + Duration::from_secs(1) * sealed.len() as u32 / BYTES_PER_SECOND;
         out.announce(roster.player_connections(), &ToClient::Board { sealed: Rest(&sealed) });
         if self.delay.is_zero() || !board.stage.has_started() {
@@ -92,7 +92,7 @@ impl Notices {
                 // They need the first players now. After a restart, they must not learn what has
                 // happened since.
                 let start = if self.has_sent { board.clone() } else { board.at_start() };
-                let start = self.for_spectators.insert(stamp.key.seal(&start));
+                let start = self.for_spectators.insert(sealer.key.seal(&start));
                 out.announce(roster.spectators(), &ToClient::Board { sealed: Rest(start) });
             }
             self.delayed.truncate(MAX_DELAYED - 1);
@@ -105,7 +105,7 @@ impl Notices {
     /// Sends a member who has just been welcomed the board that it may see.
     pub(super) fn greet(
         &mut self,
-        stamp: Stamp<'_>,
+        sealer: Sealer<'_>,
         out: &mut impl Outbox,
         member: Member,
         board: &mut Board,
@@ -114,7 +114,7 @@ impl Notices {
         self.is_owed |= *board != self.sent;
         let sealed = match self.for_spectators.as_ref().filter(|_| member.seat.is_none()) {
             Some(sealed) => sealed,
-            None => &stamp.seal(board),
+            None => &sealer.seal(board),
         };
         out.tell(member.connection, &ToClient::Board { sealed: Rest(sealed) });
     }

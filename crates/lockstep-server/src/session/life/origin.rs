@@ -10,11 +10,11 @@ use lockstep_proto::wire::{Parcel, ToClient, decompress};
 use lockstep_proto::{Refusal, RefusalReason, Rules};
 
 use crate::config::SessionConfig;
-use crate::connections::{Claim, Direction, Rank, Ticket};
+use crate::connections::Rank;
 use crate::member::Member;
-use crate::outbox::{Outcome, TransferLanes};
+use crate::outbox::{Attempt, TransferLanes};
 use crate::session::Position;
-use crate::session::transfer::{Download, End, Upload, UploadLimits};
+use crate::session::transfer::{Download, End, Upload, UploadLimits, Wait};
 
 /// A player whose upload fails is asked again, but only this often on one link.
 const MAX_FAILURES: u32 = 3;
@@ -24,7 +24,7 @@ struct Waiter {
     member: Member,
     position: Position,
     since: Time,
-    ticket: Option<Ticket>,
+    wait: Wait,
     download: Option<Download>,
 }
 
@@ -107,7 +107,7 @@ impl Origin {
                 member,
                 position,
                 since: now,
-                ticket: None,
+                wait: Wait::default(),
                 download: None,
             });
         } else if member.seat.is_some()
@@ -158,12 +158,12 @@ impl Origin {
         let ask =
             || Upload::new(self.upload_limits, holder, ToClient::SendOrigin, Rank::Player, now);
         match self.upload.get_or_insert_with(ask).poll(now, lanes) {
-            Outcome::Pending => return,
-            Outcome::Done(parcel) if self.unpack(&parcel).is_some() => {
+            Attempt::Pending => return,
+            Attempt::Done(parcel) if self.unpack(&parcel).is_some() => {
                 self.parcel = Some(parcel.into());
                 self.holders.clear();
             }
-            Outcome::Done(_) | Outcome::Failed => {
+            Attempt::Done(_) | Attempt::Failed => {
                 self.holders.remove(0);
                 self.holders
                     .extend((failures + 1 < MAX_FAILURES).then_some((holder, failures + 1)));
@@ -190,17 +190,12 @@ impl Waiter {
         chunk_bytes: usize,
     ) -> Option<Served> {
         let to = self.member.connection;
-        if self.download.is_none() && self.ticket.is_none() {
-            let rank = if self.member.seat.is_some() { Rank::Player } else { Rank::Background };
-            self.ticket = lanes.queue_up(
-                now,
-                to,
-                Claim { rank, direction: Direction::Download, since: self.since },
-            );
-        }
-        if let Some(ticket) = self.ticket.take_if(|ticket| ticket.has_turn()) {
+        if self.download.is_none()
+            && let Some(place) =
+                self.wait.take_turn(now, lanes, to, Rank::of(self.member), self.since)
+        {
             self.download =
-                Some(Download::start(now, lanes, ticket, to, chunk_bytes, Arc::clone(parcel)));
+                Some(Download::start(now, lanes, place, to, chunk_bytes, Arc::clone(parcel)));
         }
         match self.download.as_mut()?.poll(now, lanes)? {
             End::Delivered => Some(Served::Ready(self.member, self.position)),

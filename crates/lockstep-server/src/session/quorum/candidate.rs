@@ -13,7 +13,7 @@ use rand_chacha::rand_core::Rng;
 use super::leader::Leader;
 use super::{Quorum, Reception, Role};
 use crate::context::Context;
-use crate::moves::{Epoch, Order, Pledge, Seats, Term};
+use crate::moves::{Epoch, Pledge, Seats, Term, TermNumber};
 use crate::session::seats::Roster;
 
 /// A pinned term may be an old one, so the standby gets this long to say that it has the session.
@@ -27,7 +27,7 @@ pub(super) struct Candidate {
     is_home: bool,
     pub(super) has_holder: bool,
     /// The term that each seat has shown.
-    shown: BTreeMap<SeatId, Order>,
+    shown: BTreeMap<SeatId, TermNumber>,
     /// When a player was last connected.
     attended_at: Time,
     /// The latest epoch that any player has promised itself to.
@@ -113,7 +113,7 @@ impl Quorum {
             self.term.rename_standby(self.term.leader);
             cx.stats.matches_moved_in += 1;
         }
-        (self.term.order, self.term.leader) = (Order { epoch, serial: 0 }, cx.boot);
+        (self.term.order, self.term.leader) = (TermNumber { epoch, serial: 0 }, cx.boot);
         self.role = Role::Leader(Leader::default());
         self.announce();
         cx.moves.memory.note_takeover(&self.term);

@@ -18,7 +18,7 @@ impl Quorum {
         if self.term.settle(|seat| self.notices.has_receipt(seat) || self.finished.contains(&seat))
         {
             let Term { series, id, order, .. } = self.term;
-            cx.moves.standby.send(&ToPeer::Settled { series, id, order }, &cx.board_key);
+            cx.moves.standby.send(&ToPeer::Settled { series, id, order }, &cx.seal_key);
             self.announce();
         }
         if self.may_go_on() && (self.term.former.is_none() || self.term.is_unpinning()) {

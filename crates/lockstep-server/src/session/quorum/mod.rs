@@ -26,7 +26,7 @@ use super::seats::Roster;
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::Member;
-use crate::moves::{Answer, Epoch, Order, Pledge, Roll, Seats, Series, Term, ToPeer};
+use crate::moves::{Answer, Epoch, Pledge, Roll, Seats, Series, Term, TermNumber, ToPeer};
 use crate::outbox::Links;
 use crate::refusals::{not_brought_back, recovering};
 
@@ -105,7 +105,7 @@ impl Reception {
 impl Quorum {
     /// That of a session which has not been able to move so far.
     pub(super) fn found(cx: &mut Context, id: MatchId) -> Self {
-        let (series, order) = (Series(cx.rng.next_u64()), Order::default());
+        let (series, order) = (Series(cx.rng.next_u64()), TermNumber::default());
         let term = Term { series, order, id, leader: cx.boot, roll: Roll::default(), former: None };
         Self::new(term, Role::Leader(Leader::default()))
     }
@@ -251,7 +251,7 @@ impl Quorum {
     pub(super) fn hear_standby(
         &mut self,
         cx: &mut Context,
-        order: Order,
+        order: TermNumber,
         answer: Answer,
     ) -> Option<Epoch> {
         self.next_ask = cx.now + ASK_INTERVAL;
@@ -306,7 +306,7 @@ impl Quorum {
         let is_leader = self.is_leader();
         self.notices.send(cx, situation.roster, &self.term, (is_leader, is_urged));
         match short_for {
-            Some(time) if self.is_unheld() && time >= RETURN_WINDOW => Err(not_brought_back()),
+            Some(time) if self.lacks_holder() && time >= RETURN_WINDOW => Err(not_brought_back()),
             Some(time) if time >= limit + LAST_CHANCE => {
                 let cause =
                     "most players are gone, and the standby cannot say that they are not there";
@@ -366,15 +366,15 @@ impl Quorum {
             || matches!(&self.role, Role::Leader(leader) if leader.would_end);
         let wait = millis(cx.config.session.recovery_wait_ms) * WAITS_TO_KEEP;
         let would_keep =
-            is_pressing && !self.is_unheld() && short_for >= wait && self.can_be_kept(cx);
+            is_pressing && !self.lacks_holder() && short_for >= wait && self.can_be_kept(cx);
         let Term { series, id, order, .. } = self.term;
         cx.moves
             .standby
-            .send(&ToPeer::Ask { series, id, order, would_keep, has_result }, &cx.board_key);
+            .send(&ToPeer::Ask { series, id, order, would_keep, has_result }, &cx.seal_key);
     }
 
     /// Whether it is a candidate to which no player has brought anything.
-    fn is_unheld(&self) -> bool {
+    fn lacks_holder(&self) -> bool {
         matches!(self.role, Role::Candidate(Candidate { has_holder: false, .. }))
             && !self.term.is_pinned()
     }

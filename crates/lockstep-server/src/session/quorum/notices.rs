@@ -116,7 +116,7 @@ impl Notices {
             };
             if let Some(seat) = seat.filter(|_| told.round != self.round) {
                 told.round = self.round;
-                let (number, epoch, key) = (self.round, self.epoch, &cx.board_key);
+                let (number, epoch, key) = (self.round, self.epoch, &cx.seal_key);
                 if is_own {
                     let sealed = Pledge::new(seat, term.clone()).seal(key);
                     cx.connections.tell(to, &ToClient::Pledge { number, sealed: Secret(&sealed) });

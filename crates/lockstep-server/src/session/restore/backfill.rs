@@ -10,7 +10,7 @@ use lockstep_proto::wire::{Parcel, ToClient};
 
 use super::offers::Offer;
 use crate::config::Config;
-use crate::outbox::{Outcome, TransferLanes};
+use crate::outbox::{Attempt, TransferLanes};
 use crate::session::seats::Roster;
 use crate::session::transfer::{Upload, UploadLimits};
 
@@ -83,9 +83,9 @@ impl Backfill {
         if let Some((seat, upload)) = &mut self.upload {
             self.source_seen_at = now;
             let (seat, older) = match upload.poll(now, lanes) {
-                Outcome::Pending => return ControlFlow::Continue(()),
-                Outcome::Done(parcel) => (*seat, prepend(&parcel, history)),
-                Outcome::Failed => (*seat, None),
+                Attempt::Pending => return ControlFlow::Continue(()),
+                Attempt::Done(parcel) => (*seat, prepend(&parcel, history)),
+                Attempt::Failed => (*seat, None),
             };
             self.upload = None;
             self.frames = older.as_ref().map_or(CAUTIOUS_FRAMES, fitting_frames);

@@ -261,7 +261,7 @@ impl Seating {
     }
 
     /// Whether the claim is to a seat that the same client holds now.
-    pub(crate) fn is_held(&self, claim: &Claim) -> bool {
+    pub(crate) fn is_seated(&self, claim: &Claim) -> bool {
         self.roster.seats().iter().any(|seat| seat.holder == Some(claim.holder))
     }
 

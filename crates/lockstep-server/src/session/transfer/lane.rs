@@ -11,8 +11,8 @@ use lockstep_proto::limits::TRANSFER_TIMEOUT;
 use lockstep_proto::wire::ToClient;
 
 use crate::config::{SessionConfig, millis};
-use crate::connections::{Claim, Direction, Rank, Ticket};
-use crate::outbox::{Outcome, TransferLanes};
+use crate::connections::{Claim, Direction, Place, Rank};
+use crate::outbox::{Attempt, TransferLanes};
 
 /// An upload may be this much larger than a state, which leaves room for an excerpt of history.
 const UPLOAD_MARGIN_BYTES: usize = 1 << 20;
@@ -25,7 +25,7 @@ const SLOW_UPLOAD_RATE: f64 = 16_000.0;
 /// Follows the progress of a running transfer.
 #[derive(Debug)]
 struct Watch {
-    ticket: Ticket,
+    place: Place,
     timeout: Duration,
     started_at: Time,
     done_bytes: usize,
@@ -36,9 +36,9 @@ struct Watch {
 }
 
 impl Watch {
-    fn new(now: Time, ticket: Ticket, timeout: Duration) -> Self {
+    fn new(now: Time, place: Place, timeout: Duration) -> Self {
         Self {
-            ticket,
+            place,
             timeout,
             started_at: now,
             done_bytes: 0,
@@ -56,7 +56,7 @@ impl Watch {
             self.stride = (self.done_bytes, now);
         }
         self.is_crawling = now >= self.stride.1 + CRAWL_TIME;
-        self.ticket.set_crawling(self.is_crawling);
+        self.place.set_crawling(self.is_crawling);
         now >= self.last_progress + self.timeout
     }
 }
@@ -90,7 +90,7 @@ pub(crate) struct Upload {
     request: ToClient<'static>,
     claim: Claim,
     /// Its place in the queue. It has none while the player sends another parcel, or once it runs.
-    ticket: Option<Ticket>,
+    place: Option<Place>,
     watch: Option<Watch>,
 }
 
@@ -118,7 +118,7 @@ impl Upload {
         since: Time,
     ) -> Self {
         let claim = Claim { rank, direction: Direction::Upload, since };
-        Self { from, limits, request, claim, ticket: None, watch: None }
+        Self { from, limits, request, claim, place: None, watch: None }
     }
 
     /// Whether the player has been asked.
@@ -145,22 +145,22 @@ impl Upload {
     /// Changes what the player will be asked for, and how urgently.
     pub(super) fn revise(&mut self, request: ToClient<'static>, rank: Rank) {
         (self.request, self.claim.rank) = (request, rank);
-        self.ticket.take_if(|ticket| ticket.rank() != rank && !ticket.has_turn());
+        self.place.take_if(|place| place.rank() != rank && !place.has_turn());
     }
 
-    pub(crate) fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Outcome<Vec<u8>> {
+    pub(crate) fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Attempt<Vec<u8>> {
         let Some(watch) = &mut self.watch else {
             self.ask_in_turn(now, lanes);
             return if lanes.link(self.from).is_some() {
-                Outcome::Pending
+                Attempt::Pending
             } else {
-                Outcome::Failed
+                Attempt::Failed
             };
         };
         let is_stuck = watch.is_stuck(now, lanes.link(self.from).and_then(Link::receiving));
         let outcome = match lanes.take_upload(self.from) {
-            Outcome::Pending if is_stuck || watch.ticket.is_recalled() => Outcome::Failed,
-            Outcome::Pending => return Outcome::Pending,
+            Attempt::Pending if is_stuck || watch.place.is_recalled() => Attempt::Failed,
+            Attempt::Pending => return Attempt::Pending,
             ended => ended,
         };
         lanes.end_upload(self.from);
@@ -169,15 +169,37 @@ impl Upload {
 
     fn ask_in_turn(&mut self, now: Time, lanes: &mut impl TransferLanes) {
         if lanes.is_uploading(self.from) {
-            self.ticket = None;
-        } else if self.ticket.is_none() {
-            self.ticket = lanes.queue_up(now, self.from, self.claim);
+            self.place = None;
+        } else if self.place.is_none() {
+            self.place = lanes.queue_up(now, self.from, self.claim);
         }
-        if let Some(ticket) = self.ticket.take_if(|ticket| ticket.has_turn()) {
+        if let Some(place) = self.place.take_if(|place| place.has_turn()) {
             lanes.start_upload(self.from, self.limits.max_bytes);
             lanes.tell(self.from, &self.request);
-            self.watch = Some(Watch::new(now, ticket, self.limits.timeout));
+            self.watch = Some(Watch::new(now, place, self.limits.timeout));
         }
+    }
+}
+
+/// A member's wait for its turn to be sent a parcel. Dropping it gives its place up.
+#[derive(Debug, Default)]
+pub(crate) struct Wait(Option<Place>);
+
+impl Wait {
+    /// Queues at `rank` as one who has waited `since`, unless it does already. Returns the place once its turn has come.
+    pub(crate) fn take_turn(
+        &mut self,
+        now: Time,
+        lanes: &mut impl TransferLanes,
+        to: ConnectionId,
+        rank: Rank,
+        since: Time,
+    ) -> Option<Place> {
+        self.0.take_if(|place| place.rank() != rank);
+        if self.0.is_none() {
+            self.0 = lanes.queue_up(now, to, Claim { rank, direction: Direction::Download, since });
+        }
+        self.0.take_if(|place| place.has_turn())
     }
 }
 
@@ -201,18 +223,18 @@ pub(crate) struct Download {
 }
 
 impl Download {
-    /// `ticket` must have its turn.
+    /// `place` must have its turn.
     pub(crate) fn start(
         now: Time,
         lanes: &mut impl TransferLanes,
-        ticket: Ticket,
+        place: Place,
         to: ConnectionId,
         chunk_bytes: usize,
         parcel: Arc<[u8]>,
     ) -> Self {
         let total_bytes = parcel.len();
         lanes.start_download(to, chunk_bytes, parcel);
-        Self { to, total_bytes, watch: Watch::new(now, ticket, TRANSFER_TIMEOUT) }
+        Self { to, total_bytes, watch: Watch::new(now, place, TRANSFER_TIMEOUT) }
     }
 
     pub(super) fn done_bytes(&self) -> usize {
@@ -232,7 +254,7 @@ impl Download {
         };
         let end = if self.watch.is_stuck(now, Some(progress)) {
             End::Stuck
-        } else if self.watch.ticket.is_recalled() {
+        } else if self.watch.place.is_recalled() {
             End::Recalled { was_crawling: self.watch.is_crawling }
         } else {
             return None;

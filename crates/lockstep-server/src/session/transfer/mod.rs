@@ -19,7 +19,7 @@ mod trace;
 
 pub(super) use catch_up::Request;
 use catch_up::{CatchUp, Next};
-pub(super) use lane::{Download, End, Upload, UploadLimits};
+pub(super) use lane::{Download, End, Upload, UploadLimits, Wait};
 use lockstep_core::{Checksum, Frame, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::wire::{List, ToClient};
@@ -39,7 +39,7 @@ use crate::report::Events;
 
 /// How a member's catching up has ended.
 #[derive(Debug)]
-pub(super) enum Ending {
+pub(super) enum CatchUpEnd {
     /// It can join the live stream, after this excerpt.
     Ready(Member, Vec<u8>),
     Refused(ConnectionId, Refusal),
@@ -160,8 +160,8 @@ impl Transfers {
         lanes: &mut impl TransferLanes,
         events: &mut Events,
         sources: &Sources<'_>,
-    ) -> (Vec<Ending>, u64) {
-        let (mut endings, mut snapshots) = (Vec::new(), 0);
+    ) -> (Vec<CatchUpEnd>, u64) {
+        let (mut ends, mut snapshots) = (Vec::new(), 0);
         let supply = sources.supply.as_ref();
         let is_receiving = |connection| self.queue.is_sending_catch_up(connection);
         let steps = supply.map(|supply| self.catch_up.poll(supply, is_receiving));
@@ -172,8 +172,8 @@ impl Transfers {
                     self.fetch.order(Order { member, purpose: Purpose::CatchUp, at_least });
                 }
                 Next::History(from) => self.queue.push(now, member, Content::History(from)),
-                Next::Live(excerpt) => endings.push(Ending::Ready(member, excerpt)),
-                Next::Refuse(refusal) => endings.push(Ending::Refused(member.connection, refusal)),
+                Next::Live(excerpt) => ends.push(CatchUpEnd::Ready(member, excerpt)),
+                Next::Refuse(refusal) => ends.push(CatchUpEnd::Refused(member.connection, refusal)),
             }
         }
 
@@ -193,10 +193,12 @@ impl Transfers {
                 News::SnapshotStarted => snapshots += 1,
                 News::Delivered(parcel) => self.catch_up.note_delivered(member, parcel),
                 News::HistoryGone => self.catch_up.fall_back(member),
-                News::Refused(refusal) => endings.push(Ending::Refused(member.connection, refusal)),
+                News::Refused(refusal) => {
+                    ends.push(CatchUpEnd::Refused(member.connection, refusal))
+                }
             }
         }
         self.queue.drop_finished(|member| self.catch_up.contains(member.connection));
-        (endings, snapshots)
+        (ends, snapshots)
     }
 }

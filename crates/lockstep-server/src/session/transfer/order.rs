@@ -20,8 +20,7 @@ pub(super) enum Purpose {
 
 impl Purpose {
     pub(super) fn rank(self, member: Member) -> Rank {
-        let is_needed_to_play = member.seat.is_some() && self != Self::DesyncReport;
-        if is_needed_to_play { Rank::Player } else { Rank::Background }
+        if self == Self::DesyncReport { Rank::Background } else { Rank::of(member) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Delivers parcels to members, one at a time to each, as the relay's queue gives them turns.
 //!
-//! Every state leaves the relay through here, whatever it is for. One for a spectator waits until the
+//! Every state of the running match leaves the relay through here. One for a spectator waits until the
 //! broadcast delay has released its frame. All who wait share the newest snapshot that they may have,
 //! and a parcel of history is made only when it leaves, so waiting takes no memory.
 
@@ -12,10 +12,9 @@ use lockstep_link::ConnectionId;
 use lockstep_proto::{Refusal, RefusalReason, Rules};
 
 use super::headway::Headway;
-use super::lane::{Download, End};
+use super::lane::{Download, End, Wait};
 use super::order::{Delivered, Purpose, StateParcel};
 use super::supply::Supply;
-use crate::connections::{Claim, Direction, Rank, Ticket};
 use crate::member::Member;
 use crate::outbox::{Links, TransferLanes};
 
@@ -78,7 +77,7 @@ struct Answer {
 struct Recipient {
     member: Member,
     waiting: Vec<Content>,
-    ticket: Option<Ticket>,
+    wait: Wait,
     running: Option<Running>,
     waiting_since: Time,
     /// How many more parcels it may queue for as if it had been waiting all that time.
@@ -183,7 +182,7 @@ impl Queue {
         self.recipients.entry(member.connection).or_insert_with(|| Recipient {
             member,
             waiting: Vec::new(),
-            ticket: None,
+            wait: Wait::default(),
             running: None,
             waiting_since: now,
             parcels_in_place: PARCELS_PER_PLACE,
@@ -267,10 +266,14 @@ impl Recipient {
         let able = self.waiting.iter().enumerate().filter(|(_, content)| may_leave(content));
         let next = able.map(|(index, it)| (it.purpose().rank(self.member), index)).min();
         let Some((rank, index)) = next.filter(|_| self.running.is_none()) else {
-            self.ticket = None;
+            self.wait = Wait::default();
             return;
         };
-        let Some(ticket) = self.take_turn(now, lanes, rank) else { return };
+        let (to, since) = (
+            self.member.connection,
+            if self.parcels_in_place > 0 { self.waiting_since } else { now },
+        );
+        let Some(place) = self.wait.take_turn(now, lanes, to, rank, since) else { return };
 
         let content = self.waiting.remove(index);
         let parcel = match &content {
@@ -281,24 +284,8 @@ impl Recipient {
         if matches!(content, Content::State(Purpose::CatchUp | Purpose::Heal, _)) {
             tell(News::SnapshotStarted);
         }
-        let to = self.member.connection;
-        let download = Download::start(now, lanes, ticket, to, chunk_bytes, parcel);
+        let download = Download::start(now, lanes, place, to, chunk_bytes, parcel);
         self.running = Some(Running { content, download, is_wanted: true });
-    }
-
-    fn take_turn(
-        &mut self,
-        now: Time,
-        lanes: &mut impl TransferLanes,
-        rank: Rank,
-    ) -> Option<Ticket> {
-        if self.ticket.as_ref().is_none_or(|ticket| ticket.rank() != rank) {
-            self.ticket = None;
-            let since = if self.parcels_in_place > 0 { self.waiting_since } else { now };
-            let claim = Claim { rank, direction: Direction::Download, since };
-            self.ticket = lanes.queue_up(now, self.member.connection, claim);
-        }
-        self.ticket.take_if(|ticket| ticket.has_turn())
     }
 
     fn check_headway(

@@ -13,7 +13,7 @@ use super::trace::{Tracing, Verdict};
 use crate::config::SessionConfig;
 use crate::connections::Rank;
 use crate::member::Member;
-use crate::outbox::{Outbox, Outcome, TransferLanes};
+use crate::outbox::{Attempt, Outbox, TransferLanes};
 use crate::report::Events;
 use crate::session::checksums::Side;
 use crate::session::seats::Roster;
@@ -98,21 +98,21 @@ impl Reports {
     ) -> Vec<Fetched> {
         for (sides, tracing) in std::mem::take(&mut self.tracings) {
             match tracing.poll(now, lanes) {
-                Outcome::Pending => self.tracings.push((sides, tracing)),
-                Outcome::Failed => self.fetch(now, roster, sides, None),
-                Outcome::Done(verdict) => self.fetch(now, roster, sides, Some(verdict)),
+                Attempt::Pending => self.tracings.push((sides, tracing)),
+                Attempt::Failed => self.fetch(now, roster, sides, None),
+                Attempt::Done(verdict) => self.fetch(now, roster, sides, Some(verdict)),
             }
         }
         let mut fetched = Vec::new();
         self.fetches.retain_mut(|fetch| {
             let wanted = Some(fetch.first.unwrap_or(fetch.side));
             match fetch.search.poll(now, lanes, events, roster, wanted, Rank::Background) {
-                Outcome::Pending => true,
-                Outcome::Failed => {
+                Attempt::Pending => true,
+                Attempt::Failed => {
                     fetch.search = Search::new(now, self.limits);
                     fetch.first.take().is_some()
                 }
-                Outcome::Done(found) => {
+                Attempt::Done(found) => {
                     fetched.extend(fetch.settle(&found, roster));
                     false
                 }

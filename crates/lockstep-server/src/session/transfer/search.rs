@@ -15,7 +15,7 @@ use super::lane::{Upload, UploadLimits};
 use crate::carriers::carrier_of;
 use crate::config::SessionConfig;
 use crate::connections::Rank;
-use crate::outbox::{Outcome, TransferLanes};
+use crate::outbox::{Attempt, TransferLanes};
 use crate::report::{Events, RelayEvent};
 use crate::session::checksums::Side;
 use crate::session::seats::Roster;
@@ -49,7 +49,7 @@ pub(super) struct Search {
 #[derive(Debug)]
 enum Donor {
     Player(Slot, Box<Upload>),
-    Referee { until: Time, answer: Outcome<Vec<u8>> },
+    Referee { until: Time, answer: Attempt<Vec<u8>> },
 }
 
 /// A state that matches its checksum.
@@ -79,7 +79,7 @@ impl Search {
         if let Some((checkpoint, Donor::Referee { answer, .. })) = &mut self.asking
             && checkpoint.frame == frame
         {
-            *answer = state.map_or(Outcome::Failed, |state| Outcome::Done(compress(state)));
+            *answer = state.map_or(Attempt::Failed, |state| Attempt::Done(compress(state)));
         }
     }
 
@@ -92,19 +92,19 @@ impl Search {
         roster: &Roster,
         wanted: Option<Side>,
         rank: Rank,
-    ) -> Outcome<Found> {
+    ) -> Attempt<Found> {
         self.revise(now, wanted, rank);
         self.pass_over_slow_donor(now, lanes, roster, wanted);
         loop {
             if let Some((checkpoint, donor)) = &mut self.asking {
                 let (checkpoint, seat) = (*checkpoint, donor.seat());
                 match donor.poll(now, lanes) {
-                    Outcome::Pending => return Outcome::Pending,
-                    Outcome::Done(compressed)
+                    Attempt::Pending => return Attempt::Pending,
+                    Attempt::Done(compressed)
                         if is_genuine(&compressed, checkpoint, self.limits) =>
                     {
                         let upload_time = now.since(self.asked_at);
-                        return Outcome::Done(Found {
+                        return Attempt::Done(Found {
                             checkpoint,
                             donor: seat,
                             compressed,
@@ -120,7 +120,7 @@ impl Search {
             let asking = wanted.and_then(next);
             (self.asking, self.asked_at) = (asking, now);
             if self.asking.is_none() {
-                return Outcome::Failed;
+                return Attempt::Failed;
             }
         }
     }
@@ -173,7 +173,7 @@ impl Search {
             self.tried_referee = true;
             events.emit(|| RelayEvent::StateWanted { id: limits.id, frame });
             let until = now + limits.upload.timeout();
-            return Some(Donor::Referee { until, answer: Outcome::Pending });
+            return Some(Donor::Referee { until, answer: Attempt::Pending });
         }
         let untried = (side.seats - self.tried).iter().filter_map(|seat| roster.player(seat));
         let by_distance = untried.filter_map(|it| {
@@ -205,17 +205,17 @@ impl Donor {
     }
 
     /// The compressed state, once it has come.
-    fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Outcome<Vec<u8>> {
+    fn poll(&mut self, now: Time, lanes: &mut impl TransferLanes) -> Attempt<Vec<u8>> {
         match self {
             Self::Referee { until, answer } => match answer {
-                Outcome::Done(compressed) => Outcome::Done(std::mem::take(compressed)),
-                Outcome::Pending if now < *until => Outcome::Pending,
-                _ => Outcome::Failed,
+                Attempt::Done(compressed) => Attempt::Done(std::mem::take(compressed)),
+                Attempt::Pending if now < *until => Attempt::Pending,
+                _ => Attempt::Failed,
             },
             Self::Player(_, upload) => match upload.poll(now, lanes) {
-                Outcome::Done(parcel) => match Parcel::decode(&parcel) {
-                    Ok(Some(Parcel::State { state, .. })) => Outcome::Done(state.0.into()),
-                    _ => Outcome::Failed,
+                Attempt::Done(parcel) => match Parcel::decode(&parcel) {
+                    Ok(Some(Parcel::State { state, .. })) => Attempt::Done(state.0.into()),
+                    _ => Attempt::Failed,
                 },
                 other => other,
             },

@@ -12,7 +12,7 @@ use super::search::{Found, Limits, Search};
 use crate::config::SessionConfig;
 use crate::connections::Rank;
 use crate::member::Member;
-use crate::outbox::{Outcome, TransferLanes};
+use crate::outbox::{Attempt, TransferLanes};
 use crate::report::Events;
 use crate::session::checksums::Side;
 
@@ -103,12 +103,12 @@ impl StateFetch {
         // Those who have waited for a search take what there is, however the match has moved on.
         let last_resort = Horizon { agreed: None, ..horizon };
         match search.poll(now, lanes, events, roster, wanted, rank) {
-            Outcome::Pending => return fetched,
-            Outcome::Failed => {
+            Attempt::Pending => return fetched,
+            Attempt::Failed => {
                 self.serve_from_cache(last_resort, &mut fetched);
                 fetched.extend(self.orders.drain(..).map(|order| settle(order, None)));
             }
-            Outcome::Done(Found { checkpoint, compressed, upload_time, .. }) => {
+            Attempt::Done(Found { checkpoint, compressed, upload_time, .. }) => {
                 let parcel = Parcel::Snapshot { checkpoint, state: Rest(&compressed) };
                 let state = StateParcel { frame: checkpoint.frame, bytes: parcel.to_vec().into() };
                 self.cache.keep(now, state, upload_time, spectator_frontier);

@@ -7,7 +7,7 @@ use lockstep_proto::limits::{MAX_TRACE_FRAMES, TRANSFER_TIMEOUT};
 use lockstep_proto::wire::{Features, List, ToClient};
 
 use crate::member::Member;
-use crate::outbox::{Links, Outbox, Outcome};
+use crate::outbox::{Attempt, Links, Outbox};
 use crate::session::checksums::Side;
 use crate::session::seats::Roster;
 
@@ -70,7 +70,7 @@ impl Tracing {
     }
 
     /// It has failed if a trace is missing, or the two do not start from one state.
-    pub(super) fn poll(&self, now: Time, links: &impl Links) -> Outcome<Verdict> {
+    pub(super) fn poll(&self, now: Time, links: &impl Links) -> Attempt<Verdict> {
         let [Some(left), Some(right)] = self.tracers.each_ref().map(|it| it.trace.as_ref()) else {
             let may_come = |it: &Tracer| {
                 it.trace
@@ -78,23 +78,23 @@ impl Tracing {
                     .map_or(links.link(it.connection).is_some(), |trace| !trace.is_empty())
             };
             let is_pending = now < self.until && self.tracers.iter().all(may_come);
-            return if is_pending { Outcome::Pending } else { Outcome::Failed };
+            return if is_pending { Attempt::Pending } else { Attempt::Failed };
         };
         if left.is_empty() || left.len() != right.len() || left[0] != right[0] {
-            return Outcome::Failed;
+            return Attempt::Failed;
         }
         let traces = self.tracers.iter().zip([left, right]);
         let unrepeated = traces.filter(|(it, trace)| trace.last() != Some(&it.checkpoint.checksum));
         let unrepeated: SlotSet = unrepeated.map(|(it, _)| it.seat).collect();
         let first = left.iter().zip(right).position(|(left, right)| left != right);
         let Some(index) = first.filter(|_| unrepeated.is_empty()) else {
-            return Outcome::Done(Verdict::Unrepeated(unrepeated));
+            return Attempt::Done(Verdict::Unrepeated(unrepeated));
         };
         let side = |tracer: &Tracer, trace: &[Checksum]| {
             let frame = tracer.checkpoint.frame - (trace.len() - 1 - index) as u32;
             let checkpoint = Checkpoint { frame, checksum: trace[index] };
             Side { checkpoint, seats: tracer.seat.into(), has_referee: false }
         };
-        Outcome::Done(Verdict::First([side(&self.tracers[0], left), side(&self.tracers[1], right)]))
+        Attempt::Done(Verdict::First([side(&self.tracers[0], left), side(&self.tracers[1], right)]))
     }
 }
