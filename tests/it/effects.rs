@@ -61,7 +61,7 @@ impl Game for Bomb {
 impl Effects for Bomb {
     type Effect = Sound;
 
-    fn key(sound: &Sound) -> impl Serialize {
+    fn effect_key(sound: &Sound) -> impl Serialize {
         if let Sound::Bang { .. } = sound { Sound::Bang { wait: 0 } } else { *sound }
     }
 }

@@ -1,6 +1,6 @@
 //! A relay without features, and clients of earlier and later releases.
 
-use lockstep_client::{Entry, Frame, Options, RefusalReason};
+use lockstep_client::{Chat, Entry, Frame, Kicks, Options, RefusalReason, Who};
 use lockstep_proto::wire::{FeatureSets, Features, ToClient, ToRelay};
 use lockstep_tests::rig::{KEY, RawId, Rig, join_request};
 use lockstep_tests::secs;
@@ -58,4 +58,21 @@ fn a_member_cannot_change_its_features() {
     rig[member].send(&ToRelay::Features { features: FeatureSets::default() });
     rig.settle();
     assert_eq!(rig[member].refusal(), Some(RefusalReason::Malformed));
+}
+
+#[test]
+fn session_options_at_their_defaults_still_let_the_first_release_in() {
+    let options = Options::default()
+        .lobby(false)
+        .drop_in(false)
+        .rematch(false)
+        .chat(Chat::Off)
+        .kicks(Kicks::Nobody)
+        .speed_changes(Who::Nobody)
+        .pauses(Who::Nobody, 3, secs(60));
+    let mut rig = Rig::new(|_| {});
+    rig.enter(Entry::Join(KEY), options);
+    rig.run(secs(1));
+    let earlier = rig.request(&join_request(KEY, 1));
+    assert_eq!((rig[earlier].refusal(), rig.honest[0].client.roster()), (None, None));
 }

@@ -33,16 +33,16 @@ fn work(frame: Duration, copy: Duration) -> (EngineStats, u32) {
 }
 
 #[test]
-fn costly_copies_are_traded_for_replayed_frames_and_cheap_ones_are_not() {
+fn costly_copies_are_traded_for_lead_in_frames_and_cheap_ones_are_not() {
     let (dense, interval) = work(micros(500), micros(1));
-    assert_eq!((interval, dense.replayed_frames), (1, 0));
+    assert_eq!((interval, dense.lead_in_frames), (1, 0));
 
     let (sparse, interval) = work(micros(190), micros(400));
     let cost = |it: EngineStats| {
-        (1200 + it.resimulated_frames + it.replayed_frames) * 190 + (it.saves + it.rollbacks) * 400
+        (1200 + it.resimulated_frames + it.lead_in_frames) * 190 + (it.saves + it.rollbacks) * 400
     };
     println!("every {interval} frames: {sparse:?} against {dense:?}");
-    assert!(interval > 2 && sparse.replayed_frames > 0);
+    assert!(interval > 2 && sparse.lead_in_frames > 0);
     assert!(cost(sparse) * 10 < cost(dense) * 7);
 }
 
@@ -124,7 +124,7 @@ fn writes_and_checksums<R: Rollback<Counted<R>> + 'static>() -> (usize, usize) {
     sim.run(secs(30));
     let counts =
         (sim[first].game().writes.get() - before, count!(sim[first], Event::Checksum { .. }));
-    assert!(sim[first].client().monitor().engine.replayed_frames > 100);
+    assert!(sim[first].client().monitor().engine.lead_in_frames > 100);
     finish_with(&mut sim, peers);
     counts
 }

@@ -24,7 +24,7 @@ impl Transport for Blocked {
         None
     }
 
-    fn error(&self) -> Option<io::Error> {
+    fn unreachable_cause(&self) -> Option<io::Error> {
         self.kind.map(|kind| io::Error::new(kind, "the cause"))
     }
 }

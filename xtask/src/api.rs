@@ -14,10 +14,22 @@ use crate::shell::{self, BEVY_PLUGIN, cargo, cargo_outside};
 /// The published crates, each without its `lockstep-`.
 pub(crate) const CRATES: [&str; 7] =
     ["core", "proto", "link", "server", "client", "testkit", "bevy"];
-/// Lines with one of these are not pinned: auto traits that are not part of the promise, and the
-/// lack of a trait.
-const UNPROMISED: [&str; 5] =
-    ["Freeze for", "Unpin for", "UnwindSafe for", "StructuralPartialEq for", " !"];
+/// Lines with one of these are not pinned: auto traits that are not part of the promise, the lack of a trait,
+/// the prelude's copies, and types that lockstep-bevy must make `pub` but no program can name.
+const UNPROMISED: [&str; 12] = [
+    "Freeze for",
+    "Unpin for",
+    "UnwindSafe for",
+    "StructuralPartialEq for",
+    " !",
+    "fn lockstep_bevy::prelude::",
+    "FetchState",
+    "Emitted<",
+    " Held",
+    "InPlace",
+    "trait Editable",
+    "trait Sealed",
+];
 
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct Args {
@@ -30,7 +42,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     // Build scripts watch RUSTC_BOOTSTRAP, so in the usual folder everything would be built again.
     let target = shell::root().join("target/api");
     let doc = "doc --lib --no-deps --no-default-features --features";
-    let mut main = cargo(&format!("{doc} lockstep-server/web,lockstep-server/tickets"));
+    let mut main = cargo(&format!(
+        "{doc} lockstep-server/web,lockstep-server/tickets,lockstep-server/results"
+    ));
     let members = CRATES.iter().filter(|&&name| name != "bevy");
     main.args(members.map(|name| format!("--package=lockstep-{name}")));
     for mut doc in [main, cargo_outside(BEVY_PLUGIN, &format!("{doc} bevy-0-19"))] {
@@ -49,6 +63,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         let json = target.join(format!("doc/{name}.json"));
         let mut present = surface(&json, &name)?;
         present.extend(closed_shapes(&serde_json::from_slice(&fs::read(json)?)?));
+        present.retain(|line| !UNPROMISED.iter().any(|it| line.contains(it)));
         broken += pinned.difference(&present).inspect(|item| println!("- {item}")).count();
         unpinned += present.difference(&pinned).inspect(|item| println!("+ {item}")).count();
         if args.bless {
@@ -81,7 +96,6 @@ fn surface(json: &Path, name: &str) -> anyhow::Result<BTreeSet<String>> {
                 || item.parent_id().is_none_or(|parent| !trait_impls.contains(&parent))
         })
         .map(|item| line(item, name))
-        .filter(|line| !UNPROMISED.iter().any(|it| line.contains(it)))
         .collect())
 }
 

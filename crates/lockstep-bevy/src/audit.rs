@@ -18,7 +18,7 @@ use crate::entities::{Directory, Hidden, id_of};
 use crate::frame::Programs;
 use crate::register::Registry;
 use crate::snapshot::Columns;
-use crate::{CurrentFrame, MatchSetup, Rollback, RollbackId};
+use crate::{CurrentFrame, CurrentMatch, Rollback, RollbackId};
 
 const ADVICE: &str = "register it, or call `allow_unregistered` if no rule depends on it";
 const ADVICE_FOR_SHOW: &str = "add what is only for show in `Update`, on `Added`";
@@ -47,7 +47,7 @@ impl Audit {
         assert!(ambiguities.is_empty(), "{}", ambiguities.join("\n"));
 
         type Entities = (Rollback, RollbackId, IsResource);
-        type Resources = (Directory, CurrentFrame, MatchSetup, bevy_time::Time);
+        type Resources = (Directory, CurrentFrame, CurrentMatch, bevy_time::Time);
         let mut allowed = BTreeSet::from_iter(registry.allowed.iter().copied());
         allowed.extend(world.register_bundle::<(Entities, Resources)>().explicit_components());
         let known = BTreeSet::from_iter(allowed.iter().chain(&registry.registered).copied());

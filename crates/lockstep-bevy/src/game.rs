@@ -300,7 +300,7 @@ impl<G: BevyGame> Game for WorldGame<G> {
 impl<G: BevyGame> Effects for WorldGame<G> {
     type Effect = G::Effect;
 
-    fn key(effect: &G::Effect) -> impl Serialize {
+    fn effect_key(effect: &G::Effect) -> impl Serialize {
         G::effect_key(effect)
     }
 }

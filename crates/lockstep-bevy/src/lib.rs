@@ -27,9 +27,9 @@ mod register;
 mod session;
 mod snapshot;
 
-pub use entities::{DespawnRollback, Ordered, Rollback, RollbackId};
+pub use entities::{DespawnRollback, Ordered, OrderedIter, Rollback, RollbackId};
 pub use frame::{
-    CurrentFrame, EffectWriter, GameOver, Inputs, MatchRng, MatchSetup, Simulate, StartFromSave,
+    CurrentFrame, EffectWriter, GameOver, Inputs, MatchRng, CurrentMatch, Simulate, StartFromSave,
     StartMatch,
 };
 pub use game::WorldGame;
@@ -39,7 +39,7 @@ pub use lockstep_client as client;
 pub use plugin::{BevyGame, LockstepPlugin};
 pub use register::RollbackApp;
 pub use session::{
-    Effect, Lobby, LocalInputs, Paused, ReadInputs, Session, SessionError, SessionEvent,
+    Effect, SessionRoster, LocalInputs, SessionPause, ReadInputs, Session, SessionError, SessionEvent,
     SessionMonitor, SessionPhase, Smooth,
 };
 
@@ -49,8 +49,8 @@ pub mod prelude {
     pub use lockstep_client::{Client, EffectStage, Frame, Options, Slot, Status};
 
     pub use crate::{
-        BevyGame, CurrentFrame, DespawnRollback, Effect, EffectWriter, GameOver, Inputs, Lobby,
-        LocalInputs, LockstepPlugin, MatchRng, MatchSetup, Ordered, Paused, ReadInputs, Rollback,
+        BevyGame, CurrentFrame, DespawnRollback, Effect, EffectWriter, GameOver, Inputs, SessionRoster,
+        LocalInputs, LockstepPlugin, MatchRng, CurrentMatch, Ordered, SessionPause, ReadInputs, Rollback,
         RollbackApp, RollbackId, Session, SessionError, SessionEvent, SessionMonitor, SessionPhase,
         Simulate, Smooth, StartFromSave, StartMatch, WorldGame,
     };

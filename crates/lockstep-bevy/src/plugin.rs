@@ -38,7 +38,7 @@ pub trait BevyGame: Send + Sync + Sized + 'static {
         previous
     }
 
-    /// As [`Effects::key`](lockstep_client::Effects::key).
+    /// As [`Effects::effect_key`](lockstep_client::Effects::effect_key).
     fn effect_key(effect: &Self::Effect) -> impl Serialize {
         effect
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use lockstep_core::{Checksum, Frame, Rate, Slot, SlotSet};
-use lockstep_proto::{Denial, Refusal};
+use lockstep_proto::{Denial, DirectPath, Refusal};
 
 use crate::DesyncReport;
 
@@ -208,13 +208,13 @@ pub enum Event {
         denial: Denial,
     },
     /// A [direct path](crate::Options::direct_paths) to another player has opened or closed. The game need not
-    /// do anything, and the [monitor](crate::PlayerStats::direct_path) says why it has closed.
+    /// do anything.
     #[non_exhaustive]
     DirectPathChanged {
         /// That player.
         slot: Slot,
-        /// Whether it is open now.
-        is_up: bool,
+        /// [`DirectPath::Open`], or why it has closed.
+        path: DirectPath,
     },
 }
 

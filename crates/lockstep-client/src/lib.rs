@@ -32,7 +32,7 @@ pub use lockstep_core::{
     EngineStats, Frame, MAX_SLOTS, OutOfRange, Pass, Prediction, Rate, Slot, SlotSet, SlotSetIter,
     StateError, Status,
 };
-pub use lockstep_link::{Carrier, InvalidKey, MAX_DATAGRAM_BYTES, PublicKey};
+pub use lockstep_link::{Carrier, InvalidKey, MAX_DATAGRAM_BYTES, MIN_DATAGRAM_BYTES, PublicKey};
 pub use lockstep_proto::replay::{Replay, ReplayError};
 pub use lockstep_proto::{
     Action, ByBytes, ByClone, Chat, Comparison, DecodeError, Denial, DenialReason, Difference,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lockstep_core::{Checkpoint, EngineStats, Frame, Rate, Slot, Status};
 use lockstep_link::Carrier;
-use lockstep_proto::wire::{DirectPath, Holdup};
+use lockstep_proto::{DirectPath, Holdup};
 
 /// Where a client is in its life.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

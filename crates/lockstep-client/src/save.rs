@@ -67,13 +67,22 @@ pub enum SaveError {
     /// It was cut short, or is not as it was written.
     #[error("the save is damaged or cut short")]
     Damaged,
-    /// It is from another game, or from another version of this one.
-    #[error("the save is of another game or version, {saved:?}, and this is {ours:?}")]
+    /// It is from another game.
+    #[error("the save is of another game, {saved:?}, and this is {ours:?}")]
     #[non_exhaustive]
     OtherGame {
-        /// The name of the save's game type if that differs, and otherwise its game version.
+        /// The name of the save's game type.
         saved: String,
-        /// The same of this game.
+        /// That of this game's.
+        ours: String,
+    },
+    /// It is from another version of this game. [`Save::with_state_of`] carries it over.
+    #[error("the save is of the game's version {saved:?}, and this is {ours:?}")]
+    #[non_exhaustive]
+    OtherVersion {
+        /// The save's game version.
+        saved: String,
+        /// This client's.
         ours: String,
     },
     /// The system could not read or write the file.
@@ -213,12 +222,15 @@ impl Save {
 
     /// Checks that it is a save of the game `G` at this version.
     pub(crate) fn check_game<G>(&self, game_version: &str) -> Result<(), SaveError> {
-        let version = self.game_version().unwrap_or(game_version);
-        let pairs =
-            [(self.about.game.clone(), name_of::<G>()), (version.into(), game_version.into())];
-        match pairs.into_iter().find(|(saved, ours)| saved != ours) {
-            Some((saved, ours)) => Err(SaveError::OtherGame { saved, ours }),
-            None => Ok(()),
+        let ours = name_of::<G>();
+        if self.about.game != ours {
+            return Err(SaveError::OtherGame { saved: self.about.game.clone(), ours });
+        }
+        match self.game_version() {
+            Some(saved) if saved != game_version => {
+                Err(SaveError::OtherVersion { saved: saved.into(), ours: game_version.into() })
+            }
+            _ => Ok(()),
         }
     }
 
@@ -232,10 +244,11 @@ impl Save {
     }
 }
 
-/// The type's own name, without its module and its parameters, which change more often.
+/// The type's name without any modules, which change more often: `WorldGame<Shooter>`.
 fn name_of<G>() -> String {
-    let path = std::any::type_name::<G>().split('<').next().unwrap_or_default();
-    path.rsplit("::").next().unwrap_or_default().into()
+    let ends_path = |c: char| !(c.is_alphanumeric() || matches!(c, '_' | ':'));
+    let paths = std::any::type_name::<G>().split_inclusive(ends_path);
+    paths.filter_map(|path| path.rsplit("::").next()).collect()
 }
 
 impl fmt::Debug for Save {
@@ -245,5 +258,16 @@ impl fmt::Debug for Save {
             .field("game_version", &self.game_version())
             .field("state_bytes", &self.state.len())
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_games_name_has_its_parameters_and_no_modules() {
+        assert_eq!(name_of::<Save>(), "Save");
+        assert_eq!(name_of::<Result<Option<Save>, [Slot; 2]>>(), "Result<Option<Save>, [Slot; 2]>");
     }
 }

@@ -5,23 +5,28 @@ extern crate alloc;
 
 mod codec;
 mod coded_enum;
+mod denial;
 mod directive;
 mod game;
 #[doc(hidden)]
 pub mod history;
 #[doc(hidden)]
 pub mod limits;
+mod marker;
+mod policy;
 mod refusal;
 pub mod replay;
 mod rules;
 mod runner;
 #[doc(hidden)]
 pub mod session;
+mod standing;
 #[doc(hidden)]
 pub mod wire;
 
 pub use codec::DecodeError;
 pub use coded_enum::UnknownName;
+pub use denial::{Action, Denial, DenialReason};
 #[doc(hidden)]
 pub use directive::{Directive, DirectiveLog};
 #[doc(hidden)]
@@ -30,11 +35,10 @@ pub use game::{
     ByBytes, ByClone, Comparison, Difference, Effects, Game, NoRollback, Rollback, State, Step,
     SyncError, SyncTest, SyncTestInputs,
 };
+pub use marker::{Marker, MarkerKind, Outcome};
+pub use policy::{Chat, Kicks, Policy, Who};
 pub use refusal::{Refusal, RefusalReason};
 pub use rules::{InputSubstitution, MatchId, MatchInfo, Pacing, Rules};
 #[doc(hidden)]
 pub use runner::{BadInputs, Runner, Saved};
-pub use session::{
-    Action, Chat, Denial, DenialReason, Kicks, Marker, MarkerKind, Outcome, Policy, Who,
-};
-pub use wire::{DirectPath, Holdup};
+pub use standing::{DirectPath, Holdup};

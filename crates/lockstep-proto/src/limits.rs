@@ -29,12 +29,12 @@ pub const REQUESTS_PER_SECOND: u32 = 10;
 pub const REQUEST_BURST: u32 = 20;
 
 /// The longest pause and the longest countdown that a session may allow.
-pub const MAX_PAUSE_MS: u32 = 3_600_000;
+pub(crate) const MAX_PAUSE_MS: u32 = 3_600_000;
 /// See [`MAX_PAUSE_MS`].
-pub const MAX_COUNTDOWN_MS: u32 = 60_000;
+pub(crate) const MAX_COUNTDOWN_MS: u32 = 60_000;
 
 /// A session that has pauses lets each last at least this long.
-pub const MIN_PAUSE_MS: u32 = 1000;
+pub(crate) const MIN_PAUSE_MS: u32 = 1000;
 
 /// The latest frame that a match can start from, which leaves it as many again.
 pub const MAX_FIRST_FRAME: Frame = Frame(1 << 31);

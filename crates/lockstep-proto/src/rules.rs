@@ -7,10 +7,10 @@ use lockstep_core::run_ahead::MAX_RUN_AHEAD_FRAMES;
 use lockstep_core::{CommandLimits, Frame, MAX_SLOTS, Rate, Slot};
 use serde::{Deserialize, Serialize};
 
-use crate::DecodeError;
 use crate::coded_enum::coded_enum;
 use crate::history::MAX_INPUT_BYTES;
-use crate::session::{Policy, Setup};
+use crate::session::Setup;
+use crate::{DecodeError, Policy};
 
 coded_enum! {
     /// How a match keeps its players in step.
@@ -180,6 +180,9 @@ impl Rules {
 }
 
 /// Everything that is settled before a match starts, and is the same for all its members.
+///
+/// serde writes its four fields alone. In a session with a roster, a copy that is made that way lacks the
+/// [players](MatchInfo::players), the [policy](MatchInfo::policy) and the [first frame](MatchInfo::first_frame).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct MatchInfo {

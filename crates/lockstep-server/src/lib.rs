@@ -27,16 +27,16 @@ pub use lockstep_core::{
 };
 pub use lockstep_link::{Carrier, InvalidKey, MAX_DATAGRAM_BYTES, PublicKey, SecretKey};
 pub use lockstep_proto::{
-    ByBytes, ByClone, Chat, Difference, Game, InputSubstitution, Kicks, Marker, MarkerKind,
-    MatchId, MatchInfo, NoRollback, Outcome, Pacing, Policy, RefusalReason, Rollback, Rules, State,
-    Step, UnknownName, Who,
+    ByBytes, ByClone, Chat, Comparison, Difference, Effects, Game, InputSubstitution, Kicks,
+    Marker, MarkerKind, MatchId, MatchInfo, NoRollback, Outcome, Pacing, Policy, RefusalReason,
+    Rollback, Rules, State, Step, UnknownName, Who,
 };
 pub use moves::Standby;
 pub use referee::{MatchResult, Referee, RefereeError, Ruling};
 pub use relay::Relay;
 pub use report::{
-    CarrierStats, EndError, KickError, MatchSetup, RelayEvent, RelayStats, SessionPhase,
-    SessionSummary,
+    CarrierStats, EndMatchError, KickError, MatchEnd, MatchSetup, RelayEvent, RelayStats,
+    SessionPhase, SessionSummary,
 };
 #[cfg(feature = "web")]
 pub use server::WebOptions;
@@ -48,7 +48,7 @@ pub use server::{
     Handle, Party, Server, ServerError, ServerThread, load_or_create_key, random_key,
 };
 #[cfg(feature = "results")]
-pub use server::{InvalidSecret, ResultOptions, ResultSecret};
+pub use server::{InvalidResultSecret, ResultOptions, ResultSecret};
 #[cfg(feature = "results")]
 #[doc(hidden)]
 pub use server::{ResultMonitor, ResultStats};

@@ -204,9 +204,9 @@ pub struct RelayStats {
     /// Matches taken up again after a restart or a move.
     pub matches_recovered: u64,
     /// Sessions taken over from another relay.
-    pub matches_moved_in: u64,
+    pub sessions_moved_in: u64,
     /// Sessions that another relay has taken over.
-    pub matches_moved_out: u64,
+    pub sessions_moved_out: u64,
     /// The relay has a standby that answers, and has room.
     pub is_standby_ready: bool,
     /// Matches that have an outcome, or that every player has left.
@@ -288,10 +288,20 @@ pub struct SessionSummary {
     pub history_bytes: usize,
 }
 
+/// A match that has ended.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct MatchEnd {
+    /// The match, and who played in it.
+    pub setup: MatchSetup,
+    /// What its players have reported. None if they all left before an outcome, or an operator ended it.
+    pub outcome: Option<Outcome>,
+}
+
 /// Why a relay cannot end a match.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum EndError {
+pub enum EndMatchError {
     /// The relay has no such match, or it has ended.
     #[error("the relay has no such match, or it has ended")]
     NoSuchMatch,

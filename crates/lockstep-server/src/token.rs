@@ -226,7 +226,7 @@ mod tests {
         claims.successors.insert(Slot::new(0).into(), SeatId(3));
         (claims.charter.features, claims.identity) = (Features(4), Some("ada".into()));
         let token = key(1).sign(&claims);
-        assert_eq!(hex::encode(&token[..14]), "0304000000000000000300010003");
+        assert_eq!(hex::encode(&token), include_str!("../tests/fixtures/v3.token").trim());
         let read = key(1).verify(&token, 0).unwrap();
         assert_eq!((read.charter, read.identity), (claims.charter, claims.identity));
         assert_eq!(read.successors, claims.successors);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use lockstep_core::{CommandId, SlotInput, Status};
-use lockstep_proto::DecodeError;
 use lockstep_proto::history::{BatchReader, BatchWriter};
-use lockstep_proto::wire::{DirectPath, Rest, ToPlayer};
+use lockstep_proto::wire::{Rest, ToPlayer};
+use lockstep_proto::{DecodeError, DirectPath};
 
 use crate::conditions::{Direction, Leg};
 use crate::{Conditions, PeerId, Rng};

@@ -119,22 +119,23 @@ impl<T: Transport> Transport for Impaired<T> {
         self.inner.max_datagram_bytes()
     }
 
-    fn carrier(&self) -> Option<Carrier> {
-        self.inner.carrier()
+    fn current_carrier(&self) -> Option<Carrier> {
+        self.inner.current_carrier()
     }
 
-    fn error(&self) -> Option<io::Error> {
-        self.inner.error()
+    fn unreachable_cause(&self) -> Option<io::Error> {
+        self.inner.unreachable_cause()
     }
 
-    fn address(&self) -> Option<String> {
-        self.inner.address()
+    fn relay_address(&self) -> Option<String> {
+        self.inner.relay_address()
     }
 
     /// The way to another relay has the same conditions.
-    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+    fn connect_to_relay(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         let seed = self.seed.wrapping_add(self.now().as_micros() as u64);
-        let other = Impaired::new(self.inner.connect_to(address)?, self.conditions.get(), seed);
+        let other =
+            Impaired::new(self.inner.connect_to_relay(address)?, self.conditions.get(), seed);
         Ok(Box::new(Impaired { conditions: self.handle(), ..other }))
     }
 }

@@ -26,7 +26,9 @@ pub use direct::Lie;
 pub use direct::Nat;
 pub use host::Site;
 pub use impaired::{Impaired, ImpairedHandle};
-pub use lockstep_server::{Config, EndError, KickError, Preset, Relay, SessionConfig, TieBreaker};
+pub use lockstep_server::{
+    Config, EndMatchError, KickError, Preset, Relay, SessionConfig, TieBreaker,
+};
 pub use peer::{Cut, Peer, PeerId};
 pub use rng::Rng;
 pub use sim::Sim;

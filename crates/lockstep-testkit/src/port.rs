@@ -144,11 +144,11 @@ impl Transport for Port {
         Ok(self.entropy)
     }
 
-    fn address(&self) -> Option<String> {
+    fn relay_address(&self) -> Option<String> {
         self.can_move.then(|| self.site.address().to_string())
     }
 
-    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+    fn connect_to_relay(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         let site = address.parse().ok().and_then(Site::at).ok_or(io::ErrorKind::NotFound)?;
         self.wires().sockets[site as usize].clear();
         Ok(Box::new(Self { site, ..self.clone() }))

@@ -161,7 +161,7 @@ pub enum Violation {
         /// The effect's frame.
         frame: Frame,
         /// What was wrong, in words.
-        fault: &'static str,
+        fault: String,
     },
 }
 

@@ -50,7 +50,7 @@ fn states(sim: &Sim<Tally>, [one, other]: [PeerId; 2]) -> [DirectPath; 2] {
 /// Whether each change that a peer has been told of was to an open path.
 fn changes(sim: &Sim<Tally>, peer: PeerId) -> Vec<bool> {
     events(&sim[peer], |event| match *event {
-        Event::DirectPathChanged { is_up, .. } => Some(is_up),
+        Event::DirectPathChanged { path, .. } => Some(path == DirectPath::Open),
         _ => None,
     })
 }

@@ -30,12 +30,18 @@ fn a_save_of_version_1_goes_on() {
 
 #[test]
 fn a_replay_of_version_2_plays_from_its_save_to_its_outcome() {
-    use MarkerKind::{Kicked, Message, Paused, Speed, Unpaused};
+    use MarkerKind::{Message, Paused, PlayerKicked, SpeedChanged, Unpaused};
     let (replay, mut game) = (Replay::parse(REPLAY).unwrap(), Contest::default());
     let kinds: Vec<_> = replay.markers().iter().map(|it| &it.kind).collect();
     assert!(matches!(
         kinds[..],
-        [Paused { .. }, Message { .. }, Unpaused { .. }, Speed { percent: 200, .. }, Kicked { .. }]
+        [
+            Paused { .. },
+            Message { .. },
+            Unpaused { .. },
+            SpeedChanged { percent: 200, .. },
+            PlayerKicked { .. }
+        ]
     ));
     let outcome = replay.outcome().unwrap().clone();
     let mut playback = Playback::new(replay, &mut game).unwrap();

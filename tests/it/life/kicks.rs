@@ -2,7 +2,7 @@
 
 use lockstep_client::DenialReason::{NotAllowed, OutOfRange};
 use lockstep_client::{Kicks, MarkerKind, RefusalReason};
-use lockstep_server::{EndError, KickError};
+use lockstep_server::{EndMatchError, KickError};
 
 use super::*;
 use crate::story::{count, finish_with, refusal, releases, under_both_pacings};
@@ -25,7 +25,7 @@ fn a_kick_takes_effect_on_one_frame_and_its_token_stays_out_also_after_a_restart
 
         let marker = replay(&sim, match_id(&sim, ada)).markers()[0].clone();
         assert!(
-            matches!(marker.kind, MarkerKind::Kicked { slots, .. } if slots == Slot::new(2).into())
+            matches!(marker.kind, MarkerKind::PlayerKicked { slots, .. } if slots == Slot::new(2).into())
         );
         assert_eq!(
             [ada, bo].map(|it| releases(&sim[it])),
@@ -150,7 +150,7 @@ fn the_operator_ends_a_match_or_a_lobby_for_good() {
         sim.run(secs(3));
         let id = sim[peers[0]].client().match_info().unwrap().id;
         sim.end_match(id).unwrap();
-        assert_eq!(sim.end_match(id), Err(EndError::NoSuchMatch));
+        assert_eq!(sim.end_match(id), Err(EndMatchError::NoSuchMatch));
         sim.run(secs(1));
         for &peer in &peers {
             assert_eq!(refusal(&sim[peer]), Some(reason));

@@ -74,3 +74,11 @@ fn an_offline_game_is_taken_online_and_offline_again() {
     assert_eq!((sim[bo].client().slot(), sim[bo].game().names.len()), (Some(Slot::new(1)), 1));
     assert!(matches!(sim[bo].client().confirmed_frame().since(save.frame()), 65..=71));
 }
+
+#[test]
+fn setting_the_speed_that_is_in_force_changes_nothing() {
+    let (mut sim, ada) = offline(Options::default().speed_changes(Who::Host));
+    sim[ada].client_mut().set_speed_percent(100).unwrap();
+    sim.run(secs(1));
+    assert_eq!(count!(sim[ada], Event::SpeedChanged { .. }), 0);
+}

@@ -154,7 +154,7 @@ fn everyone_plays_at_the_speed_that_is_set_also_after_a_restart() {
         }
         finish_with(&mut sim, [ada, bo, watcher]);
         let replay = replay(&sim, match_id(&sim, ada));
-        assert!(matches!(replay.markers()[0].kind, MarkerKind::Speed { percent: 400, .. }));
+        assert!(matches!(replay.markers()[0].kind, MarkerKind::SpeedChanged { percent: 400, .. }));
         let first = replay.markers()[0].frame;
         assert_eq!(
             count!(sim[ada], Event::SpeedChanged { frame, percent: 400, .. } if *frame == first),

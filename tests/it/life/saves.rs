@@ -132,7 +132,7 @@ fn a_save_of_another_game_or_version_is_refused_by_name() {
     };
 
     let error = start(save.clone(), "duel 2").unwrap_err().to_string();
-    assert_eq!(error, r#"the save is of another game or version, "duel 1", and this is "duel 2""#);
+    assert_eq!(error, r#"the save is of the game's version "duel 1", and this is "duel 2""#);
     start(save.with_state_of(sim[ada].game()), "duel 2").unwrap();
     let error = start(Save::of(&Tally::default()), "").unwrap_err();
     assert!(matches!(error, Error::Save(SaveError::OtherGame { saved, .. }) if saved == "Tally"));

@@ -112,7 +112,10 @@ fn a_drain_hands_a_match_over_with_a_pause_under_half_a_second() {
         assert!(pause < millis(500), "{pause:?}");
         assert_eq!([Site::First, Site::Second].map(|it| sessions_at(&sim, it)), [0, 1]);
         let [left, came] = [Site::First, Site::Second].map(|it| sim.relay_at(it).unwrap().stats());
-        assert_eq!((left.matches_moved_out, left.matches_ended, came.matches_moved_in), (1, 0, 1));
+        assert_eq!(
+            (left.sessions_moved_out, left.matches_ended, came.sessions_moved_in),
+            (1, 0, 1)
+        );
         finish_with(&mut sim, players.into_iter().chain([spectator]));
         assert_eq!(results_after_leaving(&mut sim, &players), [Site::Second]);
     });

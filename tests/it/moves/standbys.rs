@@ -2,6 +2,8 @@
 
 use lockstep_client::{Entry, Options, RefusalReason};
 
+use lockstep_testkit::{Cut, EndMatchError};
+
 use super::*;
 use crate::story::refusal;
 
@@ -112,4 +114,15 @@ fn a_session_with_a_client_that_cannot_follow_is_drained_as_ever() {
     assert!(longest_pause(&mut sim, &[ada, bo], secs(15)) < millis(50));
     assert_eq!(refusal(&sim[waiting]), Some(RefusalReason::Draining));
     assert_eq!(results_after_leaving(&mut sim, &[ada, bo]), [Site::First]);
+}
+
+#[test]
+fn an_order_to_end_is_refused_while_the_players_may_be_at_the_standby() {
+    let (mut sim, players) = playing::<2>(Pacing::Rollback, |_| {});
+    let id = match_of(&sim, players[0]);
+    for player in players {
+        sim[player].set_cut(Site::First, Cut::Both);
+    }
+    sim.run(millis(700));
+    assert_eq!(sim.end_match(id), Err(EndMatchError::Recovering));
 }

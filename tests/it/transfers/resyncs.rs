@@ -156,3 +156,19 @@ fn a_spectator_reconnects_when_a_restart_lies_further_back_than_the_history_limi
     finish_with(&mut sim, [watcher]);
     assert_eq!(count!(sim[watcher], Event::Reconnected), 1);
 }
+
+#[test]
+fn a_healed_player_is_not_blamed_again_when_its_word_of_that_is_lost_with_its_link() {
+    for cut_after_ms in (0..200).step_by(20) {
+        let (mut sim, [odd, ..]) = players([40; 3], |it| it.snapshot_late_join = true);
+        sim.run(secs(2));
+        diverge(&mut sim, odd);
+        sim.run_until(secs(5), |sim| count!(sim[odd], Event::Desync { .. }) == 1).unwrap();
+        sim.run(millis(cut_after_ms));
+        sim[odd].set_conditions(path().uplink_cut());
+        sim.run(secs(6));
+        sim[odd].set_conditions(path());
+        sim.run(secs(6));
+        assert_eq!(count!(sim[odd], Event::ResumedFromSnapshot { .. }), 1, "{cut_after_ms} ms");
+    }
+}

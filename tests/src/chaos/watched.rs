@@ -154,7 +154,7 @@ pub(super) struct Noise {
 impl Effects for Watched {
     type Effect = Noise;
 
-    fn key(noise: &Noise) -> impl Serialize {
+    fn effect_key(noise: &Noise) -> impl Serialize {
         noise.slot
     }
 }

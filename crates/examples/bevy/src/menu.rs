@@ -15,13 +15,13 @@ pub fn plugin(app: &mut App) {
         let text = (Text2d::default(), TextBounds::new_horizontal(700.0));
         commands.spawn((Banner, text, Transform::from_xyz(0.0, 100.0, 2.0)));
     });
-    let go_on = go_on.run_if(resource_exists::<Lobby>).run_if(input_just_pressed(KeyCode::Enter));
+    let go_on = go_on.run_if(resource_exists::<SessionRoster>).run_if(input_just_pressed(KeyCode::Enter));
     app.add_systems(Update, (go_on, write_banner));
 }
 
 fn go_on(
     phase: Res<State<SessionPhase>>,
-    lobby: Res<Lobby>,
+    lobby: Res<SessionRoster>,
     mut session: ResMut<Session<Shooter>>,
 ) {
     let asked = match **phase {
@@ -33,14 +33,14 @@ fn go_on(
 }
 
 /// One player's rematch takes everyone to the lobby, where the others have yet to agree.
-fn is_ready(lobby: &Lobby) -> bool {
+fn is_ready(lobby: &SessionRoster) -> bool {
     lobby.players.iter().any(|player| player.is_local && player.is_ready)
 }
 
 fn write_banner(
     phase: Res<State<SessionPhase>>,
     session: Res<Session<Shooter>>,
-    lobby: Option<Res<Lobby>>,
+    lobby: Option<Res<SessionRoster>>,
     mut errors: MessageReader<SessionError>,
     mut banner: Single<&mut Text2d, With<Banner>>,
 ) {

@@ -57,7 +57,7 @@ pub fn plugin(app: &mut App) {
     app.add_systems(Simulate, (steer, shoot, fly, hit, find_winner).chain());
 }
 
-fn spawn_ships(mut commands: Commands, setup: Res<MatchSetup>) {
+fn spawn_ships(mut commands: Commands, setup: Res<CurrentMatch>) {
     for (slot, _) in setup.players() {
         let side = [Vec2::NEG_X, Vec2::X, Vec2::Y, Vec2::NEG_Y][slot.index() % 4];
         let ship = Ship { slot, lives: 3, aim: -side, reload_frames: 0 };

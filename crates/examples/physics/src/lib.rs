@@ -23,7 +23,7 @@ impl Effects for Yard {
     type Effect = Thud;
 
     /// Almost any correction changes the jolt a little.
-    fn key(thud: &Thud) -> impl Serialize {
+    fn effect_key(thud: &Thud) -> impl Serialize {
         thud.by
     }
 }

@@ -16,7 +16,7 @@ pub(crate) use directory::{Directory, Ledger, dead_entity, number_of};
 pub use hidden::DespawnRollback;
 pub(crate) use hidden::{Hidden, Relation, despawn_for_good, hide, reveal};
 use lockstep_client::Frame;
-pub use ordered::Ordered;
+pub use ordered::{Ordered, OrderedIter};
 use serde::{Deserialize, Serialize};
 
 /// Makes an entity part of the simulation. Spawn the entity with it, in a system of the simulation.

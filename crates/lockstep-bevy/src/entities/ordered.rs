@@ -6,7 +6,7 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::query::{IterQueryData, QueryEntityError, QueryFilter, QueryItem, ROQueryItem};
 use bevy_ecs::system::SystemParam;
 
-use super::RollbackId;
+use super::{Number, RollbackId};
 
 /// A `Query` over the entities that have [`Rollback`](crate::Rollback), in the order that they were spawned.
 ///
@@ -19,12 +19,12 @@ pub struct Ordered<'w, 's, D: IterQueryData + 'static, F: QueryFilter + 'static 
 
 impl<'s, D: IterQueryData, F: QueryFilter> Ordered<'_, 's, D, F> {
     /// The items, oldest entity first.
-    pub fn iter(&self) -> std::vec::IntoIter<ROQueryItem<'_, 's, D>> {
+    pub fn iter(&self) -> OrderedIter<ROQueryItem<'_, 's, D>> {
         in_order(self.query.iter())
     }
 
     /// The items to change, oldest entity first.
-    pub fn iter_mut(&mut self) -> std::vec::IntoIter<QueryItem<'_, 's, D>> {
+    pub fn iter_mut(&mut self) -> OrderedIter<QueryItem<'_, 's, D>> {
         in_order(self.query.iter_mut())
     }
 
@@ -45,15 +45,39 @@ impl<'s, D: IterQueryData, F: QueryFilter> Ordered<'_, 's, D, F> {
     }
 }
 
-fn in_order<'a, T>(items: impl Iterator<Item = (&'a RollbackId, T)>) -> std::vec::IntoIter<T> {
-    let mut items: Vec<_> = items.collect();
-    items.sort_by_key(|(id, _)| id.number);
-    items.into_iter().map(|(_, item)| item).collect::<Vec<_>>().into_iter()
+fn in_order<'a, T>(items: impl Iterator<Item = (&'a RollbackId, T)>) -> OrderedIter<T> {
+    let mut items: Vec<_> = items.map(|(id, item)| (id.number, item)).collect();
+    items.sort_by_key(|(number, _)| *number);
+    OrderedIter(items.into_iter())
 }
+
+/// The items of an [`Ordered`] query, oldest entity first.
+#[derive(Debug)]
+pub struct OrderedIter<T>(std::vec::IntoIter<(Number, T)>);
+
+impl<T> Iterator for OrderedIter<T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.next().map(|(_, item)| item)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<T> DoubleEndedIterator for OrderedIter<T> {
+    fn next_back(&mut self) -> Option<T> {
+        self.0.next_back().map(|(_, item)| item)
+    }
+}
+
+impl<T> ExactSizeIterator for OrderedIter<T> {}
 
 impl<'a, 's, D: IterQueryData, F: QueryFilter> IntoIterator for &'a Ordered<'_, 's, D, F> {
     type Item = ROQueryItem<'a, 's, D>;
-    type IntoIter = std::vec::IntoIter<Self::Item>;
+    type IntoIter = OrderedIter<Self::Item>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
@@ -62,7 +86,7 @@ impl<'a, 's, D: IterQueryData, F: QueryFilter> IntoIterator for &'a Ordered<'_, 
 
 impl<'a, 's, D: IterQueryData, F: QueryFilter> IntoIterator for &'a mut Ordered<'_, 's, D, F> {
     type Item = QueryItem<'a, 's, D>;
-    type IntoIter = std::vec::IntoIter<Self::Item>;
+    type IntoIter = OrderedIter<Self::Item>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter_mut()

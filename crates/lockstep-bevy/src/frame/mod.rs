@@ -15,7 +15,7 @@ use bevy_time::Time;
 use lockstep_client::{MatchInfo, Step};
 pub(crate) use messages::{Carried, Mailbox};
 use params::Emitted;
-pub use params::{CurrentFrame, EffectWriter, GameOver, Inputs, MatchSetup};
+pub use params::{CurrentFrame, EffectWriter, GameOver, Inputs, CurrentMatch};
 pub(crate) use program::Program;
 pub use rng::MatchRng;
 
@@ -30,7 +30,7 @@ use crate::{BevyGame, RollbackApp, WorldGame};
 #[derive(ScheduleLabel, Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Simulate;
 
-/// The schedule that sets a match up, from the [`MatchSetup`]. It has the same rules as [`Simulate`].
+/// The schedule that sets a match up, from the [`CurrentMatch`]. It has the same rules as [`Simulate`].
 #[derive(ScheduleLabel, Debug, Clone, PartialEq, Eq, Hash)]
 pub struct StartMatch;
 
@@ -75,7 +75,7 @@ impl Programs {
     }
 
     pub(crate) fn start_match(&mut self, world: &mut World, info: &MatchInfo) {
-        world.insert_resource(MatchSetup(info.clone()));
+        world.insert_resource(CurrentMatch(info.clone()));
         world.insert_resource(MatchRng::new(info.seed));
         world.insert_resource(CurrentFrame(info.first_frame()));
         set_up(world, &mut self.start_match, &mut self.mailboxes);
@@ -118,7 +118,7 @@ fn set_up(world: &mut World, program: &mut Program, mailboxes: &mut [Mailbox]) {
 
 /// Has `Time` stand at the start of the current frame while `run` lasts, or with `is_frame` at its end.
 fn with_fixed_time(world: &mut World, is_frame: bool, run: impl FnOnce(&mut World)) {
-    let period = world.resource::<MatchSetup>().rules.sim_rate_hz.period();
+    let period = world.resource::<CurrentMatch>().rules.sim_rate_hz.period();
     let mut time = Time::default();
     time.advance_by(period * world.resource::<CurrentFrame>().0.0);
     time.advance_by(if is_frame { period } else { Duration::ZERO });

@@ -17,9 +17,9 @@ pub struct CurrentFrame(pub Frame);
 
 /// The match's players, seed, settings and rules, from [`StartMatch`](crate::StartMatch) on.
 #[derive(Resource, Debug, Clone)]
-pub struct MatchSetup(pub(super) MatchInfo);
+pub struct CurrentMatch(pub(super) MatchInfo);
 
-impl Deref for MatchSetup {
+impl Deref for CurrentMatch {
     type Target = MatchInfo;
 
     fn deref(&self) -> &MatchInfo {

@@ -76,11 +76,11 @@ wrappers! {
     /// Who is in the session. It exists whenever the client has a [roster](lockstep_client::Client::roster),
     /// so also during the match.
     #[derive(Resource, PartialEq)]
-    Lobby(Roster);
+    SessionRoster(Roster);
 
     /// The pause. It exists while there is one.
     #[derive(Resource, PartialEq)]
-    Paused(Pause);
+    SessionPause(Pause);
 
     /// Frames, delays, rollbacks, the link and the other players. It exists while there is a [`Session`].
     #[derive(Resource, PartialEq)]
@@ -146,15 +146,15 @@ pub(super) fn publish<G: BevyGame>(world: &mut World, error: Option<Error>) {
     world.write_message_batch(effects.into_iter().map(Effect::<G>));
     set_phase(world, SessionPhase::of(monitor.phase));
     set(world, Some(SessionMonitor(monitor)));
-    set(world, roster.map(Lobby));
-    set(world, pause.map(Paused));
+    set(world, roster.map(SessionRoster));
+    set(world, pause.map(SessionPause));
 }
 
 pub(super) fn publish_no_session(world: &mut World) {
     set_phase(world, SessionPhase::NoSession);
     set::<SessionMonitor>(world, None);
-    set::<Lobby>(world, None);
-    set::<Paused>(world, None);
+    set::<SessionRoster>(world, None);
+    set::<SessionPause>(world, None);
 }
 
 fn set_phase(world: &mut World, phase: SessionPhase) {

@@ -54,7 +54,7 @@ fn an_app_goes_from_the_lobby_through_a_pause_to_the_end_and_a_rematch() {
     assert_eq!(net.phase(0), SessionPhase::NoSession);
     net.gather("match", &options().lobby(true));
     assert_eq!(
-        (net.phase(0), net.get::<Lobby>(0).unwrap().players.len()),
+        (net.phase(0), net.get::<SessionRoster>(0).unwrap().players.len()),
         (SessionPhase::Lobby, 2)
     );
 
@@ -67,13 +67,13 @@ fn an_app_goes_from_the_lobby_through_a_pause_to_the_end_and_a_rematch() {
     net.session(1).pause().unwrap();
     net.run(1.0);
     assert_eq!(
-        (net.phase(0), net.get::<Paused>(0).unwrap().by),
+        (net.phase(0), net.get::<SessionPause>(0).unwrap().by),
         (SessionPhase::Paused, Slot::new(1))
     );
     assert_eq!(net.bytes(0), net.bytes(1));
     net.session(0).unpause().unwrap();
     concede(&mut net);
-    assert_eq!((net.phase(0), net.get::<Paused>(0)), (SessionPhase::Over, None));
+    assert_eq!((net.phase(0), net.get::<SessionPause>(0)), (SessionPhase::Over, None));
     assert_eq!(net.session(0).outcome(), Some(&[1][..]));
 
     let booms = net.inbox::<Effect<Swarm>>(0);

@@ -125,7 +125,7 @@ fn ship(slot: Slot) -> impl Bundle {
     (unit(30), Ship(slot), children![(Rollback, Pod(0))])
 }
 
-fn start(mut commands: Commands, setup: Res<MatchSetup>) {
+fn start(mut commands: Commands, setup: Res<CurrentMatch>) {
     setup.players().for_each(|(slot, _)| _ = commands.spawn(ship(slot)));
 }
 

@@ -107,7 +107,8 @@ impl<G: Game> Client<G> {
         }
         let page = Page::enter(entry, &mut options);
         let mut rng = ChaCha20Rng::from_seed(transport.entropy()?);
-        let admission = Admission::new(entry, &options, transport.address().is_some(), &mut rng)?;
+        let admission =
+            Admission::new(entry, &options, transport.relay_address().is_some(), &mut rng)?;
         let mut uplink = Uplink::new(entry, &options, &transport, rng)?;
         admission.say_if_ready(&mut uplink);
         let (events, session) = (Events::default(), Session::new(&options));
@@ -425,7 +426,7 @@ impl<G: Game> Client<G> {
         let is_in = self.state.last_match().is_some_and(Match::is_welcome);
         let Some(online) = self.cx.uplink.online_mut().filter(|_| is_in) else { return };
         if online.whereabouts.take_move() {
-            let first = || inside(&mut self.ways).first.address();
+            let first = || inside(&mut self.ways).first.relay_address();
             let address = online.whereabouts.main().address().or_else(first).unwrap_or_default();
             self.cx.events.push(Event::RelayChanged { address });
         }

@@ -19,7 +19,7 @@ impl Ways {
     pub(super) fn to(&mut self, place: &Place) -> Option<&mut dyn Transport> {
         let Place::At(address) = place else { return Some(&mut *self.first) };
         let at = self.others.iter().position(|(it, _)| it == address).unwrap_or_else(|| {
-            self.others.push((address.clone(), self.first.connect_to(address).ok()));
+            self.others.push((address.clone(), self.first.connect_to_relay(address).ok()));
             self.others.len() - 1
         });
         Some(&mut **self.others[at].1.as_mut()?)

@@ -26,6 +26,8 @@ pub(crate) struct LinkState {
     pub(crate) hold_frames: u32,
     /// The relay has been asked for the snapshot that the current resync needs.
     pub(crate) has_asked_to_heal: bool,
+    /// Where the link's stream says that the game has a new state, once it does.
+    pub(crate) healed_mark: Option<u64>,
     /// The snapshot that the client has voted for, having had no checksum of its own since.
     pub(crate) voted_snapshot: Option<Frame>,
     /// The relay has been told the outcome that the game has reached.

@@ -8,7 +8,7 @@ use lockstep_core::{
     Anchor, CommandLimits, Frame, MAX_SLOTS, Rate, Slot, SlotInput, SlotSet, Status, Time,
 };
 use lockstep_proto::history::{BatchReader, BatchWriter, History, MAX_INPUT_BYTES};
-use lockstep_proto::session::{Board, Entry, Request, SEAL_BYTES, SeatId, Speed, Stage};
+use lockstep_proto::session::{Board, Entry, Request, SEAL_BYTES, SeatId, Stage};
 use lockstep_proto::wire::{FeatureSets, Features, Rest, ToClient, ToRelay};
 use lockstep_proto::{Action, DecodeError, Denial, DenialReason, MatchId, MatchInfo, Rules};
 use rand_chacha::ChaCha20Rng;
@@ -108,7 +108,7 @@ impl Offline {
             Request::Start if board.stage == Stage::Lobby => board.stage = Stage::Starting,
             Request::Pause => board.pause(own, self.end, now_ms),
             Request::Unpause => board.unpause(Some(own)),
-            Request::Speed { percent } => board.speed = Speed { percent, frame: self.end },
+            Request::Speed { percent } => board.set_speed(percent, self.end),
             Request::Rematch => board.stage = Stage::Succeeded,
             Request::Next => {
                 self.info =
@@ -118,7 +118,7 @@ impl Offline {
             }
             Request::Swap { .. } => {
                 let denial =
-                    Denial::new(Action::Swap, DenialReason::NotAllowed, "the game is offline");
+                    Denial::new(Action::SwapSlots, DenialReason::NotAllowed, "the game is offline");
                 return self.reply(&ToClient::Denied { denial });
             }
             _ => return,

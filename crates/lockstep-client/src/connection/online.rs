@@ -211,7 +211,8 @@ impl Online {
 
     /// Notes what the transport says of itself.
     pub(crate) fn observe(&mut self, transport: &dyn Transport) {
-        (self.traffic.carrier, self.transport_error) = (transport.carrier(), transport.error());
+        (self.traffic.carrier, self.transport_error) =
+            (transport.current_carrier(), transport.unreachable_cause());
     }
 
     /// Whether the transport has said that no further try can succeed.

@@ -31,7 +31,7 @@ impl Uplink {
         };
         let mut online = Online::new(server_key, transport.max_datagram_bytes(), rng);
         if let Some(SeatToken { server_key, forwarding: Some(forwarding), .. }) = token
-            && let Some(first) = transport.address()
+            && let Some(first) = transport.relay_address()
         {
             online.whereabouts.follow(*server_key, forwarding, &first);
         }

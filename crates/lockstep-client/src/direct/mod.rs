@@ -156,7 +156,7 @@ impl Paths {
     pub(crate) fn announce(&mut self, events: &mut Events) {
         let open = self.slots_that_are(DirectPath::Open);
         for slot in ((open - self.announced) | (self.announced - open)).iter() {
-            events.push(Event::DirectPathChanged { slot, is_up: open.contains(slot) });
+            events.push(Event::DirectPathChanged { slot, path: self.state(slot) });
         }
         self.announced = open;
     }

@@ -8,22 +8,22 @@ use lockstep_proto::{Chat, Kicks, Policy, Who};
 use super::Options;
 use crate::Save;
 
-/// Any of these gives a session that this client creates a [roster](crate::Client::roster). Release
-/// 0.1.0 can neither host nor enter such a session. Apart from the first two, they count only for the
+/// Any of these, unless it is set to its default, gives a session that this client creates a
+/// [roster](crate::Client::roster). Release 0.1.0 can neither host nor enter such a session. Apart from the first two, they count only for the
 /// session's creator, so give every player the same.
 impl Options {
     /// Opaque bytes that every member and the game get, such as a name and a character. A client has at
     /// most 1,024 of them; or with more than 8 slots, 8,192 divided by their number. Default: none.
     pub fn player_data(mut self, data: impl Into<Vec<u8>>) -> Self {
         self.player_data = Some(data.into());
-        self.allow(|_| {})
+        self.with_roster()
     }
 
     /// The slot to take if it is free. Default: the player's own in the save that the session starts
     /// from, and otherwise the lowest free one.
     pub fn slot(mut self, slot: Slot) -> Self {
         self.slot = Some(slot);
-        self.allow(|_| {})
+        self.with_roster()
     }
 
     /// Has the first match start only when the host [says so](crate::Client::start_match), and lets the
@@ -45,6 +45,8 @@ impl Options {
     /// Who may [pause](crate::Client::pause), how often each player may in one match, and how long a
     /// pause lasts if nobody ends it, from a second to an hour. Default: nobody.
     pub fn pauses(self, by: Who, per_player: u32, longest: Duration) -> Self {
+        let (per_player, longest) =
+            if by == Who::Nobody { (0, Duration::ZERO) } else { (per_player, longest) };
         self.allow(|policy| {
             (policy.pause_by, policy.pauses_per_player) = (by, per_player);
             policy.max_pause_ms = millis(longest);
@@ -82,11 +84,21 @@ impl Options {
             self.policy = Some(played.policy);
         }
         self.save = Some(save);
-        self.allow(|_| {})
+        self.with_roster()
     }
 
+    fn with_roster(mut self) -> Self {
+        self.policy.get_or_insert_default();
+        self
+    }
+
+    /// An option that is set to its default leaves a plain session plain.
     fn allow(mut self, change: impl FnOnce(&mut Policy)) -> Self {
-        change(self.policy.get_or_insert_default());
+        let mut policy = self.policy.unwrap_or_default();
+        change(&mut policy);
+        if self.policy.is_some() || policy != Policy::default() {
+            self.policy = Some(policy);
+        }
         self
     }
 }

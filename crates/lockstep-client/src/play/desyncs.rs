@@ -15,7 +15,9 @@ use crate::{Checksum, Event, Options, Transport};
 
 impl<G: Game> Match<G> {
     pub(super) fn handle_desync(&mut self, cx: &mut Context, frame: Frame, blamed: SlotSet) {
-        self.is_blamed |= !(blamed & self.slots).is_empty() && self.resync.is_idle();
+        // On a new link, the relay repeats a desync whose cure it has not heard of.
+        let is_cured = !self.resync.is_idle() || self.resync.is_news_to_relay(&self.on_link);
+        self.is_blamed |= !(blamed & self.slots).is_empty() && !is_cured;
         self.checksums.retract_agreed();
         let is_still_split = blamed.is_empty() && self.desyncs.was_undecided();
         if !self.desyncs.announce(&mut cx.events, frame, blamed) || self.slots.is_empty() {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use lockstep_core::{Frame, Slot, SlotSet, Status};
-use lockstep_proto::MatchInfo;
 use lockstep_proto::history::{History, Reader};
-use lockstep_proto::wire::{Holdup, List, Standing};
+use lockstep_proto::wire::{List, Standing};
+use lockstep_proto::{Holdup, MatchInfo};
 
 use crate::direct::Paths;
 use crate::event::Events;

@@ -74,10 +74,12 @@ impl Tempo {
                 }
                 MarkerKind::Paused { by, .. } => events.push(Event::Paused { frame, by }),
                 MarkerKind::Unpaused { by, .. } => events.push(Event::Unpaused { frame, by }),
-                MarkerKind::Speed { percent, .. } => {
+                MarkerKind::SpeedChanged { percent, .. } => {
                     events.push(Event::SpeedChanged { frame, percent })
                 }
-                MarkerKind::Kicked { slots, .. } => events.push(Event::PlayerKicked { slots }),
+                MarkerKind::PlayerKicked { slots, .. } => {
+                    events.push(Event::PlayerKicked { slots })
+                }
                 _ => {}
             }
             self.untold.pop_front();

@@ -185,12 +185,13 @@ impl Session {
             return deny(DenialReason::NotConnected, "the session's roster has not arrived");
         };
         board.check(info.rules.players(), slots.first(), request)?;
-        let can_wait = matches!(action, Action::Message | Action::SetData | Action::Rematch);
+        let can_wait =
+            matches!(action, Action::SendMessage | Action::SetPlayerData | Action::Rematch);
         let has_listened = self.told.as_ref().is_some_and(|told| told.has_listened);
         if !(can_wait || (has_listened && uplink.is_alive(now))) {
             return deny(DenialReason::NotConnected, "the client is reconnecting");
         }
-        if action == Action::Message && self.messages.is_full() {
+        if action == Action::SendMessage && self.messages.is_full() {
             return deny(DenialReason::TooOften, &format!("{MAX_KEPT} messages are on their way"));
         }
         if !self.allowance.spend(now, 1) {

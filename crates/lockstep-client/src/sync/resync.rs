@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use lockstep_core::{Checkpoint, Checksum, Frame, StateError, Time};
+use lockstep_link::Link;
 use lockstep_proto::wire::ToRelay;
 use lockstep_proto::{Game, Runner, restore_game};
 
@@ -41,7 +42,7 @@ pub(crate) struct Resync {
     attempts: u32,
     max_attempts: u32,
     last_attempt: Time,
-    /// The game has a new state, and the relay has not been told. Once told, it drops any doubt about
+    /// The game has a new state, and the relay is not known to have heard. Once it has, it drops any doubt about
     /// this seat's earlier checksums. For a late joiner there is none, and that does no harm.
     is_untold: bool,
 }
@@ -192,13 +193,27 @@ impl Resync {
                 Step::Adopt(checkpoint, state) => Some((checkpoint, state)),
                 _ => None,
             };
-            self.is_untold = true;
+            (self.is_untold, link.healed_mark) = (true, None);
         }
         if self.is_untold && is_live {
-            self.is_untold = false;
-            uplink.queue(&ToRelay::Healed);
+            self.tell(uplink, link);
         }
         Ok(has_new_state)
+    }
+
+    /// Whether the game has a new state of which the relay may not have heard, and will not on this link so far.
+    pub(crate) fn is_news_to_relay(&self, link: &LinkState) -> bool {
+        self.is_untold && link.healed_mark.is_none()
+    }
+
+    /// Says once on each link that the game has a new state, until one has delivered that.
+    fn tell(&mut self, uplink: &mut Uplink, link: &mut LinkState) {
+        let mark = *link.healed_mark.get_or_insert_with(|| {
+            uplink.queue(&ToRelay::Healed);
+            uplink.link().map_or(0, Link::mark)
+        });
+        let is_delivered = uplink.link().is_some_and(|it| it.is_delivered(mark));
+        self.is_untold = uplink.online().is_some() && !is_delivered;
     }
 
     /// A game that is only blamed may play on. One that is halted cannot.

@@ -49,27 +49,27 @@ pub trait Transport: Send {
         false
     }
 
-    /// The size of the largest datagram that it can send, from 71 to the default, [`MAX_DATAGRAM_BYTES`].
+    /// The size of the largest datagram that it can send, from [`MIN_DATAGRAM_BYTES`](crate::MIN_DATAGRAM_BYTES) to the default, [`MAX_DATAGRAM_BYTES`].
     /// It must not change.
     fn max_datagram_bytes(&self) -> usize {
         MAX_DATAGRAM_BYTES
     }
 
     /// What carries the datagrams now, for the [monitor](crate::NetworkStats::carrier). The default is none.
-    fn carrier(&self) -> Option<Carrier> {
+    fn current_carrier(&self) -> Option<Carrier> {
         None
     }
 
     /// Why nothing gets through, if the transport knows. A client that runs out of time ends with it as
     /// [`Error::Io`](crate::Error::Io), in place of [`Error::Unreachable`](crate::Error::Unreachable). One
     /// of the kind `PermissionDenied` or `InvalidInput` ends the client at once. The default is none.
-    fn error(&self) -> Option<io::Error> {
+    fn unreachable_cause(&self) -> Option<io::Error> {
         None
     }
 
-    /// The address of its relay, if it can also [connect to](Transport::connect_to) others. The default is
+    /// The address of its relay, if it can also [connect to](Transport::connect_to_relay) others. The default is
     /// none, which keeps the client's session from moving to a standby.
-    fn address(&self) -> Option<String> {
+    fn relay_address(&self) -> Option<String> {
         None
     }
 
@@ -78,7 +78,7 @@ pub trait Transport: Send {
     ///
     /// # Errors
     /// If it cannot, as by default.
-    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+    fn connect_to_relay(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         let _ = address;
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -140,20 +140,20 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
         T::max_datagram_bytes(self)
     }
 
-    fn carrier(&self) -> Option<Carrier> {
-        T::carrier(self)
+    fn current_carrier(&self) -> Option<Carrier> {
+        T::current_carrier(self)
     }
 
-    fn error(&self) -> Option<io::Error> {
-        T::error(self)
+    fn unreachable_cause(&self) -> Option<io::Error> {
+        T::unreachable_cause(self)
     }
 
-    fn address(&self) -> Option<String> {
-        T::address(self)
+    fn relay_address(&self) -> Option<String> {
+        T::relay_address(self)
     }
 
-    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
-        T::connect_to(self, address)
+    fn connect_to_relay(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+        T::connect_to_relay(self, address)
     }
 
     fn direct_addresses(&mut self) -> Option<Vec<SocketAddr>> {

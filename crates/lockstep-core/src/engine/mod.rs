@@ -350,7 +350,7 @@ impl<Saved> Engine<Saved> {
             if self.frame < changed.start {
                 game.replay(self.frame, self.timeline.row_mut(self.frame));
                 self.frame += 1;
-                self.stats.replayed_frames += 1;
+                self.stats.lead_in_frames += 1;
             } else {
                 self.run(game, known, observe);
             }

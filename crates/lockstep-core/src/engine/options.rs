@@ -59,7 +59,7 @@ pub struct EngineStats {
     /// Frames that were run again, from a wrong guess on.
     pub resimulated_frames: u64,
     /// Frames that were run again only to get from a saved state to a wrong guess. No callback sees them.
-    pub replayed_frames: u64,
+    pub lead_in_frames: u64,
     /// States saved for rollbacks. The state of a checksum is saved apart from these.
     pub saves: u64,
     /// The depth of the latest rollback.

@@ -154,7 +154,7 @@ fn check(options: &EngineOptions, slots: usize, start: Frame, overrides: bool, m
         assert_eq!(engine.state_at(frame), (age < options.kept_states).then_some(&bytes[..]));
     }
     assert!(
-        engine.stats().saves <= guesses + engine.stats().replayed_frames,
+        engine.stats().saves <= guesses + engine.stats().lead_in_frames,
         "only a guess is saved"
     );
 }

@@ -19,7 +19,7 @@ pub trait Effects: Game {
 
     /// What makes two runs of an effect the same one. The default is all of it. Leave out whatever a
     /// correction can change a little, such as a place or a force; or it will be cancelled, and come anew.
-    fn key(effect: &Self::Effect) -> impl Serialize {
+    fn effect_key(effect: &Self::Effect) -> impl Serialize {
         effect
     }
 }
@@ -38,7 +38,7 @@ pub struct Note {
 impl Note {
     pub(super) fn new<G: Effects>(frame: Frame, effect: &G::Effect, waits: bool) -> Self {
         let mut bytes = Vec::new();
-        codec::put(&G::key(effect), &mut bytes);
+        codec::put(&G::effect_key(effect), &mut bytes);
         let key = Checksum::of(&bytes);
         bytes.clear();
         codec::put(effect, &mut bytes);

@@ -29,7 +29,7 @@ pub struct SyncError {
     /// Where the first result, on the left, differs from the second.
     pub differences: Vec<Difference>,
     /// The same, summed up by field. This is what the error prints.
-    pub comparison: Comparison,
+    comparison: Comparison,
 }
 
 impl SyncTest {

@@ -6,10 +6,9 @@ use alloc::vec::Vec;
 use lockstep_core::{Checkpoint, Checksum, Frame, Slot, SlotSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Marker, MarkerKind, Policy};
 use crate::limits::{MAX_FIRST_FRAME, SPEEDS_PERCENT};
 use crate::wire::{compress, decompress};
-use crate::{DecodeError, MatchId, MatchInfo, codec};
+use crate::{DecodeError, Marker, MarkerKind, MatchId, MatchInfo, Policy, codec};
 
 /// The size of the seal that follows a packed board.
 pub const SEAL_BYTES: usize = 32;
@@ -349,6 +348,13 @@ impl Board {
         }
     }
 
+    /// Changes the speed from `frame` on, unless it is that already.
+    pub fn set_speed(&mut self, percent: u32, frame: Frame) {
+        if percent != self.speed.percent {
+            self.speed = Speed { percent, frame };
+        }
+    }
+
     /// Ends the pause.
     pub fn unpause(&mut self, by: Option<Slot>) {
         (self.pause, self.unpaused_by) = (None, by);
@@ -377,10 +383,10 @@ impl Board {
             }
         }
         if self.speed != earlier.speed {
-            mark(self.speed.frame, MarkerKind::Speed { percent: self.speed.percent });
+            mark(self.speed.frame, MarkerKind::SpeedChanged { percent: self.speed.percent });
         }
         for kick in self.kicks.iter().filter(|kick| !earlier.kicks.contains(kick)) {
-            mark(kick.frame, MarkerKind::Kicked { slots: kick.slots });
+            mark(kick.frame, MarkerKind::PlayerKicked { slots: kick.slots });
         }
         markers
     }

@@ -1,19 +1,13 @@
 //! What a session has around its match: a roster, a host, pauses, messages and an end.
 //!
-//! The creator's [`Policy`] says what members may do. They make a [`Request`], and the relay either
-//! sends a [`Denial`] or changes the [`Board`], which every member holds a copy of.
+//! The creator's [`Policy`](crate::Policy) says what members may do. They make a [`Request`], and the relay either
+//! sends a [`Denial`](crate::Denial) or changes the [`Board`], which every member holds a copy of.
 
 mod allowance;
 mod board;
-mod denial;
-mod marker;
 mod permission;
-mod policy;
 mod request;
 
 pub use allowance::Allowance;
 pub use board::{Board, Entrant, Entry, Kick, Pause, SEAL_BYTES, SeatId, Setup, Speed, Stage};
-pub use denial::{Action, Denial, DenialReason};
-pub use marker::{Marker, MarkerKind, Outcome};
-pub use policy::{Chat, Kicks, Policy, Who};
 pub use request::{Request, SaveOffer, Voice};

@@ -5,9 +5,10 @@ use core::fmt::Display;
 
 use lockstep_core::Slot;
 
-use super::DenialReason::{self, NotAllowed, NotNow, OutOfRange, TooLarge, TooOften};
-use super::{Action, Board, Chat, Denial, Entry, Kicks, Request, Stage, Who};
+use super::{Board, Entry, Request, Stage};
+use crate::DenialReason::{self, NotAllowed, NotNow, OutOfRange, TooLarge, TooOften};
 use crate::limits::{MAX_MESSAGE_BYTES, SPEEDS_PERCENT, max_player_data_bytes};
+use crate::{Action, Chat, Denial, Kicks, Who};
 
 impl Board {
     /// Checks a request in a session of so many `slots`. `sender` is one of the member's own, or none

@@ -3,7 +3,7 @@
 use lockstep_core::{Checkpoint, Slot, SlotSet};
 use serde::{Deserialize, Serialize};
 
-use super::Action;
+use crate::Action;
 use crate::wire::{ClientId, Rest, messages};
 
 /// Names the sender of messages. A relay derives it from the sender's [`ClientId`], which is secret,
@@ -94,15 +94,15 @@ impl Request<'_> {
     pub fn action(&self) -> Option<Action> {
         Some(match self {
             Self::Listen { .. } | Self::SetReady { .. } | Self::Enter | Self::Next => return None,
-            Self::SetData { .. } => Action::SetData,
-            Self::Swap { .. } => Action::Swap,
+            Self::SetData { .. } => Action::SetPlayerData,
+            Self::Swap { .. } => Action::SwapSlots,
             Self::SetSettings { .. } => Action::SetSettings,
-            Self::Start => Action::Start,
+            Self::Start => Action::StartMatch,
             Self::Kick { .. } => Action::Kick,
             Self::Pause => Action::Pause,
             Self::Unpause => Action::Unpause,
-            Self::Speed { .. } => Action::Speed,
-            Self::Say { .. } => Action::Message,
+            Self::Speed { .. } => Action::SetSpeed,
+            Self::Say { .. } => Action::SendMessage,
             Self::Rematch => Action::Rematch,
         })
     }

@@ -12,13 +12,13 @@ mod to_relay;
 
 use alloc::vec::Vec;
 
-pub use direct::{DirectPath, PathId, PathSecret, ToPlayer};
+pub use direct::{PathId, PathSecret, ToPlayer};
 pub use features::{FeatureSets, Features};
 pub(crate) use field::{Field, messages};
 pub use field::{List, Rest, Secret};
 pub use parcel::{Parcel, compress, decompress};
 use serde::{Deserialize, Serialize};
-pub use to_client::{Holdup, Standing, ToClient};
+pub use to_client::{Standing, ToClient};
 pub use to_relay::{ClientId, Need, Report, ToRelay, Wishes};
 
 use crate::{DecodeError, codec};

@@ -7,23 +7,8 @@ use lockstep_core::{Anchor, Checkpoint, Frame, Slot, SlotSet};
 use serde::{Deserialize, Serialize};
 
 use super::{FeatureSets, List, PathId, PathSecret, Rest, Secret, messages};
-use crate::coded_enum::coded_enum;
 use crate::session::Voice;
-use crate::{Denial, MatchInfo, Refusal};
-
-coded_enum! {
-    /// Whether a player holds the match up, and by what.
-    #[derive(Default)]
-    pub enum Holdup {
-        /// The player keeps up.
-        #[default]
-        None = 0 "none",
-        /// The player's link is lossy, slow or silent.
-        Link = 1 "link",
-        /// The player's machine cannot run the game at the session's rate.
-        Cpu = 2 "cpu",
-    } else None
-}
+use crate::{Denial, Holdup, MatchInfo, Refusal};
 
 /// The relay's view of one slot.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

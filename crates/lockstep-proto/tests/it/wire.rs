@@ -10,13 +10,12 @@ use lockstep_proto::session::{
     Board, Entrant, Entry, Kick, Request, SEAL_BYTES, SaveOffer, SeatId, Setup, Voice,
 };
 use lockstep_proto::wire::{
-    ClientId, DirectPath, FeatureSets, Features, Holdup, List, Need, Parcel, PathId, PathSecret,
-    Report, Rest, Secret, Standing, ToClient, ToPlayer, ToRelay, Wishes, compress, decode,
-    decompress, encode,
+    ClientId, FeatureSets, Features, List, Need, Parcel, PathId, PathSecret, Report, Rest, Secret,
+    Standing, ToClient, ToPlayer, ToRelay, Wishes, compress, decode, decompress, encode,
 };
 use lockstep_proto::{
-    Action, Chat, Denial, DenialReason, Kicks, MatchId, MatchInfo, Outcome, Pacing, Policy,
-    Refusal, RefusalReason, Rules, Who,
+    Action, Chat, Denial, DenialReason, DirectPath, Holdup, Kicks, MatchId, MatchInfo, Outcome,
+    Pacing, Policy, Refusal, RefusalReason, Rules, Who,
 };
 use proptest::prelude::*;
 use proptest::sample::Index;

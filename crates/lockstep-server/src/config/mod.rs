@@ -4,12 +4,14 @@ mod correct;
 mod limits;
 mod preset;
 mod session;
+mod tie_breaker;
 mod validate;
 
 pub use limits::{CreatorLimits, Limits};
 pub use preset::Preset;
 use serde::{Deserialize, Serialize};
-pub use session::{SessionConfig, TieBreaker};
+pub use session::SessionConfig;
+pub use tie_breaker::TieBreaker;
 pub use validate::ConfigError;
 
 /// A relay's settings. Start from `Config::default()`, and change what you need.

@@ -5,20 +5,8 @@ use lockstep_link::{MAX_CHUNK_BYTES, MIN_CHUNK_BYTES};
 use lockstep_proto::{InputSubstitution, Pacing, Rules};
 use serde::{Deserialize, Serialize};
 
+use super::TieBreaker;
 use super::correct::make_playable;
-
-/// Whose state stands when the players' states differ, and no side has a majority.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum TieBreaker {
-    /// Nobody is blamed, and the sides play on apart.
-    #[default]
-    Nobody,
-    /// The host's side, or without a host the side of the lowest slot, unless another side is larger. A
-    /// host who cheats can so decide a match of two.
-    Host,
-}
 
 /// How sessions are played.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

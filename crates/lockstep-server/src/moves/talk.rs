@@ -109,3 +109,45 @@ impl ToPeer {
         Ok(wire::decode(bytes?).ok())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use lockstep_link::SecretKey;
+
+    use super::*;
+
+    #[test]
+    fn each_message_between_relays_has_its_stored_bytes() {
+        let key = SealKey::new(&SecretKey::from_secret([1; 32]));
+        let (series, id, boot) = (Series(1), MatchId(7), BootId(4));
+        let order = TermNumber { epoch: Epoch::default().next(2), serial: 3 };
+        let questions = [
+            ToPeer::Hello { boot, guests: vec!["192.0.2.1:7777".parse().unwrap()] },
+            ToPeer::Offer { port: 7777 },
+            ToPeer::Settled { series, id, order },
+            ToPeer::Ask { series, id, order, would_keep: true, has_result: false },
+            ToPeer::Ended { id },
+        ];
+        let web = Some(WebPort { port: 7778, is_secure: true });
+        let lobbies = vec![OpenLobby { kind: 9, taken_slots: 1, free_slots: 3 }];
+        let mut answers = vec![
+            FromPeer::Status(Status { boot, has_room: true, web }),
+            FromPeer::Strays { lobbies },
+        ];
+        for answer in [Answer::Open, Answer::Taken(order.epoch), Answer::Kept, Answer::Ended] {
+            answers.push(FromPeer::Answer { series, id, order, answer });
+        }
+
+        let written =
+            questions.iter().map(|it| it.seal(&key)).chain(answers.iter().map(wire::to_vec));
+        let stored = include_str!("../../tests/fixtures/v1.peer-messages");
+        assert_eq!(Vec::from_iter(written.map(hex::encode)), Vec::from_iter(stored.lines()));
+        let mut stored = stored.lines().map(|line| hex::decode(line).unwrap());
+        for (question, bytes) in questions.into_iter().zip(&mut stored) {
+            assert_eq!(ToPeer::open(&bytes, &key), Ok(Some(question)));
+        }
+        for (answer, bytes) in answers.into_iter().zip(stored) {
+            assert_eq!(wire::decode(&bytes), Ok(answer));
+        }
+    }
+}

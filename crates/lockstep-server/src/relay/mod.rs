@@ -37,7 +37,8 @@ use crate::seal_key::SealKey;
 use crate::session::{RefereeNews, Session};
 use crate::token::{BootId, TokenKey};
 use crate::{
-    CarrierStats, Config, ConfigError, EndError, KickError, RelayEvent, RelayStats, SessionSummary,
+    CarrierStats, Config, ConfigError, EndMatchError, KickError, RelayEvent, RelayStats,
+    SessionSummary,
 };
 
 /// Hosts any number of sessions, without a socket or a clock.
@@ -227,9 +228,9 @@ impl Relay {
     /// not get back in.
     ///
     /// # Errors
-    /// See [`EndError`].
-    pub fn end_match(&mut self, id: MatchId) -> Result<(), EndError> {
-        let session = self.directory.find(id).ok_or(EndError::NoSuchMatch)?;
+    /// See [`EndMatchError`].
+    pub fn end_match(&mut self, id: MatchId) -> Result<(), EndMatchError> {
+        let session = self.directory.find(id).ok_or(EndMatchError::NoSuchMatch)?;
         self.directory.get_mut(session).end_by_order(&mut self.cx)
     }
 

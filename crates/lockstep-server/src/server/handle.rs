@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use super::ServerError;
 use super::gateway::WebCounts;
-use crate::{EndError, KickError, MatchId, Relay, RelayStats, SessionSummary, Slot, Standby};
+use crate::{EndMatchError, KickError, MatchId, Relay, RelayStats, SessionSummary, Slot, Standby};
 
 /// How far a server has got in shutting down. It never goes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,8 +64,8 @@ impl Handle {
     /// Ends a match, as [`Relay::end_match`] does.
     ///
     /// # Errors
-    /// See [`EndError`].
-    pub fn end_match(&self, id: MatchId) -> Result<(), EndError> {
+    /// See [`EndMatchError`].
+    pub fn end_match(&self, id: MatchId) -> Result<(), EndMatchError> {
         self.relay().end_match(id)
     }
 

@@ -31,20 +31,20 @@ use handle::Stage;
 pub use handle::{Handle, ServerThread};
 pub use key_file::{load_or_create_key, random_key};
 use lockstep_link::SecretKey;
-use lockstep_proto::{Game, Outcome};
+use lockstep_proto::Game;
 use observers::Observers;
 use outcomes::Outcomes;
 pub use party::Party;
 use referees::Referees;
 use replays::Replays;
 #[cfg(feature = "results")]
-pub use results::{InvalidSecret, ResultMonitor, ResultOptions, ResultSecret, ResultStats};
+pub use results::{InvalidResultSecret, ResultMonitor, ResultOptions, ResultSecret, ResultStats};
 use socket::Socket;
 use sources::Sources;
 #[cfg(feature = "web")]
 pub use web::WebOptions;
 
-use crate::{Config, Limits, MatchResult, MatchSetup, Relay};
+use crate::{Config, Limits, MatchEnd, MatchResult, MatchSetup, Relay};
 
 /// A relay on a UDP socket. Await [`Server::run`] on a tokio runtime, or call [`Server::spawn`].
 #[derive(Debug)]
@@ -153,7 +153,7 @@ impl Server {
     /// If the system gives no thread.
     pub fn report_outcomes(
         mut self,
-        on_end: impl FnMut(MatchSetup, Option<Outcome>) + Send + 'static,
+        on_end: impl FnMut(MatchEnd) + Send + 'static,
     ) -> Result<Self, ServerError> {
         self.observers.outcomes = Some(Outcomes::start(on_end)?);
         self.owner.0.relay().enable_events();

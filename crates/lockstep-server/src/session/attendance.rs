@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use lockstep_core::{Slot, SlotSet, Time};
-use lockstep_proto::wire::{Holdup, List, Standing, ToClient};
+use lockstep_proto::Holdup;
+use lockstep_proto::wire::{List, Standing, ToClient};
 
 use super::pacing;
 use super::seats::{Roster, Seat};

@@ -150,7 +150,7 @@ impl Session {
         };
         if !self.is_candidate() {
             tracing::info!(%id, "the match has moved to another relay");
-            cx.stats.matches_moved_out += 1;
+            cx.stats.sessions_moved_out += 1;
         }
         cx.moves.memory.raise_floor(series, id, TermNumber { epoch, serial: 0 });
         self.point_onward(cx);

@@ -1,7 +1,7 @@
 //! Does what members ask of a session with a board, once the board has allowed it.
 
 use lockstep_core::Slot;
-use lockstep_proto::session::{Request, Speed, Stage};
+use lockstep_proto::session::{Request, Stage};
 use lockstep_proto::wire::ToClient;
 use lockstep_proto::{Action, Denial, DenialReason, Marker, RefusalReason};
 
@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::member::Member;
 use crate::outbox::Outbox;
 use crate::refusals::{ended_by_order, kicked};
-use crate::report::{EndError, KickError, RelayEvent};
+use crate::report::{EndMatchError, KickError, RelayEvent};
 
 impl Session {
     /// Kicks the player of `slot`, whoever has decided that.
@@ -41,16 +41,18 @@ impl Session {
     }
 
     /// Ends the match, or closes the lobby, because the relay's operator says so.
-    pub(crate) fn end_by_order(&mut self, cx: &mut Context) -> Result<(), EndError> {
+    pub(crate) fn end_by_order(&mut self, cx: &mut Context) -> Result<(), EndMatchError> {
         match self.phase {
             // A player who hears that a lobby is over opens another.
             Phase::Lobby(_) => self.abandon(cx, &ended_by_order(RefusalReason::Kicked)),
+            // Its players may be taking it to the standby, where the order would be lost.
+            Phase::Playing(_) if !self.is_sure() => return Err(EndMatchError::Recovering),
             Phase::Playing(_) if !self.is_over() => {
                 self.is_ordered_to_end = true;
                 self.carry_out_end(cx);
             }
-            Phase::Restoring(_) => return Err(EndError::Recovering),
-            _ => return Err(EndError::NoSuchMatch),
+            Phase::Restoring(_) => return Err(EndMatchError::Recovering),
+            _ => return Err(EndMatchError::NoSuchMatch),
         }
         tracing::info!(id = %self.match_id(), "the operator has ended a match");
         Ok(())
@@ -204,9 +206,7 @@ impl Session {
         match *request {
             Request::Pause => board.pause(name, frame, cx.unix_ms()),
             Request::Unpause => board.unpause(Some(name)),
-            Request::Speed { percent } if percent != board.speed.percent => {
-                board.speed = Speed { percent, frame }
-            }
+            Request::Speed { percent } => board.set_speed(percent, frame),
             Request::Enter if seat.part == Part::Waiting => {
                 let publisher = self.current.in_play().publisher;
                 let is_open = (seat.slots - publisher.open_slots()).is_empty();

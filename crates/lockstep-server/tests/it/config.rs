@@ -1,6 +1,6 @@
 //! The config: its layers, its errors, and its file format.
 
-use lockstep_server::{Config, Pacing, Preset};
+use lockstep_server::{Config, Pacing, Preset, TieBreaker};
 
 use crate::process::{program, run};
 
@@ -212,4 +212,11 @@ fn a_named_value_ignores_case_hyphens_and_underscores() {
         assert_eq!(pacing(name), Ok(Pacing::RunAhead));
     }
     assert!(["run", "run-aheads", "-", ""].into_iter().all(|name| pacing(name).is_err()));
+}
+
+#[test]
+fn a_tie_breaker_ignores_case_too() {
+    let parse = |name| toml::from_str::<Config>(&format!("session.tie_breaker = '{name}'"));
+    assert_eq!(parse("Host").unwrap().session.tie_breaker, TieBreaker::Host);
+    assert!(parse("hots").unwrap_err().to_string().contains("use nobody or host"));
 }

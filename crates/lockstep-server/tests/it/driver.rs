@@ -142,7 +142,7 @@ fn a_backend_kicks_a_player_and_gets_the_outcome_which_the_referee_and_the_repla
     let ((report, outcomes), (judge, results)) = (mpsc::channel(), mpsc::channel());
     let server = bind("127.0.0.1:0")
         .referee(|_| Some(Sum::default()), move |it| judge.send(it).unwrap())
-        .report_outcomes(move |setup, outcome| report.send((setup.info.id, outcome)).unwrap());
+        .report_outcomes(move |end| report.send((end.setup.info.id, end.outcome)).unwrap());
     let server = server.unwrap().record_replays(dir.path()).unwrap().spawn().unwrap();
     let map = Save::of(&Sum { frames: LAST_SUM - 300, ..Sum::default() });
     let join = |_| {

@@ -45,7 +45,7 @@ fn a_match_and_its_replay_go_on_at_the_standby_after_either_signal() {
                 "{log}"
             );
         }
-        assert_eq!(standby.metric("lockstep_matches_moved_in_total"), 1);
+        assert_eq!(standby.metric("lockstep_sessions_moved_in_total"), 1);
 
         let id = players[0].client.match_info().unwrap().id;
         let path = dir.path().join(format!("replays/{id}.replay"));

@@ -246,7 +246,7 @@ fn a_url_secret_or_directory_that_cannot_work_is_named_at_the_start() {
     }
 }
 
-#[cfg(feature = "https")]
+#[cfg(feature = "results-https")]
 #[test]
 fn https_needs_a_certificate_that_the_system_trusts() {
     use rustls::pki_types::PrivatePkcs8KeyDer;

@@ -12,7 +12,7 @@ pub(super) fn check(case: &Case<'_>) -> Result<(), Violation> {
     case.witnesses.iter().try_for_each(|witness| {
         let fault = witness.record.hearing.fault.or_else(|| compare(case, witness));
         fault.map_or(Ok(()), |(frame, fault)| {
-            Err(Violation::Effect { peer: witness.id, frame, fault })
+            Err(Violation::Effect { peer: witness.id, frame, fault: fault.into() })
         })
     })
 }

@@ -80,7 +80,7 @@ pub(super) fn was_kicked(case: &Case<'_>, holder: &Witness<'_>, time: Duration) 
     let mut markers = case.transcript.markers.iter().filter(|it| (from..=time).contains(&it.0));
     holder.record.was_kicked_by_server
         || markers.any(
-            |(_, it)| matches!(it.kind, MarkerKind::Kicked { slots, .. } if slots == holder.slots),
+            |(_, it)| matches!(it.kind, MarkerKind::PlayerKicked { slots, .. } if slots == holder.slots),
         )
 }
 

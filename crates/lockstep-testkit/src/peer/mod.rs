@@ -185,6 +185,7 @@ impl<G: Game> Peer<G> {
 
     /// How often the client has been called, which is how many pictures the game has drawn.
     #[must_use]
+    #[doc(hidden)]
     pub fn calls(&self) -> u64 {
         self.machine.calls
     }

@@ -97,6 +97,7 @@ impl<G: Game> Sim<G> {
     /// [`Violation::Stuck`] in a lobby, if there is one. A test that draws its faults at random can
     /// then take the error or have the peer leave, and finish again.
     #[must_use]
+    #[doc(hidden)]
     pub fn excuse(&self, violation: &Violation) -> Option<&'static str> {
         let (&Violation::Failed { peer, .. } | &Violation::Stuck { peer, .. }) = violation else {
             return None;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use lockstep_client::{Client, Frame, Game, MatchId, PublicKey};
-use lockstep_server::{EndError, KickError, Outcome, Relay, RelayEvent};
+use lockstep_server::{EndMatchError, KickError, Outcome, Relay, RelayEvent};
 
 use super::Sim;
 use crate::host::Waking;
@@ -45,8 +45,8 @@ impl<G: Game> Sim<G> {
     ///
     /// # Errors
     /// As [`Relay::end_match`]. There is no such match while the relay is down.
-    pub fn end_match(&mut self, id: MatchId) -> Result<(), EndError> {
-        self.relay_with(id).ok_or(EndError::NoSuchMatch)?.end_match(id)
+    pub fn end_match(&mut self, id: MatchId) -> Result<(), EndMatchError> {
+        self.relay_with(id).ok_or(EndMatchError::NoSuchMatch)?.end_match(id)
     }
 
     /// What the relay has reported as the outcome of a match.
@@ -127,6 +127,7 @@ impl<G: Game> Sim<G> {
     }
 
     /// The relay that has reported each end of a match. There should be at most one.
+    #[doc(hidden)]
     pub fn results(&self, id: MatchId) -> impl Iterator<Item = Site> {
         self.transcripts.get(&id).into_iter().flat_map(|it| &it.results).map(|it| it.site)
     }

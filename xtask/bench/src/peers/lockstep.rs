@@ -116,7 +116,7 @@ impl<R: Rules> Peer for Member<R> {
         Work {
             saves: engine.saves,
             loads: engine.rollbacks,
-            resimulated_frames: engine.resimulated_frames + engine.replayed_frames,
+            resimulated_frames: engine.resimulated_frames + engine.lead_in_frames,
         }
     }
 }

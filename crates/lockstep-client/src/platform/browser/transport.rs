@@ -62,19 +62,19 @@ impl Transport for BrowserTransport {
         Carrier::WebTransport.max_datagram_bytes()
     }
 
-    fn carrier(&self) -> Option<Carrier> {
+    fn current_carrier(&self) -> Option<Carrier> {
         self.dialer.carrier()
     }
 
-    fn error(&self) -> Option<io::Error> {
+    fn unreachable_cause(&self) -> Option<io::Error> {
         self.dialer.error()
     }
 
-    fn address(&self) -> Option<String> {
+    fn relay_address(&self) -> Option<String> {
         Some(self.url.clone())
     }
 
-    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+    fn connect_to_relay(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         // A page that has asked for a WebSocket alone gets one there too.
         let is_socket_only = !RelayUrl::parse(&self.url)?.allows_web_transport;
         let url = if is_socket_only { &RelayUrl::parse(address)?.web_socket() } else { address };

@@ -125,12 +125,12 @@ impl<B: Browser> Dialer<B> {
         }
     }
 
-    pub(crate) fn carrier(&self) -> Option<Carrier> {
+    pub(crate) fn current_carrier(&self) -> Option<Carrier> {
         self.in_use.as_ref().map(|it| it.pipe.carrier())
     }
 
     /// Why a call last failed, unless a datagram has arrived since.
-    pub(crate) fn error(&self) -> Option<io::Error> {
+    pub(crate) fn unreachable_cause(&self) -> Option<io::Error> {
         self.failure.as_ref().map(|it| io::Error::new(it.kind, it.detail.clone()))
     }
 

@@ -160,7 +160,7 @@ fn web_transport_that_opens_in_time_is_the_only_carrier() {
     assert_eq!(run(&mut dialer, 20_000), 1990);
     assert_eq!(opened(&dialer), [(Carrier::WebTransport, 0)]);
     assert_eq!(
-        (dialer.carrier(), dialer.browser.questions.get()),
+        (dialer.current_carrier(), dialer.browser.questions.get()),
         (Some(Carrier::WebTransport), 1)
     );
 }
@@ -169,7 +169,7 @@ fn web_transport_that_opens_in_time_is_the_only_carrier() {
 fn a_web_socket_stands_in_at_once_where_web_transport_is_missing_or_fails() {
     for mut dialer in [dial_in(false, QUICK, QUICK), dial(Way::Fails, QUICK)] {
         assert_eq!(run(&mut dialer, 1000), 90);
-        assert_eq!(dialer.carrier(), Some(Carrier::WebSocket));
+        assert_eq!(dialer.current_carrier(), Some(Carrier::WebSocket));
     }
 }
 
@@ -185,12 +185,12 @@ fn a_network_that_drops_udp_costs_only_the_head_start() {
 fn slow_web_transport_replaces_the_web_socket_which_is_read_a_little_longer() {
     let mut dialer = dial(Way::OpensAfterMs(2000), QUICK);
     run(&mut dialer, 1990);
-    assert_eq!(dialer.carrier(), Some(Carrier::WebSocket));
+    assert_eq!(dialer.current_carrier(), Some(Carrier::WebSocket));
     dialer.send(Duration::from_millis(1990), b"on its way");
     dialer.browser.now_ms.set(2000);
     assert_eq!(run(&mut dialer, 10), 2);
     assert_eq!(
-        (dialer.carrier(), dialer.browser.live_pipes.get()),
+        (dialer.current_carrier(), dialer.browser.live_pipes.get()),
         (Some(Carrier::WebTransport), 2)
     );
     run(&mut dialer, 2000);
@@ -221,13 +221,15 @@ fn it_is_tried_again_where_no_web_socket_opens() {
     run(&mut dialer, 100);
     dialer.browser.web_transport.set(QUICK);
     assert!(run(&mut dialer, 1000) > 60);
-    assert_eq!(dialer.carrier(), Some(Carrier::WebTransport));
+    assert_eq!(dialer.current_carrier(), Some(Carrier::WebTransport));
 
     let mut dialer = dial(Way::Mute, Way::Fails);
     run(&mut dialer, 2000);
     let carriers: Vec<_> = opened(&dialer).into_iter().map(|(carrier, _)| carrier).collect();
     assert_eq!(carriers, [Carrier::WebTransport, Carrier::WebSocket, Carrier::WebTransport]);
-    assert!(dialer.error().is_some_and(|it| it.to_string().contains("websocket: refused")));
+    assert!(
+        dialer.unreachable_cause().is_some_and(|it| it.to_string().contains("websocket: refused"))
+    );
 }
 
 #[test]
@@ -236,7 +238,7 @@ fn a_match_moves_to_a_web_socket_when_udp_stops_getting_through() {
     run(&mut dialer, 1000);
     dialer.browser.web_transport.set(Way::Hangs);
     assert_eq!(run(&mut dialer, 2110), 0);
-    assert_eq!((run(&mut dialer, 1000), dialer.carrier()), (100, Some(Carrier::WebSocket)));
+    assert_eq!((run(&mut dialer, 1000), dialer.current_carrier()), (100, Some(Carrier::WebSocket)));
 }
 
 #[test]
@@ -255,11 +257,14 @@ fn no_carrier_is_tried_while_the_relay_is_down_and_its_return_is_noticed() {
     let mut dialer = dial(QUICK, QUICK);
     let up = dialer.browser.answer.replace(Some(Err(dialer.browser.unreachable("down"))));
     run(&mut dialer, 10_000);
-    assert_eq!((opened(&dialer), dialer.error().unwrap().to_string()), (vec![], "down".into()));
+    assert_eq!(
+        (opened(&dialer), dialer.unreachable_cause().unwrap().to_string()),
+        (vec![], "down".into())
+    );
     assert_eq!(dialer.browser.questions.get(), 33);
 
     dialer.browser.answer.replace(up);
-    assert!(run(&mut dialer, 500) > 0 && dialer.error().is_none());
+    assert!(run(&mut dialer, 500) > 0 && dialer.unreachable_cause().is_none());
 }
 
 #[test]
@@ -267,10 +272,10 @@ fn the_error_names_what_became_of_each_step() {
     let mut dialer = dial(Way::Hangs, Way::Fails);
     run(&mut dialer, 6010);
     assert_eq!(
-        dialer.error().unwrap().to_string(),
+        dialer.unreachable_cause().unwrap().to_string(),
         "it answers HTTP, but no carrier opens (webtransport: no answer; websocket: refused)"
     );
     dialer.browser.answer.replace(None);
     run(&mut dialer, 6400);
-    assert_eq!(dialer.error().unwrap().to_string(), "it does not answer");
+    assert_eq!(dialer.unreachable_cause().unwrap().to_string(), "it does not answer");
 }

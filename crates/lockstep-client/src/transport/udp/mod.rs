@@ -84,15 +84,15 @@ impl Transport for UdpTransport {
         self.routes.drop_chosen()
     }
 
-    fn carrier(&self) -> Option<Carrier> {
+    fn current_carrier(&self) -> Option<Carrier> {
         Some(Carrier::Udp)
     }
 
-    fn address(&self) -> Option<String> {
+    fn relay_address(&self) -> Option<String> {
         Some(self.routes.address().to_string())
     }
 
-    fn connect_to(&self, address: &str) -> io::Result<Box<dyn Transport>> {
+    fn connect_to_relay(&self, address: &str) -> io::Result<Box<dyn Transport>> {
         let address: SocketAddr = address.parse().map_err(io::Error::other)?;
         Ok(Box::new(Self::connect(address)?))
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use lockstep_client::{Checksum, Event, Frame, Marker, MarkerKind, Roster, Slot};
+use lockstep_client::{Checksum, DirectPath, Event, Frame, Marker, MarkerKind, Roster, Slot};
 use lockstep_demo::Round;
 use serde::Serialize;
 
@@ -167,8 +167,8 @@ impl Line {
         Some(match marker.kind {
             MarkerKind::Paused { by, .. } => Self::Paused { frame, slot: by },
             MarkerKind::Unpaused { by, .. } => Self::Unpaused { frame, slot: by },
-            MarkerKind::Speed { percent, .. } => Self::Speed { frame, percent },
-            MarkerKind::Kicked { slots, .. } => {
+            MarkerKind::SpeedChanged { percent, .. } => Self::Speed { frame, percent },
+            MarkerKind::PlayerKicked { slots, .. } => {
                 Self::Kicked { frame, slots: slots.iter().collect() }
             }
             MarkerKind::Message { from, ref bytes, .. } => {
@@ -196,7 +196,9 @@ impl Line {
             Event::Reconnecting => Self::Reconnecting,
             Event::Reconnected => Self::Reconnected,
             Event::RelayChanged { address, .. } => Self::RelayChanged { address },
-            Event::DirectPathChanged { slot, is_up, .. } => Self::DirectPath { slot, up: is_up },
+            Event::DirectPathChanged { slot, path, .. } => {
+                Self::DirectPath { slot, up: path == DirectPath::Open }
+            }
             Event::Desync { frame, blamed, .. } => {
                 Self::Desync { frame, slots: blamed.iter().collect() }
             }

@@ -10,7 +10,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use hex::FromHex;
-use lockstep_server::{EndError, Handle, KickError, MatchId, Slot};
+use lockstep_server::{EndMatchError, Handle, KickError, MatchId, Slot};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -82,7 +82,7 @@ async fn end(
 ) -> Result<&'static str, Failure> {
     let id = match_id(&id)?;
     server.end_match(id).map_err(|error| match error {
-        EndError::NoSuchMatch => fail(StatusCode::NOT_FOUND, error),
+        EndMatchError::NoSuchMatch => fail(StatusCode::NOT_FOUND, error),
         _ => fail(StatusCode::CONFLICT, error),
     })?;
     Ok("ended\n")

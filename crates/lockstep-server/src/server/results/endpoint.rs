@@ -22,9 +22,9 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const USER_AGENT: &str = concat!("lockstep-server/", env!("CARGO_PKG_VERSION"));
 
-#[cfg(feature = "https")]
+#[cfg(feature = "results-https")]
 type Connector = hyper_rustls::HttpsConnector<HttpConnector>;
-#[cfg(not(feature = "https"))]
+#[cfg(not(feature = "results-https"))]
 type Connector = HttpConnector;
 
 pub(super) struct Endpoint {
@@ -82,7 +82,7 @@ fn parse(url: &str) -> Result<Uri, String> {
     Ok(url)
 }
 
-#[cfg(feature = "https")]
+#[cfg(feature = "results-https")]
 fn connector(is_https: bool) -> Result<Connector, String> {
     let mut roots = rustls::RootCertStore::empty();
     if is_https {
@@ -104,10 +104,12 @@ fn connector(is_https: bool) -> Result<Connector, String> {
     Ok(builder.https_or_http().enable_http1().build())
 }
 
-#[cfg(not(feature = "https"))]
+#[cfg(not(feature = "results-https"))]
 fn connector(is_https: bool) -> Result<Connector, String> {
     if is_https {
-        return Err("https needs a build of lockstep-server with the feature `https`".into());
+        return Err(
+            "https needs a build of lockstep-server with the feature `results-https`".into()
+        );
     }
     Ok(HttpConnector::new())
 }

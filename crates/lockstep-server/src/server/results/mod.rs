@@ -21,7 +21,7 @@ use folder::Folder;
 use lockstep_proto::Outcome;
 pub use options::ResultOptions;
 use poster::Poster;
-pub use secret::{InvalidSecret, ResultSecret};
+pub use secret::{InvalidResultSecret, ResultSecret};
 use tokio::sync::{mpsc, oneshot};
 
 use super::ServerError;

@@ -15,7 +15,7 @@ pub struct ResultOptions {
 }
 
 impl ResultOptions {
-    /// Posts to `url`, and signs with `secret`. An `https` URL needs the feature `https`, and a
+    /// Posts to `url`, and signs with `secret`. An `https` URL needs the feature `results-https`, and a
     /// certificate that the system trusts.
     pub fn new(url: impl Into<String>, secret: ResultSecret) -> Self {
         Self { url: url.into(), secret, queue_dir: None }

@@ -22,7 +22,7 @@ pub struct ResultSecret(Vec<u8>);
 /// Why a text is no [`ResultSecret`].
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error(transparent)]
-pub struct InvalidSecret(Fault);
+pub struct InvalidResultSecret(Fault);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 enum Fault {
@@ -54,14 +54,14 @@ impl ResultSecret {
 }
 
 impl FromStr for ResultSecret {
-    type Err = InvalidSecret;
+    type Err = InvalidResultSecret;
 
-    fn from_str(text: &str) -> Result<Self, InvalidSecret> {
+    fn from_str(text: &str) -> Result<Self, InvalidResultSecret> {
         let digits = text.trim().trim_start_matches(PREFIX).trim_end_matches('=');
         match Base64Unpadded::decode_vec(digits) {
             Ok(bytes) if bytes.len() >= MIN_SECRET_BYTES => Ok(Self(bytes)),
-            Ok(bytes) => Err(InvalidSecret(Fault::Short(bytes.len()))),
-            Err(_) => Err(InvalidSecret(Fault::Encoding)),
+            Ok(bytes) => Err(InvalidResultSecret(Fault::Short(bytes.len()))),
+            Err(_) => Err(InvalidResultSecret(Fault::Encoding)),
         }
     }
 }

@@ -166,7 +166,7 @@ impl Chat {
         if !budget.spend(now, bytes.len() as u32 + MESSAGE_OVERHEAD_BYTES) {
             let detail =
                 format_args!("the session's messages are at their limit of {limit} bytes a second");
-            return Err(Denial::new(Action::Message, DenialReason::TooOften, detail));
+            return Err(Denial::new(Action::SendMessage, DenialReason::TooOften, detail));
         }
         let to = match to {
             Some(slots) => {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use lockstep_core::{Slot, Status, Time};
 use lockstep_link::Link;
+use lockstep_proto::Holdup;
 use lockstep_proto::history::History;
 use lockstep_proto::limits::LINK_SILENCE;
-use lockstep_proto::wire::{Holdup, List, Standing, ToClient};
+use lockstep_proto::wire::{List, Standing, ToClient};
 
 use crate::outbox::Outbox;
 use crate::session::seats::{Player, Roster};

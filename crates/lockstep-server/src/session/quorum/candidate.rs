@@ -111,7 +111,7 @@ impl Quorum {
         // Until the players hear of this relay's standby, they would go back to where they came from.
         if !is_home && self.term.leader != cx.boot {
             self.term.rename_standby(self.term.leader);
-            cx.stats.matches_moved_in += 1;
+            cx.stats.sessions_moved_in += 1;
         }
         (self.term.order, self.term.leader) = (TermNumber { epoch, serial: 0 }, cx.boot);
         self.role = Role::Leader(Leader::default());

@@ -26,11 +26,11 @@ impl Order {
     /// What the relay calls it, if the relay has a say in it.
     pub(super) fn action(&self) -> Option<Action> {
         Some(match self {
-            Self::Start => Action::Start,
-            Self::Say(_) => Action::Message,
+            Self::Start => Action::StartMatch,
+            Self::Say(_) => Action::SendMessage,
             Self::Pause => Action::Pause,
             Self::Unpause => Action::Unpause,
-            Self::Speed(_) => Action::Speed,
+            Self::Speed(_) => Action::SetSpeed,
             Self::Kick(_) => Action::Kick,
             Self::Rematch => Action::Rematch,
             Self::Save(_) | Self::Quit => return None,

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use lockstep_client::{
-    Event, Frame, Holdup, Monitor, Pacing, Pass, Phase, PlayerStats, Slot, Status,
+    DirectPath, Event, Frame, Holdup, Monitor, Pacing, Pass, Phase, PlayerStats, Slot, Status,
 };
 use lockstep_demo::Arena;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -57,7 +57,9 @@ impl Panel {
             Event::Reconnecting => "the relay is silent".into(),
             Event::Reconnected => "reconnected".into(),
             Event::RelayChanged { .. } => "moved to another relay".into(),
-            Event::DirectPathChanged { slot, is_up: true, .. } => format!("P{slot} is direct"),
+            Event::DirectPathChanged { slot, path: DirectPath::Open, .. } => {
+                format!("P{slot} is direct")
+            }
             Event::DirectPathChanged { slot, .. } => format!("P{slot} is relayed"),
             Event::Desync { frame, .. } => format!("desync at {frame}"),
             Event::ResumedFromSnapshot { frame, .. } => format!("snapshot of {frame}"),
@@ -189,7 +191,7 @@ fn player_line(player: &PlayerStats, arena: &Arena, phase: Phase) -> Line<'stati
 mod tests {
     use std::time::Duration;
 
-    use lockstep_client::{Checkpoint, Checksum};
+    use lockstep_client::{Checkpoint, Checksum, DirectPath};
     use lockstep_testkit::{Conditions, Config, Sim};
     use ratatui::Terminal;
     use ratatui::backend::TestBackend;

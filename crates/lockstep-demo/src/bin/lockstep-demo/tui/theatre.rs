@@ -144,8 +144,8 @@ fn marker_line(marker: &Marker) -> Option<Line<'static>> {
     let text = match &marker.kind {
         MarkerKind::Paused { by, .. } => format!("P{by} has paused"),
         MarkerKind::Unpaused { .. } => "the pause is over".into(),
-        MarkerKind::Speed { percent, .. } => format!("the speed is {percent}%"),
-        MarkerKind::Kicked { slots, .. } => format!("P{} was kicked", slots.first()?),
+        MarkerKind::SpeedChanged { percent, .. } => format!("the speed is {percent}%"),
+        MarkerKind::PlayerKicked { slots, .. } => format!("P{} was kicked", slots.first()?),
         MarkerKind::Message { from, bytes, .. } => format!("P{from}: {}", printable(bytes)),
         _ => return None,
     };

@@ -14,13 +14,13 @@ coded_enum! {
         /// Something from a later release.
         Other = 0 "other",
         /// To change its player data.
-        SetData = 1 "set-data",
+        SetPlayerData = 1 "set-player-data",
         /// To take another slot, or to swap two.
-        Swap = 2 "swap",
+        SwapSlots = 2 "swap-slots",
         /// To change the settings.
         SetSettings = 3 "set-settings",
         /// To start the match.
-        Start = 4 "start",
+        StartMatch = 4 "start-match",
         /// To kick a player.
         Kick = 5 "kick",
         /// To pause.
@@ -28,9 +28,9 @@ coded_enum! {
         /// To end a pause.
         Unpause = 7 "unpause",
         /// To change the speed.
-        Speed = 8 "speed",
+        SetSpeed = 8 "set-speed",
         /// To send a message.
-        Message = 9 "message",
+        SendMessage = 9 "send-message",
         /// To play again.
         Rematch = 10 "rematch",
     } else Other

@@ -1,4 +1,4 @@
-//! What a replay and a relay's host are told of a match, beside its inputs.
+//! What a replay and the program that embeds a relay are told of a match, beside its inputs.
 
 use alloc::vec::Vec;
 
@@ -34,13 +34,13 @@ pub enum MarkerKind {
     },
     /// The speed changed.
     #[non_exhaustive]
-    Speed {
+    SpeedChanged {
         /// The new speed, in percent of the match's rate.
         percent: u32,
     },
     /// A player was kicked.
     #[non_exhaustive]
-    Kicked {
+    PlayerKicked {
         /// Its slots.
         slots: SlotSet,
     },
