@@ -13,7 +13,7 @@ const GOODBYES: u8 = 3;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CloseReason {
-    /// [`Link::close`] was called.
+    /// [`Link::close`](crate::Link::close) was called.
     Local,
     /// The peer said goodbye.
     Goodbye,
