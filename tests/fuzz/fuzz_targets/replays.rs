@@ -21,6 +21,8 @@ fuzz_target!(|input: (u8, Vec<&[u8]>)| {
     if players % 4 == 0 {
         file.truncate(MAGIC_AND_VERSION_BYTES);
     }
+    // Format version 2 has further records.
+    file[MAGIC_AND_VERSION_BYTES - 2] = 1 + players / 128;
     read(&bodies.concat());
     read(&[file.clone(), bodies.concat()].concat());
     for body in bodies {
@@ -39,6 +41,7 @@ fn read(file: &[u8]) {
         Replay::parse(&file[..replay.whole_bytes()]).unwrap().end_frame(),
         replay.end_frame()
     );
+    _ = (replay.markers(), replay.outcome(), replay.match_info().players().count());
     let Some(history) = replay.history() else { return };
     let mut ends = vec![history.start(); history.tracks().len()];
     history.reader(history.start()).read(history, Frame::MAX, |slot, frame, _| {
