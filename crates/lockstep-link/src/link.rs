@@ -62,6 +62,8 @@ pub struct Link {
     flushing: bool,
     /// When the latest live datagram left.
     last_sent: Time,
+    /// When the peer last acknowledged more of the live lane, or had all of it.
+    last_answered: Time,
     /// The highest packet number of a live datagram. Transfer datagrams are left out, so that a
     /// live one that they overtake still counts as the newest.
     newest_live: u64,
@@ -87,6 +89,7 @@ impl Link {
             pace: KEEP_ALIVE,
             flushing: false,
             last_sent: now,
+            last_answered: now,
             newest_live: 0,
             newest_receipt: 0,
             live_bytes_received: 0,
@@ -235,6 +238,13 @@ impl Link {
         self.lifetime.last_heard
     }
 
+    /// When the peer last showed that it hears this end.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn last_answered(&self) -> Time {
+        self.last_answered
+    }
+
     /// The recent loss, in the worse direction.
     #[doc(hidden)]
     #[must_use]
@@ -286,7 +296,7 @@ impl Link {
             self.receive_ordered(now, packet.number, packet.plain);
             return true;
         }
-        let mut is_live = true;
+        let (mut is_live, acknowledged) = (true, self.sender.acknowledged);
         framing::unframe(packet.plain, |payload| match (packet.kind, payload.try_into()) {
             (Kind::Live, _) => self.receive_live(now, from, packet.number, payload),
             (Kind::Transfer, _) => {
@@ -305,6 +315,9 @@ impl Link {
             (Kind::Goodbye, _) => self.lifetime.hear_goodbye(),
             _ => {}
         });
+        if self.sender.acknowledged > acknowledged || self.backlog_bytes() == 0 {
+            self.last_answered = now;
+        }
         if is_live {
             self.live_bytes_received += datagram.len() as u64;
         }

@@ -30,6 +30,14 @@ pub(crate) trait Links {
         self.link(id).is_some_and(|link| now < link.last_heard() + LINK_SILENCE)
     }
 
+    /// Whether it is heard, and its client has not stopped hearing the relay.
+    fn is_in_touch(&self, id: ConnectionId, now: Time) -> bool {
+        let answers = |link: &Link| {
+            now < link.last_answered() + LINK_SILENCE + link.round_trip().high().unwrap_or_default()
+        };
+        self.is_heard(id, now) && self.link(id).is_some_and(answers)
+    }
+
     /// The typical round trip, once it has been measured.
     fn round_trip(&self, id: ConnectionId) -> Option<Duration> {
         self.link(id)?.round_trip().median()

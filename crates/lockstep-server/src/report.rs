@@ -320,7 +320,7 @@ pub enum KickError {
     /// Nobody has that slot.
     #[error("nobody has that slot")]
     NoSuchPlayer,
-    /// The relay has restarted, and is waiting for the match's players.
+    /// The relay is waiting for the match's players, after a restart or a move.
     #[error("the match is being recovered; try again in a few seconds")]
     Recovering,
 }

@@ -332,6 +332,10 @@ impl Options {
         }
     }
 
+    pub(crate) fn has_reconnect_timeout(&self) -> bool {
+        self.reconnect_timeout.is_some()
+    }
+
     pub(crate) fn reconnect_timeout_for(&self, info: &MatchInfo) -> Duration {
         let held_ms = u64::from(info.rules.seat_hold_ms) + u64::from(info.policy().max_pause_ms);
         self.reconnect_timeout.unwrap_or(Duration::from_millis(held_ms) + RECONNECT_MARGIN)

@@ -60,8 +60,12 @@ impl<G: Game> Match<G> {
                 "a crash of the relay has lost the match, and its players are back in their lobby";
             return Err(cx.refused(Refusal::new(RefusalReason::MatchOver, detail)));
         }
-        let is_new_link = !cx.session.is_current();
-        let has_resumed = self.tempo.follow(board.pause.map(|pause| pause.frame), is_new_link);
+        // Another player's pause answers nothing: it may have ended by the time that the request arrives.
+        let is_granted = board.pause.is_some_and(|pause| self.slots.contains(pause.by));
+        if is_granted || !cx.session.is_current() {
+            self.tempo.settle_request();
+        }
+        let has_resumed = self.tempo.follow(board.pause.map(|pause| pause.frame));
         if has_resumed {
             self.pace.resume();
         }

@@ -49,10 +49,7 @@ impl Tempo {
     }
 
     /// Takes the frame of a board's pause, and returns whether a pause has ended.
-    pub(super) fn follow(&mut self, paused_at: Option<Frame>, is_new_link: bool) -> bool {
-        if paused_at.is_some() || is_new_link {
-            self.settle_request();
-        }
+    pub(super) fn follow(&mut self, paused_at: Option<Frame>) -> bool {
         let has_resumed = self.is_paused() && paused_at.is_none();
         self.paused_at = paused_at;
         has_resumed

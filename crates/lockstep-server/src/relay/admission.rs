@@ -15,7 +15,9 @@ use crate::context::Context;
 use crate::member::SessionId;
 use crate::moves::{Pledge, Reach};
 use crate::outbox::Outbox;
-use crate::refusals::{everyone_left, malformed, moved, not_allowed, not_brought_back, recovering};
+use crate::refusals::{
+    draining, everyone_left, malformed, moved, not_allowed, not_brought_back, recovering,
+};
 use crate::session::{Age, Introduction, Joiner, Position, Returner, Session, Terms};
 use crate::token::{Charter, Claims};
 
@@ -179,6 +181,9 @@ fn find_match(
     pledge: Option<&Pledge>,
 ) -> Result<SessionId, Refusal> {
     let (id, has_board) = (claims.charter.info.id, claims.charter.features.has_board());
+    if directory.has_drained(id) {
+        return Err(draining());
+    }
     let later = || has_board.then(|| rematch::find_after(cx, directory, id)).flatten();
     if let Some(session) = directory.find(id).or_else(later) {
         return Ok(session);

@@ -37,6 +37,8 @@ pub(super) struct Directory {
     close_lobbies_at: Option<Time>,
     /// The matches that were dropped in a drain, without a result.
     handed_over: HashSet<MatchId>,
+    /// The lobbies that a drain has closed.
+    drained: HashSet<MatchId>,
     /// Until when a drain waits for a match that has failed to move.
     drains_until: Time,
     timers: Timers,
@@ -185,6 +187,11 @@ impl Directory {
         self.close_lobbies(cx, Session::could_move);
     }
 
+    /// Whether a drain has closed this lobby, which one who comes back to it is to be told.
+    pub(super) fn has_drained(&self, id: MatchId) -> bool {
+        self.drained.contains(&id)
+    }
+
     pub(super) fn is_drained(&self, cx: &Context) -> bool {
         cx.is_draining && self.sessions.is_empty() && cx.now >= self.drains_until
     }
@@ -193,6 +200,7 @@ impl Directory {
         for (key, session) in &mut self.sessions {
             if session.is_filling() && !is_spared(session, cx) {
                 session.abandon(cx, &draining());
+                self.drained.insert(session.match_id());
                 self.timers.wake(key);
             }
         }

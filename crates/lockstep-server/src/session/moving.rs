@@ -173,6 +173,7 @@ impl Session {
         }
         let has_future = self.has_future();
         let has_result = self.board().is_some_and(|board| board.stage.has_ended());
+        let is_held = self.is_held();
         let Some(quorum) = &mut self.quorum else { return };
         let (id, roster) = (quorum.term().id, self.seating.roster());
         if !has_future {
@@ -187,7 +188,8 @@ impl Session {
             return;
         }
         let seat_hold = millis(self.current.rules().seat_hold_ms);
-        if let Err(refusal) = quorum.poll(cx, Situation { roster, seat_hold, has_result }) {
+        if let Err(refusal) = quorum.poll(cx, Situation { roster, seat_hold, has_result, is_held })
+        {
             self.drop_copy(cx, &refusal);
         }
     }
@@ -227,6 +229,13 @@ impl Session {
         let may_return = refusal.reason == RefusalReason::Recovering;
         self.dropped = Some(if may_return { Dropped::ForNow } else { Dropped::ForGood });
         self.abandon(cx, refusal);
+    }
+
+    /// Whether a player has caught up with the match, if one is being played.
+    fn is_held(&self) -> bool {
+        let is_behind = |connection| self.current.transfers().is_behind(connection);
+        !matches!(self.phase, Phase::Playing(_))
+            || !self.seating.roster().player_connections().all(is_behind)
     }
 
     /// Whether a result can still come of it, in this match or in a rematch that has yet to be called.

@@ -88,8 +88,8 @@ impl Phase {
         let (board, lacks_save) =
             (life.as_ref().map(|it| &it.board), life.as_ref().is_some_and(|it| it.lacks_save()));
         *self = match self {
-            Self::Lobby(_) if !is_sure => return,
             Self::Restoring(offers) if !is_leader => return offers.note_minority(cx.now),
+            Self::Lobby(_) | Self::Restoring(_) if !is_sure => return,
             Self::Lobby(lobby) => {
                 match lobby.poll(cx.now, &mut cx.connections, seating.roster(), board, lacks_save) {
                     Verdict::Wait => return,
@@ -99,6 +99,7 @@ impl Phase {
                         return;
                     }
                     Verdict::Abandon(refusal) => close(cx, seating, &refusal),
+                    Verdict::Start if quorum.is_some_and(|it| !it.may_start(cx.now)) => return,
                     Verdict::Start => start(cx, seating, current, life),
                 }
             }

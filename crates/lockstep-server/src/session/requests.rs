@@ -19,7 +19,8 @@ use crate::report::{EndMatchError, KickError, RelayEvent};
 impl Session {
     /// Kicks the player of `slot`, whoever has decided that.
     pub(crate) fn kick(&mut self, cx: &mut Context, slot: Slot) -> Result<(), KickError> {
-        if matches!(self.phase, Phase::Restoring(_)) {
+        // Its players may be taking it to the standby, where the kicked player's vote is needed.
+        if matches!(self.phase, Phase::Restoring(_)) || !self.is_sure() {
             return Err(KickError::Recovering);
         }
         if self.board().is_some_and(|board| board.stage == Stage::Succeeded) {

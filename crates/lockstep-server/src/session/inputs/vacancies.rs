@@ -27,8 +27,11 @@ pub(crate) fn fill(links: &impl Links, roster: &Roster, rate: Rate, publisher: &
     }
     let leads = roster.players().map(|player| {
         let round_trip = links.link(player.connection).and_then(|link| link.round_trip().high());
+        // The inputs of those who play are ahead by their delays already.
+        let is_playing = roster.seat(player.seat).is_some_and(|seat| seat.part == Part::Playing);
+        let delay_frames = if is_playing { 0 } else { player.delay_frames };
         rate.frames_covering(round_trip.unwrap_or_default().min(MAX_ROUND_TRIP) + MARGIN)
-            + player.delay_frames
+            + delay_frames
     });
     fill_until(
         roster.leading_end(publisher.history()) + leads.max().unwrap_or(0),

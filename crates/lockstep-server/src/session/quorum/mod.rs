@@ -38,6 +38,8 @@ const ANSWER_TIME: Duration = Duration::from_secs(1);
 const URGE_AFTER: Duration = Duration::from_secs(1);
 /// The others get this many times `recovery_wait_ms` to take the session over, before it is kept.
 const WAITS_TO_KEEP: u32 = 2;
+/// A lobby that has not moved after this long starts its match where it is.
+const HANDOVER_TIME: Duration = Duration::from_secs(5);
 /// When the seats' time is up, the standby gets this long to answer.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
@@ -62,6 +64,8 @@ pub(super) struct Quorum {
     next_ask: Time,
     /// Until when it is handed over although the relay does not drain.
     wanted_until: Time,
+    /// Since when its members have been told to go to the standby.
+    leaving_since: Option<Time>,
 }
 
 /// What a session knows that its quorum goes by.
@@ -71,6 +75,8 @@ pub(super) struct Situation<'a> {
     pub(super) seat_hold: Duration,
     /// The match has ended, and the session waits for a rematch.
     pub(super) has_result: bool,
+    /// A player who is here could bring all of it to another relay.
+    pub(super) is_held: bool,
 }
 
 /// Whether those who knock can be let in.
@@ -129,6 +135,7 @@ impl Quorum {
             doubts_until: Time::ZERO,
             next_ask: Time::ZERO,
             wanted_until: Time::ZERO,
+            leaving_since: None,
         }
     }
 
@@ -156,6 +163,11 @@ impl Quorum {
     /// Whether the session may go on: start, substitute, release seats and put frames on record.
     pub(super) fn may_go_on(&self) -> bool {
         self.short_since.is_none()
+    }
+
+    /// Whether a lobby may start its match. While it is being handed over, only some players would hear of that.
+    pub(super) fn may_start(&self, now: Time) -> bool {
+        self.leaving_since.is_none_or(|since| now >= since + HANDOVER_TIME)
     }
 
     /// Whether the match may end now. If not, the session is pinned first.
@@ -300,9 +312,14 @@ impl Quorum {
         if let Some(short_for) = short_for {
             self.ask_standby(cx, situation, short_for, limit);
         }
-        let is_leaving = cx.is_draining || cx.now < self.wanted_until;
-        let is_urged = short_for.is_some_and(|it| it >= URGE_AFTER)
-            || (is_leaving && self.is_leader() && self.can_hand_over(cx, situation.roster));
+        let would_leave = cx.is_draining || cx.now < self.wanted_until;
+        let is_leaving = would_leave
+            && situation.is_held
+            && self.is_leader()
+            && self.can_hand_over(cx, situation.roster);
+        self.leaving_since =
+            self.leaving_since.or(is_leaving.then_some(cx.now)).filter(|_| would_leave);
+        let is_urged = is_leaving || short_for.is_some_and(|it| it >= URGE_AFTER);
         let is_leader = self.is_leader();
         self.notices.send(cx, situation.roster, &self.term, (is_leader, is_urged));
         match short_for {
@@ -396,10 +413,10 @@ impl Quorum {
     }
 }
 
-/// The seats whose players have been heard lately.
+/// The seats whose players have lately been heard, and hear the relay. One who does not is knocking at the standby.
 fn heard<'a>(cx: &'a Context, roster: &'a Roster) -> impl Iterator<Item = SeatId> + 'a {
     roster.seats().iter().filter_map(|seat| {
         let connection = seat.connection()?;
-        seat.id().filter(|_| cx.connections.is_heard(connection, cx.now))
+        seat.id().filter(|_| cx.connections.is_in_touch(connection, cx.now))
     })
 }
