@@ -55,12 +55,20 @@ pub(crate) struct Knocker {
     door: Door,
     is_urged: bool,
     retry_at: Time,
+    /// The time of the call before this one. What has arrived since may still lie in the socket.
+    read_until: Time,
     rng: ChaCha20Rng,
 }
 
 impl Knocker {
     pub(crate) fn new(rng: ChaCha20Rng) -> Self {
-        Self { door: Door::Shut, is_urged: false, retry_at: Time::ZERO, rng }
+        Self {
+            door: Door::Shut,
+            is_urged: false,
+            retry_at: Time::ZERO,
+            read_until: Time::ZERO,
+            rng,
+        }
     }
 
     /// Whether there is a second link, or a handshake for one.
@@ -82,6 +90,7 @@ impl Knocker {
         max_datagram_bytes: usize,
     ) {
         let Errand { id, is_holder, is_absent } = errand;
+        let read_until = std::mem::replace(&mut self.read_until, now);
         let has_cause = (is_absent || self.is_urged) && (id.is_some() || whereabouts.has_pledge());
         match (&mut self.door, whereabouts.other().filter(|_| has_cause)) {
             (Door::Leaving(link), _) if link.close_reason().is_some() => self.door = Door::Shut,
@@ -93,7 +102,7 @@ impl Knocker {
             }
             (Door::Shut | Door::Leaving(_), _) | (Door::Connecting(_), Some(_)) => {}
             (Door::Knocking { link, owes }, Some(other)) => {
-                if link.close_reason().is_some() || now >= link.last_heard() + SILENCE {
+                if link.close_reason().is_some() || read_until >= link.last_heard() + SILENCE {
                     self.door = Door::Shut;
                 } else if std::mem::take(owes) {
                     link.set_max_datagram_bytes(max_datagram_bytes);

@@ -67,8 +67,12 @@ impl<G: Game> FrameLoop<'_, G> {
             self.pace.clock_mut().restart_at(self.stop);
         }
         self.run_until(self.pace.goal(), game, on_frame, &mut call);
-        if self.is_playing && !self.is_sidelined() && self.pace.clock().is_head_due() {
-            self.move_head(game, on_frame, &mut call);
+        if self.is_playing && !self.is_sidelined() {
+            if self.pace.clock().is_head_due() {
+                self.move_head(game, on_frame, &mut call);
+            } else if self.inputs.is_substituted(self.history) {
+                self.stamp_after_skip();
+            }
         }
         // A game that trails a head which cannot move closes up, as far as that takes no guess.
         if call.frames == 0 && (call.is_blocked || self.is_sidelined() || self.head() >= self.stop)
@@ -133,6 +137,16 @@ impl<G: Game> FrameLoop<'_, G> {
             call.has_braked |= self.pace.clock_mut().tick(others_end.unwrap_or(Frame::MAX));
             call.has_moved_head = true;
             call.guessed_frames = self.head().since(known_end);
+        }
+    }
+
+    /// Substitutes can keep the head ahead of the clock for good. Input must be stamped although no frame falls due.
+    fn stamp_after_skip(&mut self) {
+        let (head, delay_frames) = (self.head(), self.pace.delay().frames(self.link));
+        let has_room = head + delay_frames <= self.history.complete() + self.rules.max_frames_ahead;
+        if has_room && head < self.stop && self.may_move_head() {
+            self.inputs.stamp(head - 1, delay_frames, self.runner.adapter());
+            self.propose();
         }
     }
 

@@ -126,12 +126,12 @@ impl Gauge {
     }
 
     /// Forgives the part of a sample's wait that its round trip does not show. A queue lengthens both,
-    /// so that part comes from clocks that drift apart, which adds up where periods are long. It can
+    /// so that part comes from clocks that drift apart. It can
     /// also forgive a queue that is shorter than the time between the owner's calls.
     pub(crate) fn forgive_drift(&mut self, delay: i32, round_trip: Duration) {
         let shortest = self.shortest_round_trip.unwrap_or(round_trip);
         let longest_wait = round_trip.saturating_sub(shortest);
-        if shortest * PERIOD_LAPS > MIN_PERIOD && self.wait_with_noise(delay) > longest_wait {
+        if self.wait_with_noise(delay) > longest_wait {
             self.lowest = [delay.saturating_sub_unsigned(longest_wait.as_micros() as u32); 2];
         }
     }

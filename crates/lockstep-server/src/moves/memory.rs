@@ -45,10 +45,11 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
-    /// Refuses takeovers from terms before `floor`.
+    /// Refuses takeovers from terms before `floor`. A later epoch than its own has taken the session away.
     pub(crate) fn raise_floor(&mut self, series: Series, id: MatchId, floor: TermNumber) {
         let entry = self.entry(series, id);
         entry.floor = entry.floor.max(floor);
+        entry.is_here &= entry.taken.is_some_and(|own| own >= floor.epoch);
     }
 
     /// Leaves the session to the relay that has it at `order`, unless a later term is known.

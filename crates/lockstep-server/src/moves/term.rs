@@ -98,6 +98,11 @@ impl Term {
         self.rolls().any(|roll| roll.seats.contains(&seat))
     }
 
+    /// Whether the session cannot be taken over without `seat` being counted.
+    pub(crate) fn counts(&self, seat: SeatId) -> bool {
+        self.standby().is_none() || self.rolls().all(|roll| roll.seats.contains(&seat))
+    }
+
     /// Whether it was pinned, and not every seat is known to have heard that it no longer is.
     pub(crate) fn is_unpinning(&self) -> bool {
         self.former.as_ref().is_some_and(Roll::is_pinned)

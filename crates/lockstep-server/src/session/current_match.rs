@@ -259,7 +259,12 @@ impl Match {
     }
 
     /// Sends whatever is due, and returns when the players' stream next is.
-    pub(super) fn poll(&mut self, cx: &mut Context, roster: &Roster) -> Time {
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context,
+        roster: &Roster,
+        may_serve: &dyn Fn(Member) -> bool,
+    ) -> Time {
         let (now, out) = (cx.now, &mut cx.connections);
         let deadline = self.players.poll(now, out, &self.info.rules, roster, &mut self.publisher);
         if let Some(restored) = &mut self.restored
@@ -270,7 +275,7 @@ impl Match {
         self.vote.cast_early(now, self.history().complete(), roster);
         self.announce_findings(cx, roster);
         if !self.transfers.is_idle() {
-            self.poll_transfers(cx, roster);
+            self.poll_transfers(cx, roster, may_serve);
         }
         deadline
     }
@@ -293,7 +298,12 @@ impl Match {
         }
     }
 
-    fn poll_transfers(&mut self, cx: &mut Context, roster: &Roster) {
+    fn poll_transfers(
+        &mut self,
+        cx: &mut Context,
+        roster: &Roster,
+        may_serve: &dyn Fn(Member) -> bool,
+    ) {
         let (rules, history) = (&self.info.rules, self.publisher.history());
         let supply =
             self.transfers.is_anyone_behind().then(|| self.supply(cx, roster, rules, history));
@@ -302,6 +312,7 @@ impl Match {
             roster,
             vote: &self.vote,
             spectator_frontier: self.spectators.frontier(),
+            may_serve,
         };
         let out = &mut cx.connections;
         let (ends, snapshots) = self.transfers.poll(cx.now, out, &mut cx.events, &sources);

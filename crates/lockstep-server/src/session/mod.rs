@@ -427,7 +427,13 @@ impl Session {
             }
             deadline = deadline.min(play.poll(cx, roster, self.current.in_play()));
         }
-        Some(deadline.min(self.current.poll(cx, roster)))
+        let quorum = self.quorum.as_deref().filter(|_| matches!(self.phase, Phase::Playing(_)));
+        let may_serve = |member: Member| match (quorum, member.seat.and_then(|it| roster.seat(it)))
+        {
+            (Some(quorum), Some(seat)) => quorum.may_serve(seat.id()),
+            _ => true,
+        };
+        Some(deadline.min(self.current.poll(cx, roster, &may_serve)))
     }
 
     fn board(&self) -> Option<&Board> {

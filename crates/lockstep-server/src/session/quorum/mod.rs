@@ -165,6 +165,11 @@ impl Quorum {
         self.short_since.is_none()
     }
 
+    /// Whether a player may be brought up to date. It must get no frames that a move could leave behind.
+    pub(super) fn may_serve(&self, seat: Option<SeatId>) -> bool {
+        self.may_go_on() && seat.is_none_or(|seat| self.term.counts(seat))
+    }
+
     /// Whether a lobby may start its match. While it is being handed over, only some players would hear of that.
     pub(super) fn may_start(&self, now: Time) -> bool {
         self.leaving_since.is_none_or(|since| now >= since + HANDOVER_TIME)

@@ -30,6 +30,8 @@ pub(crate) struct Hold {
     settled_until: Time,
     /// When its game was last known to be running frames.
     ran_at: Option<Time>,
+    /// It has lost its link since, so it has not been waiting for anyone.
+    has_been_away: bool,
     attempts: u32,
     /// The first frame that it last asked for.
     asked_from: Frame,
@@ -60,6 +62,7 @@ impl Hold {
             used: Duration::ZERO,
             settled_until: now,
             ran_at: None,
+            has_been_away: false,
             attempts: 0,
             asked_from: Frame::ZERO,
             closest: None,
@@ -89,7 +92,7 @@ impl Hold {
 
     /// The player's game is running frames, or trying to.
     pub(crate) fn note_running(&mut self, now: Time) {
-        self.ran_at = Some(now);
+        (self.ran_at, self.has_been_away) = (Some(now), false);
     }
 
     /// The player starts anew to get the match, or a state of it.
@@ -125,6 +128,7 @@ impl Hold {
 
     /// The player has connected, or lost its link. The hold starts again.
     pub(super) fn restart(&mut self, now: Time) {
+        self.has_been_away = true;
         if self.may_try() {
             (self.used, self.settled_until, self.closest) = (Duration::ZERO, now, None);
         }
@@ -235,6 +239,6 @@ impl<'a> Census<'a> {
             other.name != seat.name
                 && (is_substituted || other.track(self.history).end() > track.end())
         });
-        others.filter_map(|other| other.hold.ran_at).max()
+        others.filter(|other| !other.hold.has_been_away).filter_map(|it| it.hold.ran_at).max()
     }
 }

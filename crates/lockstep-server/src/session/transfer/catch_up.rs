@@ -138,15 +138,15 @@ impl CatchUp {
         self.followers.remove(&member.connection);
     }
 
-    /// Returns what is to be done for the members who are not still `receiving` an earlier parcel.
+    /// Returns what is to be done for each member, unless it `must_wait`.
     pub(super) fn poll(
         &mut self,
         supply: &Supply<'_>,
-        is_receiving: impl Fn(ConnectionId) -> bool,
+        must_wait: impl Fn(Member) -> bool,
     ) -> Vec<(Member, Next)> {
         let mut steps = Vec::new();
-        self.followers.retain(|&connection, follower| {
-            if matches!(follower.stage, Stage::Served) || is_receiving(connection) {
+        self.followers.retain(|_, follower| {
+            if matches!(follower.stage, Stage::Served) || must_wait(follower.member) {
                 return true;
             }
             let Some(next) = follower.serve(supply) else { return true };

@@ -52,6 +52,8 @@ pub(super) struct Sources<'a> {
     pub(super) roster: &'a Roster,
     pub(super) vote: &'a Vote,
     pub(super) spectator_frontier: Frame,
+    /// Whether a member may be brought up to date now.
+    pub(super) may_serve: &'a dyn Fn(Member) -> bool,
 }
 
 #[derive(Debug)]
@@ -163,8 +165,10 @@ impl Transfers {
     ) -> (Vec<CatchUpEnd>, u64) {
         let (mut ends, mut snapshots) = (Vec::new(), 0);
         let supply = sources.supply.as_ref();
-        let is_receiving = |connection| self.queue.is_sending_catch_up(connection);
-        let steps = supply.map(|supply| self.catch_up.poll(supply, is_receiving));
+        let must_wait = |member: Member| {
+            self.queue.is_sending_catch_up(member.connection) || !(sources.may_serve)(member)
+        };
+        let steps = supply.map(|supply| self.catch_up.poll(supply, must_wait));
         for (member, next) in steps.unwrap_or_default() {
             match next {
                 Next::Snapshot { at_least } => {

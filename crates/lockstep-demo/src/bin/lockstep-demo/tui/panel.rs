@@ -191,7 +191,7 @@ fn player_line(player: &PlayerStats, arena: &Arena, phase: Phase) -> Line<'stati
 mod tests {
     use std::time::Duration;
 
-    use lockstep_client::{Checkpoint, Checksum, DirectPath};
+    use lockstep_client::{Checkpoint, Checksum};
     use lockstep_testkit::{Conditions, Config, Sim};
     use ratatui::Terminal;
     use ratatui::backend::TestBackend;
