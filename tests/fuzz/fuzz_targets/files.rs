@@ -4,9 +4,24 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use lockstep_client::{Checksum, Client, DesyncReport, Options, Save};
+use lockstep_client::{ByClone, Checksum, Client, DesyncReport, Game, Options, Save, Step, serde};
 use lockstep_proto::wire::compress;
 use lockstep_tests::Tally;
+
+/// Unlike a `Tally`, it can run from any state, with any players.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(crate = "lockstep_client::serde")]
+struct Frames(u8);
+
+impl Game for Frames {
+    type Input = ();
+    type Command = ();
+    type Rollback = ByClone;
+
+    fn advance(&mut self, _: &Step<'_, Self>) {
+        self.0 += 1;
+    }
+}
 
 fuzz_target!(|input: (&[u8], [&[u8]; 3])| {
     let (heading, [first, second, replay]) = input;
@@ -29,7 +44,7 @@ fn file(magic: &[u8; 8], body: &[u8]) -> Vec<u8> {
 fn read_save(file: &[u8]) {
     let Ok(save) = Save::parse(file) else { return };
     assert_eq!(Save::parse(&save.to_bytes()).unwrap(), save);
-    let mut game = Tally::default();
+    let mut game = Frames::default();
     let options = Options::default().start_from(save.with_state_of(&game));
     if let Ok(mut client) = Client::offline(options) {
         for _ in 0..4 {

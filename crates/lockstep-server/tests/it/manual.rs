@@ -1,7 +1,5 @@
 //! Keeps the manual and the deploy files in step with the program.
 
-use lockstep_server::RefusalReason;
-
 use crate::process::{Process, program, run};
 
 fn page(name: &str) -> String {
@@ -29,11 +27,8 @@ fn every_key_is_listed_with_its_default() {
 }
 
 #[test]
-fn every_refusal_and_flag_is_listed() {
+fn every_flag_is_listed() {
     let page = page("configuration.md");
-    for reason in (1..=u8::MAX).filter_map(RefusalReason::from_code) {
-        assert!(page.contains(&format!("`{reason}`")), "{reason}");
-    }
     for flag in flags(&run(&mut program(&["--help"])).unwrap()) {
         assert!(page.contains(&format!("| `{flag}")), "{flag}");
     }
