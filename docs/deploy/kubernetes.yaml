@@ -60,7 +60,7 @@ spec:
       containers:
         - name: relay
           # Built from the Dockerfile beside this file, and pushed to your registry.
-          image: registry.example.com/lockstep-server:0.1.0
+          image: registry.example.com/lockstep-server:0.1.1
           env:
             - name: LOCKSTEP_CONFIG
               value: /etc/lockstep/config.toml

@@ -48,7 +48,7 @@ spec:
           containers:
             - name: relay
               # Built from docs/deploy/Dockerfile, and pushed to your registry.
-              image: registry.example.com/lockstep-server:0.1.0
+              image: registry.example.com/lockstep-server:0.1.1
               env:
                 - name: LOCKSTEP_AGONES
                   value: "true"
