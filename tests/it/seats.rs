@@ -330,3 +330,19 @@ fn a_download_that_only_crawls_does_not_hold_a_match_up_for_ever() {
     let is_released = |sim: &Sim<Tally>| !releases(&sim[other]).is_empty();
     assert!(sim.run_until(secs(120), is_released).is_some());
 }
+
+#[test]
+fn a_seats_time_stands_still_while_the_only_other_player_restarts() {
+    let (mut sim, [idle, mut other]) = players([40; 2], |it| it.seat_hold_ms = 5000);
+    sim.run(secs(3));
+    sim[idle].set_runs_frames(false);
+    for _ in 0..3 {
+        sim[other].kill();
+        sim.run(millis(1200));
+        other = sim.restart(other);
+        sim.run(millis(1400));
+    }
+    assert_eq!(refusal(&sim[idle]), None);
+    sim.run(secs(7));
+    assert_eq!(refusal(&sim[idle]), Some(Why::SeatReleased));
+}

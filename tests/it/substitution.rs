@@ -351,3 +351,19 @@ fn nobody_is_substituted_on_an_ordinary_bad_network() {
         sim.finish().unwrap();
     }
 }
+
+/// A streak keeps its pace when the relay's clock is moved back, so its substitutes then come as their frames fall due.
+#[test]
+fn a_near_player_gets_back_in_although_its_substitutes_arrive_before_their_frames_are_due() {
+    for phase_ms in [0, 4, 8, 12] {
+        let (mut sim, [near, other]) = players([2, 60], substituting(Pacing::Rollback));
+        sim.run(secs(3));
+        sim[near].set_runs_frames(false);
+        sim.run(secs(1));
+        sim[other].freeze(millis(400));
+        sim.run(secs(2));
+        sim[near].set_runs_frames(true).freeze(millis(20 + phase_ms));
+        sim.run(secs(3));
+        assert!(is_in_play(&sim, near), "{phase_ms}");
+    }
+}

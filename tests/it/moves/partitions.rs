@@ -157,3 +157,29 @@ fn a_spectator_is_shown_no_frame_that_the_players_have_left_behind() {
     assert_eq!(moves(&sim, players[0]), [Site::Second]);
     assert!(confirmed(&sim[spectator]) <= held, "{:?} is past {held:?}", sim[spectator]);
 }
+
+#[test]
+fn a_game_that_calls_once_a_second_follows_its_match() {
+    let (mut sim, [_, _, slow]) = playing(Pacing::Rollback, brisk);
+    sim[slow].set_call_interval(secs(1));
+    sim.crash_relay();
+    sim.run(secs(12));
+    assert_eq!(moves(&sim, slow), [Site::Second]);
+}
+
+#[test]
+fn a_relay_that_misses_most_players_brings_nobody_up_to_date() {
+    let (mut sim, [ada, bo, cy]) = playing(Pacing::Rollback, brisk);
+    part_relays(&mut sim, true);
+    [ada, bo].into_iter().for_each(|peer| _ = sim[peer].set_cut(Site::First, Cut::Both));
+    sim[cy].set_cut(Site::Second, Cut::Both);
+    sim.run(secs(1));
+    let restarted = sim.restart(cy);
+    sim[restarted].set_cut(Site::Second, Cut::Both);
+    sim.run(secs(3));
+    assert_eq!(confirmed(&sim[restarted]).0, 0);
+    sim[restarted].set_cut(Site::Second, Cut::None);
+    sim.run(secs(4));
+    assert_eq!(sim[restarted].client().phase(), Phase::Running);
+    assert_eq!(count!(sim[restarted], Event::ResyncRequired { .. }), 0);
+}

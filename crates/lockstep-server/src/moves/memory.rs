@@ -150,3 +150,22 @@ impl Memory {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::moves::Roll;
+
+    #[test]
+    fn a_later_epoch_takes_a_session_from_the_relay_that_has_seen_it_end() {
+        let (series, id, own) = (Series(1), MatchId(7), BootId(4));
+        let order = TermNumber { epoch: Epoch::default().next(2), serial: 3 };
+        let term = Term { series, order, id, leader: own, roll: Roll::default(), former: None };
+        let mut memory = Memory::default();
+        memory.note_takeover(&term);
+        memory.raise_floor(series, id, order);
+        assert!(memory.is_here(&term, own));
+        memory.raise_floor(series, id, TermNumber { epoch: order.epoch.next(0), serial: 0 });
+        assert!(!memory.is_here(&term, own));
+    }
+}
