@@ -99,7 +99,11 @@ impl Phase {
                         return;
                     }
                     Verdict::Abandon(refusal) => close(cx, seating, &refusal),
-                    Verdict::Start if quorum.is_some_and(|it| !it.may_start(cx.now)) => return,
+                    Verdict::Start
+                        if quorum.is_some_and(|it| !it.may_start(cx.now, seating.roster())) =>
+                    {
+                        return;
+                    }
                     Verdict::Start => start(cx, seating, current, life),
                 }
             }

@@ -171,8 +171,11 @@ impl Quorum {
     }
 
     /// Whether a lobby may start its match. While it is being handed over, only some players would hear of that.
-    pub(super) fn may_start(&self, now: Time) -> bool {
-        self.leaving_since.is_none_or(|since| now >= since + HANDOVER_TIME)
+    /// And while a player has no vote, the others could take the lobby away from under its match.
+    pub(super) fn may_start(&self, now: Time, roster: &Roster) -> bool {
+        let mut connected = roster.seats().iter().filter(|seat| seat.connection().is_some());
+        connected.all(|seat| self.may_serve(seat.id()))
+            && self.leaving_since.is_none_or(|since| now >= since + HANDOVER_TIME)
     }
 
     /// Whether the match may end now. If not, the session is pinned first.
