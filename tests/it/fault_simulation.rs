@@ -17,6 +17,7 @@ fn the_first_seeds_pass() {
 }
 
 #[test]
+#[ignore = "takes over a minute; `cargo xtask ci corpus` runs it"]
 fn the_seeds_that_once_failed_pass() {
     check(chaos::corpus());
 }

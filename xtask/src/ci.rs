@@ -39,6 +39,8 @@ enum Check {
     Format,
     /// Matches over loopback and over a simulated bad network
     E2e,
+    /// The seeds of the fault simulation that have ever failed
+    Corpus,
     /// `cargo check`, clippy and rustdoc, without a warning
     Lints,
     /// The public surface is the pinned one
@@ -62,6 +64,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     checks.iter().try_for_each(|check| match check {
         Check::Format => format(),
         Check::E2e => e2e(),
+        Check::Corpus => corpus(),
         Check::Lints => lints(),
         Check::Api => api::run(&api::Args::default()),
         Check::Features => features(),
@@ -83,6 +86,10 @@ fn e2e() -> anyhow::Result<()> {
     let xtask = std::env::current_exe()?;
     shell::run(&mut shell::command(&xtask, "e2e"))?;
     shell::run(&mut shell::command(&xtask, "e2e --simulated --clients 8 --latency 100 --loss 10"))
+}
+
+fn corpus() -> anyhow::Result<()> {
+    shell::run(&mut cargo("test --locked --workspace --test it -- --ignored fault_simulation::"))
 }
 
 fn lints() -> anyhow::Result<()> {
