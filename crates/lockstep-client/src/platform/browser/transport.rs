@@ -63,11 +63,11 @@ impl Transport for BrowserTransport {
     }
 
     fn current_carrier(&self) -> Option<Carrier> {
-        self.dialer.carrier()
+        self.dialer.current_carrier()
     }
 
     fn unreachable_cause(&self) -> Option<io::Error> {
-        self.dialer.error()
+        self.dialer.unreachable_cause()
     }
 
     fn relay_address(&self) -> Option<String> {
@@ -84,7 +84,9 @@ impl Transport for BrowserTransport {
 
 impl fmt::Debug for BrowserTransport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BrowserTransport").field("carrier", &self.carrier()).finish_non_exhaustive()
+        f.debug_struct("BrowserTransport")
+            .field("carrier", &self.current_carrier())
+            .finish_non_exhaustive()
     }
 }
 
