@@ -100,3 +100,20 @@ fn a_hitch_on_one_machine_is_made_up_without_slowing_the_others() {
     }
     sim.finish().unwrap();
 }
+
+#[test]
+fn a_lone_player_who_has_played_on_through_an_outage_does_not_wait_for_the_clock() {
+    let (mut sim, [lone, other]) = players([100; 2], |_| {});
+    sim.run(secs(2));
+    sim[other].client_mut().leave();
+    sim.run(secs(2));
+    let path = sim[lone].conditions();
+    sim[lone].set_conditions(path.cut());
+    sim.run(secs(7));
+    sim[lone].set_conditions(path);
+    sim.run(secs(2));
+    let before = sim[lone].client().frame();
+    sim.run(secs(1));
+    let ran = sim[lone].client().frame().since(before);
+    assert!((58..=62).contains(&ran), "{ran}");
+}

@@ -102,3 +102,18 @@ fn one_that_would_not_fit_in_or_has_other_settings_stays() {
         );
     }
 }
+
+#[test]
+fn a_token_leads_to_a_lobby_that_was_opened_anew_at_a_relay_with_no_standby_left() {
+    let mut sim = relays(Pacing::Rollback, 2, |_| {});
+    let ada = sim.join(path());
+    sim.run(secs(2));
+    sim.crash_relay_at(Site::First);
+    sim.run(secs(8));
+    sim.enter_at(Site::Second, Entry::Join("match"), path(), Options::default());
+    sim.run(secs(3));
+    let restarted = sim.restart(ada);
+    sim.run(secs(3));
+    assert_eq!(sim[restarted].client().phase(), Phase::Running);
+    assert_eq!(moves(&sim, restarted), [Site::Second]);
+}

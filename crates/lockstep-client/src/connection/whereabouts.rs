@@ -64,10 +64,10 @@ impl Whereabouts {
         self.main != Place::First
     }
 
-    /// What a new process needs to find the session, if that can move.
+    /// What a new process needs to find the session, if that can move or has.
     pub(crate) fn forwarding(&self) -> Option<Forwarding> {
         let standby = [&self.main].into_iter().chain(&self.other).find(|&it| *it != self.home);
-        self.has_pledge().then(|| Forwarding {
+        (self.has_pledge() || self.home != Place::First).then(|| Forwarding {
             home: self.home.address(),
             standby: standby.and_then(Place::address),
             pledge: self.pledge.clone(),
@@ -82,6 +82,9 @@ impl Whereabouts {
         (self.pledge, self.promise) = (forwarding.pledge.clone(), forwarding.promise.clone());
         self.other = elsewhere(&forwarding.home).or(elsewhere(&forwarding.standby));
         self.home = elsewhere(&forwarding.home).unwrap_or(Place::First);
+        if self.home != Place::First {
+            self.go_over_if_lost();
+        }
     }
 
     /// Goes to the other relay unasked, as a client must that has nothing to knock with.

@@ -288,9 +288,12 @@ impl Match {
                 // While nobody knows who is right, one side agrees with itself if the other is late.
                 Finding::Agreed(_) if self.vote.is_split() => {}
                 Finding::Agreed(checkpoint) => self.spectators.note_agreed(checkpoint),
-                Finding::Desync { sides, .. } => {
+                Finding::Desync { sides, blamed } => {
                     cx.stats.desyncs += 1;
                     self.spectators.retract_agreed();
+                    if !blamed.is_empty() {
+                        self.spectators.note_agreed(sides[0].checkpoint);
+                    }
                     self.transfers.exchange(cx.now, &mut cx.connections, roster, sides);
                 }
                 Finding::StillSplit(_) => {}

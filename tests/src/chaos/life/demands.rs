@@ -75,7 +75,13 @@ impl Life<'_> {
         let Some(outcome) = self.sim.outcome(id) else {
             return fail(format!("match {id} has no outcome"));
         };
-        for &member in members {
+        // `finish` has judged the error of a spectator that has ended without a state.
+        let has_state = |id: &&PeerId| {
+            let failures =
+                events(&self.sim[**id], |it| matches!(it, Event::ResyncFailed).then_some(()));
+            failures.is_empty() || !self.sim[**id].client().is_spectating()
+        };
+        for &member in members.iter().filter(has_state) {
             let ends = events(&self.sim[member], |event| match event {
                 Event::MatchEnded { frame, outcome, .. } => Some((*frame, outcome.clone())),
                 _ => None,

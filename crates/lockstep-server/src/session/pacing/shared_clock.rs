@@ -21,10 +21,14 @@ const MAX_LAG_FRAMES: u32 = 3;
 const GRACE_MARGIN_FRAMES: u32 = 2;
 /// At a raised speed, this much of the way from the relay is left to prediction.
 const PREDICTED_FRAMES: u32 = 4;
+/// For this long after a stall, inputs that are still on their way may show that there was none.
+const DOUBT_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(crate) struct SharedClock {
     anchor: Anchor,
+    /// The anchor before the latest stall, and until when the clock may go back to it.
+    before_stall: Option<(Anchor, Time)>,
     /// The rate at a speed of 100%, and at the speed in force.
     base_rate: Rate,
     rate: Rate,
@@ -50,6 +54,7 @@ impl SharedClock {
     ) -> Self {
         Self {
             anchor,
+            before_stall: None,
             base_rate: rules.sim_rate_hz,
             rate: rules.sim_rate_hz.at_speed(speed_percent),
             trips: PerPlayer::new(rules.players()),
@@ -65,6 +70,7 @@ impl SharedClock {
     /// Goes on at this speed: from `resumed` after a pause, and otherwise from the frame that is due next.
     pub(super) fn set_tempo(&mut self, now: Time, speed_percent: u32, resumed: Option<Anchor>) {
         let rate = self.base_rate.at_speed(speed_percent);
+        self.before_stall.take_if(|_| resumed.is_some() || rate != self.rate);
         if let Some(Anchor { frame, at }) = resumed {
             // A player whose inputs are far ahead must not skip the others there with a short pause.
             let reached = self.anchor.frames_due(at, self.rate).max(self.anchor.frame + 1) - 1;
@@ -130,10 +136,31 @@ impl SharedClock {
         roster: &Roster,
         history: &History,
     ) {
-        if let Some(anchor) = self.lagging_leader(now, out, roster, history) {
+        self.before_stall.take_if(|(_, until)| now >= *until);
+        let lagging = self.lagging_leader(now, out, roster, history);
+        if lagging.is_some() {
+            let before = self.before_stall.map_or(self.anchor, |(before, _)| before);
+            self.before_stall = Some((before, now + DOUBT_TIME));
+        }
+        if let Some(anchor) = lagging.or_else(|| self.lone_runner(now, roster, history)) {
             self.anchor = anchor;
             out.announce(roster.player_connections(), &ToClient::Clock { anchor });
         }
+    }
+
+    /// Where the only player is, if that is ahead of the clock. It waits for nobody, so it has played on through
+    /// an outage which looked like a stall.
+    fn lone_runner(&self, now: Time, roster: &Roster, history: &History) -> Option<Anchor> {
+        let (before, _) = self.before_stall.filter(|_| roster.playing().count() == 1)?;
+        let seat = roster.playing().next()?;
+        let frame = frame_when_stamped(seat.player.as_ref()?, seat.track(history).end());
+        let frame = frame.min(before.frames_due(now, self.rate));
+        (frame > self.anchor.frames_due(now, self.rate) + self.allowed_lag_frames())
+            .then_some(Anchor { frame, at: now })
+    }
+
+    fn allowed_lag_frames(&self) -> u32 {
+        self.rate.frames_covering(MAX_LAG).max(MAX_LAG_FRAMES)
     }
 
     /// Where the player furthest ahead is, if even that one has fallen behind the clock.
@@ -144,7 +171,7 @@ impl SharedClock {
         roster: &Roster,
         history: &History,
     ) -> Option<Anchor> {
-        let allowed = self.rate.frames_covering(MAX_LAG).max(MAX_LAG_FRAMES);
+        let allowed = self.allowed_lag_frames();
         let mut leader: Option<Anchor> = None;
         for player in roster.players() {
             let track = history.track(player.seat);
