@@ -29,7 +29,7 @@ mod snapshot;
 
 pub use entities::{DespawnRollback, Ordered, OrderedIter, Rollback, RollbackId};
 pub use frame::{
-    CurrentFrame, EffectWriter, GameOver, Inputs, MatchRng, CurrentMatch, Simulate, StartFromSave,
+    CurrentFrame, CurrentMatch, EffectWriter, GameOver, Inputs, MatchRng, Simulate, StartFromSave,
     StartMatch,
 };
 pub use game::WorldGame;
@@ -39,8 +39,8 @@ pub use lockstep_client as client;
 pub use plugin::{BevyGame, LockstepPlugin};
 pub use register::RollbackApp;
 pub use session::{
-    Effect, SessionRoster, LocalInputs, SessionPause, ReadInputs, Session, SessionError, SessionEvent,
-    SessionMonitor, SessionPhase, Smooth,
+    Effect, LocalInputs, ReadInputs, Session, SessionError, SessionEvent, SessionMonitor,
+    SessionPause, SessionPhase, SessionRoster, Smooth,
 };
 
 /// What a game needs, under names that Bevy's prelude does not have.
@@ -49,9 +49,9 @@ pub mod prelude {
     pub use lockstep_client::{Client, EffectStage, Frame, Options, Slot, Status};
 
     pub use crate::{
-        BevyGame, CurrentFrame, DespawnRollback, Effect, EffectWriter, GameOver, Inputs, SessionRoster,
-        LocalInputs, LockstepPlugin, MatchRng, CurrentMatch, Ordered, SessionPause, ReadInputs, Rollback,
-        RollbackApp, RollbackId, Session, SessionError, SessionEvent, SessionMonitor, SessionPhase,
-        Simulate, Smooth, StartFromSave, StartMatch, WorldGame,
+        BevyGame, CurrentFrame, CurrentMatch, DespawnRollback, Effect, EffectWriter, GameOver,
+        Inputs, LocalInputs, LockstepPlugin, MatchRng, Ordered, ReadInputs, Rollback, RollbackApp,
+        RollbackId, Session, SessionError, SessionEvent, SessionMonitor, SessionPause,
+        SessionPhase, SessionRoster, Simulate, Smooth, StartFromSave, StartMatch, WorldGame,
     };
 }

@@ -107,6 +107,8 @@ fn a_rematch_keeps_connections_slots_and_spectators_and_has_a_new_seed_and_repla
             infos.push(sim[ada].client().match_info().unwrap().clone());
             sim[winner].send_command(&WIN).unwrap();
             until_all(&mut sim, &[ada, bo], Phase::Over, secs(1));
+            sim.run(secs(1));
+            assert!(sim[ada].client().roster().unwrap().players.iter().all(|it| !it.is_ready));
             sim[bo].client_mut().rematch().unwrap();
             sim.run(secs(1));
             until_all(&mut sim, &[ada, bo], Phase::Lobby, secs(0));

@@ -137,3 +137,16 @@ fn a_save_of_another_game_or_version_is_refused_by_name() {
     let error = start(Save::of(&Tally::default()), "").unwrap_err();
     assert!(matches!(error, Error::Save(SaveError::OtherGame { saved, .. }) if saved == "Tally"));
 }
+
+#[test]
+fn a_save_is_not_dropped_silently_when_another_player_has_opened_the_session() {
+    for options in [Options::default(), Options::default().lobby(true)] {
+        let mut sim = relay(Pacing::Rollback, |_| {});
+        let guest = sim.join_with(path(), options);
+        sim.run(secs(1));
+        let ada = join(&mut sim, "Ada", &Options::default().start_from(Save::of(&padded(10))));
+        assert_eq!(refusal(&sim[ada]), Some(RefusalReason::OptionsNotAllowed));
+        assert!(sim[ada].error().unwrap().to_string().contains("must join first"));
+        assert_eq!(sim[guest].client().phase(), Phase::Lobby);
+    }
+}

@@ -15,7 +15,8 @@ pub fn plugin(app: &mut App) {
         let text = (Text2d::default(), TextBounds::new_horizontal(700.0));
         commands.spawn((Banner, text, Transform::from_xyz(0.0, 100.0, 2.0)));
     });
-    let go_on = go_on.run_if(resource_exists::<SessionRoster>).run_if(input_just_pressed(KeyCode::Enter));
+    let go_on =
+        go_on.run_if(resource_exists::<SessionRoster>).run_if(input_just_pressed(KeyCode::Enter));
     app.add_systems(Update, (go_on, write_banner));
 }
 

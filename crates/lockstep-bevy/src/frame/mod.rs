@@ -15,7 +15,7 @@ use bevy_time::Time;
 use lockstep_client::{MatchInfo, Step};
 pub(crate) use messages::{Carried, Mailbox};
 use params::Emitted;
-pub use params::{CurrentFrame, EffectWriter, GameOver, Inputs, CurrentMatch};
+pub use params::{CurrentFrame, CurrentMatch, EffectWriter, GameOver, Inputs};
 pub(crate) use program::Program;
 pub use rng::MatchRng;
 

@@ -14,7 +14,9 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::schedule::ScheduleLabel;
 pub use input::{LocalInputs, ReadInputs};
 use lockstep_client::{Client, Phase, Save, SaveError};
-pub use news::{Effect, SessionRoster, SessionPause, SessionError, SessionEvent, SessionMonitor, SessionPhase};
+pub use news::{
+    Effect, SessionError, SessionEvent, SessionMonitor, SessionPause, SessionPhase, SessionRoster,
+};
 pub use smooth::Smooth;
 pub(crate) use smooth::Smoothing;
 

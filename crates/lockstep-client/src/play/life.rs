@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use lockstep_core::{Frame, Status, Time};
-use lockstep_proto::session::{Board, Speed, Stage as BoardStage};
+use lockstep_proto::session::{Board, Speed};
 use lockstep_proto::{Action, Denial, DenialReason, Game, Refusal, RefusalReason};
 
 use super::Match;
 use crate::connection::Uplink;
 use crate::context::Context;
 use crate::session::Standing;
-use crate::{Error, Event};
+use crate::{Error, Event, Roster};
 
 impl<G: Game> Match<G> {
     pub(crate) fn standing(&self, cx: &Context) -> Standing {
@@ -118,10 +118,8 @@ impl<G: Game> Match<G> {
                 cx.admission.set_unready(&mut cx.uplink);
             }
         }
-        let is_starting = |board: &Board| board.stage == BoardStage::Starting;
-        if (&board.seats, board.host, is_starting(board))
-            != (&earlier.seats, earlier.host, is_starting(&earlier))
-        {
+        let players = self.players();
+        if Roster::of(board, &players) != Roster::of(&earlier, &players) {
             cx.events.push(Event::RosterChanged);
         }
         for marker in board.markers_since(&earlier) {

@@ -29,7 +29,7 @@ pub struct Player {
     pub data: Vec<u8>,
     /// Whether it is played on this client.
     pub is_local: bool,
-    /// Whether it is ready for the match to start.
+    /// Whether it is ready for the match to start. After the end nobody is, until the lobby of a rematch.
     pub is_ready: bool,
     /// Whether the relay has a connection to it.
     pub is_connected: bool,
@@ -63,7 +63,7 @@ impl Roster {
                 slot,
                 data: seat.data.clone(),
                 is_local: stats.is_local,
-                is_ready: seat.is_ready,
+                is_ready: seat.is_ready && !matches!(board.stage, Stage::Over | Stage::Succeeded),
                 is_connected: seat.is_connected,
                 round_trip: stats.round_trip,
                 wanted_slot: seat.swap.filter(|&(own, _)| own == slot).map(|(_, other)| other),

@@ -229,6 +229,13 @@ impl Session {
 
     pub(super) fn check_joiner(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
         self.seating.check_unseated(joiner.identity.as_ref())?;
+        let is_fresh = !self.current.info().starts_from_save()
+            && !self.board().is_some_and(|board| board.is_rematch);
+        if is_fresh && joiner.introduction.save.is_some() {
+            return Err(not_allowed(format_args!(
+                "another player has opened this session without a save; whoever has the save must join first"
+            )));
+        }
         let Some(board) = self.board() else { return Ok(()) };
         if let identity @ Some(_) = self.pseudonym(cx, joiner.identity.as_deref()) {
             if board.kicks.iter().any(|kick| kick.identity == identity) {
