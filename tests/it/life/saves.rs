@@ -150,3 +150,16 @@ fn a_save_is_not_dropped_silently_when_another_player_has_opened_the_session() {
         assert_eq!(sim[guest].client().phase(), Phase::Lobby);
     }
 }
+
+#[test]
+fn a_lobby_that_was_lost_is_opened_again_from_its_save() {
+    let mut sim = relay(Pacing::Rollback, |_| {});
+    let ada = join(&mut sim, "Ada", &Options::default().start_from(Save::of(&padded(10))));
+    let lost = match_id(&sim, ada);
+    sim[ada].set_conditions(path().cut());
+    sim.run(secs(30));
+    sim[ada].set_conditions(path());
+    sim.run(secs(5));
+    assert_ne!(match_id(&sim, ada), lost);
+    assert!(sim[ada].client().match_info().unwrap().starts_from_save());
+}

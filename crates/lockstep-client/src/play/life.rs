@@ -89,6 +89,7 @@ impl<G: Game> Match<G> {
         let is_first = self.info.setup.is_none();
         board.describe(&mut self.info);
         cx.options.settings.clone_from(&board.settings);
+        cx.options.save.take_if(|_| !self.info.starts_from_save());
         (cx.options.policy, cx.options.slot) = (Some(board.setup.policy), self.slots.first());
         if is_first {
             let on_link = std::mem::take(&mut self.on_link);

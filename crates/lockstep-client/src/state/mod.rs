@@ -294,7 +294,6 @@ impl<G: Game> State<G> {
         {
             if cx.uplink.online().is_some() {
                 cx.options.wish_for(&info);
-                cx.options.save.take_if(|_| !info.starts_from_save());
             }
             let current = Box::new(Match::new(cx, info, slots)?);
             *self = Self::Joined { current, absent_since: None };

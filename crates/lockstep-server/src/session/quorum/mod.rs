@@ -38,8 +38,8 @@ const ANSWER_TIME: Duration = Duration::from_secs(1);
 const URGE_AFTER: Duration = Duration::from_secs(1);
 /// The others get this many times `recovery_wait_ms` to take the session over, before it is kept.
 const WAITS_TO_KEEP: u32 = 2;
-/// A lobby that has not moved after this long starts its match where it is.
-const HANDOVER_TIME: Duration = Duration::from_secs(5);
+/// A lobby waits this long at most for a handover, or for its players' votes, and then starts where it is.
+const MAX_START_WAIT: Duration = Duration::from_secs(5);
 /// When the seats' time is up, the standby gets this long to answer.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
@@ -66,6 +66,8 @@ pub(super) struct Quorum {
     wanted_until: Time,
     /// Since when its members have been told to go to the standby.
     leaving_since: Option<Time>,
+    /// Since when the start has waited for a player to get its vote.
+    unvoted_since: Option<Time>,
 }
 
 /// What a session knows that its quorum goes by.
@@ -136,6 +138,7 @@ impl Quorum {
             next_ask: Time::ZERO,
             wanted_until: Time::ZERO,
             leaving_since: None,
+            unvoted_since: None,
         }
     }
 
@@ -143,7 +146,7 @@ impl Quorum {
     pub(super) fn for_rematch(&self, id: MatchId, roster: &Roster) -> Self {
         let mut next = self.clone();
         next.finished.retain(|&seat| roster.seat_with_id(seat).is_none());
-        next.term.id = id;
+        (next.term.id, next.unvoted_since) = (id, None);
         next.forget_members();
         if let Role::Leader(leader) = &mut next.role {
             leader.would_end = false;
@@ -172,10 +175,12 @@ impl Quorum {
 
     /// Whether a lobby may start its match. While it is being handed over, only some players would hear of that.
     /// And while a player has no vote, the others could take the lobby away from under its match.
-    pub(super) fn may_start(&self, now: Time, roster: &Roster) -> bool {
+    pub(super) fn may_start(&mut self, now: Time, roster: &Roster) -> bool {
         let mut connected = roster.seats().iter().filter(|seat| seat.connection().is_some());
-        connected.all(|seat| self.may_serve(seat.id()))
-            && self.leaving_since.is_none_or(|since| now >= since + HANDOVER_TIME)
+        let has_votes = connected.all(|seat| self.may_serve(seat.id()));
+        self.unvoted_since = self.unvoted_since.or(Some(now)).filter(|_| !has_votes);
+        let waits = [self.leaving_since, self.unvoted_since];
+        waits.into_iter().flatten().all(|since| now >= since + MAX_START_WAIT)
     }
 
     /// Whether the match may end now. If not, the session is pinned first.
