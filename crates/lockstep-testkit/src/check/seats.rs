@@ -103,6 +103,8 @@ fn was_at_fault(case: &Case<'_>, holder: &Witness<'_>, time: Duration) -> bool {
     let is_waiting = |it: &Witness<'_>| it.was_there(time) && !it.record.idle.overlaps(time, time);
     !(holder.was_there(from.max(case.transcript.versions[0].started_at)) && holder.was_there(time))
         || holder.record.unfit.overlaps(from, time)
+        // Fitness is graded only once a process is in its match.
+        || (holder.record.first_join().is_none_or(|at| time < at) && holder.record.cut_off.overlaps(from, time))
         || (holder.record.idle.overlaps(from, time)
             && case.players().any(|other| other.id != holder.id && is_waiting(other)))
 }

@@ -248,7 +248,12 @@ impl Quorum {
             Role::Leader(_) if self.may_go_on() => Reception::Open,
             Role::Leader(_) if pledge.epoch <= self.term.order.epoch => {
                 let is_enough = self.term.has_half(|seat| seats.contains(&seat));
-                if is_enough { Reception::AsHome } else { Reception::Shut }
+                match is_enough {
+                    // They have missed the move here, so no other relay is waiting for them.
+                    true if pledge.epoch < self.term.order.epoch => Reception::Open,
+                    true => Reception::AsHome,
+                    false => Reception::Shut,
+                }
             }
             Role::Candidate(candidate) if self.term.order >= pledge.term.order => {
                 let is_holder = candidate.has_holder || pledge.is_holder;
