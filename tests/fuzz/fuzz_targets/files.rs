@@ -48,7 +48,7 @@ fn read_save(file: &[u8]) {
     let options = Options::default().start_from(save.with_state_of(&game));
     if let Ok(mut client) = Client::offline(options) {
         for _ in 0..4 {
-            _ = client.run_frames(&mut game, Default::default());
+            _ = client.run_frames(&mut game, ());
         }
     }
 }
