@@ -109,10 +109,13 @@ fn a_token_leads_to_a_lobby_that_was_opened_anew_at_a_relay_with_no_standby_left
     let ada = sim.join(path());
     sim.run(secs(2));
     sim.crash_relay_at(Site::First);
-    sim.run(secs(8));
+    sim[ada].freeze(secs(6));
+    sim.run(secs(12));
     sim.enter_at(Site::Second, Entry::Join("match"), path(), Options::default());
     sim.run(secs(3));
-    let restarted = sim.restart(ada);
+    let token = sim[ada].client().token().unwrap().to_text().parse().unwrap();
+    sim[ada].kill();
+    let restarted = sim.enter_at(Site::First, Entry::Resume(&token), path(), Options::default());
     sim.run(secs(3));
     assert_eq!(sim[restarted].client().phase(), Phase::Running);
     assert_eq!(moves(&sim, restarted), [Site::Second]);
