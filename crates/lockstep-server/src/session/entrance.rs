@@ -230,8 +230,7 @@ impl Session {
     pub(super) fn check_joiner(&self, cx: &Context, joiner: &Joiner<'_>) -> Result<(), Refusal> {
         self.seating.check_unseated(joiner.identity.as_ref())?;
         // A rematch leaves its session's save behind, and is still what a latecomer with that save has come for.
-        let is_fresh = !self.current.info().starts_from_save()
-            && !self.board().is_some_and(|board| board.is_rematch);
+        let is_fresh = !self.current.info().starts_from_save() && !self.is_rematch();
         if is_fresh && joiner.introduction.save.is_some() {
             return Err(not_allowed(format_args!(
                 "another player has opened this session without a save; whoever has the save must join first"
