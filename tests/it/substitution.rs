@@ -356,14 +356,35 @@ fn nobody_is_substituted_on_an_ordinary_bad_network() {
 #[test]
 fn a_near_player_gets_back_in_although_its_substitutes_arrive_before_their_frames_are_due() {
     for phase_ms in [0, 4, 8, 12] {
-        let (mut sim, [near, other]) = players([2, 60], substituting(Pacing::Rollback));
-        sim.run(secs(3));
-        sim[near].set_runs_frames(false);
-        sim.run(secs(1));
-        sim[other].freeze(millis(400));
-        sim.run(secs(2));
-        sim[near].set_runs_frames(true).freeze(millis(20 + phase_ms));
-        sim.run(secs(3));
-        assert!(is_in_play(&sim, near), "{phase_ms}");
+        assert!(is_back_after_a_hurried_streak(2, phase_ms, |_| {}), "{phase_ms}");
     }
+}
+
+#[test]
+fn so_does_a_player_who_can_be_given_no_more_delay() {
+    for (round_trip_ms, frames) in [(2, 0), (100, 0), (100, 2)] {
+        let cap = |session: &mut SessionConfig| {
+            (session.input_delay_frames, session.max_input_delay_frames) = (frames, frames);
+        };
+        assert!(is_back_after_a_hurried_streak(round_trip_ms, 0, cap), "{round_trip_ms}, {frames}");
+    }
+}
+
+fn is_back_after_a_hurried_streak(
+    round_trip_ms: u32,
+    phase_ms: u64,
+    change: impl FnOnce(&mut SessionConfig),
+) -> bool {
+    let (mut sim, [stalled, other]) = players([round_trip_ms, 60], |session| {
+        substituting(Pacing::Rollback)(session);
+        change(session);
+    });
+    sim.run(secs(3));
+    sim[stalled].set_runs_frames(false);
+    sim.run(secs(1));
+    sim[other].freeze(millis(400));
+    sim.run(secs(2));
+    sim[stalled].set_runs_frames(true).freeze(millis(20 + phase_ms));
+    sim.run(secs(3));
+    is_in_play(&sim, stalled)
 }

@@ -70,6 +70,8 @@ fn one_player_who_still_has_its_old_seat_does_not_keep_others_from_opening_anoth
     let newcomer = join_at_first(&mut sim, "match");
     sim.run(secs(8));
     assert_eq!(sim[newcomer].client().phase(), Phase::Lobby);
+    sim.run(secs(2));
+    assert_eq!(match_of(&sim, cy), match_of(&sim, newcomer), "and it joins them");
 }
 
 #[test]

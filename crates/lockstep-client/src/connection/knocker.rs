@@ -9,11 +9,9 @@ use lockstep_proto::MatchId;
 use lockstep_proto::wire::{PROTOCOL_VERSION, ToClient, ToRelay};
 use rand_chacha::ChaCha20Rng;
 
-use super::entropy_from;
 use super::whereabouts::Whereabouts;
+use super::{RETRY_PAUSE, entropy_from};
 
-/// The pause after a handshake was turned away.
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// A relay that has called the client gets this long to let it in.
 const SETTLING_TIME: Duration = Duration::from_secs(1);
 /// A link that has been silent for this long is made anew, since the relay may have restarted.
@@ -74,6 +72,10 @@ impl Knocker {
     /// Whether there is a second link, or a handshake for one.
     pub(super) fn is_busy(&self) -> bool {
         !matches!(self.door, Door::Shut)
+    }
+
+    pub(super) fn is_heard(&self) -> bool {
+        matches!(self.door, Door::Knocking { .. })
     }
 
     /// Drops the second link without a word, because the other relay is now another.

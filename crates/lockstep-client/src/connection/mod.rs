@@ -12,6 +12,8 @@ mod uplink;
 mod upload;
 mod whereabouts;
 
+use std::time::Duration;
+
 pub(crate) use admission::{Admission, Position};
 pub(crate) use download::{Arrival, Download};
 pub(crate) use knocker::Errand;
@@ -20,6 +22,9 @@ pub(crate) use online::Online;
 use rand_chacha::rand_core::Rng;
 pub(crate) use uplink::Uplink;
 pub(crate) use whereabouts::Place;
+
+/// The pause after a relay has turned an attempt away.
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 /// New secret random bytes.
 fn entropy_from(rng: &mut impl Rng) -> [u8; 32] {

@@ -10,13 +10,11 @@ use lockstep_proto::limits::LINK_SILENCE;
 use lockstep_proto::wire::{PROTOCOL_VERSION, ToRelay};
 use rand_chacha::ChaCha20Rng;
 
-use super::entropy_from;
 use super::knocker::{Called, Errand, Knocker};
 use super::whereabouts::{Place, Whereabouts};
+use super::{RETRY_PAUSE, entropy_from};
 use crate::{Error, NetworkStats, Transport};
 
-/// The pause after the relay has turned an attempt away.
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// A longer wait for the game's next call says nothing about the relay, so no timeout counts it.
 const MAX_CALL_GAP: Duration = Duration::from_secs(1);
 
@@ -138,6 +136,14 @@ impl Online {
             self.knocker.leave(now, old);
         }
         Some(!promise.is_empty())
+    }
+
+    /// Asks at the other relay from now on, if that hears its knocks.
+    pub(crate) fn go_over_uncalled(&mut self) {
+        if self.knocker.is_heard() {
+            self.knocker.start_over();
+            self.whereabouts.go_over();
+        }
     }
 
     fn replace_link(&mut self, mut link: Link) -> Option<Link> {

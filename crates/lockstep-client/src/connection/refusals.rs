@@ -56,7 +56,7 @@ impl Refusals {
     pub(crate) fn is_end_of_session(&self, now: Time, refusal: &Refusal) -> bool {
         match refusal.reason {
             Why::MatchOver | Why::NoMajority => true,
-            Why::Moved => self.since(Why::Moved).is_some_and(|since| now >= since + RETURN_WINDOW),
+            Why::Moved => self.duration_of(Why::Moved, now) >= RETURN_WINDOW,
             _ => false,
         }
     }
@@ -68,9 +68,9 @@ impl Refusals {
     }
 
     pub(super) fn note(&mut self, now: Time, refusal: &Refusal, asker: Asker) -> Retry {
-        let since = self.since(refusal.reason).unwrap_or(now);
-        self.streak = Some(Streak { latest: refusal.clone(), since, until: now });
-        let retry = retry_after(refusal.reason, now.since(since), asker);
+        let waited = self.duration_of(refusal.reason, now);
+        self.streak = Some(Streak { latest: refusal.clone(), since: now - waited, until: now });
+        let retry = retry_after(refusal.reason, waited, asker);
         if retry == Retry::ForNewSeat {
             let is_lost = matches!(refusal.reason, Why::SeatReleased | Why::NoMajority);
             self.lost_seat = is_lost.then(|| refusal.clone());
@@ -78,8 +78,10 @@ impl Refusals {
         retry
     }
 
-    fn since(&self, reason: Why) -> Option<Time> {
-        self.streak.as_ref().filter(|it| it.latest.reason == reason).map(|it| it.since)
+    /// For how long the client has had no other answer than this.
+    pub(crate) fn duration_of(&self, reason: Why, now: Time) -> Duration {
+        let streak = self.streak.as_ref().filter(|it| it.latest.reason == reason);
+        streak.map_or(Duration::ZERO, |it| now.since(it.since))
     }
 }
 

@@ -142,7 +142,8 @@ impl<G: Game> FrameLoop<'_, G> {
 
     /// Substitutes can keep the head ahead of the clock for good. Input must be stamped although no frame falls due.
     fn stamp_after_skip(&mut self) {
-        let (head, delay_frames) = (self.head(), self.pace.delay().frames(self.link));
+        // Without any delay, the input would be for a frame that has been substituted already.
+        let (head, delay_frames) = (self.head(), self.pace.delay().frames(self.link).max(1));
         let has_room = head + delay_frames <= self.history.complete() + self.rules.max_frames_ahead;
         if has_room && head < self.stop && self.may_move_head() {
             self.inputs.stamp(head - 1, delay_frames, self.runner.adapter());

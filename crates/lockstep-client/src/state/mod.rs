@@ -311,6 +311,7 @@ impl<G: Game> State<G> {
         };
         // Between two matches, a seat is worth no more than one in a lobby.
         let has_started = current.map(|it| it.has_started() && !it.has_ended());
+        let had_token = cx.admission.token().is_some();
         if current.is_some_and(Match::needs_no_relay) {
             online.close(cx.now);
         } else if current.is_some_and(Match::has_ended)
@@ -324,8 +325,14 @@ impl<G: Game> State<G> {
             online.whereabouts.other().is_some(),
         ) {
             online.retry(cx.now);
-            let has_token = cx.admission.token().is_some();
-            moving::reroute(cx.now, online, refusal.reason, has_started, has_token);
+            moving::reroute(cx.now, online, &cx.admission, refusal.reason, has_started);
+            // The time that it had to get its seat back does not count against asking for another.
+            if let Self::Joined { absent_since: Some(since), .. } = self
+                && had_token
+                && cx.admission.token().is_none()
+            {
+                *since = cx.now;
+            }
         } else {
             let cause = cx.admission.refusals.cause_of(refusal);
             return Err(cx.refused(cause));

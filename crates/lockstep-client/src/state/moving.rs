@@ -1,15 +1,20 @@
 //! The client's side of a move: it takes what its relay says of a standby, knocks there, and goes over when it
 //! is called.
 
+use std::time::Duration;
+
 use lockstep_core::Time;
 use lockstep_proto::wire::{ToClient, ToRelay};
 use lockstep_proto::{Game, RefusalReason};
 
 use super::State;
 use crate::Event;
-use crate::connection::{Errand, Online};
+use crate::connection::{Admission, Errand, Online};
 use crate::context::Context;
 use crate::play::Match;
+
+/// A relay that has a session calls one who knocks for it within this time.
+const CALL_WAIT: Duration = Duration::from_secs(5);
 
 impl<G: Game> State<G> {
     /// Takes what the relay says of where the session may move.
@@ -82,15 +87,15 @@ impl<G: Game> State<G> {
 pub(super) fn reroute(
     now: Time,
     online: &mut Online,
+    admission: &Admission,
     reason: RefusalReason,
     has_started: Option<bool>,
-    has_token: bool,
 ) {
     let is_vacant = reason == RefusalReason::NoSuchSession && has_started == Some(false);
     if is_vacant && online.whereabouts.note_vacancy() {
         online.knocker.start_over();
     }
-    if !has_token {
+    if admission.token().is_none() {
         // A knock for a seat that it has given up must not get it called away from where the others ask for new ones.
         if online.whereabouts.has_pledge() {
             online.knocker.hang_up(now);
@@ -98,6 +103,11 @@ pub(super) fn reroute(
         online.forget_pledge();
     } else if reason == RefusalReason::Moved && has_started.is_none() {
         online.whereabouts.go_over_if_lost();
+    } else if has_started == Some(false)
+        && admission.refusals.duration_of(RefusalReason::Moved, now) >= CALL_WAIT
+    {
+        // Its lobby is no longer at the other relay either, where the others may have opened a new one.
+        online.go_over_uncalled();
     }
 }
 

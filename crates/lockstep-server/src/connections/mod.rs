@@ -144,6 +144,11 @@ impl Connections {
         self.table.len()
     }
 
+    /// How many there are without those that are being closed.
+    pub(crate) fn staying(&self) -> usize {
+        self.table.iter().filter(|(_, it)| it.role != Role::Closing).count()
+    }
+
     pub(crate) fn count_in(&self, network: IpAddr) -> u32 {
         self.per_network.get(&network).copied().unwrap_or(0)
     }

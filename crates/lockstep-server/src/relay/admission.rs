@@ -230,7 +230,8 @@ fn find_match(
 /// A spectator may not take a connection that a player needs to return to its seat.
 fn check_room_to_watch(cx: &Context, directory: &Directory) -> Result<(), Refusal> {
     let held: usize = directory.sessions().map(Session::held_seats).sum();
-    if cx.connections.len() + held <= cx.config.limits.max_connections as usize {
+    let fits = |connections| connections + held <= cx.config.limits.max_connections as usize;
+    if fits(cx.connections.len()) || fits(cx.connections.staying()) {
         return Ok(());
     }
     let detail = "the relay keeps its last connections for players who are away";

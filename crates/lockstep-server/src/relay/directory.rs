@@ -219,15 +219,10 @@ impl Directory {
             // A departure must reach its session before that is freed and its place is reused.
             self.deliver_departures(cx);
             let Some(key) = self.timers.next_ready(cx.now) else { return };
-            let Some(session) = self.sessions.get(key) else { continue };
-            if self.is_superseded(session) {
-                self.sessions[key].end(cx);
-            } else if session.may_be_left_behind()
-                && rematch::find_after(cx, self, session.match_id()).is_some()
-            {
-                // Its players ask again, and their tokens then lead to the later match.
-                self.sessions[key].abandon(cx, &recovering());
+            if !self.sessions.contains(key) {
+                continue;
             }
+            self.make_way(cx, SessionId(key));
             match self.sessions[key].poll(cx, is_crowded) {
                 Some(deadline) => self.timers.wake_by(key, deadline),
                 None => {
@@ -235,6 +230,28 @@ impl Directory {
                     self.free(cx, SessionId(key));
                 }
             }
+        }
+    }
+
+    /// After a restart a key can have several sessions. Sends the members of this one on, if they belong in another.
+    fn make_way(&mut self, cx: &mut Context, id: SessionId) {
+        let session = self.get(id);
+        let has_other = |test: fn(&Session) -> bool| {
+            self.active_under(&session.terms().key).any(|it| it != id && test(self.get(it)))
+        };
+        // A key has one match at a time, so one that nobody holds has ended if another has been brought back.
+        if session.is_dormant() && has_other(|it| it.restored_from().is_some()) {
+            self.sessions[id.0].end(cx);
+        } else if session.may_be_left_behind()
+            && rematch::find_after(cx, self, session.match_id()).is_some()
+        {
+            // Its players ask again, and their tokens then lead to the later match.
+            self.sessions[id.0].abandon(cx, &recovering());
+        } else if session.is_dormant() && has_other(Session::is_filling) {
+            self.sessions[id.0].dismiss_lobby_players(cx);
+        } else if session.is_empty_lobby() && has_other(|_| true) {
+            // Its spectators ask for the key again.
+            self.sessions[id.0].abandon(cx, &recovering());
         }
     }
 
@@ -279,12 +296,5 @@ impl Directory {
     fn active_under(&self, key: &str) -> impl Iterator<Item = SessionId> {
         let ids = self.by_key.get(key).into_iter().flatten().copied();
         ids.filter(|&id| !self.get(id).is_over() && !self.get(id).is_dormant())
-    }
-
-    /// A key has one match at a time. So a match that nobody holds has ended, if players have brought
-    /// another back under its key.
-    fn is_superseded(&self, session: &Session) -> bool {
-        let is_restored = |other| self.get(other).restored_from().is_some();
-        session.is_dormant() && self.active_under(&session.terms().key).any(is_restored)
     }
 }

@@ -135,6 +135,11 @@ impl Session {
         matches!(self.phase, Phase::Lobby(_))
     }
 
+    /// Whether it is a lobby whose last player has gone.
+    pub(crate) fn is_empty_lobby(&self) -> bool {
+        self.is_lobby() && self.seating.roster().seats().is_empty()
+    }
+
     /// The seats that were lost for loading too long.
     pub(crate) fn late_loaders(&self) -> &[SeatId] {
         self.seating.late_loaders()

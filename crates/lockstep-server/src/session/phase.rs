@@ -116,6 +116,10 @@ impl Phase {
                         if is_hopeful && seating.roster().players().next().is_some() {
                             return;
                         }
+                        // Nobody has been told that the match is over, so it has not ended here.
+                        if let Some(quorum) = quorum.filter(|_| dismissed.is_empty()) {
+                            cx.moves.memory.note_departure(quorum.term().series, current.info().id);
+                        }
                         // Whoever is left may hold the match, and will ask again.
                         close(cx, seating, &recovering())
                     }

@@ -154,6 +154,11 @@ impl Play {
         // In this order, a stall of the whole match is not taken for the time that inputs need.
         self.pace.note_progress(now, out, roster, publisher.history());
         self.pace.note_inputs(now, player, validator.end());
+        if let Some(substitution) = &mut self.substitution
+            && self.pace.is_delay_capped(rules, player)
+        {
+            substitution.end_streak_if_in_time(now, self.pace.clock(), seat, validator.end());
+        }
         players.limit_batch(out, roster, publisher);
         Ok(validator.end() > before)
     }

@@ -11,7 +11,7 @@ use super::{Age, Session};
 use crate::config::millis;
 use crate::context::Context;
 use crate::member::SessionId;
-use crate::refusals::{everyone_left, recovering};
+use crate::refusals::{everyone_left, not_brought_back, recovering};
 use crate::token::Charter;
 
 impl Session {
@@ -118,6 +118,15 @@ impl Session {
     /// Whether it is from before a restart, and nobody who holds its match came in the usual time.
     pub(crate) fn is_dormant(&self) -> bool {
         matches!(&self.phase, Phase::Restoring(offers) if offers.is_dormant())
+    }
+
+    /// The others have opened a new lobby, so those who wait here for too few to come go and join it.
+    pub(crate) fn dismiss_lobby_players(&mut self, cx: &mut Context) {
+        if let Phase::Restoring(offers) = &self.phase
+            && self.is_candidate()
+        {
+            self.seating.expel(cx, offers.lobby_players(), not_brought_back);
+        }
     }
 
     /// The match is known to have ended before a restart. If it is being played again, it ends as if

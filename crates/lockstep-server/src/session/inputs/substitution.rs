@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use lockstep_core::{Anchor, Frame, Rate, SlotInput, Status, Time};
+use lockstep_core::{Anchor, Frame, Rate, Slot, SlotInput, Status, Time};
 use lockstep_proto::history::History;
 use lockstep_proto::{InputSubstitution, Pacing, Rules};
 
@@ -93,6 +93,20 @@ impl Substitution {
             for awaited in self.seats.iter_mut().filter_map(|seat| seat.awaited.as_mut()) {
                 awaited.at += silence / 2;
             }
+        }
+    }
+
+    /// A player who can have no more delay has sent the inputs before `end`. If they are within the grace, its
+    /// streak is over: one that has outrun the grace would keep it out for good.
+    pub(crate) fn end_streak_if_in_time(
+        &mut self,
+        now: Time,
+        clock: Anchor,
+        seat: Slot,
+        end: Frame,
+    ) {
+        if end + self.grace_frames > clock.frames_due(now, self.rate) {
+            self.seats[seat.index()].streak = None;
         }
     }
 

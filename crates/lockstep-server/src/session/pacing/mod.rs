@@ -101,6 +101,11 @@ impl Pace {
         if let Method::RunAhead(pace) = &self.method { Some(pace.longest_period()) } else { None }
     }
 
+    /// Whether the player has all the delay that rollback pacing would give it.
+    pub(super) fn is_delay_capped(&self, rules: &Rules, player: &Player) -> bool {
+        matches!(&self.method, Method::SharedClock(pace) if pace.is_delay_capped(rules, player))
+    }
+
     /// Pauses, goes on or changes the speed. Call this before the board that says so is sent, so that
     /// the players have the new clock first.
     pub(super) fn set_tempo(

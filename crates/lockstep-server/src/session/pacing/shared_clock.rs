@@ -67,6 +67,11 @@ impl SharedClock {
         self.anchor
     }
 
+    /// Whether no advice can raise the player's delay.
+    pub(super) fn is_delay_capped(&self, rules: &Rules, player: &Player) -> bool {
+        player.delay_frames >= self.max_advised_frames.min(rules.max_delay_frames())
+    }
+
     /// Goes on at this speed: from `resumed` after a pause, and otherwise from the frame that is due next.
     pub(super) fn set_tempo(&mut self, now: Time, speed_percent: u32, resumed: Option<Anchor>) {
         let rate = self.base_rate.at_speed(speed_percent);

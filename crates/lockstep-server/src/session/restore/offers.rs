@@ -140,6 +140,12 @@ impl Offers {
             self.slots(true).is_empty() && now >= self.since + self.wait * MINORITY_WAITS;
     }
 
+    /// The seats whose players have come from a lobby, and would go back to one.
+    pub(crate) fn lobby_players(&self) -> SlotSet {
+        let empty_handed = self.offers.iter().filter(|offer| !offer.has_started);
+        empty_handed.map(|offer| offer.seat).collect::<SlotSet>() - self.new_processes
+    }
+
     /// The wait ends early once the `awaited` seats have made their offers.
     pub(crate) fn poll(&mut self, now: Time, awaited: Option<SlotSet>) -> Verdict {
         let offered: SlotSet = self.offers.iter().map(|offer| offer.seat).collect();
