@@ -208,6 +208,25 @@ fn a_player_who_has_only_just_had_a_snapshot_passes_it_on_after_a_restart() {
 }
 
 #[test]
+fn a_player_who_has_only_just_had_a_snapshot_passes_it_on_once_its_donor_has_gone() {
+    let (mut sim, [first, second]) = players([40; 2], |config| {
+        config.snapshot_late_join = true;
+        config.checksum_interval_frames = 600;
+    });
+    sim.run(secs(12));
+    let donor = sim.restart(first);
+    sim.run(secs(1));
+    sim[second].kill();
+    sim.restart_relay();
+    let holder = sim.restart(second);
+    until_running(&mut sim, holder, secs(5));
+    sim.run(secs(1));
+    let new = sim.restart(donor);
+    sim.run(secs(10));
+    finish_with(&mut sim, [holder, new]);
+}
+
+#[test]
 fn a_player_who_has_only_just_been_healed_passes_the_right_state_on_after_a_restart() {
     let (mut sim, [healed, old, other]) = players([40; 3], |config| {
         config.snapshot_late_join = true;

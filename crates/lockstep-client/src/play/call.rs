@@ -59,6 +59,7 @@ impl<G: Game> Match<G> {
 
         self.confirm(cx);
         self.report_checksums(cx);
+        self.vote_for_snapshot(cx);
         if !self.runner.is_halted() {
             self.peers.follow(&self.info, self.history.get(), self.confirmed, &mut cx.events);
         }

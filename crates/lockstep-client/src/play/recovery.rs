@@ -99,6 +99,17 @@ impl<G: Game> Match<G> {
         Ok(())
     }
 
+    /// A newcomer who has no checksum yet, as in a pause, votes for its snapshot. Otherwise the relay would know of
+    /// nobody to ask for a state once the donor has gone.
+    pub(super) fn vote_for_snapshot(&mut self, cx: &mut Context) {
+        let (link, adopted) = (&mut self.on_link, self.resync.adopted());
+        // The news of a new state voids the seat's earlier votes, so it goes first.
+        let is_due = link.healed_mark.is_some() && link.voted_snapshot.is_none();
+        if is_due && self.checksums.last().is_none() {
+            self.checksums.vote_again(&mut cx.uplink, link, &self.runner, adopted);
+        }
+    }
+
     fn handle_conflict(&mut self, cx: &mut Context, Conflict(frame): Conflict) {
         if self.has_ended() && !self.take_back_end(cx, frame) {
             self.on_link.keeps_own_end = true;
