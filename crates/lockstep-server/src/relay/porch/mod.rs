@@ -85,7 +85,7 @@ impl Porch {
         }
         self.knocks.spectators.retain(|&(connection, id)| {
             let is_here = match find(cx, directory, id) {
-                Some(session) => directory.get(session).is_sure(),
+                Some(session) => directory.get(session).takes_spectators(cx.now),
                 None => cx.moves.memory.has_taken(id) == Some(true),
             };
             if is_here {

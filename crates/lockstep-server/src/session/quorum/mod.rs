@@ -168,6 +168,11 @@ impl Quorum {
         self.short_since.is_none()
     }
 
+    /// For how long too few seats have been here.
+    pub(super) fn short_for(&self, now: Time) -> Option<Duration> {
+        self.short_since.map(|since| now.since(since))
+    }
+
     /// Whether a player may be brought up to date. It must get no frames that a move could leave behind.
     pub(super) fn may_serve(&self, seat: Option<SeatId>) -> bool {
         self.may_go_on() && seat.is_none_or(|seat| self.term.counts(seat))
@@ -325,7 +330,7 @@ impl Quorum {
         self.short_since = if has_enough { None } else { self.short_since.or(Some(cx.now)) };
         self.lead(cx, situation.roster, &present);
 
-        let short_for = self.short_since.map(|since| cx.now.since(since));
+        let short_for = self.short_for(cx.now);
         let limit = situation.seat_hold.max(RETURN_WINDOW);
         if let Some(short_for) = short_for {
             self.ask_standby(cx, situation, short_for, limit);
