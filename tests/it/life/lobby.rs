@@ -213,3 +213,26 @@ fn a_session_whose_creator_has_asked_for_nothing_has_no_roster() {
     assert_denied(sim[named].client_mut().pause(), NotAllowed, "creator has not allowed");
     assert_eq!(sim.replay(match_id(&sim, plain)).unwrap()[8], 1, "the replay's format version");
 }
+
+#[test]
+fn a_spectator_outlasts_a_start_that_no_player_had_heard_of_before_a_crash() {
+    let mut sim = relay(Pacing::Rollback, |_| {});
+    let ada = join(&mut sim, "Ada", &hosted(4));
+    let watcher = sim.spectate(path());
+    sim.run(secs(1));
+    sim[ada].set_conditions(path().downlink_cut()).client_mut().start_match().unwrap();
+    sim.run(secs(1));
+    assert_eq!(sim[watcher].game().lineup(), [(0, "Ada")]);
+
+    sim.restart_relay();
+    sim[ada].set_conditions(path());
+    sim.run(secs(1));
+    let bo = join(&mut sim, "Bo", &hosted(4));
+    sim.run(secs(1));
+    sim[ada].client_mut().start_match().unwrap();
+    sim.run(secs(20));
+    assert_eq!(sim[watcher].game().lineup(), [(0, "Ada"), (1, "Bo")]);
+    assert_eq!(sim[watcher].game().starts, 1);
+    assert_eq!(count!(sim[watcher], Event::Started), 2);
+    finish_with(&mut sim, [ada, bo, watcher]);
+}

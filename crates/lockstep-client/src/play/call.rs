@@ -26,7 +26,7 @@ impl<G: Game> Match<G> {
             return Ok(0);
         }
         if !self.resync.has_first_state() {
-            cx.session.start_game(game, &self.info)?;
+            cx.session.start_game(game, &self.info, self.slots.is_empty())?;
             self.resync.keep_first_state(game);
         }
         if self.resync.take_need_to_start_over(

@@ -56,9 +56,8 @@ impl<G: Game> Match<G> {
         if !self.has_started() {
             self.set_up(cx, &board)?;
         } else if self.info.setup.as_ref() != Some(&board.setup) {
-            let detail =
-                "a crash of the relay has lost the match, and its players are back in their lobby";
-            return Err(cx.refused(Refusal::new(RefusalReason::MatchOver, detail)));
+            self.forget_start(cx)?;
+            self.set_up(cx, &board)?;
         }
         // Another player's pause answers nothing: it may have ended by the time that the request arrives.
         let is_granted = board.pause.is_some_and(|pause| self.slots.contains(pause.by));
@@ -80,6 +79,19 @@ impl<G: Game> Match<G> {
             }
         }
         self.report_changes(cx, &board, earlier);
+        Ok(())
+    }
+
+    /// The start that the client has heard of was lost. Only a spectator who has had no frame can wait for another.
+    fn forget_start(&mut self, cx: &mut Context) -> Result<(), Error> {
+        if !self.slots.is_empty() || self.history().complete() > self.info.first_frame() {
+            let detail =
+                "a crash of the relay has lost the match, and its players are back in their lobby";
+            return Err(cx.refused(Refusal::new(RefusalReason::MatchOver, detail)));
+        }
+        self.finish_replay(cx, None);
+        self.info.setup = None;
+        cx.events.push(Event::Joined { slot: None });
         Ok(())
     }
 

@@ -161,10 +161,13 @@ impl Session {
         &mut self,
         game: &mut G,
         info: &MatchInfo,
+        is_spectator: bool,
     ) -> Result<(), Error> {
+        // A spectator may be shown a start that a crash of the relay takes back.
+        let may_start_again = info.policy().rematch || (is_spectator && info.setup.is_some());
         match &self.blank_state {
             Some(state) => restore_game(game, state)?,
-            None if info.policy().rematch => game.write_state(self.blank_state.insert(Vec::new())),
+            None if may_start_again => game.write_state(self.blank_state.insert(Vec::new())),
             None => {}
         }
         Ok(start_game(game, info, self.origin.of(info))?)
