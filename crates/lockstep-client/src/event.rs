@@ -13,7 +13,8 @@ use crate::DesyncReport;
 #[non_exhaustive]
 pub enum Event {
     /// The client is in the session. [`Client::match_info`](crate::Client::match_info) describes it.
-    /// It comes again when the client has other slots, and in the lobby of a rematch.
+    /// It comes again when the client has other slots, and in the lobby of a rematch. So it does for a
+    /// spectator if a crash of the relay takes back a start before any frame, and `Started` then comes again too.
     #[non_exhaustive]
     Joined {
         /// Its lowest slot; none for a spectator.

@@ -74,7 +74,7 @@ impl Knocker {
         !matches!(self.door, Door::Shut)
     }
 
-    pub(super) fn is_heard(&self) -> bool {
+    pub(super) fn has_link(&self) -> bool {
         matches!(self.door, Door::Knocking { .. })
     }
 

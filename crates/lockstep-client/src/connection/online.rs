@@ -138,9 +138,9 @@ impl Online {
         Some(!promise.is_empty())
     }
 
-    /// Asks at the other relay from now on, if that hears its knocks.
+    /// Asks at the other relay from now on, if it has a link to that.
     pub(crate) fn go_over_uncalled(&mut self) {
-        if self.knocker.is_heard() {
+        if self.knocker.has_link() {
             self.knocker.start_over();
             self.whereabouts.go_over();
         }

@@ -84,12 +84,13 @@ impl<G: Game> Match<G> {
 
     /// The start that the client has heard of was lost. Only a spectator who has had no frame can wait for another.
     fn forget_start(&mut self, cx: &mut Context) -> Result<(), Error> {
-        if !self.slots.is_empty() || self.history().complete() > self.info.first_frame() {
+        let has_had_frames =
+            self.history().complete().max(self.confirmed) > self.info.first_frame();
+        if !self.slots.is_empty() || has_had_frames {
             let detail =
                 "a crash of the relay has lost the match, and its players are back in their lobby";
             return Err(cx.refused(Refusal::new(RefusalReason::MatchOver, detail)));
         }
-        self.finish_replay(cx, None);
         self.info.setup = None;
         cx.events.push(Event::Joined { slot: None });
         Ok(())

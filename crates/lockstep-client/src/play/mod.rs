@@ -154,10 +154,13 @@ impl<G: Game> Match<G> {
 
     /// Whether the game shows the live match.
     fn is_in_step(&self) -> bool {
+        // A game that waits for its own substitutes cannot get as far as the head.
+        let reach =
+            self.history().complete() + self.runner.engine().options().max_prediction_frames;
         self.stage == Stage::Playing
             && self.on_link.is_live()
             && !self.runner.is_halted()
-            && self.frame() >= self.pace.goal()
+            && self.frame() >= self.pace.goal().min(reach)
     }
 
     pub(crate) fn players(&self) -> Vec<PlayerStats> {

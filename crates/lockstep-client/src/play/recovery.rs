@@ -99,14 +99,20 @@ impl<G: Game> Match<G> {
         Ok(())
     }
 
-    /// A newcomer who has no checksum yet, as in a pause, votes for its snapshot. Otherwise the relay would know of
-    /// nobody to ask for a state once the donor has gone.
+    /// A player who has had no checksum since its snapshot, as in a pause, votes for that. Otherwise the relay would
+    /// know of nobody to ask for a state once the donor has gone.
     pub(super) fn vote_for_snapshot(&mut self, cx: &mut Context) {
-        let (link, adopted) = (&mut self.on_link, self.resync.adopted());
+        let (link, Some(checkpoint)) = (&mut self.on_link, self.resync.adopted()) else { return };
+        let is_new = link.voted_snapshot != Some(checkpoint.frame)
+            && self.checksums.last().is_none_or(|last| last.frame < checkpoint.frame);
         // The news of a new state voids the seat's earlier votes, so it goes first.
-        let is_due = link.healed_mark.is_some() && link.voted_snapshot.is_none();
-        if is_due && self.checksums.last().is_none() {
-            self.checksums.vote_again(&mut cx.uplink, link, &self.runner, adopted);
+        if is_new
+            && link.healed_mark.is_some()
+            && !self.slots.is_empty()
+            && !self.runner.is_halted()
+        {
+            link.voted_snapshot = Some(checkpoint.frame);
+            cx.uplink.queue(&ToRelay::Checksum { checkpoint });
         }
     }
 

@@ -48,8 +48,8 @@ pub trait Game: State + Sized {
     fn advance(&mut self, step: &Step<'_, Self>);
 
     /// Sets up frame 0 from the [players](MatchInfo::players), the seed and the settings. It is called
-    /// once for a match, before anything else. For a rematch, the game is first put back into the state
-    /// that it had before the first call.
+    /// once for a match, before its first frame. For a rematch, the game is first put back into the state
+    /// that it had before the first call. So is a spectator's, if a crash of the relay takes a start back.
     fn start(&mut self, info: &MatchInfo) {
         let _ = info;
     }

@@ -231,6 +231,7 @@ fn find_match(
 fn check_room_to_watch(cx: &Context, directory: &Directory) -> Result<(), Refusal> {
     let held: usize = directory.sessions().map(Session::held_seats).sum();
     let fits = |connections| connections + held <= cx.config.limits.max_connections as usize;
+    // The second count takes a look at every connection.
     if fits(cx.connections.len()) || fits(cx.connections.staying()) {
         return Ok(());
     }

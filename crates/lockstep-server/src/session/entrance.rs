@@ -145,7 +145,7 @@ impl Session {
         };
         let seat = self.seat(cx, connection, claim, holds, position, None)?;
         if let Phase::Restoring(offers) = &mut self.phase {
-            offers.note_return(seat, takes_over, epoch);
+            offers.note_return(cx.now, seat, takes_over, epoch);
         }
         // A new process has a new state. The same one is still part of any desync that it was in.
         if takes_over {

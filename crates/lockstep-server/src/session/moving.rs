@@ -2,7 +2,6 @@
 //! has.
 
 use lockstep_core::Time;
-use lockstep_proto::limits::RETURN_WINDOW;
 use lockstep_proto::{Refusal, RefusalReason};
 
 use super::Session;
@@ -51,11 +50,8 @@ impl Session {
         self.quorum.as_ref().is_some_and(|quorum| !quorum.is_leader())
     }
 
-    /// Whether to call in a spectator who knocks. While a takeover drags on, its own relay may have restarted, and
-    /// would soon tell it that the match is over.
-    pub(crate) fn takes_spectators(&self, now: Time) -> bool {
-        let short_for = self.quorum.as_ref().and_then(|it| it.short_for(now));
-        self.is_sure() || (self.is_candidate() && short_for >= Some(RETURN_WINDOW / 2))
+    pub(crate) fn is_slow_takeover(&self, now: Time) -> bool {
+        self.quorum.as_ref().is_some_and(|it| it.is_slow_takeover(now))
     }
 
     pub(crate) fn is_taking_over(&self, cx: &Context) -> bool {

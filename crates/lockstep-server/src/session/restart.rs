@@ -120,12 +120,16 @@ impl Session {
         matches!(&self.phase, Phase::Restoring(offers) if offers.is_dormant())
     }
 
-    /// The others have opened a new lobby, so those who wait here for too few to come go and join it.
+    /// Sends the players who wait here for a majority, and hold no match, to the lobby that the others have opened.
     pub(crate) fn dismiss_lobby_players(&mut self, cx: &mut Context) {
-        if let Phase::Restoring(offers) = &self.phase
-            && self.is_candidate()
+        if self.is_candidate()
+            && let Phase::Restoring(offers) = &mut self.phase
         {
-            self.seating.expel(cx, offers.lobby_players(), not_brought_back);
+            self.seating.expel(cx, offers.withdraw_lobby_players(), not_brought_back);
+            // Their slots may have had other players since, who hold the match.
+            if self.life.is_none() {
+                self.seating.hold_free_slots(cx.now);
+            }
         }
     }
 

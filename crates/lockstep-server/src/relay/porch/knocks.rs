@@ -22,6 +22,15 @@ pub(super) struct Knock {
     pub(super) is_urged: bool,
 }
 
+/// A spectator's knock.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Spectator {
+    pub(super) connection: ConnectionId,
+    pub(super) watching: MatchId,
+    /// Its relay has sent it.
+    pub(super) is_urged: bool,
+}
+
 /// The players of one session.
 #[derive(Debug)]
 pub(super) struct Group {
@@ -57,7 +66,7 @@ impl Group {
 #[derive(Debug, Default)]
 pub(super) struct Knocks {
     pub(super) groups: BTreeMap<Series, Group>,
-    pub(super) spectators: Vec<(ConnectionId, MatchId)>,
+    pub(super) spectators: Vec<Spectator>,
     /// The groups that have changed since the last look.
     changed: Vec<Series>,
     next_look: Time,
@@ -92,7 +101,7 @@ impl Knocks {
         let mut due = std::mem::take(&mut self.changed);
         if now >= self.next_look {
             self.next_look = now + INTERVAL;
-            self.spectators.retain(|&(connection, _)| waits(connection));
+            self.spectators.retain(|it| waits(it.connection));
             due = self.groups.keys().copied().collect();
         }
         due.retain(|series| {

@@ -5,7 +5,7 @@ mod knocks;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use knocks::{Group, Knock, Knocks};
+use knocks::{Group, Knock, Knocks, Spectator};
 use lockstep_core::Time;
 use lockstep_link::ConnectionId;
 use lockstep_proto::MatchId;
@@ -65,7 +65,9 @@ impl Porch {
         }
         match pledge {
             Some(pledge) => self.knocks.add(Knock { connection, pledge, is_urged }),
-            None if is_first => self.knocks.spectators.push((connection, id)),
+            None if is_first => {
+                self.knocks.spectators.push(Spectator { connection, watching: id, is_urged })
+            }
             _ => {}
         }
     }
@@ -83,9 +85,12 @@ impl Porch {
                 cx.connections.tell(knock.connection, &ToClient::Come { promise: Rest(&promise) });
             }
         }
-        self.knocks.spectators.retain(|&(connection, id)| {
-            let is_here = match find(cx, directory, id) {
-                Some(session) => directory.get(session).takes_spectators(cx.now),
+        self.knocks.spectators.retain(|&Spectator { connection, watching: id, is_urged }| {
+            let is_here = match find(cx, directory, id).map(|it| directory.get(it)) {
+                // One that has lost its relay may soon be told there that the match is over.
+                Some(session) => {
+                    session.is_sure() || (!is_urged && session.is_slow_takeover(cx.now))
+                }
                 None => cx.moves.memory.has_taken(id) == Some(true),
             };
             if is_here {

@@ -97,7 +97,7 @@ impl Substitution {
     }
 
     /// A player who can have no more delay has sent the inputs before `end`. If they are within the grace, its
-    /// streak is over: one that has outrun the grace would keep it out for good.
+    /// streak is over. A streak that has outrun the grace would keep the player out for good.
     pub(crate) fn end_streak_if_in_time(
         &mut self,
         now: Time,

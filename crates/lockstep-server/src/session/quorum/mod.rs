@@ -168,9 +168,10 @@ impl Quorum {
         self.short_since.is_none()
     }
 
-    /// For how long too few seats have been here.
-    pub(super) fn short_for(&self, now: Time) -> Option<Duration> {
-        self.short_since.map(|since| now.since(since))
+    /// Whether it is a candidate that has been brought the session, and has long waited for a majority.
+    pub(super) fn is_slow_takeover(&self, now: Time) -> bool {
+        let has_waited = self.short_since.is_some_and(|since| now >= since + RETURN_WINDOW / 2);
+        !self.is_leader() && !self.lacks_holder() && has_waited
     }
 
     /// Whether a player may be brought up to date. It must get no frames that a move could leave behind.
@@ -330,7 +331,7 @@ impl Quorum {
         self.short_since = if has_enough { None } else { self.short_since.or(Some(cx.now)) };
         self.lead(cx, situation.roster, &present);
 
-        let short_for = self.short_for(cx.now);
+        let short_for = self.short_since.map(|since| cx.now.since(since));
         let limit = situation.seat_hold.max(RETURN_WINDOW);
         if let Some(short_for) = short_for {
             self.ask_standby(cx, situation, short_for, limit);

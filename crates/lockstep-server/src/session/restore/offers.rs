@@ -62,6 +62,8 @@ pub(crate) struct Offers {
     /// The seats that a new process has taken.
     new_processes: SlotSet,
     epochs: BTreeMap<Slot, Option<Epoch>>,
+    /// When a client last took a seat.
+    returned_at: Time,
     is_dormant: bool,
 }
 
@@ -80,6 +82,7 @@ impl Offers {
             offers: Vec::new(),
             new_processes: SlotSet::EMPTY,
             epochs: BTreeMap::new(),
+            returned_at: now,
             is_dormant: false,
         }
     }
@@ -103,7 +106,14 @@ impl Offers {
     }
 
     /// A client has taken `seat`. One that `takes_over` has only a token, and no lobby to go back to.
-    pub(crate) fn note_return(&mut self, seat: Slot, takes_over: bool, epoch: Option<Epoch>) {
+    pub(crate) fn note_return(
+        &mut self,
+        now: Time,
+        seat: Slot,
+        takes_over: bool,
+        epoch: Option<Epoch>,
+    ) {
+        self.returned_at = now;
         self.epochs.insert(seat, epoch);
         let others = self.new_processes - seat.into();
         self.new_processes = if takes_over { others | seat.into() } else { others };
@@ -140,10 +150,12 @@ impl Offers {
             self.slots(true).is_empty() && now >= self.since + self.wait * MINORITY_WAITS;
     }
 
-    /// The seats whose players have come from a lobby, and would go back to one.
-    pub(crate) fn lobby_players(&self) -> SlotSet {
+    /// Drops the offers of the players who have come from a lobby and would go back to one. Returns their seats.
+    pub(crate) fn withdraw_lobby_players(&mut self) -> SlotSet {
         let empty_handed = self.offers.iter().filter(|offer| !offer.has_started);
-        empty_handed.map(|offer| offer.seat).collect::<SlotSet>() - self.new_processes
+        let seats = empty_handed.map(|offer| offer.seat).collect::<SlotSet>() - self.new_processes;
+        self.withdraw(seats);
+        seats
     }
 
     /// The wait ends early once the `awaited` seats have made their offers.
@@ -164,7 +176,10 @@ impl Offers {
             return if is_over { Verdict::TakeUp(take(&mut self.offers)) } else { Verdict::Wait };
         }
         let is_everyone_back = empty_handed == expected;
-        if !is_everyone_back && !has_waited {
+        // One who has only just come may hold the match, and the others must not be sent away before it has said so.
+        let is_offer_coming = self.epochs.keys().any(|&seat| !offered.contains(seat))
+            && now < self.returned_at + self.wait;
+        if !is_everyone_back && (!has_waited || is_offer_coming) {
             return Verdict::Wait;
         }
         self.is_dormant = true;
