@@ -6,7 +6,7 @@ mod standbys;
 
 use std::time::Duration;
 
-use lockstep_client::{Event, Game, MatchId, Pacing, Phase, Replay, SeatToken};
+use lockstep_client::{Event, Game, MatchId, Pacing, Phase, Replay, SeatToken, Status};
 use lockstep_server::Config;
 use lockstep_testkit::{Conditions, PeerId, Sim, Site};
 use lockstep_tests::{Tally, events, millis, play, secs};
@@ -177,4 +177,20 @@ fn five_hundred_sessions_move_at_once() {
     sim.run(secs(4));
     assert_eq!(sim.relay_at(Site::Second).unwrap().stats().matches_recovered, 500);
     assert!(sim.peers().all(|peer| sim[peer].client().phase() == Phase::Running));
+}
+
+#[test]
+fn a_player_who_has_just_seen_the_other_leave_can_take_the_match_along_alone() {
+    for phase_ms in [0, 10, 20, 30, 40] {
+        let (mut sim, [ada, bo]) = playing(Pacing::Rollback, |_| {});
+        sim.run(millis(phase_ms));
+        let slot = sim[bo].client().slot().unwrap().index();
+        sim[bo].client_mut().leave();
+        let has_seen_it =
+            |sim: &Sim<Tally>| sim[ada].client().monitor().players[slot].status == Status::Gone;
+        sim.run_until(secs(2), has_seen_it).unwrap();
+        sim.crash_relay();
+        sim.run(secs(5));
+        assert_eq!(moves(&sim, ada), [Site::Second], "{phase_ms}");
+    }
 }

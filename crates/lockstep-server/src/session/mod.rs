@@ -319,6 +319,10 @@ impl Session {
                     let id = roster.seat(seat).and_then(Seat::id);
                     self.note_finished(id);
                     self.release(seat);
+                    // The last player is no majority of the old roll, so it gets the new one with the news of the leave.
+                    if self.seating.roster().seats().len() == 1 {
+                        self.hasten_quorum(now);
+                    }
                     let is_succeeded = self.board().is_some_and(|it| it.stage == Stage::Succeeded);
                     return Ok(id.filter(|_| is_succeeded).map(ForRematch::Leave));
                 }
