@@ -194,3 +194,17 @@ fn a_player_who_has_just_seen_the_other_leave_can_take_the_match_along_alone() {
         assert_eq!(moves(&sim, ada), [Site::Second], "{phase_ms}");
     }
 }
+
+#[test]
+fn time_in_which_the_relay_hears_nobody_counts_against_no_seat() {
+    let (mut sim, peers @ [_, late]) =
+        playing(Pacing::Rollback, |it| it.session.seat_hold_ms = 8000);
+    for peer in peers {
+        sim[peer].set_conditions(path().cut());
+    }
+    sim.run(secs(12));
+    sim[peers[0]].set_conditions(path());
+    sim.run(secs(3));
+    sim[late].set_conditions(path());
+    finish_with(&mut sim, peers);
+}

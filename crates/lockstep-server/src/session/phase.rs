@@ -191,16 +191,15 @@ impl Phase {
         if paused_at.is_some() {
             seating.forgive(cx.now, Duration::MAX);
         }
-        if !is_sure {
-            return;
-        }
         let is_downloading = |connection| {
             current.transfers().is_making_progress(connection)
                 || life.as_ref().is_some_and(|it| it.is_serving(connection))
         };
-        let (rules, history) = (current.rules(), current.history());
-        let expired = seating.expired(cx.now, &cx.connections, rules, history, is_downloading);
-        for (seat, refusal) in expired {
+        seating.settle_holds(cx.now, &cx.connections, current.history(), is_downloading);
+        if !is_sure {
+            return;
+        }
+        for (seat, refusal) in seating.expired(cx.now, current.rules()) {
             expel(cx, seating, current, seat.into(), || refusal.clone());
         }
         // The record starts with the state of the match's save.

@@ -369,28 +369,31 @@ impl Seating {
         self.deserted_since = self.deserted_since.map(|since| now.min(since + duration));
     }
 
-    /// The seats that the others have missed for as long as a seat is held. All seats, once no player
-    /// has been connected for that long. `is_served` says whether a player waits for the relay.
-    pub(crate) fn expired(
+    /// Counts the time against the seats that are missed. `is_served` says whether a player waits for the relay.
+    pub(crate) fn settle_holds(
         &mut self,
         now: Time,
         links: &impl Links,
-        rules: &Rules,
         history: &History,
         is_served: impl Fn(ConnectionId) -> bool,
-    ) -> Vec<(Slot, Refusal)> {
-        let limit = millis(rules.seat_hold_ms);
-        if self.roster.players().next().is_none()
-            && now.since(*self.deserted_since.get_or_insert(now)) >= limit
-        {
-            return self.roster.seats().iter().map(|seat| (seat.name, seat_released())).collect();
-        }
+    ) {
         let census = Census::new(now, links, &self.roster, history);
         let absence_of = |seat: &Seat| {
             (seat.name, census.absence_of(seat, || seat.connection().is_some_and(&is_served)))
         };
         for (name, absence) in Vec::from_iter(self.roster.seats().iter().map(absence_of)) {
             self.roster.note(Some(name), |hold| hold.settle(now, absence));
+        }
+    }
+
+    /// The seats that the others have missed for as long as a seat is held. All seats, once no player
+    /// has been connected for that long.
+    pub(crate) fn expired(&mut self, now: Time, rules: &Rules) -> Vec<(Slot, Refusal)> {
+        let limit = millis(rules.seat_hold_ms);
+        if self.roster.players().next().is_none()
+            && now.since(*self.deserted_since.get_or_insert(now)) >= limit
+        {
+            return self.roster.seats().iter().map(|seat| (seat.name, seat_released())).collect();
         }
         let verdict =
             |seat: &Seat| Some((seat.name, seat.hold.verdict(limit, seat.player.is_some())?));
