@@ -61,6 +61,17 @@ impl Refusals {
         }
     }
 
+    /// Whether the relay has come back late, and says only after a while what has become of the session.
+    pub(crate) fn awaits_verdict(&self, now: Time, is_in_lobby: bool) -> bool {
+        match self.recent(now).map(|it| it.reason) {
+            Some(Why::NoSuchSession) => true,
+            Some(Why::Recovering) => {
+                is_in_lobby && self.duration_of(Why::Recovering, now) < RETURN_WINDOW
+            }
+            _ => false,
+        }
+    }
+
     /// The cause to end with. A session is full for a client that has lost its seat in it.
     pub(crate) fn cause_of(&mut self, refusal: Refusal) -> Refusal {
         let is_full = refusal.reason == Why::SessionFull;

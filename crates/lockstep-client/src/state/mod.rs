@@ -378,8 +378,8 @@ impl<G: Game> State<G> {
         let is_getting_in = is_alive && refusal.is_none();
         let extra = if is_getting_in { ANSWER_WAIT } else { Duration::ZERO };
         let is_shut_out = cx.uplink.online().is_some_and(|it| it.is_shut_out());
-        // A relay that has come back late says only after a while whether the match is over.
-        let awaits_verdict = refusal.is_some_and(|it| it.reason == RefusalReason::NoSuchSession)
+        let is_in_lobby = self.last_match().is_some_and(|it| !it.has_started());
+        let awaits_verdict = cx.admission.refusals.awaits_verdict(cx.now, is_in_lobby)
             && !cx.options.has_reconnect_timeout();
         if (cx.now.since(since) < timeout.saturating_add(extra) || awaits_verdict) && !is_shut_out {
             return Ok(());
