@@ -11,7 +11,10 @@ use crate::story::*;
 
 /// A game whose inputs are any bytes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Sum(u64);
+pub(crate) struct Sum {
+    inputs: u64,
+    pub(crate) commands: usize,
+}
 
 impl Game for Sum {
     type Input = Vec<u8>;
@@ -20,7 +23,9 @@ impl Game for Sum {
 
     fn advance(&mut self, step: &Step<'_, Self>) {
         let last_bytes = step.inputs().iter().filter_map(|input| input.last());
-        self.0 = last_bytes.fold(self.0, |sum, &it| sum.wrapping_mul(31).wrapping_add(it.into()));
+        self.commands += step.commands().len();
+        self.inputs =
+            last_bytes.fold(self.inputs, |sum, &it| sum.wrapping_mul(31).wrapping_add(it.into()));
     }
 }
 

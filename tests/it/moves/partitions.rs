@@ -159,6 +159,22 @@ fn a_spectator_is_shown_no_frame_that_the_players_have_left_behind() {
 }
 
 #[test]
+fn a_spectator_that_is_sent_on_hears_that_the_standby_has_lost_the_match() {
+    let (mut sim, players) = playing::<2>(Pacing::Rollback, |_| {});
+    let spectator = sim.spectate(path());
+    sim.run(secs(2));
+    sim[spectator].set_cut(Site::Second, Cut::Both);
+    players.into_iter().for_each(|peer| _ = sim[peer].set_cut(Site::First, Cut::Both));
+    sim.run(secs(5));
+    assert_eq!(moves(&sim, players[0]), [Site::Second]);
+    players.into_iter().for_each(|peer| sim[peer].kill());
+    sim.restart_relay_at(Site::Second);
+    sim[spectator].set_cut(Site::Second, Cut::None);
+    sim.run(secs(30));
+    assert_eq!(refusal(&sim[spectator]), Some(RefusalReason::MatchOver));
+}
+
+#[test]
 fn a_game_that_calls_once_a_second_follows_its_match() {
     let (mut sim, [_, _, slow]) = playing(Pacing::Rollback, brisk);
     sim[slow].set_call_interval(secs(1));

@@ -67,6 +67,17 @@ fn a_player_whose_path_is_thinner_than_the_stream_is_told_so() {
 }
 
 #[test]
+fn the_late_commands_of_a_player_who_is_too_slow_run_when_it_is_sent_away() {
+    let (mut sim, player) = busy_match(4, 120, true, path().downlink_bytes_per_second(16_000));
+    sim.run(secs(10));
+    sim[player].send_command(&()).unwrap();
+    assert_ends_too_slow(&mut sim, player, secs(60));
+    sim.run(secs(1));
+    let other = sim.peers().next().unwrap();
+    assert_eq!(sim[other].game().commands, 1);
+}
+
+#[test]
 fn a_late_spectator_whose_path_is_thinner_than_the_stream_is_told_so() {
     let (mut sim, _) = busy_match(2, 250, false, path());
     sim.run(secs(20));

@@ -154,6 +154,11 @@ impl<G: Game> LocalInput<G> {
     pub(super) fn acknowledge(&mut self, history: &History, link: &LinkState) {
         for local in &mut self.players {
             let track = history.track(local.slot);
+            // A snapshot can replace a history that had more of this slot, as that of a copy which has lost.
+            if track.end() < local.stamper.next_frame() && local.stamper.get(track.end()).is_none()
+            {
+                local.stamper.withdraw();
+            }
             let is_late = track.last().status() == Status::Substituted;
             let stream = link.outgoing.as_ref().filter(|_| is_late);
             let sent_until = stream.map_or(Frame::ZERO, |stream| stream.next);

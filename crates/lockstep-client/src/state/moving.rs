@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use lockstep_core::Time;
+use lockstep_proto::limits::RETURN_WINDOW;
 use lockstep_proto::wire::{ToClient, ToRelay};
 use lockstep_proto::{Game, RefusalReason};
 
@@ -95,7 +96,11 @@ pub(super) fn reroute(
     if is_vacant && online.whereabouts.note_vacancy() {
         online.knocker.start_over();
     }
-    if admission.token().is_none() {
+    let sent_on_for = admission.refusals.duration_of(RefusalReason::Moved, now);
+    if admission.is_to_watch() && has_started == Some(true) && sent_on_for >= RETURN_WINDOW {
+        // No player has brought its match to the other relay, which can now say that it is over.
+        online.go_over_uncalled();
+    } else if admission.token().is_none() {
         // A knock for a seat that it has given up must not get it called away from where the others ask for new ones.
         if online.whereabouts.has_pledge() {
             online.knocker.hang_up(now);
@@ -103,9 +108,7 @@ pub(super) fn reroute(
         online.forget_pledge();
     } else if reason == RefusalReason::Moved && has_started.is_none() {
         online.whereabouts.go_over_if_lost();
-    } else if has_started == Some(false)
-        && admission.refusals.duration_of(RefusalReason::Moved, now) >= CALL_WAIT
-    {
+    } else if has_started == Some(false) && sent_on_for >= CALL_WAIT {
         // Its lobby is no longer at the other relay either, where the others may have opened a new one.
         online.go_over_uncalled();
     }

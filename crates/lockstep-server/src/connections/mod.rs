@@ -62,8 +62,18 @@ pub(crate) struct Visit {
 pub(crate) struct Departure {
     pub(crate) session: SessionId,
     pub(crate) member: Member,
+    pub(crate) parting: Parting,
+}
+
+/// Who may come back once a connection has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Parting {
+    /// The client may reconnect.
+    ForNow,
+    /// The client ends, but its game may take the seat back with the token.
+    ClientEnds,
     /// It was refused for good, so there is no point in holding its seat.
-    pub(crate) expelled: bool,
+    Expelled,
 }
 
 /// Whether the relay is waiting for a transfer from a client.
@@ -221,17 +231,17 @@ impl Connections {
         tracing::debug!(address = %connection.link.address(), %reason, "refused a client");
         connection.link.send(&ToClient::Refused { refusal }.to_vec());
         self.count_refusal(reason);
-        // These leave a player free to come back with the token.
-        let expelled = !matches!(
-            reason,
-            RefusalReason::Backlog | RefusalReason::HistoryUnavailable | RefusalReason::TooSlow
-        );
-        self.end(now, id, expelled);
+        let parting = match reason {
+            RefusalReason::Backlog => Parting::ForNow,
+            RefusalReason::HistoryUnavailable | RefusalReason::TooSlow => Parting::ClientEnds,
+            _ => Parting::Expelled,
+        };
+        self.end(now, id, parting);
     }
 
     /// Closes a link once its queued messages have arrived.
     pub(crate) fn close(&mut self, now: Time, id: ConnectionId) {
-        self.end(now, id, false);
+        self.end(now, id, Parting::ForNow);
     }
 
     pub(crate) fn deadline(&self) -> Time {
@@ -254,7 +264,7 @@ impl Connections {
             let destination = link.poll_transmit(now, out);
             let (id, deadline) = (link.id(), link.deadline());
             if link.close_reason().is_some() {
-                self.end(now, id, false);
+                self.end(now, id, Parting::ForNow);
                 self.remove(key);
             } else if matches!(*role, Role::Visitor { until, .. } if until <= now) {
                 self.refuse(
@@ -282,13 +292,13 @@ impl Connections {
         self.table.get(index_of(id)).filter(|it| it.link.id() == id)
     }
 
-    fn end(&mut self, now: Time, id: ConnectionId, expelled: bool) {
+    fn end(&mut self, now: Time, id: ConnectionId, parting: Parting) {
         let Some(connection) = self.get_mut(id) else { return };
         connection.link.close(now);
         let role = connection.role;
         connection.role = Role::Closing;
         if let Role::Member(session, member) = role {
-            self.departures.push_back(Departure { session, member, expelled });
+            self.departures.push_back(Departure { session, member, parting });
         }
     }
 

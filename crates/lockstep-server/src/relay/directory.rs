@@ -260,7 +260,7 @@ impl Directory {
             self.get_mut(departure.session).handle_departure(
                 cx.now,
                 departure.member,
-                departure.expelled,
+                departure.parting,
             );
         }
     }

@@ -50,6 +50,7 @@ use restore::Offer;
 pub(crate) use seats::Terms;
 use seats::{Part, Readiness, Seat, Seating};
 
+use crate::connections::Parting;
 use crate::context::Context;
 use crate::member::{Member, SessionId};
 use crate::refusals::malformed;
@@ -357,9 +358,14 @@ impl Session {
         }
     }
 
-    /// A member's connection has ended. Its seat is held unless it was `expelled`, or a lobby has no
+    /// A member's connection has ended. Its seat is held unless it was expelled, or a lobby has no
     /// reason to.
-    pub(crate) fn handle_departure(&mut self, now: Time, member: Member, expelled: bool) {
+    pub(crate) fn handle_departure(&mut self, now: Time, member: Member, parting: Parting) {
+        if let (Parting::ClientEnds, Some(seat), Phase::Playing(play)) =
+            (parting, member.seat, &mut self.phase)
+        {
+            play.take_leave(self.seating.roster(), self.current.in_play(), seat);
+        }
         self.forget(member);
         let Some(seat) = self.seating.see_out(now, member) else { return };
         self.hasten_quorum(now);
@@ -367,7 +373,7 @@ impl Session {
             (Phase::Lobby(lobby), Some(seat)) => lobby.hold(now, seat),
             _ => true,
         };
-        if expelled || !is_held {
+        if parting == Parting::Expelled || !is_held {
             self.release(seat);
         }
     }

@@ -163,7 +163,7 @@ impl Play {
         Ok(validator.end() > before)
     }
 
-    /// A player has said that it leaves. Call this while it still has its seat.
+    /// A player's client sends no more, as after a leave. Call this while it still has its seat.
     pub(super) fn take_leave(&mut self, roster: &Roster, parts: InPlay<'_>, seat: Slot) {
         let player =
             roster.seat(seat).filter(|it| it.part == Part::Playing).and_then(|it| it.player);

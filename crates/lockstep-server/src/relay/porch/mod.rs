@@ -128,12 +128,16 @@ impl Porch {
         let group = self.knocks.groups.get_mut(&series)?;
         let (pledge, mut seats) = (group.newest(), group.seats(cx.now, &cx.connections));
         let session = find_any(cx, directory, group);
+        let is_urged = group.knocks.iter().all(|knock| knock.is_urged);
         let reception = match session {
             Some(session) => directory.get(session).reception(cx, &pledge, &mut seats),
             // Whoever comes is told how the match has ended.
             None if cx.moves.memory.is_here(&pledge.term, cx.boot) => Reception::Open,
             None => match Reception::of_takeover(cx, &pledge, &seats) {
-                Reception::Shut if directory.ended().contains(pledge.term.id) => Reception::AsHome,
+                // Those who have a relay hear of the end there. Two relays could call them to and fro for ever.
+                Reception::Shut if !is_urged && directory.ended().contains(pledge.term.id) => {
+                    Reception::AsHome
+                }
                 reception => reception,
             },
         };
@@ -141,7 +145,6 @@ impl Porch {
             (reception != Reception::Shut).then(|| group.enough_since.unwrap_or(cx.now));
         let waited = cx.now.since(group.enough_since.unwrap_or(cx.now));
         let is_complete = pledge.term.roll.seats.is_subset(&seats);
-        let is_urged = group.knocks.iter().all(|knock| knock.is_urged);
         let under_way =
             cx.moves.memory.call(series).filter(|_| session.is_some()).map(|it| it.epoch);
         let is_due = match reception {

@@ -234,10 +234,16 @@ impl Follower {
             return None;
         }
         let excerpt = history.excerpt(from, until);
-        // The stream queues behind the excerpt, and needs room in the backlog too.
-        let fits = excerpt.len() <= supply.max_backlog_bytes.min(MAX_MESSAGE_BYTES) / 2;
-        let has_stopped_gaining =
-            matches!(delivered, Some(Delivered::History { bytes }) if excerpt.len() > bytes / 2);
+        let last_parcel = match delivered {
+            Some(Delivered::History { bytes }) => Some(bytes),
+            _ => None,
+        };
+        let has_stopped_gaining = last_parcel.is_some_and(|bytes| excerpt.len() > bytes / 2);
+        // The stream queues behind the excerpt, and needs room in the backlog too. It gets less on a link
+        // that has kept up, since under loss the wait for a parcel's last pieces never lets the gap close.
+        let has_kept_up = last_parcel.is_some_and(|bytes| excerpt.len() <= bytes);
+        let room = supply.max_backlog_bytes.min(MAX_MESSAGE_BYTES);
+        let fits = excerpt.len() <= if has_kept_up { room / 4 * 3 } else { room / 2 };
         let is_time = is_recent || has_stopped_gaining || excerpt.len() <= SMALL_EXCERPT_BYTES;
         (is_time && fits).then_some(excerpt)
     }
