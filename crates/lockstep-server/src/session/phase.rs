@@ -195,7 +195,8 @@ impl Phase {
             current.transfers().is_making_progress(connection)
                 || life.as_ref().is_some_and(|it| it.is_serving(connection))
         };
-        seating.settle_holds(cx.now, &cx.connections, current.history(), is_downloading);
+        let due = play.frames_due(cx.now, current.rules());
+        seating.settle_holds(cx.now, &cx.connections, current.history(), due, is_downloading);
         if !is_sure {
             return;
         }

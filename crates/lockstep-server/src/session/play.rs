@@ -7,7 +7,7 @@ use lockstep_core::{Anchor, Frame, Rate, Slot, Time};
 use lockstep_link::ConnectionId;
 use lockstep_proto::history::History;
 use lockstep_proto::wire::ToClient;
-use lockstep_proto::{DirectiveLog, Refusal, Rules};
+use lockstep_proto::{DirectiveLog, Pacing, Refusal, Rules};
 
 use super::current_match::{InPlay, Match};
 use super::ending::{Ending, Verdict};
@@ -69,6 +69,12 @@ impl Play {
         let runs_from =
             if self.tempo().paused_at.is_some() { Time::NEVER } else { self.pace.clock().at };
         self.ending.poll(now, roster, history, runs_from)
+    }
+
+    /// The frames before this are due by the shared clock. None under run-ahead, which has no such clock.
+    pub(super) fn frames_due(&self, now: Time, rules: &Rules) -> Option<Frame> {
+        let due = self.pace.clock().frames_due(now, rate_of(rules, self.tempo()));
+        (rules.pacing != Pacing::RunAhead).then_some(due)
     }
 
     fn tempo(&self) -> Tempo {

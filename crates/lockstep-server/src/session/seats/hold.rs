@@ -196,6 +196,8 @@ pub(super) struct Census<'a> {
     roster: &'a Roster,
     history: &'a History,
     complete: Frame,
+    /// The frames before this are due by the players' shared clock, if they have one.
+    due: Option<Frame>,
     /// When the relay last heard any player.
     heard_at: Option<Time>,
 }
@@ -206,9 +208,10 @@ impl<'a> Census<'a> {
         links: &impl Links,
         roster: &'a Roster,
         history: &'a History,
+        due: Option<Frame>,
     ) -> Self {
         let heard = roster.player_connections().filter_map(|id| Some(links.link(id)?.last_heard()));
-        Self { now, roster, history, complete: history.complete(), heard_at: heard.max() }
+        Self { now, roster, history, complete: history.complete(), due, heard_at: heard.max() }
     }
 
     /// `is_served` is asked only of a connected player who is missed.
@@ -232,7 +235,10 @@ impl<'a> Census<'a> {
     fn last_missed(&self, seat: &Seat) -> Option<Time> {
         let track = seat.track(self.history);
         let is_substituted = track.last().status() != Status::Present;
-        if !is_substituted && track.end() > self.complete {
+        // A clock that was moved back may not yet ask for its next input.
+        let asked_until = self.due.zip(seat.player).map(|(due, it)| due + it.delay_frames + 1);
+        let is_early = asked_until.is_some_and(|end| track.end() > end);
+        if !is_substituted && (track.end() > self.complete || is_early) {
             return None;
         }
         let others = self.roster.playing().filter(|other| {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lockstep_core::{Slot, SlotSet, Time};
+use lockstep_core::{Frame, Slot, SlotSet, Time};
 use lockstep_link::{ConnectionId, MAX_MESSAGE_BYTES};
 use lockstep_proto::history::History;
 use lockstep_proto::limits::link_pace;
@@ -375,9 +375,10 @@ impl Seating {
         now: Time,
         links: &impl Links,
         history: &History,
+        due: Option<Frame>,
         is_served: impl Fn(ConnectionId) -> bool,
     ) {
-        let census = Census::new(now, links, &self.roster, history);
+        let census = Census::new(now, links, &self.roster, history, due);
         let absence_of = |seat: &Seat| {
             (seat.name, census.absence_of(seat, || seat.connection().is_some_and(&is_served)))
         };
