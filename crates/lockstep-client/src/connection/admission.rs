@@ -17,6 +17,8 @@ use crate::{Entry, Error, Options, SeatToken};
 pub(crate) struct Position {
     pub(crate) id: MatchId,
     pub(crate) has_started: bool,
+    /// It has got some of a match that has started.
+    pub(crate) has_frames: bool,
     pub(crate) from: Frame,
     pub(crate) need: Need,
 }
@@ -157,7 +159,7 @@ impl Admission {
         if let Some(online) = uplink.online_mut() {
             online.show_pledge(
                 self.token.is_some(),
-                self.is_holder(session, position.is_some_and(|it| it.has_started)),
+                self.is_holder(session, position.is_some_and(|it| it.has_frames)),
             );
         }
         let (from, need) = position.map_or((Frame::ZERO, Need::Quickest), |it| (it.from, it.need));
@@ -200,8 +202,9 @@ impl Admission {
     }
 
     /// Whether the client could bring its session to a relay. A new process cannot until it has been given some.
-    pub(crate) fn is_holder(&self, session: &Session, has_started: bool) -> bool {
-        has_started || session.board().is_some() || !self.is_new_process()
+    pub(crate) fn is_holder(&self, session: &Session, has_frames: bool) -> bool {
+        let has_lobby = session.board().is_some_and(|it| !it.stage.has_started());
+        has_frames || has_lobby || !self.is_new_process()
     }
 
     fn is_new_process(&self) -> bool {

@@ -131,6 +131,12 @@ impl<G: Game> Match<G> {
         self.stage.has_started()
     }
 
+    /// Whether the match has started, and the client has got any of it. A newcomer hears of the start first.
+    pub(crate) fn has_frames(&self) -> bool {
+        self.stage == Stage::Playing
+            || (self.has_started() && self.history().end() > self.info.first_frame())
+    }
+
     pub(crate) fn is_welcome(&self) -> bool {
         self.on_link.is_welcome
     }
@@ -203,6 +209,7 @@ impl<G: Game> Match<G> {
         Position {
             id: self.info.id,
             has_started: self.has_started(),
+            has_frames: self.has_frames(),
             from: self.history.needed_from(),
             need: if needs_inputs { Need::Inputs } else { Need::Quickest },
         }

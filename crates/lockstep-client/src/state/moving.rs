@@ -77,8 +77,7 @@ impl<G: Game> State<G> {
         let current = self.last_match();
         let is_present =
             current.is_some_and(|it| (is_alive && it.is_welcome()) || it.needs_no_relay());
-        let is_holder =
-            cx.admission.is_holder(&cx.session, current.is_some_and(Match::has_started));
+        let is_holder = cx.admission.is_holder(&cx.session, current.is_some_and(Match::has_frames));
         let id = current.map(|it| it.info().id);
         online.knock(cx.now, Errand { id, is_holder, is_absent: !is_present });
     }
