@@ -154,7 +154,7 @@ impl<G: Game> LocalInput<G> {
     pub(super) fn acknowledge(&mut self, history: &History, link: &LinkState) {
         for local in &mut self.players {
             let track = history.track(local.slot);
-            // A snapshot can replace a history that had more of this slot, as that of a copy which has lost.
+            // After a move, a snapshot can bring a history that ends before inputs which the old relay had published.
             if track.end() < local.stamper.next_frame() && local.stamper.get(track.end()).is_none()
             {
                 local.stamper.withdraw();

@@ -206,7 +206,7 @@ messages! {
         23 => Pledge {
             /// The relay that last ran its session was at the address that it is calling now.
             is_home: bool,
-            /// It has something of the session to bring, and is no new process with only a token.
+            /// It has a lobby or frames to bring. A new process has neither at first.
             is_holder: bool,
             /// Any promise since, as it came.
             promise: &'a [u8],

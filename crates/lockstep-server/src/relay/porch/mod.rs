@@ -134,7 +134,8 @@ impl Porch {
             // Whoever comes is told how the match has ended.
             None if cx.moves.memory.is_here(&pledge.term, cx.boot) => Reception::Open,
             None => match Reception::of_takeover(cx, &pledge, &seats) {
-                // Those who have a relay hear of the end there. Two relays could call them to and fro for ever.
+                // Urged players still have a relay, which tells them of the end. A call could pass them between
+                // the two relays for ever.
                 Reception::Shut if !is_urged && directory.ended().contains(pledge.term.id) => {
                     Reception::AsHome
                 }

@@ -239,8 +239,8 @@ impl Follower {
             _ => None,
         };
         let has_stopped_gaining = last_parcel.is_some_and(|bytes| excerpt.len() > bytes / 2);
-        // The stream queues behind the excerpt, and needs room in the backlog too. It gets less on a link
-        // that has kept up, since under loss the wait for a parcel's last pieces never lets the gap close.
+        // The stream queues behind the excerpt, and needs room in the backlog too. The excerpt may take more
+        // on a link that has kept up, since under loss the wait for a parcel's last pieces never lets the gap close.
         let has_kept_up = last_parcel.is_some_and(|bytes| excerpt.len() <= bytes);
         let room = supply.max_backlog_bytes.min(MAX_MESSAGE_BYTES);
         let fits = excerpt.len() <= if has_kept_up { room / 4 * 3 } else { room / 2 };
