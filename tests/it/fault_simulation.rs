@@ -1,4 +1,4 @@
-//! A quick range of the fault simulation, and every seed that has ever failed.
+//! A quick range of the fault simulation, and every seed whose fault has been fixed.
 
 use lockstep_tests::chaos;
 

@@ -39,7 +39,7 @@ enum Check {
     Format,
     /// Matches over loopback and over a simulated bad network
     E2e,
-    /// The seeds of the fault simulation that have ever failed
+    /// The seeds of the fault simulation whose faults have been fixed
     Corpus,
     /// `cargo check`, clippy and rustdoc, without a warning
     Lints,
